@@ -1,0 +1,1 @@
+"""One module per command. Each has a register(app) and imports its heavy parts when run."""

@@ -1,0 +1,51 @@
+"""The entry point: collects the commands and turns errors into exit codes."""
+
+import importlib
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from gateway import __version__
+from gateway.cli import commands
+from gateway.errors import CommandError
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"skewgate {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    """A reverse proxy that hides version skew between a federation and its member clusters."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        callback=_root,
+        no_args_is_help=True,
+        add_completion=False,
+        # Typer's own tracebacks can print local variables, and ours hold tokens.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build_app()(prog_name="skewgate")
+    except CommandError as error:
+        print(f"skewgate: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,1 @@
+"""Settings: their schema, their spellings, and the files they come from."""

@@ -1,0 +1,63 @@
+"""Requests and responses, as every protocol version sees them.
+
+Headers are end-to-end fields only, in order, with their repeats. Connections take Host, framing
+and other hop-by-hop fields out as they read, and put their own in as they write. Content-Length
+stays among the headers, so whoever changes a body must change it too: see `with_length`.
+"""
+
+from dataclasses import dataclass
+
+Header = tuple[bytes, bytes]
+Headers = list[Header]
+
+
+@dataclass(frozen=True, slots=True)
+class Hop:
+    """What one connection negotiated."""
+
+    tls: str
+    cipher: str
+    protocol: str
+
+
+@dataclass(slots=True)
+class Request:
+    method: bytes
+    target: bytes
+    headers: Headers
+    body: bytes = b""  # as much as came with the head
+    complete: bool = True  # False: the rest follows on the stream
+    upgrade: bytes = b""  # the protocols that the sender wants to switch to
+    long_lived: bool = False  # may be silent for hours, so no timeout applies
+    privileged: bool = False  # has earned a connection that carries our client certificate
+
+
+@dataclass(slots=True)
+class Response:
+    status: int
+    headers: Headers
+    body: bytes = b""  # as much as came with the head
+    complete: bool = True  # False: the rest follows on the stream
+    upgrade: bytes = b""  # with status 101: the protocol switched to
+    hop: Hop | None = None  # the connection it came over; None if we made it
+    cache: str = ""  # "hit", "miss" or "stale" where a cache took part
+
+
+def header(headers: Headers, name: bytes) -> bytes | None:
+    """The first value of the field with this lower-case name."""
+    for key, value in headers:
+        if key.lower() == name:
+            return value
+    return None
+
+
+def header_values(headers: Headers, name: bytes) -> list[bytes]:
+    return [value for key, value in headers if key.lower() == name]
+
+
+def without(headers: Headers, *names: bytes) -> Headers:
+    return [field for field in headers if field[0].lower() not in names]
+
+
+def with_length(headers: Headers, body: bytes) -> Headers:
+    return [*without(headers, b"content-length"), (b"Content-Length", b"%d" % len(body))]

@@ -1,0 +1,81 @@
+"""The one interface that a request travels through.
+
+A `Handler` takes a request and the `Reply` that its answer goes to, and returns the `Stream` that
+takes the rest of the request's body. Connections to members are handlers, and so is everything in
+front of them, which is why a cache or a translator is a wrapper and not a second request path.
+
+The rules:
+
+- A handler may answer before it returns.
+- The exchange is over once the reply is complete, finished or aborted, or once the returned stream
+  is aborted. After that neither side hears from the other, and late calls are ignored.
+- After a 101 both directions carry the new protocol's bytes, and `finish` on either closes both.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from gateway.http.messages import Headers, Request, Response
+
+
+class Failure(Exception):
+    """Why an exchange broke. The message is for users, so it never holds a credential."""
+
+    def __init__(
+        self,
+        message: str,
+        status: int = 502,
+        *,
+        cause: str = "http",
+        unprocessed: bool = False,
+    ) -> None:
+        super().__init__(message)
+        self.message = message
+        self.status = status
+        self.cause = cause  # one of a few fixed words, for metrics
+        self.unprocessed = unprocessed  # the peer provably did not act on the request
+
+
+def caller_left() -> Failure:
+    return Failure("the caller went away", 499, cause="caller_left")
+
+
+class Stream(Protocol):
+    """One party to an exchange, as the other party sees it."""
+
+    def write(self, data: bytes) -> None:
+        """Take more of the body."""
+
+    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
+        """Take the last of the body."""
+
+    def abort(self, failure: Failure) -> None:
+        """End the exchange so that nobody takes it for whole."""
+
+    def pause(self) -> None:
+        """Stop sending to me. What is already read may still arrive."""
+
+    def resume(self) -> None:
+        """Send to me again."""
+
+
+class Reply(Stream, Protocol):
+    def start(self, response: Response) -> None:
+        """Take the response's head. Interim ones (100, 102, 103) may come before the final one."""
+
+
+Handler = Callable[[Request, Reply], Stream]
+
+
+class _Closed:
+    """Stands in for a party that has nothing more to say or hear."""
+
+    def start(self, response: Response) -> None: ...
+    def write(self, data: bytes) -> None: ...
+    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None: ...
+    def abort(self, failure: Failure) -> None: ...
+    def pause(self) -> None: ...
+    def resume(self) -> None: ...
+
+
+CLOSED: Reply = _Closed()

@@ -1,0 +1,1 @@
+"""What the gateway knows about the Kubernetes API."""

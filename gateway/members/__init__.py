@@ -1,0 +1,1 @@
+"""Reaching member clusters: endpoints, dialling, pools and health."""

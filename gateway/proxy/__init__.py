@@ -1,0 +1,1 @@
+"""The callers' side: listeners, routing, identity and the exchange."""

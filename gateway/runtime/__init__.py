@@ -1,0 +1,1 @@
+"""The running gateway: plans, reloads, workers and shutdown."""

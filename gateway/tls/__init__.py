@@ -1,0 +1,1 @@
+"""TLS policy, certificates, and the explanation of failed handshakes."""
