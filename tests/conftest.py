@@ -1,0 +1,39 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("tests.lab")
+
+from tests.lab.gateway import Gateway  # noqa: E402
+
+
+@pytest.fixture
+def start_gateway(tmp_path_factory):
+    """start_gateway(config) runs `skewgate serve` until the test ends."""
+    gateways = []
+
+    def start(config, *, wait=True, env=None):
+        gateways.append(Gateway(tmp_path_factory.mktemp("gateway"), config, env=env))
+        return gateways[-1].start(wait=wait)
+
+    yield start
+    for gateway in gateways:
+        gateway.kill()
+        print(gateway.log_tail())  # pytest shows this beside a failure
+
+
+def fail_if_skipped_under_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI is set, so nothing may be skipped. {report.longrepr[-1]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return fail_if_skipped_under_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return fail_if_skipped_under_ci((yield))
