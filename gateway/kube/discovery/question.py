@@ -1,0 +1,110 @@
+"""Which requests ask for a discovery document, who is asking, and for which form of it."""
+
+import hashlib
+import re
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from gateway.http.messages import Request, without
+
+# Only plain spellings match. Whatever the member might read another way (escapes, dot segments,
+# unknown parameters) is not ours, and goes to it as it came.
+_TARGET = re.compile(
+    rb"""
+    (?P<path>
+        / (?: apis (?: / NAME ){0,2}+
+            | api (?: / v[0-9][a-z0-9]{0,62}+ )?+
+            | version
+            | openapi/v2
+            | openapi/v3 (?: / NAME ){0,3}+
+        ) /?
+    )
+    (?: \? (?P<query> (?: (?:timeout|hash|pretty) = [\w.]{0,256}+ &? ){0,3}+ ) )?
+    """.replace(b"NAME", rb"[a-z0-9][a-z0-9.-]{0,252}+"),
+    re.VERBOSE,
+)
+match_target = _TARGET.fullmatch
+
+# Every header that is not listed here counts as a credential: a member, or a proxy before it, may
+# authenticate by any header it likes, and a mistake in this direction costs only a cache miss.
+_NOT_IDENTITY = frozenset(
+    {
+        b"accept",
+        b"accept-encoding",
+        b"accept-language",
+        b"audit-id",
+        b"cache-control",
+        b"content-length",
+        b"content-type",
+        b"if-modified-since",
+        b"if-none-match",
+        b"kubectl-command",
+        b"kubectl-session",
+        b"pragma",
+        b"traceparent",
+        b"tracestate",
+        b"user-agent",
+        b"x-forwarded-uri",
+        b"x-request-id",
+    }
+)
+_LEFT_TO_THE_MEMBER = frozenset({b"range", b"if-range", b"if-match", b"if-unmodified-since"})
+_NO_CACHE = re.compile(rb"no-cache|no-store|max-age=0(?![0-9])", re.IGNORECASE)
+
+
+class Key(NamedTuple):
+    caller: bytes  # a digest of the identity, so no token is kept
+    path: bytes  # exactly as sent, because RBAC grants these one by one
+    form: bytes  # a digest of Accept, Accept-Encoding and the query
+
+
+@dataclass(slots=True)
+class Question:
+    request: Request
+    key: Key
+    accept: bytes
+    if_none_match: bytes
+    no_cache: bool  # the caller wants the member's word
+
+    def in_plain_json(self, path: bytes) -> "Question | None":
+        """The same caller's question for `path`, or None if that is no discovery path."""
+        _, mark, query = self.request.target.partition(b"?")
+        headers = without(self.request.headers, b"accept", b"accept-encoding")
+        headers.append((b"Accept", b"application/json"))
+        return read_question(replace(self.request, target=path + mark + query, headers=headers))
+
+
+def read_question(request: Request) -> Question | None:
+    """What a GET asks of discovery, or None if the cache has no part in it."""
+    target = match_target(request.target)
+    if not target or request.body or request.upgrade or not request.complete:
+        return None
+
+    identity: list[tuple[bytes, bytes]] = []
+    others: dict[bytes, bytes] = {}
+    for name, value in request.headers:
+        name = name.lower()
+        if name in _NOT_IDENTITY:
+            others[name] = others[name] + b"," + value if name in others else value
+        elif name in _LEFT_TO_THE_MEMBER:
+            return None
+        else:
+            identity.append((name, value))
+    # Go sends headers in any order over HTTP/2. The sort is stable, so repeats keep theirs.
+    identity.sort(key=lambda field: field[0])
+
+    accept = others.get(b"accept", b"")
+    query = [p for p in (target["query"] or b"").split(b"&") if p and not p.startswith(b"timeout=")]
+    key = Key(
+        caller=digest(request.privileged, identity),
+        path=target["path"],
+        form=digest(accept, others.get(b"accept-encoding"), query),
+    )
+    directives = others.get(b"cache-control") or others.get(b"pragma", b"")
+    no_cache = _NO_CACHE.search(directives) is not None
+    return Question(request, key, accept, others.get(b"if-none-match", b""), no_cache)
+
+
+def digest(*values: object) -> bytes:
+    # The repr keeps the bounds between values, so no two different inputs read the same.
+    return hashlib.sha256(repr(values).encode()).digest()

@@ -1,0 +1,140 @@
+"""Refuses the streaming lists that an old member would accept and never complete.
+
+A streaming list is a watch with `sendInitialEvents`. Up to 1.18 the member ignores the parameter,
+and the client waits for ever for the bookmark that ends the list. From 1.19 it answers 422, on
+which the client falls back to LIST. This gives old members that answer too.
+"""
+
+import asyncio
+import contextlib
+import re
+import time
+from dataclasses import replace
+from functools import partial
+
+import orjson
+
+from gateway.http.coroutines import Served, fetch, fetch_whole, serve
+from gateway.http.messages import Request, Response, without
+from gateway.http.stream import Failure, Handler, Reply, Stream
+from gateway.kube.requests import classify, is_set
+from gateway.kube.status import status_response, warning
+
+FIRST_TO_REFUSE = (1, 19)
+VERSION_SECONDS = 30.0  # members get upgraded, and rolled back
+LEARN_SECONDS = 5.0
+MAX_VERSION_BYTES = 16 * 1024
+
+_GIT_VERSION = re.compile(r"v?([1-9][0-9]{0,3})\.([0-9]{1,4})(?![0-9])[\w.+-]{0,100}", re.ASCII)
+_FORBIDDEN = ("FieldValueForbidden", "Forbidden")
+_UNSUPPORTED = ("FieldValueNotSupported", "Unsupported value")
+
+
+class StreamingLists:
+    def __init__(self, member: Handler) -> None:
+        self.version = ""  # the member's gitVersion, once a streaming list has made us ask
+        self._member = member
+        self._member_copes = False  # while we cannot tell, a LIST is better than waiting for ever
+        self._known_until = 0.0
+        self._learning = asyncio.Lock()
+
+    def handle(self, request: Request, reply: Reply) -> Stream:
+        if b"sendInitialEvents" not in request.target or (self._member_copes and self._is_known()):
+            return self._member(request, reply)
+        query = _streaming_list_query(request)
+        if query is None:
+            return self._member(request, reply)
+        return serve(request, reply, partial(self._answer, request, query))
+
+    async def _answer(self, request: Request, query: dict[str, str], caller: Served) -> None:
+        # The member sees the watch first, so a caller that it turns away hears only from it.
+        async with fetch(self._member, request) as (response, events):
+            if response.status == 200:
+                await self._learn_version(request)
+            if response.status != 200 or self._member_copes:
+                await caller.relay(response, events)
+                return
+        caller.reply.start(_refusal(query, self.version))
+
+    def _is_known(self) -> bool:
+        return time.monotonic() < self._known_until
+
+    async def _learn_version(self, request: Request) -> None:
+        """Ask as the caller, since anonymous access may be off. If it fails, what we knew holds."""
+        with contextlib.suppress(Failure, TimeoutError):
+            async with asyncio.timeout(LEARN_SECONDS), self._learning:
+                if self._is_known():
+                    return
+                answer = await fetch_whole(self._member, _for_version(request), MAX_VERSION_BYTES)
+                if found := _read_version(answer):
+                    self.version = found[0]
+                    self._member_copes = (int(found[1]), int(found[2])) >= FIRST_TO_REFUSE
+                    self._known_until = time.monotonic() + VERSION_SECONDS
+
+
+def _streaming_list_query(request: Request) -> dict[str, str] | None:
+    if request.method != b"GET" or request.upgrade or not request.complete:
+        return None
+    info = classify(request.method, request.target)
+    if info.verb != "watch" or "sendInitialEvents" not in info.query:
+        return None
+    if is_set(info.query, "sendInitialEvents") or info.query.get("resourceVersionMatch"):
+        return info.query
+    return None
+
+
+def _for_version(request: Request) -> Request:
+    headers = without(request.headers, b"accept", b"accept-encoding", b"content-length")
+    headers.append((b"Accept", b"application/json"))
+    return replace(request, target=b"/version", headers=headers, body=b"", long_lived=False)
+
+
+def _read_version(answer: Response) -> re.Match[str] | None:
+    if answer.status != 200:
+        return None
+    try:
+        return _GIT_VERSION.fullmatch(orjson.loads(answer.body)["gitVersion"])
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def _refusal(query: dict[str, str], version: str) -> Response:
+    field = "resourceVersionMatch"
+    causes = [
+        {"reason": reason, "message": f"{label}: {detail}", "field": field}
+        for (reason, label), detail in _objections(query)
+    ]
+    summary = ", ".join(f"{field}: {cause['message']}" for cause in causes)
+    if len(causes) > 1:
+        summary = f"[{summary}]"
+    response = status_response(
+        422,
+        f'ListOptions.meta.k8s.io "" is invalid: {summary}',
+        {"group": "meta.k8s.io", "kind": "ListOptions", "causes": causes},
+    )
+    member = f"Kubernetes {version}" if version else "a member whose /version cannot be read"
+    response.headers.append(warning(f"no streaming lists from {member}; use LIST, then WATCH"))
+    return response
+
+
+def _objections(query: dict[str, str]) -> list[tuple[tuple[str, str], str]]:
+    """What 1.25 holds against these options, in its words and order."""
+    match, revision = query.get("resourceVersionMatch"), query.get("resourceVersion")
+    if not match:
+        # 1.25 would leave this client waiting too, so these words are from later releases.
+        return [
+            (_FORBIDDEN, "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan")
+        ]
+    forbidden = "resourceVersionMatch is forbidden"
+    objections = [(_FORBIDDEN, f"{forbidden} for watch")]
+    if not revision:
+        objections.append((_FORBIDDEN, f"{forbidden} unless resourceVersion is provided"))
+    if query.get("continue"):
+        objections.append((_FORBIDDEN, f"{forbidden} when continue is provided"))
+    if match not in ("Exact", "NotOlderThan"):
+        supported = 'supported values: "Exact", "NotOlderThan", ""'
+        objections.append((_UNSUPPORTED, f"{orjson.dumps(match).decode()}: {supported}"))
+    if match == "Exact" and revision == "0":
+        detail = 'resourceVersionMatch "exact" is forbidden for resourceVersion "0"'
+        objections.append((_FORBIDDEN, detail))
+    return objections
