@@ -43,9 +43,10 @@ class ApiServer(Daemon):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.release = release
+        self.name = "v" + release.replace(".", "-")
         self.etcd = etcd
         self.prefix = prefix or f"/{uuid.uuid4().hex}"
-        self.authority = authority or Authority(folder)
+        self.authority = authority or Authority(folder, f"{folder.name}-ca")
         self.ca_file = self.authority.cert_file
         self.port = free_port()
         self.url = f"https://127.0.0.1:{self.port}"
@@ -56,6 +57,7 @@ class ApiServer(Daemon):
     def _flags(self):
         hosts = ("127.0.0.1", "localhost", "kubernetes.default.svc")
         serving = self.authority.issue("kube-apiserver", hosts=hosts, key="rsa")
+        to_kubelet = self.authority.issue("kubelet-client", client=True)
         (self.folder / "tokens.csv").write_text(TOKENS)
         yield "--etcd-servers", self.etcd.url
         yield "--etcd-prefix", self.prefix
@@ -66,6 +68,8 @@ class ApiServer(Daemon):
         yield "--tls-cert-file", serving.cert_file
         yield "--tls-private-key-file", serving.key_file
         yield "--client-ca-file", self.ca_file
+        yield "--kubelet-client-certificate", to_kubelet.cert_file
+        yield "--kubelet-client-key", to_kubelet.key_file
         yield "--token-auth-file", self.folder / "tokens.csv"
         yield "--authorization-mode", "RBAC"
         yield "--service-cluster-ip-range", "10.96.0.0/16"
