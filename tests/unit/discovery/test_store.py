@@ -1,0 +1,57 @@
+import tracemalloc
+
+from gateway.kube.discovery.documents import Document
+from gateway.kube.discovery.question import Key, digest
+from gateway.kube.discovery.store import Shelf, Store
+
+
+def key(caller):
+    return Key(digest(caller), b"/apis", digest("form"))
+
+
+def document(content, size=10_000):
+    headers = [(b"Content-Type", b"application/json"), (b"Vary", b"%d" % size)]
+    return Document.of(200, headers, str(content).encode().ljust(size))
+
+
+def test_callers_share_one_copy_until_the_last_is_forgotten():
+    store = Store(1_000_000)
+    shelf = Shelf(store)
+    for caller in ("alice", "bob"):
+        shelf.put(key(caller), document("same", 100_000), 0)
+    assert shelf.get(key("alice")).document is shelf.get(key("bob")).document
+    shelf.forget(digest("alice"))
+    assert 100_000 < store.size < 110_000
+    shelf.forget(digest("bob"))
+    assert store.size == 0
+
+
+def test_the_entry_used_longest_ago_goes_first():
+    shelf = Shelf(Store(100_000))
+    shelf.put(key("regular"), document("regular"), 0)
+    for caller in range(50):
+        shelf.put(key(caller), document(caller), 0)
+        assert shelf.get(key("regular"))
+    assert shelf.get(key(0)) is None
+
+
+def test_a_greedy_cluster_evicts_only_itself_and_gives_way_to_a_newcomer():
+    store = Store(200_000)
+    early, greedy, late = Shelf(store), Shelf(store), Shelf(store)
+    for shelf, count in ((early, 3), (greedy, 100), (late, 3)):
+        for caller in range(count):
+            shelf.put(key(caller), document(caller), 0)
+            assert store.size <= store.max_bytes
+    assert all(shelf.get(key(caller)) for shelf in (early, late) for caller in range(3))
+
+
+def test_the_bound_holds_in_real_memory_for_tiny_documents():
+    tracemalloc.start()
+    try:
+        shelf = Shelf(Store(1_000_000))
+        for caller in range(3000):
+            shelf.put(key(caller), document(caller, 10), 0)
+        used, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert used < 1_000_000
