@@ -30,17 +30,17 @@ def assembled_key(question: Question) -> Key:
 async def assemble(cache: Cache, question: Question, version: str) -> Answer:
     index = await cache.get(question)
     if aggregated.is_aggregated(index.document.header(b"content-type")):
-        if index.document.status == 200 and index.result != "stale":
-            cache.keep(assembled_key(question), index)
+        if index.document.status == 200:
+            cache.keep_derived(assembled_key(question), index, [question.key])
         return index
 
-    readable = index
+    source, legacy = question, index
     if index.document.status in (200, 406) and not _is_plain_json(index.document):
-        plain = question.in_plain_json(question.key.path)
-        readable = await cache.get(plain) if plain else index
-    if not _is_plain_json(readable.document):
-        return readable
-    return await _Assembly(cache, question, readable).build(version) or index
+        source = question.in_plain_json(question.key.path) or question
+        legacy = await cache.get(source)
+    if not _is_plain_json(legacy.document):
+        return legacy
+    return await _Assembly(cache, source, legacy).build(version, assembled_key(question)) or index
 
 
 class _Assembly:
@@ -48,11 +48,11 @@ class _Assembly:
         self._cache = cache
         self._question = question
         self._index = index
-        self._parts = [index]
+        self._parts = {question.key: index}
         self._listings: dict[GroupVersion, Listing] = {}
         self._bytes_left = MAX_PARSED_BYTES
 
-    async def build(self, version: str) -> Answer | None:
+    async def build(self, version: str, key: Key) -> Answer | None:
         try:
             names = aggregated.read_index(self._question.key.path, self._spend(self._index))
         except ValueError:
@@ -72,8 +72,8 @@ class _Assembly:
         if self._bytes_left < 0 or failing > len(names) / 2:
             return None
         answer = self._answer(version, whole=not failing)
-        if not failing and answer.result != "stale":
-            self._cache.keep(assembled_key(self._question), answer)
+        if not failing:
+            self._cache.keep_derived(key, answer, list(self._parts))
         return answer
 
     async def _read_from(self, queue: Iterator[GroupVersion]) -> None:
@@ -99,7 +99,7 @@ class _Assembly:
         resources = aggregated.read_resources(self._spend(part))
         if part.member_status >= 500:  # the member is up, and says that this group is not
             return Listing(resources, current=False)
-        self._parts.append(part)
+        self._parts[question.key] = part
         return Listing(resources, current=True)
 
     def _spend(self, part: Answer) -> bytes:
@@ -115,10 +115,11 @@ class _Assembly:
             (b"Vary", b"Accept"),
         ]
         document = Document.of(200, headers, aggregated.render(version, self._listings.items()))
-        asked_at = min(part.asked_at for part in self._parts)
-        if trouble := next((part.trouble for part in self._parts if part.trouble), None):
+        parts = self._parts.values()
+        asked_at = min(part.asked_at for part in parts)
+        if trouble := next((part.trouble for part in parts if part.trouble), None):
             return Answer(document, asked_at, "stale", trouble=trouble)
-        all_cached = whole and all(part.result == "hit" for part in self._parts)
+        all_cached = whole and all(part.result == "hit" for part in parts)
         return Answer(document, asked_at, "hit" if all_cached else "miss")
 
 

@@ -103,9 +103,10 @@ class Cache:
             await asyncio.wait([shared.task])
         return self._outcome(question, shared)
 
-    def keep(self, key: Key, answer: Answer) -> None:
-        if not self._closed and b"no-store" not in answer.document.header(b"cache-control"):
-            self._shelf.put(key, answer.document, answer.asked_at)
+    def keep_derived(self, key: Key, answer: Answer, sources: list[Key]) -> None:
+        """Keep an answer made from other entries, unless one was dropped or never kept."""
+        if all(self.fresh(source) for source in sources):
+            self._keep(key, answer)
 
     def heed(self, key: Key, status: int) -> None:
         """If `status` turns the caller away, nothing it was given before is given to it again."""
@@ -122,6 +123,10 @@ class Cache:
         self._shelf.clear()
         for running in self._fetches:
             running.task.cancel()
+
+    def _keep(self, key: Key, answer: Answer) -> None:
+        if not self._closed and b"no-store" not in answer.document.header(b"cache-control"):
+            self._shelf.put(key, answer.document, answer.asked_at)
 
     def _is_fresh(self, asked_at: float) -> bool:
         settled = asked_at >= self._changes.settled_at(self.cluster)
@@ -178,9 +183,9 @@ class Cache:
 
         answer = Answer(document, this.asked_at, "miss", head)
         if document.status == 200 and not this.void:
-            self.keep(this.question.key, answer)
+            self._keep(this.question.key, answer)
             if document.member_etag:
-                self.keep(this.question.key._replace(caller=_NOBODY), answer)
+                self._keep(this.question.key._replace(caller=_NOBODY), answer)
         return answer
 
     async def _ask(self, question: Question) -> tuple[Response, Document]:

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.http.messages import Request
 from gateway.kube.discovery.question import read_question
-from tests.unit.discovery.fakes import DOWN, HANG, KUBECTL_ACCEPT, Call, error, ok
+from tests.unit.discovery.fakes import DOWN, HANG, KUBECTL_ACCEPT, Call, error, ok, resource_list
 
 
 def groups(*names):
@@ -134,3 +134,14 @@ async def test_the_ttl_runs_from_the_request_and_not_from_a_slow_answer(call, me
     member.tokens.clear()
     await wait(10)
     assert (await call("/apis")).outcome == (401, "miss")
+
+
+async def test_an_assembly_that_a_401_overtook_admits_nobody(call, member, wait):
+    member.answers["/apis/metrics.k8s.io/v1"] = HANG
+    await call("/apis", Accept=KUBECTL_ACCEPT)
+    last_part = member.seen[-1]
+    member.tokens.clear()
+    await call("/version")
+    last_part.reply.start(resource_list("nodes"))
+    await wait(0)
+    assert (await call("/apis", Accept=KUBECTL_ACCEPT)).outcome == (401, "miss")
