@@ -1,0 +1,117 @@
+"""JSON documents: bounded loading, and ways into them that no shape of input can trip.
+
+Conversions run on whatever a caller sent, before the member has validated it. So they skip what
+has the wrong type and leave it for the member to refuse.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+Object = dict[str, Any]
+
+MAX_BODY_BYTES = 3 * 1024 * 1024  # an API server's own limit for a request
+MAX_OBJECT_BYTES = 16 * 1024 * 1024  # one object or event; etcd's default limit is 1.5 MiB
+MAX_DEPTH = 64
+MAX_VALUES = 200_000  # in what a caller sends; a full EndpointSlice has a tenth of that
+
+
+class Malformed(ValueError):
+    """A document that cannot be read. Who is at fault depends on who sent it."""
+
+
+def load(data: bytes | str) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        raise Malformed(f"it is not valid JSON: {error}") from None
+
+
+def dump(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError as error:
+        raise Malformed(f"it cannot be written as JSON: {error}") from None
+
+
+def as_object(value: Any) -> Object:
+    if not isinstance(value, dict):
+        raise Malformed("it is not a JSON object")
+    return value
+
+
+def bounded(value: Any) -> Any:
+    """`value`, once it is known to be small and flat enough for recursive code."""
+    level, count = [value], 0
+    for _ in range(MAX_DEPTH):
+        level = [inner for outer in level for inner in _children(outer)]
+        count += len(level)
+        if count > MAX_VALUES:
+            raise too_many_values()
+        if not level:
+            return value
+    raise too_deep()
+
+
+def too_many_values() -> Malformed:
+    return Malformed(f"it has more than {MAX_VALUES} values")
+
+
+def too_deep() -> Malformed:
+    return Malformed(f"it is nested more than {MAX_DEPTH} levels deep")
+
+
+def _children(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []
+
+
+def child(obj: Object, *keys: str) -> Object:
+    """The object under these keys, or an empty one that belongs to nothing."""
+    for key in keys:
+        inner = obj.get(key)
+        if not isinstance(inner, dict):
+            return {}
+        obj = inner
+    return obj
+
+
+def ensure(obj: Object, *keys: str) -> Object:
+    """Like `child`, but makes the objects that are missing."""
+    for key in keys:
+        if obj.get(key) is None:
+            obj[key] = {}
+        obj = child(obj, key)
+    return obj
+
+
+def elements(obj: Object, key: str) -> list[Object]:
+    """The objects in the list under this key."""
+    return [element for _, element in numbered(obj, key)]
+
+
+def numbered(obj: Object, key: str) -> list[tuple[int, Object]]:
+    values = obj.get(key)
+    if not isinstance(values, list):
+        return []
+    return [(index, value) for index, value in enumerate(values) if isinstance(value, dict)]
+
+
+def rename(obj: Object, old: str, new: str) -> None:
+    if old in obj:
+        obj[new] = obj.pop(old)
+
+
+def drop_if_empty(obj: Object, key: str) -> None:
+    if obj.get(key) == {}:
+        del obj[key]
+
+
+def names_in_use(value: Any) -> Iterator[str]:
+    """The name of every field, at any depth, that is set."""
+    if isinstance(value, dict):
+        yield from (name for name, inner in value.items() if inner is not None)
+    for inner in _children(value):
+        yield from names_in_use(inner)

@@ -1,0 +1,41 @@
+"""CronJob: both versions are spelled alike, but the job and pod templates grow every release."""
+
+from gateway.kube.translate.kinds.model import Kind, Shape, one_of
+
+JOB = "spec.jobTemplate.spec"
+POD = f"{JOB}.template.spec"
+
+V1 = Shape(("batch/v1",))
+
+V1BETA1 = Shape(
+    ("batch/v1beta1",),
+    # Alpha, and so off by default, in some release that has no batch/v1 CronJob.
+    gated=frozenset(
+        {
+            "ephemeral",
+            "fsGroupChangePolicy",
+            "overhead",
+            "preemptionPolicy",
+            "procMount",
+            "runAsUserName",
+            "setHostnameAsFQDN",
+            "startupProbe",
+            "topologySpreadConstraints",
+            "ttlSecondsAfterFinished",
+        }
+    ),
+)
+
+KIND = Kind(
+    "CronJob",
+    "cronjobs",
+    (V1, V1BETA1),
+    harmless={
+        f"{JOB}.completionMode": one_of("NonIndexed"),
+        f"{JOB}.podReplacementPolicy": one_of("TerminatingOrFailed"),
+        f"{JOB}.suspend": one_of(False),
+        f"{POD}.hostUsers": one_of(True),
+        f"{POD}.preemptionPolicy": one_of("PreemptLowerPriority"),
+        f"{POD}.setHostnameAsFQDN": one_of(False),
+    },
+)

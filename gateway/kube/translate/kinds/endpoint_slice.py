@@ -1,0 +1,134 @@
+"""EndpointSlice: v1 took the zone and the node out of each endpoint's topology.
+
+What is left of the topology can be read in v1, as deprecatedTopology, but not written.
+"""
+
+from collections.abc import Iterator
+
+from gateway.kube.translate.documents import (
+    Object,
+    child,
+    drop_if_empty,
+    elements,
+    ensure,
+    numbered,
+    rename,
+)
+from gateway.kube.translate.kinds.model import (
+    Conversion,
+    Kind,
+    Problem,
+    Shape,
+    StandIn,
+    foreign,
+    one_of,
+)
+from gateway.kube.translate.schema import Schema
+
+ZONE = "topology.kubernetes.io/zone"
+HOSTNAME = "kubernetes.io/hostname"
+
+
+def _to_v1(endpoint_slice: Object) -> None:
+    for endpoint in elements(endpoint_slice, "endpoints"):
+        topology = child(endpoint, "topology")
+        if ZONE in topology:
+            endpoint["zone"] = topology.pop(ZONE)
+        if topology.get(HOSTNAME) == endpoint.get("nodeName"):
+            topology.pop(HOSTNAME, None)
+        drop_if_empty(endpoint, "topology")
+        rename(endpoint, "topology", "deprecatedTopology")
+
+
+def _from_v1(endpoint_slice: Object) -> None:
+    for endpoint in elements(endpoint_slice, "endpoints"):
+        rename(endpoint, "deprecatedTopology", "topology")
+        if (zone := endpoint.pop("zone", None)) is not None:
+            ensure(endpoint, "topology")[ZONE] = zone
+        if (node := endpoint.get("nodeName")) is not None:
+            ensure(endpoint, "topology").setdefault(HOSTNAME, node)
+
+
+def _check_v1(endpoint_slice: Object) -> Iterator[Problem]:
+    for index, endpoint in numbered(endpoint_slice, "endpoints"):
+        yield from foreign(endpoint, f"endpoints[{index}]", "topology")
+
+
+def _check_v1beta1(endpoint_slice: Object) -> Iterator[Problem]:
+    for index, endpoint in numbered(endpoint_slice, "endpoints"):
+        yield from foreign(endpoint, f"endpoints[{index}]", "zone", "deprecatedTopology")
+
+
+# A v1beta1 member that lacks nodeName has the hostname label, which `_from_v1` has already set.
+
+
+def _node_to_topology(endpoint_slice: Object, schema: Schema) -> bool:
+    if schema.has("endpoints", "nodeName"):
+        return False
+    moved = False
+    for endpoint in elements(endpoint_slice, "endpoints"):
+        node = endpoint.get("nodeName")
+        if node and node == child(endpoint, "topology").get(HOSTNAME):
+            del endpoint["nodeName"]
+            moved = True
+    return moved
+
+
+def _node_from_topology(endpoint_slice: Object) -> None:
+    for endpoint in elements(endpoint_slice, "endpoints"):
+        if node := child(endpoint, "topology").get(HOSTNAME):
+            endpoint.setdefault("nodeName", node)
+
+
+# A v1 member would drop the hostname label, and has nodeName for it.
+
+
+def _hostname_to_node(endpoint_slice: Object, schema: Schema) -> bool:
+    endpoints = elements(endpoint_slice, "endpoints")
+    caller_uses_node_name = any(endpoint.get("nodeName") for endpoint in endpoints)
+    moved = False
+    for endpoint in endpoints:
+        topology = child(endpoint, "deprecatedTopology")
+        if topology.get(HOSTNAME) and not endpoint.get("nodeName"):
+            endpoint["nodeName"] = topology.pop(HOSTNAME)
+            drop_if_empty(endpoint, "deprecatedTopology")
+            moved = True
+    return moved and not caller_uses_node_name
+
+
+def _hostname_from_node(endpoint_slice: Object) -> None:
+    for endpoint in elements(endpoint_slice, "endpoints"):
+        if node := endpoint.pop("nodeName", None):
+            ensure(endpoint, "deprecatedTopology")[HOSTNAME] = node
+
+
+V1 = Shape(
+    ("discovery.k8s.io/v1",),
+    check=_check_v1,
+    stand_ins=(StandIn("endpoints", "nodeName", _hostname_to_node, _hostname_from_node),),
+    unwritable=frozenset({"deprecatedTopology"}),
+)
+
+V1BETA1 = Shape(
+    ("discovery.k8s.io/v1beta1",),
+    to_newest=Conversion(
+        _to_v1, paths=((r"(?<=\]\.)topology\b", "zone, nodeName or deprecatedTopology"),)
+    ),
+    from_newest=Conversion(
+        _from_v1, paths=((r"(?<=\]\.)(deprecatedTopology|zone)\b", "topology"),)
+    ),
+    check=_check_v1beta1,
+    stand_ins=(StandIn("endpoints", "topology", _node_to_topology, _node_from_topology),),
+    gated=frozenset({"nodeName", "serving", "terminating"}),
+)
+
+KIND = Kind(
+    "EndpointSlice",
+    "endpointslices",
+    (V1, V1BETA1),
+    harmless={
+        # It differs from `ready` only while the endpoint is terminating.
+        "endpoints[].conditions.serving": one_of(True, False),
+        "endpoints[].conditions.terminating": one_of(False),
+    },
+)

@@ -1,0 +1,154 @@
+"""Ingress: v1 renamed the default backend and nested each backend's service and port."""
+
+from collections.abc import Iterator
+
+from gateway.kube.translate.documents import Object, child, drop_if_empty, ensure, numbered, rename
+from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Shape, StandIn, foreign
+from gateway.kube.translate.schema import Schema
+
+CLASS_ANNOTATION = "kubernetes.io/ingress.class"
+PATH_TYPE = "spec.rules[].http.paths[].pathType"
+DEFAULT_PATH_TYPE = "ImplementationSpecific"
+
+
+def _paths(ingress: Object) -> Iterator[tuple[str, Object]]:
+    for rule_index, rule in numbered(child(ingress, "spec"), "rules"):
+        for path_index, path in numbered(child(rule, "http"), "paths"):
+            yield f"spec.rules[{rule_index}].http.paths[{path_index}]", path
+
+
+def _backends(ingress: Object, default: str) -> Iterator[tuple[str, Object]]:
+    yield f"spec.{default}", child(ingress, "spec", default)
+    for where, path in _paths(ingress):
+        yield f"{where}.backend", child(path, "backend")
+
+
+def _to_v1(ingress: Object) -> None:
+    rename(child(ingress, "spec"), "backend", "defaultBackend")
+    for _, path in _paths(ingress):
+        if path.get("pathType") is None:
+            path["pathType"] = DEFAULT_PATH_TYPE
+    for _, backend in _backends(ingress, "defaultBackend"):
+        # A resource backend comes with "servicePort": 0.
+        if name := backend.pop("serviceName", None):
+            ensure(backend, "service")["name"] = name
+        if port := backend.pop("servicePort", None):
+            ensure(backend, "service", "port")["name" if isinstance(port, str) else "number"] = port
+
+
+def _from_v1(ingress: Object) -> None:
+    for _, backend in _backends(ingress, "defaultBackend"):
+        service = child(backend, "service")
+        port = child(service, "port")
+        if name := service.pop("name", None):
+            backend["serviceName"] = name
+        port_name, port_number = port.pop("name", None), port.pop("number", None)
+        if port_name or port_number:
+            backend["servicePort"] = port_name or port_number
+        drop_if_empty(service, "port")
+        drop_if_empty(backend, "service")
+    rename(child(ingress, "spec"), "defaultBackend", "backend")
+
+
+def _check_v1(ingress: Object) -> Iterator[Problem]:
+    yield from foreign(child(ingress, "spec"), "spec", "backend")
+    for where, path in _paths(ingress):
+        if path.get("pathType") is None:
+            yield Problem(f"{where}.pathType", "pathType must be specified")
+    for where, backend in _backends(ingress, "defaultBackend"):
+        yield from foreign(backend, where, "serviceName", "servicePort")
+        port = child(backend, "service", "port")
+        if port.get("name") and port.get("number"):
+            yield Problem(f"{where}.service.port", "give a name or a number, not both")
+        elif isinstance(port.get("number"), str) or not isinstance(port.get("name") or "", str):
+            yield Problem(f"{where}.service.port", "name takes a string, and number an integer")
+
+
+def _check_v1beta1(ingress: Object) -> Iterator[Problem]:
+    yield from foreign(child(ingress, "spec"), "spec", "defaultBackend")
+    for where, backend in _backends(ingress, "backend"):
+        yield from foreign(backend, where, "service")
+
+
+# The rules are one atomic list, so only the default backend's fields have owners of their own.
+
+
+def _field_set_to_v1(fields: Object) -> None:
+    rename(child(fields, "f:spec"), "f:backend", "f:defaultBackend")
+    backend = child(fields, "f:spec", "f:defaultBackend")
+    for old, new in (("f:serviceName", "f:name"), ("f:servicePort", "f:port")):
+        if old in backend:
+            ensure(backend, "f:service")[new] = backend.pop(old)
+
+
+def _field_set_from_v1(fields: Object) -> None:
+    backend = child(fields, "f:spec", "f:defaultBackend")
+    for old, new in (("f:serviceName", "f:name"), ("f:servicePort", "f:port")):
+        if new in child(backend, "f:service"):
+            backend[old] = {}
+    backend.pop("f:service", None)
+    rename(child(fields, "f:spec"), "f:defaultBackend", "f:backend")
+
+
+def _class_to_annotation(ingress: Object, schema: Schema) -> bool:
+    spec = child(ingress, "spec")
+    name = spec.get("ingressClassName")
+    if schema.has("spec", "ingressClassName") or not isinstance(name, str):
+        return False
+    annotations = ensure(ingress, "metadata", "annotations")
+    if CLASS_ANNOTATION in annotations:
+        return False
+    annotations[CLASS_ANNOTATION] = spec.pop("ingressClassName")
+    return True
+
+
+def _class_from_annotation(ingress: Object) -> None:
+    if name := child(ingress, "metadata", "annotations").pop(CLASS_ANNOTATION, None):
+        child(ingress, "spec").setdefault("ingressClassName", name)
+
+
+def _class_repeats_annotation(ingress: Object, value: object) -> bool:
+    return value == child(ingress, "metadata", "annotations").get(CLASS_ANNOTATION)
+
+
+V1 = Shape(("networking.k8s.io/v1",), check=_check_v1, defaults={PATH_TYPE: DEFAULT_PATH_TYPE})
+
+V1BETA1 = Shape(
+    ("networking.k8s.io/v1beta1", "extensions/v1beta1"),
+    to_newest=Conversion(
+        _to_v1,
+        _field_set_to_v1,
+        paths=(
+            (r"(?<=ackend\.)serviceName\b", "service.name"),
+            (r"(?<=ackend\.)servicePort\b", "service.port"),
+            (r"\bspec\.backend\b", "spec.defaultBackend"),
+        ),
+    ),
+    from_newest=Conversion(
+        _from_v1,
+        _field_set_from_v1,
+        paths=(
+            (r"(?<=ackend\.)service\.name\b", "serviceName"),
+            (r"(?<=ackend\.)(service\.)?port(\.name|\.number)?\b", "servicePort"),
+            (r"\bspec\.defaultBackend\b", "spec.backend"),
+        ),
+    ),
+    check=_check_v1beta1,
+    stand_ins=(
+        StandIn(
+            "spec.ingressClassName",
+            f"the annotation {CLASS_ANNOTATION}",
+            _class_to_annotation,
+            _class_from_annotation,
+            annotation=CLASS_ANNOTATION,
+        ),
+    ),
+)
+
+KIND = Kind(
+    "Ingress",
+    "ingresses",
+    (V1, V1BETA1),
+    harmless={"spec.ingressClassName": _class_repeats_annotation},
+    tolerated={PATH_TYPE: "its ingress controller decides how paths match"},
+)

@@ -1,0 +1,118 @@
+"""Discovery and OpenAPI, with the added versions on top of what the member lists.
+
+Each answer starts with the caller's own request for that path, so the member decides who sees it.
+"""
+
+import gzip
+import hashlib
+from dataclasses import replace
+
+from gateway.http.coroutines import Served, fetch
+from gateway.http.messages import Request, Response, header, without
+from gateway.http.stream import Handler
+from gateway.kube.translate import discovery
+from gateway.kube.translate.catalog import Catalog, is_denial
+from gateway.kube.translate.discovery import Resources
+from gateway.kube.translate.documents import Object, as_object, dump, load
+from gateway.kube.translate.encodings import JSON, content_coding, json_accept
+from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.openapi import dry_run_operations
+from gateway.kube.translate.subrequests import Refusal, ask, subrequest, with_new_body
+
+
+class Listings:
+    def __init__(self, member: Handler, catalog: Catalog) -> None:
+        self._member = member
+        self._catalog = catalog
+
+    async def discovery(self, request: Request, scope: str, caller: Served) -> None:
+        """`scope` is what follows /apis: nothing, a group, or a group and version."""
+        accept = json_accept(request.headers) or JSON.encode()
+        response = await ask(
+            self._member, subrequest(request, b"GET", request.target, accept=accept)
+        )
+        if response.status == 200 or (response.status == 404 and scope):
+            document = as_object(load(response.body)) if response.status == 200 else _empty(scope)
+            before = dump(document)
+            await self._extend(document, request, scope)
+            if (after := dump(document)) != before:
+                response = _with_additions(response, after + b"\n")
+        caller.reply.start(_unless_unchanged(response, request))
+
+    async def _extend(self, document: Object, request: Request, scope: str) -> None:
+        if document.get("kind") == "APIGroupDiscoveryList":
+            discovery.extend_aggregated(document)
+            return
+        resources = await self._resources(request, scope)
+        if not scope:
+            discovery.extend_group_list(document, resources)
+        elif "/" in scope:
+            discovery.extend_resource_list(document, resources)
+        else:
+            discovery.extend_group(document, resources)
+
+    async def _resources(self, request: Request, scope: str) -> Resources:
+        """What the member serves of the kinds within this scope."""
+        prefix = f"{scope}/" if scope else ""
+        versions = {
+            version: None
+            for kind in KINDS
+            if any(f"{each}/".startswith(prefix) for each in kind.api_versions)
+            for version in kind.api_versions
+        }
+        try:
+            return await self._catalog.resources(request, versions)
+        except Refusal as refusal:
+            if is_denial(refusal):
+                return {}
+            raise  # an answer without the additions would say that they are gone
+
+    async def openapi(self, request: Request, caller: Served) -> None:
+        addition = dry_run_operations(discovery.translations(await self._resources(request, "")))
+        mark = b'-%s"' % _digest(addition)
+        headers = without(request.headers, b"if-none-match", b"if-modified-since", b"range")
+        cached = header(request.headers, b"if-none-match") or b""
+        if cached.endswith(mark):
+            headers.append((b"If-None-Match", cached.removesuffix(mark) + b'"'))
+
+        async with fetch(self._member, replace(request, headers=headers)) as (head, body):
+            if etag := header(head.headers, b"etag"):
+                head.headers = _with_etag(head, etag.removesuffix(b'"') + mark).headers
+            coding = content_coding(head.headers)
+            if head.status != 200 or coding not in ("", "gzip"):
+                await caller.relay(head, body)
+                return
+            caller.reply.start(replace(head, headers=without(head.headers, b"content-length")))
+            async for chunk in body:
+                await caller.send(chunk)
+            caller.reply.finish(gzip.compress(addition) if coding else addition)  # RFC 1952, 2.2
+
+
+def _empty(scope: str) -> Object:
+    if "/" in scope:
+        return {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": scope}
+    return {"kind": "APIGroup", "apiVersion": "v1", "name": scope}
+
+
+def _with_additions(response: Response, body: bytes) -> Response:
+    if response.status == 404:
+        headers = [(b"Content-Type", JSON.encode()), (b"Cache-Control", b"no-cache, private")]
+        response = replace(response, status=200, headers=headers)
+    return _with_etag(with_new_body(response, body), b'"%s"' % _digest(body))
+
+
+def _with_etag(response: Response, etag: bytes) -> Response:
+    return replace(response, headers=[*without(response.headers, b"etag"), (b"ETag", etag)])
+
+
+def _unless_unchanged(response: Response, request: Request) -> Response:
+    etag = header(response.headers, b"etag")
+    cached = (header(request.headers, b"if-none-match") or b"").split(b",")
+    if response.status == 200 and etag in [each.strip().removeprefix(b"W/") for each in cached]:
+        headers = without(response.headers, b"content-length")
+        return replace(response, status=304, headers=headers, body=b"")
+    return response
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest()[:32].encode()

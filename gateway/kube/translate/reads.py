@@ -1,0 +1,71 @@
+"""A member's answers on their way to the caller, in the version that it asked for."""
+
+import asyncio
+from dataclasses import replace
+
+from gateway.http.coroutines import Fetched, Served, fetch
+from gateway.http.messages import Request, Response, without
+from gateway.http.stream import Handler
+from gateway.kube.translate.documents import Malformed, as_object, child, dump, load
+from gateway.kube.translate.encodings import JSON, content_coding, media_type
+from gateway.kube.translate.streams import Gzipped, ListRewriter, Rewriter, WatchRewriter
+from gateway.kube.translate.subrequests import (
+    Refusal,
+    pieces_of,
+    read_whole,
+    succeeded,
+    with_new_body,
+)
+from gateway.kube.translate.translation import Translation
+
+
+def converted(response: Response, translation: Translation) -> Response:
+    """For a whole answer. Errors that are not JSON, as a load balancer's may be, stay as is."""
+    if not response.body:
+        return response
+    if media_type(response.headers) != JSON and not succeeded(response):
+        return response
+    answer = as_object(load(response.body))
+    translation.for_caller(answer)
+    return with_new_body(response, dump(answer) + b"\n")
+
+
+def lacks_the_path(response: Response) -> bool:
+    """Tells a version that is not served from an object that is not there."""
+    if response.status != 404:
+        return False
+    try:
+        return not child(as_object(load(response.body)), "details").get("name")
+    except Malformed:
+        return True
+
+
+async def stream(
+    member: Handler, request: Request, caller: Served, translation: Translation, *, watch: bool
+) -> None:
+    """Answer with a list or a watch, converted as it arrives."""
+    async with fetch(member, request) as (head, body):
+        if not succeeded(head):
+            raise Refusal(await read_whole(head, body))
+        if media_type(head.headers) != JSON:
+            raise Malformed("it is not JSON")
+        rewriter: Rewriter = (
+            WatchRewriter(translation.event_for_caller)
+            if watch
+            else ListRewriter(translation.for_caller)
+        )
+        if content_coding(head.headers):
+            rewriter = Gzipped(rewriter)
+        await _rewrite(head, body, rewriter, caller)
+
+
+async def _rewrite(head: Response, body: Fetched, rewriter: Rewriter, caller: Served) -> None:
+    pieces = pieces_of(head)
+    caller.reply.start(replace(head, headers=without(head.headers, b"content-length", b"etag")))
+    async for chunk in body:
+        for piece in pieces.split(chunk):
+            if output := rewriter.feed(piece):
+                await caller.send(output)
+            await asyncio.sleep(0)  # neither await above has to yield
+    pieces.close()
+    caller.reply.finish(rewriter.close())

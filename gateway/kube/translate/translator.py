@@ -1,0 +1,232 @@
+"""The handler that stands before one member and takes the requests for versions that it lacks."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+from gateway.http.coroutines import Served, serve
+from gateway.http.messages import Headers, Request, Response, header, with_length, without
+from gateway.http.stream import CLOSED, Failure, Handler, Reply, Stream
+from gateway.kube.requests import RequestInfo, classify
+from gateway.kube.translate import reads
+from gateway.kube.translate.bodies import callers_fault, read_body
+from gateway.kube.translate.catalog import Catalog, is_denial
+from gateway.kube.translate.discovery import serving, translation_for
+from gateway.kube.translate.documents import MAX_BODY_BYTES, Malformed, as_object
+from gateway.kube.translate.encodings import JSON, accepts_gzip, json_accept
+from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.kinds.model import Kind
+from gateway.kube.translate.listings import Listings
+from gateway.kube.translate.subrequests import Refusal, ask, subrequest, with_body
+from gateway.kube.translate.translation import Translation, group_of
+from gateway.kube.translate.verdicts import Invalid
+from gateway.kube.translate.writes import Write
+
+_KINDS = {(version, kind.resource): kind for kind in KINDS for version in kind.api_versions}
+_VERSIONS = {version for version, _ in _KINDS}
+_SCOPES = {"", *_VERSIONS, *map(group_of, _VERSIONS)}
+
+_PREFIXES = (b"/apis", b"/openapi/v2")
+_RESOURCE = re.compile(rb"/apis/([\w.]+/\w+)/(?:watch/)?(?:namespaces/[^/?]+/)?(\w+)(?:[/?]|$)")
+_DISCOVERY = re.compile(rb"/apis(?:/([\w.]+(?:/\w+)?))?/?(?:\?|$)")
+_OPENAPI = re.compile(rb"/openapi/v2(?:\?|$)")
+
+_STREAMED = ("list", "watch", "deletecollection")
+
+_Answer = Callable[[Served], Awaitable[None]]
+
+
+class Translator:
+    def __init__(self, cluster: str, member: Handler, *, reject_lossy: bool, ttl: float) -> None:
+        self._cluster = cluster
+        self._member = member
+        self._reject_lossy = reject_lossy
+        self._catalog = Catalog(member, ttl)
+        self._listings = Listings(member, self._catalog)
+
+    def handle(self, request: Request, reply: Reply) -> Stream:
+        if not request.target.startswith(_PREFIXES):
+            return self._member(request, reply)
+        if match := _RESOURCE.match(request.target):
+            asked, resource = match[1].decode(), match[2].decode()
+            kind = _KINDS.get((asked, resource))
+            if kind and not self._catalog.surely_serves(asked, resource):
+                switch = _Switch()
+                answer = partial(self._resource, request, kind, asked, switch)
+                switch.turn_to(_serve(request, reply, answer))
+                return switch
+        elif listing := self._listing(request):
+            return _serve(request, reply, listing)
+        return self._member(request, reply)
+
+    def _listing(self, request: Request) -> _Answer | None:
+        if request.method != b"GET" or not request.complete:
+            return None
+        if match := _DISCOVERY.match(request.target):
+            scope = (match[1] or b"").decode()
+            if scope in _SCOPES and json_accept(request.headers):
+                return partial(self._listings.discovery, request, scope)
+        elif _OPENAPI.match(request.target) and _wants_protobuf(request):
+            return partial(self._listings.openapi, request)
+        return None
+
+    async def _resource(
+        self, request: Request, kind: Kind, asked: str, switch: "_Switch", caller: Served
+    ) -> None:
+        translation = await self._translation(request, kind, asked)
+        request = await _with_whole_body(request, caller)
+        while translation:
+            response = await self._translate(request, translation, caller)
+            if response is None:
+                return
+            if reads.lacks_the_path(response):
+                # After an upgrade of the member. A 404 would say that the object is gone.
+                self._catalog.expire()
+                outdated, translation = translation, await self._translation(request, kind, asked)
+                if translation != outdated:
+                    continue
+                translation = outdated
+            caller.reply.start(reads.converted(response, translation))
+            return
+        switch.turn_to(self._member(request, caller.reply))
+
+    async def _translation(self, request: Request, kind: Kind, asked: str) -> Translation | None:
+        try:
+            if serving(kind, await self._catalog.resources(request, [asked])):
+                return None
+            resources = await self._catalog.resources(request, kind.api_versions)
+        except Refusal as refusal:
+            if is_denial(refusal):
+                return None  # the request itself may be allowed, so let the member say
+            raise
+        return translation_for(kind, asked, resources)
+
+    async def _translate(
+        self, request: Request, translation: Translation, caller: Served
+    ) -> Response | None:
+        """The member's answer, or None once it has been streamed to the caller."""
+        info = classify(request.method, request.target)
+        outgoing = _for_member(request, info, translation)
+        try:
+            if info.verb in ("create", "update", "patch"):
+                return await self._write(request, info, outgoing, translation)
+            if request.method == b"DELETE" and request.body:
+                outgoing = await self._with_delete_options(request, outgoing, translation)
+            if info.verb not in _STREAMED:
+                return await ask(self._member, outgoing)
+            watch = info.verb == "watch"
+            await reads.stream(self._member, outgoing, caller, translation, watch=watch)
+        except Refusal as refusal:
+            return refusal.response
+        return None
+
+    async def _write(
+        self, request: Request, info: RequestInfo, outgoing: Request, translation: Translation
+    ) -> Response:
+        if bool(info.name) == (info.verb == "create") or info.subresource not in ("", "status"):
+            raise Failure("this path does not take that method", 405, cause="translate")
+        await self._catalog.admit(request, translation.served)
+        schemas = await self._catalog.schemas(request)
+        schema = schemas.by_kind.get((translation.served, translation.kind.name))
+        if schema is None:
+            self._catalog.expire()
+            missing = f"{translation.served} {translation.kind.name}"
+            raise Failure(
+                f"the member's OpenAPI lacks {missing}; try again", 503, cause="translate"
+            )
+        return await Write(
+            cluster=self._cluster,
+            member=self._member,
+            translation=translation,
+            schema=schema,
+            can_dry_run=schemas.dry_run,
+            reject_lossy=self._reject_lossy,
+            request=request,
+            info=info,
+            outgoing=outgoing,
+        ).run()
+
+    async def _with_delete_options(
+        self, request: Request, outgoing: Request, translation: Translation
+    ) -> Request:
+        await self._catalog.admit(request, translation.served)
+        with callers_fault():
+            options = as_object(await asyncio.to_thread(read_body, request, "DeleteOptions"))
+        if options.get("apiVersion") == translation.asked:
+            options["apiVersion"] = translation.served
+        return with_body(outgoing, JSON, options)
+
+
+def _serve(request: Request, reply: Reply, answer: _Answer) -> Stream:
+    async def run(caller: Served) -> None:
+        try:
+            await answer(caller)
+        except (Refusal, Invalid) as ending:
+            reply.start(ending.response)
+        except Malformed as error:
+            message = f"the member's answer cannot be translated: {error}"
+            raise Failure(message, cause="translate") from None
+
+    return serve(request, reply, run)
+
+
+async def _with_whole_body(request: Request, caller: Served) -> Request:
+    if request.upgrade or (request.complete and len(request.body) <= MAX_BODY_BYTES):
+        return request
+    if header(request.headers, b"expect"):
+        caller.reply.start(Response(100, []))
+    too_large = Failure(f"the body is larger than {MAX_BODY_BYTES} bytes", 413, cause="too_large")
+    body = await caller.read(MAX_BODY_BYTES, too_large)
+    headers = with_length(without(request.headers, b"expect"), body)
+    return replace(request, headers=headers, body=body, complete=True)
+
+
+def _for_member(request: Request, info: RequestInfo, translation: Translation) -> Request:
+    """The caller's request, without its body, for the version that the member serves."""
+    translated = f"the gateway translates {translation.asked} for this cluster"
+    if request.upgrade:
+        raise Failure(f"{translated}; watch it without WebSocket", 400, cause="translate")
+    accept = json_accept(request.headers)
+    if accept is None:
+        raise Failure(f"{translated}; accept {JSON}", 406, cause="translate")
+    target = request.target.replace(translation.asked.encode(), translation.served.encode(), 1)
+    outgoing = subrequest(request, request.method, target, accept=accept)
+    outgoing.long_lived = request.long_lived
+    if info.verb in _STREAMED and accepts_gzip(request.headers):
+        outgoing.headers.append((b"Accept-Encoding", b"gzip"))
+    return outgoing
+
+
+def _wants_protobuf(request: Request) -> bool:
+    return (header(request.headers, b"accept") or b"").startswith(b"application/com.github.proto-")
+
+
+class _Switch:
+    """The caller's stream, which goes over to the member's if there is nothing to translate."""
+
+    _target: Stream = CLOSED
+    _paused = False
+
+    def turn_to(self, target: Stream) -> None:
+        self._target = target
+        if self._paused:
+            target.pause()
+
+    def write(self, data: bytes) -> None:
+        self._target.write(data)
+
+    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
+        self._target.finish(data, trailers)
+
+    def abort(self, failure: Failure) -> None:
+        self._target.abort(failure)
+
+    def pause(self) -> None:
+        self._paused = True
+        self._target.pause()
+
+    def resume(self) -> None:
+        self._paused = False
+        self._target.resume()
