@@ -42,7 +42,7 @@ def running(daemon: D) -> Iterator[D]:
 
 
 def nginx_binary() -> Path:
-    return program("nginx").parent.parent / "sbin" / "nginx"  # bin/nginx is a wrapper
+    return Path(program("nginx")).parent.parent / "sbin" / "nginx"  # bin/nginx is a wrapper
 
 
 def nginx_command(folder: Path, http: str) -> list[object]:

@@ -7,7 +7,7 @@ from typing import NoReturn
 from gateway.bench.groups import is_post_quantum
 from gateway.bench.plan import Offer
 from gateway.errors import UsageError
-from gateway.tls.suites import default_suites
+from gateway.tls.suites import Suite, default_suites
 from gateway.tls.versions import Version
 
 
@@ -47,22 +47,25 @@ def client_context(offer: Offer) -> ssl.SSLContext:
     return context
 
 
+def can_offer(suite: Suite) -> bool:
+    """Builds of OpenSSL leave out different suites."""
+    try:
+        if not suite.is_tls13:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).set_ciphers(suite.openssl)
+    except ssl.SSLError:
+        return False
+    return True
+
+
 def _set_suites(context: ssl.SSLContext, offer: Offer) -> None:
-    suites = [s for s in offer.suites or default_suites(offer.lowest) if not s.is_tls13]
-    if not suites:
-        return
-    names = [suite.openssl for suite in suites]
+    for suite in offer.suites:
+        if not can_offer(suite):
+            raise UsageError(f"{ssl.OPENSSL_VERSION} lacks {suite.name}; take it out of --suites")
+    names = [s.openssl for s in offer.suites or default_suites(offer.lowest) if not s.is_tls13]
     if offer.lowest < Version.TLS1_2:
         names.append("@SECLEVEL=0")  # these versions sign with SHA-1, which no other level allows
-    try:
+    if names:
         context.set_ciphers(":".join(names))
-    except ssl.SSLError:
-        missing = suites
-    else:
-        present = {cipher["name"] for cipher in context.get_ciphers()}
-        missing = [suite for suite in offer.suites if suite.openssl not in present]
-    if missing:
-        raise UsageError(f"{ssl.OPENSSL_VERSION} lacks {missing[0].name}; take it out of --suites")
 
 
 def _set_trust(context: ssl.SSLContext, offer: Offer) -> None:

@@ -26,8 +26,8 @@ def warnings_about(result: Result) -> list[str]:
     plan, tally, found = result.plan, result.tally, []
     if result.generator_busy >= GENERATOR_LIMIT and tally.succeeded:
         found.append(
-            f"the generator was the limit ({result.generator_busy:.0%} busy), so the server can "
-            "do more than this; give it more cores and --processes, or judge by --pid"
+            "the generator was the limit, so the server may do more than this; "
+            "use more cores and --processes, or judge by --pid"
         )
     if tally.callers_gave_up:
         found.append(

@@ -22,6 +22,7 @@ TOKEN = "very-secret-token"
 SITES = {
     "modern": "",
     "old": "ssl_protocols TLSv1.2; ssl_ciphers ECDHE-ECDSA-AES128-GCM-SHA256;",
+    "ancient": "ssl_protocols TLSv1 TLSv1.1; ssl_ciphers DEFAULT:@SECLEVEL=0;",
     "forgetful": "ssl_session_tickets off; ssl_session_cache off;",
     "mutual": "ssl_verify_client on;",
     "impatient": "keepalive_requests 7;",
@@ -131,6 +132,18 @@ def test_a_sweep_measures_what_works_and_lists_what_is_refused(bench):
         "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384",
     ]
     assert "handshake failure" in refused["refused"]
+
+
+def test_a_sweep_with_no_suites_named_finds_the_one_that_works(bench):
+    done = bench("--sweep", "--tls", "1.2", "-n", 1, site="old")
+    working = [run["offered"]["suites"] for run in done.runs if "refused" not in run]
+    assert (done.returncode, working) == (0, [["TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"]])
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_versions_before_tls12_can_be_measured(bench, version):
+    [run] = bench("--tls", version, site="ancient").runs
+    assert (run["succeeded"], run["negotiated"][0]["version"]) == (20, version)
 
 
 def test_a_version_mismatch_names_the_flag(bench):

@@ -92,6 +92,7 @@ def bench(
 ) -> None:
     """Measure the handshake and request throughput and latency of a TLS server."""
     from gateway.bench import report
+    from gateway.bench.context import can_offer
     from gateway.bench.series import run_series
 
     target, modes = planning.parse_target(url), _modes(mode)
@@ -116,11 +117,11 @@ def bench(
         raise UsageError("--streams needs --alpn h2 and --mode keepalive")
     versions = [_parsed("--tls", parse_version, each) for each in _split(tls)]
     chosen = _parsed("--suites", parse_suites, ",".join(suites or ()))
-    offers = (
-        list(planning.sweep(base, versions, chosen))
-        if sweep
-        else [planning.one_offer(base, versions, chosen)]
-    )
+    if sweep:
+        pairs = planning.sweep(base, versions, chosen)
+        offers = [offer for offer in pairs if chosen or can_offer(offer.suites[0])]
+    else:
+        offers = [planning.one_offer(base, versions, chosen)]
     seconds = _seconds("--duration", duration) if duration else None if count else DEFAULT_SECONDS
     headers = _headers(header or [], token, token_file)
     body = _read("--expect-body", expect_body) if expect_body else None

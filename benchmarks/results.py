@@ -1,0 +1,85 @@
+"""From samples to the figures, ratios and verdicts of results.json."""
+
+import statistics
+from typing import Any
+
+from benchmarks.rounds import Measurements
+from benchmarks.rows import Case, Goal, Row, Versus
+from benchmarks.toolchain import GATEWAYS
+
+Json = dict[str, Any]
+
+
+def summarize(row: Row, proxies: list[str], found: Measurements) -> Json:
+    cases = row.cases(proxies)
+    gateways = [case for case in cases if case.subject in GATEWAYS]
+    return {
+        "key": row.key,
+        "title": row.title,
+        "unit": row.unit,
+        "versus": row.versus and row.versus.label,
+        "gatewayOnly": row.gateway_only,
+        "charted": row.charted,
+        "perSecond": row.per_second,
+        "figures": {case.subject: _figure(row, case, found) for case in cases},
+        "targets": [_judge(row, goal, gateways, found) for goal in row.targets],
+        "aims": [_judge(row, goal, gateways, found) for goal in row.aims],
+    }
+
+
+def _values(row: Row, case: Case, found: Measurements) -> list[float]:
+    values = [sample.value for sample in found.samples.get(case, ())]
+    if row.minus is None:
+        return values
+    floors = found.samples.get(row.minus.of(case), ())
+    return [value - floor.value for value, floor in zip(values, floors, strict=False)]
+
+
+def _ratios(row: Row, case: Case, versus: Versus, found: Measurements) -> list[float]:
+    """Round by round, since samples of one round met the same machine."""
+    pairs = zip(_values(row, case, found), _values(row, versus.of(case), found), strict=False)
+    return [ours / theirs for ours, theirs in pairs if theirs > 0]
+
+
+def _spread(values: list[float]) -> Json | None:
+    if not values:
+        return None
+    return {
+        "median": round(statistics.median(values), 4),
+        "low": round(min(values), 4),
+        "high": round(max(values), 4),
+        "rounds": [round(value, 4) for value in values],
+    }
+
+
+def _figure(row: Row, case: Case, found: Measurements) -> Json:
+    compared = row.versus if row.versus and row.versus.of(case) != case else None
+    groups = {sample.group for sample in found.samples.get(case, ()) if sample.group}
+    return {
+        "value": _spread(_values(row, case, found)),
+        "ratio": compared and _spread(_ratios(row, case, compared, found)),
+        "groups": sorted(groups),
+        "failure": found.failures.get(case),
+    }
+
+
+def _judge(row: Row, goal: Goal, gateways: list[Case], found: Measurements) -> Json:
+    def verdict(case: Case) -> Json | None:
+        versus = goal.versus
+        values = _ratios(row, case, versus, found) if versus else _values(row, case, found)
+        if (spread := _spread(values)) is None:
+            return None
+        median = statistics.median(values)
+        return spread | {"met": median < goal.limit if goal.strictly else median <= goal.limit}
+
+    if goal.versus is None:
+        text = f"{'under' if goal.strictly else 'at most'} {goal.limit:g} {row.unit}"
+    elif goal.strictly:
+        text = f"below {goal.versus.label}"
+    else:
+        text = f"at most {goal.limit:g}x {goal.versus.label}"
+    return {
+        "goal": text,
+        "unit": "x" if goal.versus else f" {row.unit}",
+        "verdicts": {case.subject: verdict(case) for case in gateways},
+    }

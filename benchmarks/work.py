@@ -1,0 +1,223 @@
+"""The kinds of load. Each measures one subject once, and fails unless every answer was right."""
+
+import re
+import subprocess
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import ClassVar
+
+import trio
+
+from benchmarks import members
+from benchmarks.stage import Subject
+from benchmarks.toolchain import executable, image_python
+from benchmarks.watch_source import EVENT
+from gateway.bench.connection import Connection, Route
+from gateway.bench.cpu import CpuMeter, family_of
+from gateway.bench.failures import FAILURES, cause_of
+from gateway.bench.http import Http1
+from gateway.bench.plan import Mode, Offer, Plan, bearer
+from gateway.bench.runner import Result, environment_for, run
+from gateway.bench.worker import find_route
+from gateway.errors import CommandError
+from gateway.tls.suites import parse_suites
+from tests.lab.cluster import ADMIN_TOKEN
+
+CONCURRENCY = 16
+SUITES = parse_suites("TLS_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256")
+CLASSIC = ("X25519", "P-256")  # TLS 1.2 wants the certificate's curve listed too
+POST_QUANTUM = ("X25519MLKEM768", *CLASSIC)
+HEADERS = (bearer(ADMIN_TOKEN), (b"Accept", b"application/json"))
+
+
+@dataclass(frozen=True)
+class Sample:
+    value: float
+    group: str | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    most_rounds: ClassVar[int | None] = None  # for what is slow to measure
+    needs_fresh_proxy: ClassVar[bool] = False
+
+    @property
+    def programs(self) -> tuple[str, ...]:
+        return ()
+
+    def measure(self, subject: Subject, seconds: float) -> Sample:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Requests(Work):
+    """Microseconds of the proxy's CPU for each request, or for each of `units` in one."""
+
+    mode: Mode = Mode.KEEPALIVE
+    path: str = members.SMALL_PATH
+    body: bytes | None = field(default=members.SMALL, repr=False)
+    units: float = 1
+    alpn: str = "http/1.1"
+    groups: tuple[str, ...] = CLASSIC
+    concurrency: int = CONCURRENCY
+    streams: int = 1
+    warmup: int = 4
+
+    def plan(self, subject: Subject, seconds: float) -> Plan:
+        return Plan(
+            subject.target(self.path),
+            self.mode,
+            Offer(suites=SUITES, groups=self.groups, alpn=(self.alpn,), ca_file=subject.ca_file),
+            headers=HEADERS,
+            expect_body=self.body,
+            concurrency=self.concurrency,
+            streams=self.streams,
+            warmup=self.warmup,
+            duration=seconds,
+        )
+
+    def measure(self, subject: Subject, seconds: float) -> Sample:
+        result = run(self.plan(subject, seconds), pid=subject.pid, python=image_python())
+        if result.tally.errors or not result.tally.succeeded:
+            raise CommandError(f"errors: {dict(result.tally.errors)}")
+        if result.tally.reconnections:
+            raise CommandError(f"{result.tally.reconnections} keep-alive connections were closed")
+        alpns = {terms.alpn for terms in result.tally.negotiated}
+        if alpns != {self.alpn} or result.group not in self.groups[:-1]:
+            raise CommandError(f"negotiated {result.group} and {alpns}, unlike the others")
+        return Sample(self.figure(result), result.group)
+
+    def figure(self, result: Result) -> float:
+        if result.cpu_per_operation is None:
+            raise CommandError("a process of the proxy ended")
+        return result.cpu_per_operation * 1e6 / self.units
+
+
+@dataclass(frozen=True)
+class Latency(Requests):
+    """The median, in milliseconds, that a lone caller waits."""
+
+    concurrency: int = 1
+
+    def figure(self, result: Result) -> float:
+        return result.tally.percentile(50) * 1e3
+
+
+@dataclass(frozen=True)
+class CacheHits(Requests):
+    path: str = members.DISCOVERY_PATH
+
+    def plan(self, subject: Subject, seconds: float) -> Plan:
+        # The member never gives the same answer twice, so each miss is a wrong body.
+        return replace(super().plan(subject, seconds), expect_body=subject.get(self.path))
+
+
+def watch_events(events: int = 50, watches: int = 50) -> Requests:
+    path = f"{members.WATCH_PATH}?watch=true&events={events}"
+    return Requests(path=path, body=EVENT * events, units=events, concurrency=watches, warmup=1)
+
+
+@dataclass(frozen=True)
+class Outside(Work):
+    """The same requests from wrk or h2load, which check the status but not the body."""
+
+    most_rounds = 3
+    like: Requests
+
+    @property
+    def programs(self) -> tuple[str, ...]:
+        return ("h2load" if self.like.alpn == "h2" else "wrk",)
+
+    def measure(self, subject: Subject, seconds: float) -> Sample:
+        assert subject.pid
+        plan, [name] = self.like.plan(subject, seconds), self.programs
+        flags = [f"-c{plan.concurrency}", "-t1", f"-d{max(1, round(seconds))}s"]
+        counted, trouble = r"(\d+) requests in", r"Non-2xx.*|Socket errors.*"
+        if name == "h2load":
+            flags[2:] = [f"-D{seconds * 1000:.0f}ms", f"-m{plan.streams}", "--groups=X25519"]
+            flags += [f"--tls13-ciphers={SUITES[0].name}"]
+            counted, trouble = r"(\d+) succeeded", r"[1-9]\d* (failed|errored|timeout|[345]xx)"
+        if plan.mode is Mode.CONNECT:
+            flags += ["-H", "Connection: close"]
+        for header in plan.headers:
+            flags += ["-H", b": ".join(header).decode()]
+        command = [str(executable(name)), *flags, str(plan.target)]
+        with environment_for(plan) as environment:
+            meter = CpuMeter(subject.pid)
+            done = subprocess.run(command, env=environment, capture_output=True, text=True)
+            cpu = meter.seconds()
+        found = re.search(counted, done.stdout)
+        if not (cpu and found and int(found[1])) or re.search(trouble, done.stdout):
+            raise CommandError(f"{name} had trouble:\n{done.stdout}{done.stderr}")
+        return Sample(cpu * 1e6 / int(found[1]))
+
+
+@dataclass(frozen=True)
+class Startup(Work):
+    """Seconds from starting the process to its first proxied answer."""
+
+    most_rounds = 3
+    needs_fresh_proxy = True
+
+    def measure(self, subject: Subject, seconds: float) -> Sample:
+        return Sample(subject.startup_seconds)
+
+
+@dataclass(frozen=True)
+class IdleWatches(Work):
+    """Kilobytes of resident memory for each watch, on a caller's connection of its own."""
+
+    most_rounds = 1
+    needs_fresh_proxy = True
+    watches: int = 5000
+
+    def measure(self, subject: Subject, seconds: float) -> Sample:
+        try:
+            return Sample(trio.run(self._hold, subject) / self.watches / 1000)
+        except* FAILURES as errors:
+            raise CommandError(f"a watch failed: {cause_of(errors.exceptions[0])}") from None
+
+    async def _hold(self, subject: Subject) -> int:
+        assert subject.pid
+        target = subject.target(f"{members.WATCH_PATH}?watch=true&events=1&idle=true")
+        plan = Plan(target, Mode.KEEPALIVE, Offer(ca_file=subject.ca_file), HEADERS, count=1)
+        route, _ = await find_route(plan)
+        route.context.set_ecdh_curve("X25519")
+        held: list[Connection] = []
+        before = _resident_bytes(subject.pid)
+        try:
+            async with trio.open_nursery() as nursery:
+                for _ in range(CONCURRENCY * 2):
+                    nursery.start_soon(self._open_watches, plan, route, held)
+            grown = _resident_bytes(subject.pid) - before
+            with trio.move_on_after(0.5):
+                async with trio.open_nursery() as nursery:
+                    for connection in held:
+                        nursery.start_soon(_expect_silence, connection)
+            return grown
+        finally:
+            for connection in held:
+                connection.close()
+
+    async def _open_watches(self, plan: Plan, route: Route, held: list[Connection]) -> None:
+        while len(held) < self.watches:
+            held.append(connection := Connection(route))
+            http, received = Http1(plan), b""
+            http.ask(0)
+            with trio.fail_after(30):
+                await connection.open()
+                await connection.send(http.outgoing())
+                while not received.endswith(EVENT[-20:] + b"\r\n"):
+                    received += (data := await connection.receive())
+                    for answer in http.feed(data):
+                        raise ConnectionError(f"it ended, with HTTP {answer.status}")
+
+
+async def _expect_silence(connection: Connection) -> None:
+    await connection.receive()
+    raise ConnectionError("it did not stay open")
+
+
+def _resident_bytes(pid: int) -> int:
+    statuses = (Path(f"/proc/{each}/status").read_text() for each in family_of(pid))
+    return sum(int(kib) * 1024 for text in statuses for kib in re.findall(r"VmRSS:\s*(\d+)", text))
