@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from gateway.kube.translate.documents import Object, child, elements
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, repr=False)
 class Schema:
     """One place in a kind's schema. A list stands for its elements as well."""
 

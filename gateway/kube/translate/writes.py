@@ -15,6 +15,7 @@ The hazards:
 
 import asyncio
 import random
+from collections import Counter
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -114,14 +115,13 @@ class Write:
 
     async def _switched_off(self, draft: _Draft) -> set[str]:
         """The names of the draft's fields that the member would drop."""
-        gated = self.translation.served_shape.gated
-        doubtful = gated and gated.intersection(_names_in_content(draft.result))
-        if not doubtful or not self.can_dry_run:
+        sent = self._gated_in(draft.result)
+        if not sent or not self.can_dry_run:
             return set()
         trial = subrequest(self.request, self.outgoing.method, as_dry_run(self.outgoing.target))
         response = await ask(self.member, with_body(trial, draft.media_type, draft.body))
         if succeeded(response):
-            return set(doubtful) - _names_in_content(_object_in(response))
+            return set(sent - self._gated_in(_object_in(response)))
         if response.status in (400, 422):
             return set()  # a webhook takes no dry runs, or the write will fail in the same way
         raise Refusal(response)
@@ -191,6 +191,11 @@ class Write:
         result, losses = self.translation.for_member({**kept, **taken}, schema)
         return result, [loss for loss in losses if self._can_change(loss.gap.steps[0])]
 
+    def _gated_in(self, obj: Object) -> Counter[str]:
+        gated = self.translation.served_shape.gated
+        content = {name: value for name, value in obj.items() if name not in ENVELOPE}
+        return Counter(name for name in names_in_use(content) if name in gated)
+
     def _can_change(self, name: str) -> bool:
         return name in ENVELOPE or (name == "status") == bool(self.info.subresource)
 
@@ -221,7 +226,3 @@ def _owners(obj: Object) -> Any:
 
 def _identity(loss: Loss) -> bytes:
     return dump([loss.gap.steps, loss.gap.value])
-
-
-def _names_in_content(obj: Object) -> set[str]:
-    return set(names_in_use({name: obj[name] for name in obj if name not in ENVELOPE}))

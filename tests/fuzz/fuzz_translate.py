@@ -1,0 +1,209 @@
+"""Fuzz the translator's parsers: python -m tests.fuzz.fuzz_translate [SECONDS]
+
+Each target may raise Malformed and nothing else. Keep what fails as a unit test.
+"""
+
+import contextlib
+import gzip
+import json
+import sys
+import time
+from copy import deepcopy
+from itertools import permutations
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from gateway.kube.translate import discovery, protobuf
+from gateway.kube.translate.documents import Malformed, dump
+from gateway.kube.translate.encodings import load_yaml
+from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.patches import json_patch, merge_patch
+from gateway.kube.translate.schema import ANYTHING, Schema
+from gateway.kube.translate.strategic import strategic_patch
+from gateway.kube.translate.streams import ListRewriter, Pieces, WatchRewriter
+from gateway.kube.translate.translation import Translation
+from tests.unit.translate import manifests, schemas
+from tests.unit.translate.strategies import objects
+
+fuzz = settings(
+    max_examples=300, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+
+WORDS = """
+    a name items spec status metadata annotations service port topology selector matchExpressions
+    $patch replace delete $retainKeys $setElementOrder/a $deleteFromPrimitiveList/a versions
+    resources resource version cronjobs batch v1beta1 carried.skewgate.io/spec.rules #1 f:spec
+    moved.skewgate.io/endpoints moved.skewgate.io/spec.ingressClassName f:carried.skewgate.io/
+"""
+words = st.sampled_from(WORDS.split())
+values = st.recursive(
+    st.none() | st.booleans() | st.integers(-2, 2) | st.text(max_size=3) | words,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(words, inner, max_size=3),
+    max_leaves=12,
+)
+documents = st.dictionaries(words, values, max_size=4)
+
+
+@st.composite
+def damaged_bytes(draw, originals):
+    data = draw(originals)
+    for _ in range(draw(st.integers(0, 2))):
+        at = draw(st.integers(0, len(data)))
+        data = data[:at] + draw(st.binary(max_size=2)) + data[at + draw(st.integers(0, 2)) :]
+    return data
+
+
+def containers(value):
+    if isinstance(value, dict | list):
+        yield value
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from containers(inner)
+
+
+def damage(obj, data):
+    for _ in range(data.draw(st.integers(0, 3))):
+        places = list(containers(obj))
+        place = places[data.draw(st.integers(0, len(places) - 1))]
+        if isinstance(place, list):
+            place.append(data.draw(values))
+        else:
+            place[data.draw(st.sampled_from([*place, "a"]) | words)] = data.draw(values)
+    return obj
+
+
+def feed(rewriter, data, size):
+    pieces = [rewriter.feed(data[at : at + size]) for at in range(0, len(data), size)]
+    return b"".join(pieces) + rewriter.close()
+
+
+@fuzz
+@given(damaged_bytes(documents.map(dump)), st.integers(1, 40))
+def list_splitting_agrees_with_a_whole_parse(data, size):
+    try:
+        expected = json.loads(data.decode())
+    except ValueError:
+        expected = None
+    try:
+        result = json.loads(feed(ListRewriter(lambda fragment: None), data, size))
+    except Malformed:
+        result = None
+    assert result == (expected if isinstance(expected, dict) else None)
+
+
+@fuzz
+@given(damaged_bytes(st.lists(documents.map(dump)).map(b"\n".join)), st.integers(1, 40))
+def watch_framing(data, size):
+    with contextlib.suppress(Malformed):
+        lines = feed(WatchRewriter(lambda event: None), data, size).splitlines()
+        events = [json.loads(line) for line in data.split(b"\n") if line.strip()]
+        assert [json.loads(line) for line in lines] == events
+
+
+@fuzz
+@given(damaged_bytes(st.binary().map(lambda data: gzip.compress(data, mtime=0))))
+def inflating(data):
+    with contextlib.suppress(Malformed):
+        pieces = Pieces(gzipped=True)
+        inflated = b"".join(pieces.split(data))
+        pieces.close()
+        assert inflated == gzip.decompress(data)
+
+
+numbers = st.integers(1, 15)
+messages = st.recursive(
+    st.builds(lambda number, value: bytes([number << 3]) + value, numbers, st.binary(max_size=10)),
+    lambda inner: st.builds(
+        lambda number, parts: protobuf.text_field(number, *parts),
+        numbers,
+        st.lists(inner, max_size=3),
+    ),
+)
+
+
+@fuzz
+@given(st.sampled_from(KINDS), damaged_bytes(messages))
+def protobuf_bodies(kind, raw):
+    field = protobuf.text_field
+    body = protobuf.MAGIC + field(1, field(2, kind.name.encode())) + field(2, raw)
+    with contextlib.suppress(Malformed):
+        dump(protobuf.decode(body, kind.name))
+
+
+YAML = "a|: |- |\n|  |&x |*x|<<: |[|]|{|}|, |? |0x|0b_|1:2|.nan|!!int |!!float |!!bool |!!omap "
+
+
+@fuzz
+@given(st.lists(st.sampled_from(YAML.split("|"))).map("".join))
+def yaml_bodies(text):
+    with contextlib.suppress(Malformed):
+        dump(load_yaml(text.encode()))
+
+
+pointers = st.lists(st.sampled_from(["/a", "/0", "/-", "/~", "/²", "/", "x"])).map("".join) | values
+operations = st.fixed_dictionaries(
+    {"op": st.sampled_from(["add", "copy", "move", "remove", "replace", "test"]) | values},
+    optional={"path": pointers, "from": pointers, "value": values},
+)
+BY_NAME = {"x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
+MERGING = Schema({"properties": {"a": BY_NAME}}, {})
+
+
+@fuzz
+@given(documents, documents, st.lists(operations, max_size=3))
+def patches_leave_their_input_alone(obj, patch, operations):
+    before = deepcopy([obj, patch, operations])
+    merge_patch(obj, patch)
+    with contextlib.suppress(Malformed):
+        json_patch(obj, operations)
+    with contextlib.suppress(Malformed):
+        strategic_patch(obj, patch, MERGING, frozenset())
+    assert [obj, patch, operations] == before
+
+
+TRANSLATIONS = [
+    Translation(kind, *pair) for kind in KINDS for pair in permutations(kind.api_versions, 2)
+]
+SCHEMAS = [ANYTHING, schemas.INGRESS_1_16, schemas.SLICE_1_18, schemas.CRON_JOB_1_18]
+
+
+@fuzz
+@given(st.sampled_from(TRANSLATIONS), st.sampled_from(SCHEMAS), st.data())
+def conversions_take_anything(translation, schema, data):
+    written = deepcopy(data.draw(objects(translation.kind.name, translation.asked)))
+    owned = {"f:metadata": {"f:annotations": {}}, "f:spec": {"f:backend": {}, "f:rules": {}}}
+    written["metadata"]["managedFields"] = [{"apiVersion": translation.asked, "fieldsV1": owned}]
+    translation.problems(damage(written, data))
+    stored, _ = translation.for_member(written, schema)
+    translation.for_caller(damage(stored, data))
+    dump(stored)
+
+
+@fuzz
+@given(st.data())
+def discovery_takes_anything(data):
+    resource = {"resource": manifests.KIND["CronJob"].resource, "responseKind": {"version": "v"}}
+    versions = [{"version": "v1beta1", "resources": [resource]}]
+    document = {"items": [{"metadata": {"name": "batch"}, "versions": versions}]}
+    discovery.extend_aggregated(damage(document, data))
+
+
+TARGETS = [
+    list_splitting_agrees_with_a_whole_parse,
+    watch_framing,
+    inflating,
+    protobuf_bodies,
+    yaml_bodies,
+    patches_leave_their_input_alone,
+    conversions_take_anything,
+    discovery_takes_anything,
+]
+
+if __name__ == "__main__":
+    deadline = time.monotonic() + float(sys.argv[1] if len(sys.argv) > 1 else 60)
+    rounds = 0
+    while time.monotonic() < deadline:
+        for target in TARGETS:
+            target()
+        rounds += 1
+    print(f"{rounds * fuzz.max_examples} examples for each of {len(TARGETS)} targets: no failure")

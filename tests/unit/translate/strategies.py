@@ -1,0 +1,170 @@
+"""Hypothesis strategies for valid objects of each kind and version, as Kubernetes 1.21 has them."""
+
+from hypothesis import strategies as st
+
+from tests.unit.translate.manifests import INGRESS_V1, cron_job
+
+
+def some(required=None, **optional):
+    return st.fixed_dictionaries(required or {}, optional=optional)
+
+
+def one_of(*values):
+    return st.sampled_from(values)
+
+
+def few(elements, at_least=1):
+    return st.lists(elements, min_size=at_least, max_size=3)
+
+
+words = one_of("web", "api", "edge-1")
+ports = st.integers(1, 65535)
+labels = st.dictionaries(one_of("app", "example.com/tier"), words, min_size=1)
+resource_reference = some({"kind": st.just("Bucket"), "name": words}, apiGroup=st.just("a.example"))
+
+
+def _ingress(api_version):
+    path_type = {"pathType": one_of("Exact", "Prefix", "ImplementationSpecific")}
+    if api_version == INGRESS_V1:
+        port = some({"number": ports}) | some({"name": words})
+        service = some({"service": some({"name": words, "port": port})})
+        default, required, optional = "defaultBackend", path_type, {}
+    else:
+        service = some({"serviceName": words, "servicePort": ports | words})
+        default, required, optional = "backend", {}, path_type
+    backend = service | some({"resource": resource_reference})
+    path = some({"path": one_of("/", "/a", "/a/b"), "backend": backend, **required}, **optional)
+    host = one_of("a.example", "*.b.example")
+    rule = some(host=host, http=some({"paths": few(path)}))
+    rest = {"ingressClassName": words, "tls": few(some(hosts=few(host), secretName=words))}
+    spec = some({"rules": few(rule)}, **{default: backend}, **rest) | some({default: backend})
+    return some({"spec": spec})
+
+
+def _ingress_class(api_version):
+    spec = some({"controller": st.just("example.com/edge")}, parameters=resource_reference)
+    return some({"spec": spec})
+
+
+def _cron_job(api_version):
+    job = some(backoffLimit=st.integers(0, 9), ttlSecondsAfterFinished=st.integers(0, 99))
+    spec = some(
+        suspend=st.booleans(),
+        concurrencyPolicy=one_of("Allow", "Forbid", "Replace"),
+        successfulJobsHistoryLimit=st.integers(0, 5),
+        startingDeadlineSeconds=st.integers(0, 2**40),
+    )
+    return st.builds(lambda job, spec: {"spec": cron_job(job=job, **spec)["spec"]}, job, spec)
+
+
+def _budget(api_version):
+    expression = some({"key": words, "operator": one_of("In", "NotIn"), "values": few(words)})
+    empty = one_of({}, {"matchLabels": {}}, {"matchExpressions": []})
+    selector = empty | some(matchLabels=labels, matchExpressions=few(expression))
+    amount = st.integers(0, 5) | st.just("50%")
+    spec = some({"minAvailable": amount}, selector=selector) | some(
+        {"maxUnavailable": amount, "selector": selector}
+    )
+    return some({"spec": spec})
+
+
+def _autoscaler(api_version):
+    target = some({"type": st.just("AverageValue"), "averageValue": one_of("100m", "1Gi", "3")})
+    named = some({"name": words}, selector=some({"matchLabels": labels}))
+    thing = some({"kind": st.just("Deployment"), "name": words}, apiVersion=st.just("apps/v1"))
+    sources = {
+        "Resource": {"name": one_of("cpu", "memory")},
+        "Pods": {"metric": named},
+        "External": {"metric": named},
+        "Object": {"metric": named, "describedObject": thing},
+    }
+    metric = st.one_of(
+        some({"type": st.just(name), name.lower(): some({"target": target, **fields})})
+        for name, fields in sources.items()
+    )
+    policy = some(
+        {"type": one_of("Pods", "Percent"), "value": ports, "periodSeconds": st.integers(1, 1800)}
+    )
+    rules = some(stabilizationWindowSeconds=st.integers(0, 3600), policies=few(policy))
+    spec = some(
+        {"scaleTargetRef": thing, "maxReplicas": st.integers(3, 9)},
+        minReplicas=st.integers(1, 3),
+        metrics=few(metric),
+        behavior=some(scaleUp=rules, scaleDown=rules),
+    )
+    return some({"spec": spec})
+
+
+def _endpoint_slice(api_version):
+    keys = one_of("topology.kubernetes.io/zone", "kubernetes.io/hostname", "example.com/rack")
+    place = {"topology": st.dictionaries(keys, words)} if "beta" in api_version else {"zone": words}
+    endpoint = some(
+        {"addresses": few(one_of("10.0.0.1", "10.0.0.2"))},
+        conditions=some(ready=st.booleans()),
+        hostname=words,
+        nodeName=words,
+        **place,
+    )
+    return some(
+        {"addressType": st.just("IPv4"), "endpoints": few(endpoint)},
+        ports=st.lists(some(name=words, port=ports, protocol=one_of("TCP", "UDP")), max_size=1),
+    )
+
+
+def _runtime_class(api_version):
+    toleration = some({"key": words, "operator": st.just("Exists")}, effect=st.just("NoSchedule"))
+    return some(
+        {"handler": words},
+        overhead=some({"podFixed": some({"cpu": one_of("250m", "1")})}),
+        scheduling=some(nodeSelector=labels, tolerations=st.lists(toleration, max_size=1)),
+    )
+
+
+_CONTENT = {
+    "Ingress": _ingress,
+    "IngressClass": _ingress_class,
+    "CronJob": _cron_job,
+    "PodDisruptionBudget": _budget,
+    "HorizontalPodAutoscaler": _autoscaler,
+    "EndpointSlice": _endpoint_slice,
+    "RuntimeClass": _runtime_class,
+}
+
+
+def objects(kind, api_version):
+    envelope = {"apiVersion": api_version, "kind": kind, "metadata": {"generateName": "any-"}}
+    return _CONTENT[kind](api_version).map(lambda content: envelope | content)
+
+
+@st.composite
+def cron_job_patches(draw):
+    """For a CronJob whose container has the variables A to D, with a volume and two finalizers."""
+    names = draw(st.lists(one_of(*"ABCDEF"), unique=True))
+    deleted = [name for name in names if draw(st.booleans())]
+    written = [name for name in names if name not in deleted]
+    container = {"name": "main", **draw(some(args=few(words), workingDir=st.none() | words))}
+    container["env"] = [{"name": name, "value": "new"} for name in written]
+    if written and draw(st.booleans()):
+        # After a deletion, where Kubernetes puts elements that the order leaves out is an accident.
+        unchanged = draw(st.lists(one_of(*"ABCD"), unique=True, min_size=4 if deleted else 0))
+        order = [name for name in unchanged if name not in names] + written
+        container["$setElementOrder/env"] = [{"name": name} for name in order]
+        container["env"] += [{"name": name, "$patch": "delete"} for name in deleted]
+    elif written and draw(st.booleans()):
+        container["env"].append({"$patch": "replace"})
+    else:
+        container["env"] += [{"name": name, "$patch": "delete"} for name in deleted]
+
+    pod = {"containers": [container]}
+    if draw(st.booleans()):
+        secret = {"secretName": "key", "defaultMode": 256}
+        pod["volumes"] = [{"name": "data", "secret": secret, "$retainKeys": ["name", "secret"]}]
+    metadata = draw(
+        one_of(
+            {},
+            {"finalizers": ["example.com/c"]},
+            {"$deleteFromPrimitiveList/finalizers": ["example.com/a"]},
+            {"$setElementOrder/finalizers": ["example.com/b", "example.com/a"]},
+        )
+    )
+    return {"metadata": metadata, "spec": {"jobTemplate": {"spec": {"template": {"spec": pod}}}}}

@@ -1,0 +1,97 @@
+import gzip
+import json
+import zlib
+
+import pytest
+
+from gateway.kube.translate import streams
+from gateway.kube.translate.documents import Malformed
+from gateway.kube.translate.streams import Gzipped, ListRewriter, Pieces, WatchRewriter
+
+LIST = {"n": 12.5e3, "items": [{"name": 'ä"]},\\'}, {"name": "😀", "items": []}], "last": 10}
+
+
+def mark(fragment):
+    for item in fragment.get("items") or []:
+        item["seen"] = True
+
+
+def rewrite(rewriter, data, size):
+    output = [rewriter.feed(data[at : at + size]) for at in range(0, len(data), size)]
+    return b"".join(output) + rewriter.close()
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 1000])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_list_may_be_cut_anywhere(size, indent):
+    data = json.dumps(LIST, indent=indent, ensure_ascii=False).encode()
+    expected = LIST | {"items": [item | {"seen": True} for item in LIST["items"]]}
+    assert json.loads(rewrite(ListRewriter(mark), data, size)) == expected
+
+
+@pytest.mark.parametrize("data", [b"{}", b'{"items":[]}', b'{"items":null}'])
+def test_an_empty_list_stays_as_it_is(data):
+    assert rewrite(ListRewriter(mark), data, 5) == data + b"\n"
+
+
+def test_items_leave_before_the_list_ends():
+    assert ListRewriter(mark).feed(b'{"items":[{},{"a') == b'{"items":[{"seen":true},'
+
+
+def test_a_list_cut_short_is_never_whole():
+    data = json.dumps(LIST).encode()
+    for length in range(len(data)):
+        with pytest.raises(Malformed):
+            rewrite(ListRewriter(mark), data[:length], 9)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"[]", b"{1:2}", b'{"a":NaN}', b'{"a":1}x', b'{"a":"\xff"}', b'{"a":' + b"[" * 100_000],
+    ids=range(6),
+)
+def test_what_is_no_list_is_refused(data):
+    with pytest.raises(Malformed):
+        rewrite(ListRewriter(mark), data, 4096)
+
+
+@pytest.mark.parametrize("rewriter", [ListRewriter, WatchRewriter])
+def test_an_endless_item_or_event_is_refused(rewriter, monkeypatch):
+    monkeypatch.setattr(streams, "MAX_OBJECT_BYTES", 1000)
+    with pytest.raises(Malformed, match="larger than 1000"):
+        rewrite(rewriter(mark), b'{"items":["' + b"x" * 2000, 100)
+
+
+def test_each_event_leaves_with_its_newline():
+    watch = WatchRewriter(lambda event: event.update(seen=1))
+    assert watch.feed(b'{"a":1}\n{"a"') == b'{"a":1,"seen":1}\n'
+    assert watch.feed(b":2}\n") == b'{"a":2,"seen":1}\n'
+    assert watch.close() == b""
+
+
+def test_a_watch_that_ends_within_an_event_is_broken():
+    with pytest.raises(Malformed):
+        rewrite(WatchRewriter(mark), b'{"a":1}\n{"a"', 4)
+
+
+def test_a_gzipped_event_is_not_held_back():
+    sent = Gzipped(WatchRewriter(mark)).feed(b"{}\n")
+    assert zlib.decompressobj(streams.GZIP).decompress(sent) == b"{}\n"
+
+
+def test_a_gzip_bomb_is_opened_a_piece_at_a_time():
+    sizes = [len(piece) for piece in Pieces(gzipped=True).split(gzip.compress(bytes(10**7)))]
+    assert (max(sizes), sum(sizes)) == (streams.PIECE_BYTES, 10**7)
+
+
+@pytest.mark.parametrize(
+    "data", [b"plain", gzip.compress(b"{}")[:-1], gzip.compress(b"{}") + b"x"], ids=range(3)
+)
+def test_broken_gzip_is_refused(data):
+    def inflate():
+        pieces = Pieces(gzipped=True)
+        list(pieces.split(data))
+        pieces.close()
+
+    with pytest.raises(Malformed):
+        inflate()

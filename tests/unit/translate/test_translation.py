@@ -1,0 +1,215 @@
+"""What is stored for a caller's object, and what reads back."""
+
+from copy import deepcopy
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gateway.kube.translate.schema import ANYTHING
+from gateway.kube.translate.translation import Translation
+from tests.unit.translate.manifests import (
+    INGRESS_V1,
+    INGRESS_V1BETA1,
+    KIND,
+    budget,
+    cron_job,
+    endpoint_slice,
+    ingress,
+)
+from tests.unit.translate.schemas import CRON_JOB_1_18, INGRESS_1_16, SLICE_1_18, SLICE_1_34
+from tests.unit.translate.strategies import objects
+
+CLASS = "kubernetes.io/ingress.class"
+NEW_INGRESS = Translation(KIND["Ingress"], INGRESS_V1, INGRESS_V1BETA1)
+OLD_INGRESS = Translation(KIND["Ingress"], INGRESS_V1BETA1, INGRESS_V1)
+CRON_JOB = Translation(KIND["CronJob"], "batch/v1", "batch/v1beta1")
+NEW_SLICE = Translation(KIND["EndpointSlice"], "discovery.k8s.io/v1", "discovery.k8s.io/v1beta1")
+OLD_SLICE = Translation(KIND["EndpointSlice"], "discovery.k8s.io/v1beta1", "discovery.k8s.io/v1")
+
+
+def read(translation, stored):
+    seen = deepcopy(stored)
+    translation.for_caller(seen)
+    return seen
+
+
+def paths(obj):
+    return obj["spec"]["rules"][0]["http"]["paths"]
+
+
+def fields(losses):
+    return [loss.field for loss in losses]
+
+
+@pytest.mark.parametrize(
+    ("translation", "schema"), [(NEW_INGRESS, INGRESS_1_16), (NEW_SLICE, SLICE_1_18)]
+)
+@settings(derandomize=True, database=None, deadline=None, max_examples=50)
+@given(data=st.data())
+def test_any_object_reads_back_as_written(translation, schema, data):
+    written = data.draw(objects(translation.kind.name, translation.asked))
+    untouched = deepcopy(written)
+    assert read(translation, translation.for_member(written, schema)[0]) == written == untouched
+
+
+def test_an_old_member_gets_the_class_annotation_and_no_path_type():
+    stored, losses = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+
+    assert stored["metadata"]["annotations"][CLASS] == "nginx"
+    assert "ingressClassName" not in stored["spec"]
+    backend = {"serviceName": "cart", "servicePort": "http"}
+    assert paths(stored) == [{"path": "/cart", "backend": backend}]
+    assert fields(losses) == ["spec.rules[0].http.paths[0].pathType"]
+    assert losses[0].consequence
+
+
+@pytest.mark.parametrize(("annotated", "lost"), [("nginx", False), ("traefik", True)])
+def test_a_class_given_both_ways_is_lost_only_if_they_differ(annotated, lost):
+    written = ingress(rules=[])
+    written["metadata"]["annotations"] = {CLASS: annotated}
+    stored, losses = NEW_INGRESS.for_member(written, INGRESS_1_16)
+
+    assert fields(losses) == ["spec.ingressClassName"] * lost
+    assert read(NEW_INGRESS, stored) == written
+
+
+def test_changes_made_on_the_member_show():
+    stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+    stored["metadata"]["annotations"][CLASS] = "traefik"
+    paths(stored)[0]["backend"]["serviceName"] = "cart-2"
+    paths(stored).insert(0, {"path": "/new", "backend": {"serviceName": "a", "servicePort": 1}})
+
+    seen = read(NEW_INGRESS, stored)
+    assert seen["spec"]["ingressClassName"] == "traefik"
+    assert [(p["path"], p["pathType"], p["backend"]["service"]["name"]) for p in paths(seen)] == [
+        ("/new", "ImplementationSpecific", "a"),
+        ("/cart", "Prefix", "cart-2"),
+    ]
+
+
+def test_what_was_removed_on_the_member_stays_removed():
+    stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+    del stored["spec"]["rules"], stored["metadata"]["annotations"][CLASS]
+    assert list(read(NEW_INGRESS, stored)["spec"]) == ["defaultBackend"]
+
+
+def test_an_upgraded_members_own_value_beats_a_carried_one():
+    stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+    paths(stored)[0]["pathType"] = "Exact"
+    assert paths(read(NEW_INGRESS, stored))[0]["pathType"] == "Exact"
+
+
+@pytest.mark.parametrize(
+    ("name", "note"),
+    [
+        ("spec.timeZone", "{"),
+        ("spec.timeZone", "[]"),
+        ("spec.schedule", '["forged"]'),
+        ("spec.jobTemplate", '{"spec":' * 500 + "1" + "}" * 500),
+        ("metadata", '{"uid":["forged"]}'),
+        ("metadata.uid", '["forged"]'),
+    ],
+    ids=range(6),
+)
+def test_a_broken_or_forged_note_changes_nothing(name, note):
+    stored = cron_job(api_version="batch/v1beta1")
+    stored["metadata"]["annotations"] = {f"carried.skewgate.io/{name}": note}
+    assert read(CRON_JOB, stored) == cron_job()
+
+
+def test_notes_that_a_caller_sends_are_not_stored():
+    written = cron_job()
+    written["metadata"]["annotations"] = {"carried.skewgate.io/spec.timeZone": '["UTC"]'}
+    assert read(CRON_JOB, CRON_JOB.for_member(written, CRON_JOB_1_18)[0])["spec"] == written["spec"]
+
+
+@pytest.mark.parametrize(
+    ("value", "lost"), [("UTC", True), (False, True), (None, False), ("", False)]
+)
+def test_only_a_field_that_is_set_is_a_loss(value, lost):
+    _, losses = CRON_JOB.for_member(cron_job(timeZone=value), CRON_JOB_1_18)
+    assert fields(losses) == ["spec.timeZone"] * lost
+
+
+@pytest.mark.parametrize(
+    ("asked", "served", "operator"),
+    [("policy/v1", "policy/v1beta1", "DoesNotExist"), ("policy/v1beta1", "policy/v1", "Exists")],
+)
+def test_an_empty_budget_selector_keeps_its_meaning(asked, served, operator):
+    translation = Translation(KIND["PodDisruptionBudget"], asked, served)
+    written = budget(api_version=asked, selector={})
+    stored, _ = translation.for_member(written, ANYTHING)
+
+    assert stored["spec"]["selector"]["matchExpressions"][0]["operator"] == operator
+    assert read(translation, stored) == written
+
+
+def test_a_v1_member_takes_the_hostname_label_as_the_node_and_loses_other_topology():
+    written = endpoint_slice(api_version=OLD_SLICE.asked)
+    written["endpoints"][0]["topology"]["example.com/rack"] = "7"
+    stored, losses = OLD_SLICE.for_member(written, SLICE_1_34)
+    assert stored["endpoints"] == endpoint_slice()["endpoints"]
+    assert fields(losses) == ["endpoints[0].topology"]
+    assert read(OLD_SLICE, stored) == written
+
+
+@pytest.mark.parametrize(("terminating", "lost"), [(False, False), (True, True)])
+def test_conditions_that_say_nothing_new_are_no_loss(terminating, lost):
+    written = endpoint_slice(conditions={"serving": True, "terminating": terminating})
+    _, losses = NEW_SLICE.for_member(written, SLICE_1_18)
+    assert fields(losses) == ["endpoints[0].conditions.terminating"] * lost
+
+
+@pytest.mark.parametrize(
+    ("spec", "field"),
+    [
+        ({"backend": {"serviceName": "web"}}, "spec.backend"),
+        ({"defaultBackend": {"serviceName": "web"}}, "spec.defaultBackend.serviceName"),
+        ({"rules": [{"http": {"paths": [{}]}}]}, "spec.rules[0].http.paths[0].pathType"),
+        (
+            {"defaultBackend": {"service": {"port": {"name": "http", "number": 80}}}},
+            "spec.defaultBackend.service.port",
+        ),
+        (
+            {"defaultBackend": {"service": {"port": {"number": "http"}}}},
+            "spec.defaultBackend.service.port",
+        ),
+    ],
+)
+def test_what_v1_refuses_is_not_made_valid_by_converting(spec, field):
+    assert [problem.field for problem in NEW_INGRESS.problems(ingress(**spec))] == [field]
+
+
+def test_owners_are_told_in_the_callers_fields_and_can_be_written_back():
+    stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+    owned = {
+        "f:metadata": {"f:annotations": {f"f:{a}": {} for a in stored["metadata"]["annotations"]}},
+        "f:spec": {"f:backend": {"f:serviceName": {}, "f:servicePort": {}}, "f:rules": {}},
+    }
+    stored["metadata"]["managedFields"] = [{"apiVersion": INGRESS_V1BETA1, "fieldsV1": owned}]
+
+    seen = read(NEW_INGRESS, stored)
+    backend = {"f:service": {"f:name": {}, "f:port": {}}}
+    spec = {"f:defaultBackend": backend, "f:rules": {}, "f:ingressClassName": {}}
+    assert seen["metadata"]["managedFields"] == [
+        {"apiVersion": INGRESS_V1, "fieldsV1": {"f:spec": spec}}
+    ]
+    assert NEW_INGRESS.for_member(seen, INGRESS_1_16)[0] == stored
+
+
+@pytest.mark.parametrize(
+    ("translation", "theirs", "ours"),
+    [
+        (NEW_INGRESS, "spec.backend.serviceName", "spec.defaultBackend.service.name"),
+        (NEW_INGRESS, "paths[0].backend.servicePort", "paths[0].backend.service.port"),
+        (OLD_INGRESS, "spec.defaultBackend.service.port.number", "spec.backend.servicePort"),
+        (CRON_JOB, ".metadata.annotations.carried.skewgate.io/spec.timeZone", ".spec.timeZone"),
+    ],
+)
+def test_errors_name_the_callers_fields(translation, theirs, ours):
+    def status(path):
+        details = {"causes": [{"field": path}]}
+        return {"kind": "Status", "message": f"invalid: {path}: no", "details": details}
+
+    assert read(translation, status(theirs)) == status(ours)
