@@ -1,0 +1,194 @@
+"""What the schema cannot see: settings that contradict each other or cannot take effect."""
+
+import ipaddress
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from gateway.config import credentials
+from gateway.config.files import Files
+from gateway.config.problems import KeyPath, Problem
+from gateway.config.schema import Auth, Ca, Cluster, Listener, ListenerTls, MemberTls
+from gateway.config.spellings import Server, is_ip
+from gateway.tls.authority import Authority
+from gateway.tls.certificates import parse_bundle, weakness
+from gateway.tls.policy import CAN_CHOOSE_TLS13_SUITES
+
+
+def _warning(key: KeyPath, message: str) -> Problem:
+    return Problem(key, message, is_warning=True)
+
+
+def _readable(
+    key: KeyPath, files: Files, parse: Callable[..., object], *paths: Path | None
+) -> Iterator[Problem]:
+    try:
+        if all(paths):
+            files.load(parse, *filter(None, paths))
+    except ValueError as error:
+        yield Problem(key, str(error))
+
+
+def _paired(section: KeyPath, holder: Auth | Ca | ListenerTls) -> Iterator[Problem]:
+    if bool(holder.cert_file) != bool(holder.key_file):
+        given, missing = ("certFile", "keyFile") if holder.cert_file else ("keyFile", "certFile")
+        yield Problem((*section, given), f"needs {missing} beside it; add that")
+
+
+def check_policy(tls: ListenerTls | MemberTls, key_type: str = "") -> Iterator[Problem]:
+    policy = tls.policy
+    if policy.lowest > policy.highest:
+        key = "maxVersion" if "max_version" in tls.model_fields_set else "minVersion"
+        message = f"minVersion {policy.lowest} is above maxVersion {policy.highest}"
+        yield Problem(("tls", key), f"{message}, so nothing can be negotiated; change one")
+        return
+
+    obstacles = {version: policy.obstacle(version, key_type) for version in policy.versions}
+    some_work = None in obstacles.values()
+    if "securityLevel" in obstacles.values():
+        message = "OpenSSL allows TLS 1.0 and 1.1 only at securityLevel 0; set that, or raise this"
+        yield Problem(("tls", "minVersion"), message, some_work)
+    if lacking := [version for version, why in obstacles.items() if why == "cipherSuites"]:
+        with_key = f" and the issued {key_type} certificate" if key_type else ""
+        message = f"no suite here works with TLS {' or '.join(lacking)}{with_key}; add one"
+        yield Problem(("tls", "cipherSuites"), f"{message}, or change the versions", some_work)
+
+    listed = tls.cipher_suites or ()
+    idle = [s.name for s in listed if not any(map(s.works_with, policy.versions))]
+    if idle and some_work:
+        yield _warning(("tls", "cipherSuites"), f"{', '.join(idle)}: no effect under {policy}")
+    if (absent := [s.name for s in listed if not policy.admits(s)]) and some_work:
+        message = f"{', '.join(absent)}: not in this OpenSSL at this securityLevel; remove them"
+        yield _warning(("tls", "cipherSuites"), message)
+    if 0 < sum(suite.is_tls13 for suite in listed) < 3 and not CAN_CHOOSE_TLS13_SUITES:
+        message = "TLS 1.3 suites cannot be restricted before Python 3.15, so all three stay on"
+        yield _warning(("tls", "cipherSuites"), message)
+
+
+def check_cluster(cluster: Cluster, files: Files) -> Iterator[Problem]:
+    tls = cluster.tls
+    yield from check_policy(tls)
+    yield from _readable(("tls", "caFile"), files, parse_bundle, tls.ca_file)
+    if tls.ca_file and tls.ca_data:
+        yield Problem(("tls", "caData"), "caFile is set too; keep one")
+    if tls.insecure_skip_verify:
+        message = "the member is not verified, so anyone on the path can read callers' tokens"
+        unused = "the CA is ignored" if tls.ca_file or tls.ca_data else "set caFile instead"
+        yield _warning(("tls", "insecureSkipVerify"), f"{message}; {unused}")
+
+    scheme = cluster.proxy_url.scheme if cluster.proxy_url else None
+    if cluster.proxy_headers and scheme not in ("http", "https"):
+        yield _warning(("proxyHeaders",), "no effect without an http or https proxyURL")
+    if cluster.proxy_ca_file and scheme != "https":
+        yield _warning(("proxyCAFile",), "no effect without an https proxyURL")
+    yield from _readable(("proxyCAFile",), files, parse_bundle, cluster.proxy_ca_file)
+
+    if "lossy" in cluster.translate.model_fields_set and not cluster.translate.enabled:
+        yield _warning(("translate", "lossy"), "no effect until translate.enabled is true")
+    if "stale_if_error" in cluster.discovery.model_fields_set and not cluster.discovery.ttl:
+        yield _warning(("discovery", "staleIfError"), "no effect while ttl is 0")
+    yield from _check_auth(cluster, files)
+
+
+def _check_auth(cluster: Cluster, files: Files) -> Iterator[Problem]:
+    auth = cluster.auth
+    in_files = auth.token_file or auth.cert_file or auth.key_file
+    if auth.mode == "passthrough":
+        if auth.model_fields_set - {"mode"}:
+            message = "passthrough holds no credential; remove it, or set mode impersonate or lend"
+            yield Problem(("auth",), message)
+        return
+    if bool(in_files) == bool(auth.kubeconfig):
+        message = f"{auth.mode} needs one credential: tokenFile, certFile + keyFile, or kubeconfig"
+        yield Problem(("auth", "mode"), message)
+    if auth.context and not auth.kubeconfig:
+        yield Problem(("auth", "context"), "needs kubeconfig beside it; add that")
+    yield from _paired(("auth",), auth)
+    try:
+        pair = credentials.from_files(auth, files).key_pair
+    except ValueError as error:
+        yield Problem(("auth", "tokenFile" if auth.token_file else "certFile"), str(error))
+    else:
+        if pair and (weak := weakness(pair.leaf, cluster.tls.security_level)):
+            message = f"it has {weak[0]}; replace it, or set tls.securityLevel to {weak[1]}"
+            yield Problem(("auth", "certFile"), message)
+
+
+def check_ca(ca: Ca, files: Files) -> Iterator[Problem]:
+    yield from _paired(("ca",), ca)
+    yield from _readable(("ca", "certFile"), files, Authority.parse, ca.cert_file, ca.key_file)
+
+
+def check_listener(listener: Listener, own_ca: Path, files: Files) -> Iterator[Problem]:
+    tls = listener.tls
+    yield from check_policy(tls, key_type="" if tls.given_pairs else "ECDSA")
+    yield from _paired(("tls",), tls)
+    if tls.client_ca_file != own_ca:  # which the first start makes
+        yield from _readable(("tls", "clientCAFile"), files, parse_bundle, tls.client_ca_file)
+    if listener.mode == "stream" and not listener.cluster:
+        yield Problem(("mode",), "a stream leads to one cluster; name it with `cluster`")
+    if listener.mode != "stream" and listener.cluster:
+        yield Problem(("cluster",), "only mode stream leads to one cluster; remove this")
+    if listener.mode == "stream" and "alpn" in tls.model_fields_set:
+        yield _warning(("tls", "alpn"), "no effect: a stream uses the protocol its member picks")
+    if listener.stands_in and (tls.given_pairs or tls.hosts):
+        message = f"mode {listener.mode} issues a certificate for each member's own name"
+        yield Problem(("tls",), f"{message}; remove certFile, certificates and hosts")
+    elif tls.given_pairs and tls.hosts:
+        yield _warning(("tls", "hosts"), "no effect on a given certificate; remove it")
+
+
+def leads_back(server: Server, listener: Listener) -> bool:
+    """Whether this URL is plainly the listener's own."""
+    host = "127.0.0.1" if server.host == "localhost" else server.host
+    local = is_ip(host) and ipaddress.ip_address(host).is_loopback
+    bound = "127.0.0.1" if listener.address.host == "localhost" else listener.address.host
+    return server.port == listener.address.port and (
+        host == bound or (bound in ("", "0.0.0.0", "::") and (local or host in listener.tls.hosts))
+    )
+
+
+def check_together(
+    listeners: Mapping[int, Listener], clusters: Mapping[int, Cluster], *, complete: bool
+) -> Iterator[Problem]:
+    """Without `complete` some entries were invalid, so nothing is concluded from an absence."""
+    taken: dict[object, str] = {}
+
+    def once(kind: str, value: object, key: KeyPath) -> Iterator[Problem]:
+        here = f"{key[0]}[{key[1]}]"
+        if taken.setdefault((kind, value), here) != here:
+            yield Problem(key, f"{taken[kind, value]} has the {kind} {value} too; change one")
+
+    by_name = {cluster.name: cluster for cluster in clusters.values()}
+    verifies_callers = any(listener.tls.client_ca_file for listener in listeners.values())
+    for index, cluster in clusters.items():
+        yield from once("name", cluster.name, ("clusters", index, "name"))
+        for host in cluster.hosts:
+            yield from once("host", host, ("clusters", index, "hosts"))
+            if is_ip(host):
+                message = f"callers send no SNI for an address such as {host}; use a DNS name"
+                yield Problem(("clusters", index, "hosts"), message)
+        if any(leads_back(s, listener) for s in cluster.server for listener in listeners.values()):
+            message = "this is the gateway's own listener; give the member's address"
+            yield Problem(("clusters", index, "server"), message)
+        if complete and cluster.auth.mode != "passthrough" and not verifies_callers:
+            message = f"{cluster.auth.mode} is for verified callers only; set a listener's"
+            yield Problem(("clusters", index, "auth", "mode"), f"{message} tls.clientCAFile")
+
+    for index, listener in listeners.items():
+        if listener.address.port:
+            yield from once("address", listener.address, ("listeners", index, "address"))
+        if listener.cluster in by_name:
+            for problem in _check_stream(listener, by_name[listener.cluster]):
+                yield problem.under("listeners", index)
+        elif listener.cluster and complete:
+            message = f"there is no cluster {listener.cluster!r} in this file; add it"
+            yield Problem(("listeners", index, "cluster"), message)
+
+
+def _check_stream(listener: Listener, cluster: Cluster) -> Iterator[Problem]:
+    if cluster.auth.mode == "impersonate" or cluster.auth.token_file:
+        message = "a stream carries no headers; give its cluster mode lend and a certificate"
+        yield Problem(("cluster",), message)
+    elif cluster.auth.mode == "lend" and not listener.tls.client_ca_file:
+        message = f"this would lend {cluster.name}'s certificate to anyone; set tls.clientCAFile"
+        yield Problem(("cluster",), message)

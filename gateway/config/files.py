@@ -1,0 +1,113 @@
+"""Reading the files that a configuration consists of, and noticing when they change."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+MAX_FILE_BYTES = 16 * 2**20
+
+T = TypeVar("T")
+_Stamp = tuple[int, int, int, int] | None
+
+
+def read_text(path: Path) -> str:
+    """A file's text, whichever editor saved it. Raises ValueError with the cause."""
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}; check the path") from None
+    if len(raw) > MAX_FILE_BYTES:
+        raise ValueError(f"{path} is larger than 16 MiB; check that it is the right file")
+    try:
+        return decode_text(raw)
+    except UnicodeError:
+        raise ValueError(f"{path} is not text; save it as UTF-8 (certificates as PEM)") from None
+
+
+def decode_text(raw: bytes) -> str:
+    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = raw.decode("utf-16")
+    elif b"\0" in raw[:2]:
+        text = raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le")
+    else:
+        text = raw.decode("utf-8-sig")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _stamp(path: Path) -> _Stamp:
+    # stat() follows symlinks, so the swap of a ConfigMap or Secret volume shows as a new inode.
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@dataclass
+class _Entry:
+    stamps: tuple[_Stamp, ...] = ()
+    value: Any = None
+    fault: str = ""
+
+
+class Files:
+    """Parsed files, kept until they change.
+
+    A certificate or token that turns bad on disk (half written, or its key not yet replaced)
+    keeps its last good value, and `fault` says why.
+    """
+
+    def __init__(self) -> None:
+        self._entries: dict[tuple[object, tuple[Path, ...]], _Entry] = {}
+        self._watched: dict[Path, _Stamp] = {}
+
+    def watch(self, path: Path) -> _Stamp:
+        stamp = _stamp(path)
+        self._watched.setdefault(path, stamp)
+        return stamp
+
+    def load(self, parse: Callable[..., T], *paths: Path) -> T:
+        """`parse(*texts)` of these files. Raises ValueError if they have never been good."""
+        entry = self._entries.setdefault((parse, paths), _Entry())
+        stamps = tuple(map(self.watch, paths))
+        if stamps != entry.stamps:
+            entry.stamps, entry.fault = stamps, ""
+            try:
+                texts = [read_text(path) for path in paths]
+            except ValueError as error:
+                entry.fault = str(error)
+            else:
+                try:
+                    entry.value = parse(*texts)
+                except ValueError as error:
+                    entry.fault = f"{' and '.join(map(str, dict.fromkeys(paths)))}: {error}"
+        if entry.value is None:
+            raise ValueError(entry.fault)
+        return cast(T, entry.value)
+
+    def fault(self, path: Path | None) -> str:
+        """Why the contents of this file are not the ones in use, if they are not."""
+        faults = (entry.fault for (_, paths), entry in self._entries.items() if path in paths)
+        return next(filter(None, faults), "")
+
+    def faults(self) -> list[str]:
+        """Every file that is bad on disk while its last good contents stay in use."""
+        entries = self._entries.values()
+        return [entry.fault for entry in entries if entry.fault and entry.value is not None]
+
+    def changed(self) -> bool:
+        """Whether any file differs from when it was read, or from the last time we asked."""
+        before, self._watched = self._watched, {path: _stamp(path) for path in self._watched}
+        return before != self._watched
+
+    def start_round(self) -> None:
+        self._watched = {}
+
+    def forget_unused(self) -> None:
+        """Drop the files that nothing has asked for since `start_round`."""
+        self._entries = {
+            key: entry for key, entry in self._entries.items() if key[1][0] in self._watched
+        }

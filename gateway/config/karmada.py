@@ -1,0 +1,11 @@
+"""The settings of the `karmada` section."""
+
+from gateway.config import fields as f
+from gateway.config.fields import Section
+
+
+class Karmada(Section):
+    kubeconfig: f.FilePaths
+    """How to reach karmada-apiserver."""
+    context: str | None = None
+    """The context of that kubeconfig. Default: its current one."""

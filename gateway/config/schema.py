@@ -1,0 +1,263 @@
+"""Every setting, with its default. The docstrings also make the JSON Schema for editors."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from gateway.config import fields as f
+from gateway.config.fields import AnyCase, OneOrMany, Section
+from gateway.config.karmada import Karmada
+from gateway.config.spellings import Address
+from gateway.tls.policy import Policy
+from gateway.tls.suites import default_suites
+from gateway.tls.versions import Version
+
+DEFAULT_STATE_DIR = "~/.local/state/skewgate"
+
+
+class _Tls(Section):
+    min_version: f.TlsVersion
+    max_version: f.TlsVersion = Version.TLS1_3
+    """The newest TLS version to use."""
+    cipher_suites: f.Suites = None
+    """Suites by IANA, Go or OpenSSL name. Default: forward-secret AEAD."""
+    security_level: Annotated[int, Field(ge=0, le=5)] = 2
+    """OpenSSL's level: 1 admits 1024-bit keys, 0 also SHA-1 and TLS 1.0 and 1.1."""
+
+    @property
+    def policy(self) -> Policy:
+        suites = self.cipher_suites or default_suites(self.min_version)
+        return Policy(self.min_version, self.max_version, suites, self.security_level)
+
+
+class CertificateFiles(Section):
+    cert_file: f.FilePath
+    key_file: f.FilePath
+
+
+def _split_protocols(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
+class ListenerTls(_Tls):
+    min_version: f.TlsVersion = Version.TLS1_3
+    """The oldest TLS version that callers may use."""
+    alpn: Annotated[
+        tuple[Annotated[Literal["h2", "http/1.1"], AnyCase], ...],
+        BeforeValidator(_split_protocols),
+        Field(min_length=1),
+    ] = ("h2", "http/1.1")
+    """The HTTP versions to offer, in our order of preference."""
+    cert_file: f.FilePath | None = None
+    """The serving certificate and its chain. Default: issued by the gateway's CA."""
+    key_file: f.FilePath | None = None
+    certificates: tuple[CertificateFiles, ...] = ()
+    """Further serving certificates, chosen by SNI."""
+    hosts: f.Hosts = ()
+    """Names and addresses for the issued certificate, besides loopback and the clusters' hosts."""
+    client_ca_file: f.FilePath | None = None
+    """The CAs that callers' certificates are verified against."""
+    session_tickets: bool = False
+    """Let callers resume sessions. Karmada never does, and tickets cost CPU."""
+
+    @property
+    def given_pairs(self) -> list[tuple[Path, Path]]:
+        first = [(self.cert_file, self.key_file)] if self.cert_file and self.key_file else []
+        return first + [(pair.cert_file, pair.key_file) for pair in self.certificates]
+
+
+class Listener(Section):
+    address: f.Address = Address("127.0.0.1", 8443)
+    mode: Annotated[Literal["reverse", "connect", "transparent", "stream"], AnyCase] = "reverse"
+    cluster: f.ClusterName | None = None
+    """For mode stream: the one cluster that it leads to."""
+    tls: ListenerTls = ListenerTls()
+
+    @property
+    def stands_in(self) -> bool:
+        """Whether callers take this listener for the member itself."""
+        return self.mode in ("connect", "transparent")
+
+
+class MemberTls(_Tls):
+    min_version: f.TlsVersion = Version.TLS1_2
+    """The oldest TLS version to offer the member."""
+    ca_file: f.FilePath | None = None
+    """The CAs that the member is verified against. Default: the system's roots."""
+    ca_data: f.BundleData | None = None
+    """The same as PEM, or as PEM in base64."""
+    server_name: f.Host | None = None
+    """The name to send and verify, if not the server's host."""
+    allow_common_name: bool = False
+    """Accept a certificate that has its name in the subject and no SAN."""
+    insecure_skip_verify: bool = False
+    """Accept any certificate. Whoever is on the path can then read callers' tokens."""
+
+
+class Auth(Section):
+    mode: Annotated[Literal["passthrough", "impersonate", "lend"], AnyCase] = "passthrough"
+    """What becomes of a caller with a verified client certificate."""
+    token_file: f.FilePath | None = None
+    cert_file: f.FilePath | None = None
+    key_file: f.FilePath | None = None
+    kubeconfig: f.FilePaths = ()
+    """A kubeconfig whose user is the gateway's credential."""
+    context: str | None = None
+    """The context of that kubeconfig. Default: its current one."""
+    allowed_names: Annotated[tuple[str, ...], OneOrMany, Field(min_length=1)] | None = None
+    """The common names that may use the credential. Default: every verified caller."""
+
+
+class Discovery(Section):
+    ttl: f.Duration = 30
+    """How long a discovery document is served from the cache. 0 turns the cache off."""
+    stale_if_error: f.Duration = 300
+    """How long the last good document is served while the member fails."""
+
+
+class Translate(Section):
+    enabled: bool = False
+    lossy: Annotated[Literal["reject", "warn"], AnyCase] = "reject"
+    """What becomes of a field that the member cannot honour."""
+
+
+class Pool(Section):
+    max_idle: Annotated[int, Field(ge=0)] = 128
+    """Idle HTTP/1.1 connections kept per endpoint."""
+    idle_timeout: f.Timeout = 50
+    """Below the 90 s of an API server, so that we are the side that closes."""
+    http2: Annotated[Literal["streams", "always", "never"], AnyCase] = "streams"
+    """Which requests use HTTP/2 where the member has it."""
+
+
+class Timeouts(Section):
+    connect: f.Timeout = 10
+    """For DNS, TCP, the proxy and the TLS handshake together."""
+    request: f.Timeout = 90
+    """How long a request may make no progress. Watches, logs and tunnels have no limit."""
+
+
+class MemberLimits(Section):
+    max_requests: f.Count = 2000
+    """Requests in flight, per worker."""
+    max_streams: f.Count = 20000
+    """Watches, logs and tunnels, per worker."""
+    requests_per_second: f.Count = 50000
+    """The sustained rate, and the size of a burst, per worker."""
+
+
+class Health(Section):
+    interval: f.Timeout = 10
+    """How often endpoints are checked and their names resolved again."""
+    timeout: f.Timeout = 5
+
+    @property
+    def patience(self) -> float:
+        """How long a connection may be silent before it is probed. Twice that, and it is dead."""
+        return self.interval + self.timeout
+
+
+class ClusterDefaults(Section):
+    tls: MemberTls = MemberTls()
+    proxy_url: f.Proxy | None = None
+    """An http, https or socks5 proxy to reach the member through."""
+    proxy_headers: dict[f.HeaderName, f.SecretHeaderValue] = Field(default={}, repr=False)
+    """Headers for the CONNECT request to an http or https proxy."""
+    proxy_ca_file: f.FilePath | None = None
+    """The CAs of an https proxy. Default: the system's roots and the member's CAs."""
+    auth: Auth = Auth()
+    discovery: Discovery = Discovery()
+    translate: Translate = Translate()
+    pool: Pool = Pool()
+    timeouts: Timeouts = Timeouts()
+    limits: MemberLimits = MemberLimits()
+    health: Health = Health()
+
+
+class Cluster(ClusterDefaults):
+    name: f.ClusterName
+    """Served at /clusters/NAME/."""
+    server: Annotated[tuple[f.Server, ...], OneOrMany, Field(min_length=1)]
+    """The member's URL, or a list of equivalent ones."""
+    hosts: f.Hosts = ()
+    """Also served at / for callers that send one of these SNI names."""
+
+
+class Admin(Section):
+    address: f.Address = Address("127.0.0.1", 9090)
+
+
+def _level_name(value: object) -> object:
+    return "warning" if value == "warn" else value
+
+
+class Log(Section):
+    level: Annotated[
+        Literal["debug", "info", "warning", "error"], BeforeValidator(_level_name), AnyCase
+    ] = "info"
+    access: bool = True
+    """One line per request, whatever the level."""
+
+
+class Ca(Section):
+    cert_file: f.FilePath | None = None
+    """A CA to issue from, shared by replicas. Default: the gateway makes one in stateDir."""
+    key_file: f.FilePath | None = None
+    certificate_lifetime: f.Timeout = 30 * 86400
+    """Of the serving certificates that we issue. They renew when a third is left."""
+
+
+class Shutdown(Section):
+    delay: f.Duration = 0
+    """How long to keep accepting after readiness fails, for load balancers to notice."""
+    grace: f.Duration = 25
+    """How long requests, logs and tunnels may then take to finish."""
+
+
+class Limits(Section):
+    max_connections: f.Count = 30000
+    """Callers' connections, per worker."""
+    max_streams_per_connection: f.Count = 1000
+    """Concurrent requests on one HTTP/2 connection."""
+    max_header_bytes: f.Size = 256 * 1024
+    max_headers: f.Count = 4096
+    max_url_bytes: f.Size = 64 * 1024
+    handshake_timeout: f.Timeout = 10
+    header_timeout: f.Timeout = 30
+    idle_timeout: f.Timeout = 120
+    """Above the 90 s of Go's clients, so that they are the side that closes."""
+    discovery_cache_bytes: f.Size = 256 * 2**20
+    """Per worker, for all clusters."""
+
+
+def _workers(value: object) -> int | str:
+    text = str(value).strip().lower()
+    if text != "auto" and not (text.isdecimal() and len(text) < 4 and 1 <= int(text) <= 256):
+        raise ValueError("use a number from 1 to 256, or auto")
+    return text if text == "auto" else int(text)
+
+
+class Config(Section):
+    state_dir: f.FilePath = Field(default=DEFAULT_STATE_DIR, validate_default=True)
+    """Where the gateway keeps its own CA. Callers trust stateDir/ca.crt."""
+    workers: Annotated[
+        int | Literal["auto"],
+        PlainValidator(_workers),
+        WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"const": "auto"}]}),
+    ] = 1
+    """Processes that share the listeners. auto: one per core of the CPU quota."""
+    admin: Admin = Admin()
+    log: Log = Log()
+    ca: Ca = Ca()
+    shutdown: Shutdown = Shutdown()
+    limits: Limits = Limits()
+    listeners: Annotated[tuple[Listener, ...], Field(min_length=1)] = (Listener(),)
+    cluster_defaults: ClusterDefaults = ClusterDefaults()
+    clusters: tuple[Cluster, ...] = ()
+    karmada: Karmada | None = None
+    """Also take clusters from Karmada's Cluster objects."""
+
+    @property
+    def ca_cert_file(self) -> Path:
+        return self.ca.cert_file or self.state_dir / "ca.crt"

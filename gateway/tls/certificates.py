@@ -1,0 +1,153 @@
+"""Reading certificates and keys, and saying what they are."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.x509.oid import NameOID
+
+PEM = serialization.Encoding.PEM
+_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----.*?-----END \1-----", re.DOTALL)
+_RSA_BITS_AT_LEVEL = (0, 1024, 2048, 3072, 7680, 15360)
+_CURVE_BITS_AT_LEVEL = (0, 160, 224, 256, 384, 512)
+
+
+@dataclass(frozen=True, slots=True)
+class KeyPair:
+    chain: bytes  # PEM, the leaf first
+    key: bytes = field(repr=False)
+
+    @property
+    def leaf(self) -> x509.Certificate:
+        return x509.load_pem_x509_certificate(self.chain)
+
+
+def _blocks(text: str, label: str) -> list[bytes]:
+    """The PEM blocks of one kind, without the comments and indentation around them."""
+    matches = list(_BLOCK.finditer(text))
+    if text.count("-----BEGIN") != len(matches):
+        raise ValueError("a PEM block is cut short; write the whole file again")
+    return [
+        "\n".join(line.strip() for line in match[0].splitlines() if line.strip()).encode()
+        for match in matches
+        if match[1].endswith(label)
+    ]
+
+
+def parse_certificates(text: str) -> list[x509.Certificate]:
+    blocks = _blocks(text, "CERTIFICATE")
+    if not blocks:
+        raise ValueError("there is no certificate in it; expected PEM (BEGIN CERTIFICATE)")
+    try:
+        return [x509.load_pem_x509_certificate(block) for block in blocks]
+    except (ValueError, x509.InvalidVersion):
+        raise ValueError("a certificate in it is damaged; export it again") from None
+
+
+def to_pem(certificates: list[x509.Certificate]) -> bytes:
+    return b"".join(certificate.public_bytes(PEM) for certificate in certificates)
+
+
+def parse_bundle(text: str) -> bytes:
+    return to_pem(parse_certificates(text))
+
+
+def parse_key(text: str) -> PrivateKeyTypes:
+    blocks = _blocks(text, "PRIVATE KEY")
+    if not blocks:
+        raise ValueError("there is no key in it; expected PEM (BEGIN PRIVATE KEY)")
+    if b"ENCRYPTED" in blocks[0]:
+        raise ValueError("the key has a passphrase; remove it with `openssl pkey`")
+    try:
+        # The operator's own key needs no primality test, which takes 50 ms and more.
+        return serialization.load_pem_private_key(
+            blocks[0], None, unsafe_skip_rsa_key_validation=True
+        )
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise ValueError("the key is damaged or of an unknown kind; export it again") from None
+
+
+def key_to_pem(key: PrivateKeyTypes) -> bytes:
+    return key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+
+
+def parse_key_pair(cert_text: str, key_text: str) -> KeyPair:
+    chain, key = parse_certificates(cert_text), parse_key(key_text)
+    leaf = next((cert for cert in chain if cert.public_key() == key.public_key()), None)
+    if leaf is None:
+        raise ValueError("the key does not belong to the certificate; replace both together")
+    return KeyPair(to_pem([leaf, *(cert for cert in chain if cert != leaf)]), key_to_pem(key))
+
+
+def alternative_names(certificate: x509.Certificate) -> list[str]:
+    try:
+        names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    except (x509.ExtensionNotFound, x509.DuplicateExtension, ValueError):
+        return []
+    addresses = names.get_values_for_type(x509.IPAddress)
+    return [name.lower() for name in names.get_values_for_type(x509.DNSName)] + [
+        str(address) for address in addresses
+    ]
+
+
+def _attributes(certificate: x509.Certificate, oid: x509.ObjectIdentifier) -> list[str]:
+    return [str(attribute.value) for attribute in certificate.subject.get_attributes_for_oid(oid)]
+
+
+def common_name(certificate: x509.Certificate) -> str:
+    """The last one, as Go reads it."""
+    return ["", *_attributes(certificate, NameOID.COMMON_NAME)][-1]
+
+
+def organizations(certificate: x509.Certificate) -> list[str]:
+    return _attributes(certificate, NameOID.ORGANIZATION_NAME)
+
+
+def subject(certificate: x509.Certificate) -> str:
+    return certificate.subject.rfc4514_string() or "(no subject)"
+
+
+def describe_key(certificate: x509.Certificate) -> str:
+    key = certificate.public_key()
+    if isinstance(key, rsa.RSAPublicKey):
+        return f"RSA {key.key_size}"
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        return f"ECDSA {key.key_size}"
+    return type(key).__name__.removesuffix("PublicKey")
+
+
+def weakness(certificate: x509.Certificate, level: int) -> tuple[str, int] | None:
+    """What OpenSSL holds against a certificate at this level, and the highest level it passes."""
+    self_signed = certificate.issuer == certificate.subject
+    digest = certificate.signature_hash_algorithm
+    if level > 0 and digest and digest.name in ("md5", "sha1") and not self_signed:
+        return f"a {digest.name.upper().replace('SHA', 'SHA-')} signature", 0
+    key = certificate.public_key()
+    if isinstance(key, rsa.RSAPublicKey | ec.EllipticCurvePublicKey):
+        needed = _RSA_BITS_AT_LEVEL if isinstance(key, rsa.RSAPublicKey) else _CURVE_BITS_AT_LEVEL
+        passes = max(index for index, bits in enumerate(needed) if key.key_size >= bits)
+        if passes < level:
+            return f"a {key.key_size}-bit key", passes
+    return None
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def lifetime_state(certificate: x509.Certificate) -> tuple[str, str]:
+    """Where a certificate is in its life: a state, and the reason for it."""
+    start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+    now = datetime.now(UTC)
+    if now < start:
+        return "notYetValid", f"is not valid before {timestamp(start)}"
+    if now > end:
+        return "expired", f"expired at {timestamp(end)}"
+    if (end - now).days < 30 and end - now < (end - start) / 5:
+        return "expiring", f"expires at {timestamp(end)}"
+    return "valid", f"is valid until {timestamp(end)}"

@@ -1,0 +1,161 @@
+"""Failed handshakes, put in words: what was offered, what came back, and the setting to change."""
+
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cryptography import x509
+
+from gateway.tls import certificates
+from gateway.tls.certificates import subject
+from gateway.tls.hello import parse_hello
+from gateway.tls.policy import Policy
+from gateway.tls.suites import BY_NAME
+from gateway.tls.versions import Version, describe_range
+
+# OpenSSL's X509_V_ERR codes.
+_OUT_OF_DATE = {9, 10}
+_UNKNOWN_ISSUER = {2, 7, 18, 19, 20, 21}
+_WRONG_NAME = {62, 64}
+_TOO_WEAK = {66, 67, 68}
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    cause: str  # one of a few fixed words, for metrics
+    text: str
+
+
+def reason_of(error: BaseException) -> str:
+    """OpenSSL's reason in plain words, without the protocol prefixes that mislead."""
+    reason = (getattr(error, "reason", None) or "").lower().replace("_", " ")
+    if "alert " in reason:
+        return f"the alert '{reason.partition('alert ')[2]}'"
+    if reason:
+        return f"what OpenSSL calls '{reason}'"
+    return "nothing in time" if isinstance(error, TimeoutError) else "by closing the connection"
+
+
+def describe_offer(policy: Policy) -> str:
+    older = [s.name for s in policy.suites if not s.is_tls13 and policy.admits(s)]
+    if policy.lowest is Version.TLS1_3 or not older:
+        return "TLS 1.3 only"
+    return f"{policy} with {', '.join(older) if len(older) <= 4 else f'{len(older)} suites'}"
+
+
+def not_tls() -> Explanation:
+    return Explanation("not_tls", "the port does not speak TLS; check the port in `server`")
+
+
+def client_certificate_wanted(*, sent_one: bool) -> Explanation:
+    if sent_one:
+        text = "the member refused our client certificate; check auth.certFile and its CA"
+    else:
+        text = (
+            "the member demands a client certificate, and a caller's cannot pass through; "
+            "set auth.mode to lend or impersonate, with auth.certFile and auth.keyFile"
+        )
+    return Explanation("client_certificate", text)
+
+
+def explain_mismatch(policy: Policy, version: Version, suite: str) -> Explanation:
+    """The member refused our offer, and chose this version and suite from a wider one."""
+    level = " and tls.securityLevel to 0" if version < Version.TLS1_2 else ""
+    if version < policy.lowest:
+        mend = f"set tls.minVersion to {version}{level}"
+        return Explanation("version", f"the member stops at TLS {version}; {mend}")
+    if version > policy.highest:
+        mend = f"set tls.maxVersion to {version}"
+        return Explanation("version", f"the member starts at TLS {version}; {mend}")
+    if policy.obstacle(version) == "securityLevel":
+        mend = "set tls.securityLevel to 0"
+        return Explanation("version", f"the member stops at TLS {version}; {mend}")
+    listed = BY_NAME.get(suite) in policy.suites
+    mend = "lower tls.securityLevel" if listed else "add that to tls.cipherSuites"
+    return Explanation("cipher", f"it has no cipher suite in common, and takes {suite}; {mend}")
+
+
+def explain_certificate(
+    error: ssl.SSLCertVerificationError,
+    chain: Sequence[x509.Certificate],
+    trusted: Sequence[x509.Certificate],
+    name: str,
+    level: int,
+) -> Explanation:
+    """Why the member's `chain`, its leaf first, did not verify for `name`."""
+    code = error.verify_code
+    issuers = {certificate.issuer for certificate in chain}
+    path = [*chain, *(anchor for anchor in trusted if anchor.subject in issuers)]
+    leaf = f"the member's certificate {subject(chain[0])}" if chain else "the member's certificate"
+
+    if code in _WRONG_NAME and chain:
+        return explain_name(chain[0], name)
+    if code in _UNKNOWN_ISSUER:
+        issuer = chain[-1].issuer.rfc4514_string() if chain else "a CA"
+        mend = "set tls.caFile or tls.caData to the member's CA"
+        return Explanation("unknown_ca", f"{leaf} is from {issuer}, which is not trusted; {mend}")
+    if code in _OUT_OF_DATE:
+        states = [(subject(each), *certificates.lifetime_state(each)) for each in path]
+        lapsed = (
+            f"{who} {why}" for who, state, why in states if state not in ("valid", "expiring")
+        )
+        what = next(lapsed, f"{leaf}: {error.verify_message}")
+        mend = "renew it (for a CA, also in tls.caFile), or correct the clock"
+        return Explanation("expired", f"the certificate {what}; {mend}")
+    if code in _TOO_WEAK:
+        weak = [
+            (subject(each), found) for each in path if (found := certificates.weakness(each, level))
+        ]
+        what = " and ".join(f"the certificate {who} has {found[0]}" for who, found in weak)
+        passes = min((found[1] for _, found in weak), default=0)
+        mend = f"replace it, or set tls.securityLevel to {passes} for this cluster"
+        return Explanation("weak", f"{what or f'{leaf}: {error.verify_message}'}; {mend}")
+    mend = "reissue it, or check tls.caFile"
+    return Explanation("certificate", f"{leaf} does not verify: {error.verify_message}; {mend}")
+
+
+def explain_name(leaf: x509.Certificate, name: str) -> Explanation:
+    who = f"the member's certificate {subject(leaf)}"
+    if names := certificates.alternative_names(leaf):
+        listed = ", ".join(names[:8])
+        text = f"{who} is for {listed}, not {name}; set tls.serverName to one of those"
+    else:
+        common_name = certificates.common_name(leaf)
+        also = "" if common_name.lower() == name else f" and tls.serverName to {common_name}"
+        text = f"{who} has a common name and no SAN; set tls.allowCommonName to true{also}"
+    return Explanation("name", text)
+
+
+def explain_caller(error: Exception, first_bytes: bytes, policy: Policy) -> Explanation:
+    """Why a caller's handshake with a listener failed."""
+    if isinstance(error, TimeoutError):
+        return Explanation("timeout", "the handshake took longer than limits.handshakeTimeout")
+    try:
+        hello = parse_hello(first_bytes)
+    except ValueError:
+        return Explanation("not_tls", "the caller does not speak TLS; give it an https:// URL")
+    reason = getattr(error, "reason", None) or ""
+
+    if hello and not set(hello.versions) & set(policy.versions):
+        theirs = hello.versions
+        offered = describe_range(theirs[0], theirs[-1]) if theirs else "no TLS version"
+        setting = "maxVersion" if theirs and theirs[0] > policy.highest else "minVersion"
+        text = f"the caller offered {offered}, and this listener takes {policy}"
+        return Explanation("version", f"{text}; upgrade the caller, or change tls.{setting}")
+    if reason == "NO_SHARED_CIPHER":
+        text = f"the caller has no cipher suite in common with {describe_offer(policy)}"
+        return Explanation("cipher", f"{text}; add one of its own to tls.cipherSuites")
+    if isinstance(error, ssl.SSLCertVerificationError):
+        text = f"the caller's certificate does not verify: {error.verify_message}"
+        return Explanation("client_certificate", f"{text}; reissue it, or check tls.clientCAFile")
+    if reason == "PEER_DID_NOT_RETURN_A_CERTIFICATE":
+        text = "the caller sent no certificate; give it one from tls.clientCAFile"
+        return Explanation("client_certificate", text)
+    if reason.endswith(("UNKNOWN_CA", "BAD_CERTIFICATE", "CERTIFICATE_UNKNOWN", "_EXPIRED")):
+        text = f"the caller refused our certificate with {reason_of(error)}"
+        mend = "give it the gateway's CA, and list the name it uses in tls.hosts"
+        return Explanation("unknown_ca", f"{text}; {mend}")
+    if not reason:
+        text = "the caller closed the connection during the handshake; does it trust our CA?"
+        return Explanation("closed", text)
+    return Explanation("other", f"we take {policy}, and the caller answered {reason_of(error)}")

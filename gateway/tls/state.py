@@ -1,0 +1,136 @@
+"""The gateway's own CA, in its state folder.
+
+    ca.key           signs
+    ca.next.key      during a rotation: trusted, and not yet signing
+    ca.previous.key  during a rotation: still trusted, and no longer signing
+    ca.crt           the certificates of all three, for callers to trust
+    retired/         keys that are no longer trusted
+
+Each key file holds its certificate too, and ca.crt is derived from them. Every step writes or
+renames one whole file, so a kill at any point leaves a state that the same command resumes from.
+"""
+
+import contextlib
+import dataclasses
+import fcntl
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from gateway.config.files import read_text
+from gateway.errors import CommandError, UsageError
+from gateway.tls.authority import Authority
+
+
+class StateFolder:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.published = folder / "ca.crt"
+        self._current = folder / "ca.key"
+        self._next = folder / "ca.next.key"
+        self._previous = folder / "ca.previous.key"
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return self.published, self._current, self._next, self._previous
+
+    def authorities(self) -> dict[str, Authority]:
+        """The CAs that are trusted, by role: signing, next and previous."""
+        roles = {"signing": self._current, "next": self._next, "previous": self._previous}
+        found = {role: self._read(path) for role, path in roles.items() if path.exists()}
+        if found.get("previous") == found.get("signing"):
+            found.pop("previous", None)  # a switch that was cut short
+        return found
+
+    def open(self) -> Authority:
+        """The signing CA, made on first use."""
+        with self._locked():
+            return self._open()
+
+    def publish_next(self) -> None:
+        with self._locked():
+            self._open()
+            if "previous" in self.authorities():
+                raise UsageError(
+                    "the last rotation is not finished; run `skewgate ca rotate --drop-old` first"
+                )
+            if not self._next.exists():
+                self._write(self._next, Authority.create().to_pem())
+            self._open()
+
+    def switch(self) -> None:
+        with self._locked():
+            current = self._open()
+            if self._next.exists():
+                self._write(self._previous, current.to_pem())
+                self._next.replace(self._current)
+            elif not self._previous.exists():
+                raise UsageError("there is no new CA to switch to; run `skewgate ca rotate` first")
+            self._open()
+
+    def drop_previous(self) -> None:
+        with self._locked():
+            self._open()
+            if self._next.exists():
+                raise UsageError("the old CA still signs; run `skewgate ca rotate --switch` first")
+            if previous := self.authorities().get("previous"):
+                retired = self.folder / "retired"
+                retired.mkdir(mode=0o700, exist_ok=True)
+                self._previous.replace(retired / f"{previous.certificate.serial_number:x}.key")
+            self._open()
+
+    def _open(self) -> Authority:
+        if not self._current.exists():
+            if self.published.exists():
+                raise CommandError(
+                    f"{self._current} is missing, and callers may trust {self.published}; restore "
+                    "the key, or remove the certificate to start a new CA"
+                )
+            self._write(self._current, Authority.create().to_pem())
+        authorities = self.authorities()
+        bundle = b"".join(authority.bundle for authority in authorities.values())
+        if not self.published.exists() or self.published.read_bytes() != bundle:
+            self._write(self.published, bundle, mode=0o644)
+        return dataclasses.replace(authorities["signing"], bundle=bundle)
+
+    @staticmethod
+    def _read(path: Path) -> Authority:
+        try:
+            text = read_text(path)
+            return Authority.parse(text, text)
+        except ValueError as error:
+            raise CommandError(f"the CA in {path} is unusable; restore it ({error})") from None
+
+    @staticmethod
+    def _write(path: Path, contents: bytes, mode: int = 0o600) -> None:
+        unfinished = path.with_name(f".{path.name}.new")
+        unfinished.unlink(missing_ok=True)
+        with os.fdopen(os.open(unfinished, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as f:
+            f.write(contents)
+            f.flush()
+            os.fsync(f.fileno())
+        unfinished.replace(path)
+        with _opened(path.parent) as folder:
+            os.fsync(folder)
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with _opened(self.folder) as folder:
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                yield
+        except OSError as error:
+            raise CommandError(
+                f"cannot keep the CA in {self.folder}: {error.strerror}; set stateDir to a "
+                "writable folder, or give a CA with ca.certFile and ca.keyFile"
+            ) from None
+
+
+@contextlib.contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
