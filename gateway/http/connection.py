@@ -1,0 +1,104 @@
+"""What HTTP/1.1 and HTTP/2 connections need from the code around them."""
+
+import asyncio
+from dataclasses import dataclass
+from itertools import chain
+from typing import Protocol
+
+from gateway.http.messages import Headers, Request, Response
+from gateway.http.stream import Failure, Reply, Stream
+
+# RFC 9110, section 7.6.1.
+HOP_BY_HOP = frozenset(
+    {
+        b"connection",
+        b"keep-alive",
+        b"proxy-authenticate",
+        b"proxy-authorization",
+        b"proxy-connection",
+        b"te",
+        b"transfer-encoding",
+        b"upgrade",
+    }
+)
+BODILESS_STATUSES = (204, 304)
+MAX_RESPONSE_HEAD_BYTES = 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    header_bytes: int
+    header_count: int
+    url_bytes: int
+    streams: int
+    header_timeout: float
+    idle_timeout: float
+
+    def check_head(self, target: bytes, headers: Headers) -> None:
+        if len(target) > self.url_bytes:
+            raise too_large(414, f"the URL is over {self.url_bytes} bytes", "maxURLBytes")
+        if len(headers) > self.header_count:
+            raise too_large(431, f"there are over {self.header_count} headers", "maxHeaders")
+        if sum(map(len, chain.from_iterable(headers))) > self.header_bytes:
+            raise self.headers_too_large()
+
+    def headers_too_large(self) -> Failure:
+        return too_large(431, f"the headers are over {self.header_bytes} bytes", "maxHeaderBytes")
+
+
+def too_large(status: int, what: str, setting: str) -> Failure:
+    return Failure(f"{what}; send less, or raise limits.{setting}", status, cause="too_large")
+
+
+def bad_request(why: str) -> Failure:
+    return Failure(f"the request is malformed: {why}", 400, cause="bad_request")
+
+
+class Link(Protocol):
+    """The TLS connection under a server."""
+
+    def write(self, data: bytes) -> None: ...
+    def pause_reading(self) -> None: ...
+    def resume_reading(self) -> None: ...
+    def get_write_buffer_size(self) -> int: ...
+    def abort(self) -> None: ...
+
+    def close(self, last: bytes = b"", *, linger: bool = False) -> None:
+        """Send `last` and close. `linger` if the peer may still be sending: see RFC 9112, 9.6."""
+
+    def cut(self) -> None:
+        """Send what is queued, then close in a way that the peer can tell from a proper end."""
+
+
+class Service(Protocol):
+    """What a server hands its requests to."""
+
+    def handle(self, request: Request, reply: Reply) -> Stream: ...
+
+    def refuse(self, failure: Failure) -> Response:
+        """The answer to something that never became a request."""
+
+
+class Client(Protocol):
+    """A connection to a server."""
+
+    transport: asyncio.Transport
+    used: bool  # has brought an answer before, so it may have gone stale since
+
+    def send(self, request: Request, reply: Reply) -> Stream: ...
+
+    def retire(self) -> None:
+        """Take no more requests, and close when the current ones are done."""
+
+
+class ClientOwner(Protocol):
+    """The pool that a client belongs to."""
+
+    authority: bytes
+    base_path: bytes
+    idle_timeout: float
+
+    def idle(self, client: Client) -> None: ...
+    def lost(self, client: Client) -> None: ...
+
+    def explain_loss(self, client: Client, error: Exception | None) -> Failure: ...

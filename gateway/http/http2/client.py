@@ -1,0 +1,191 @@
+"""The client's end of an HTTP/2 connection."""
+
+import asyncio
+from time import monotonic
+from typing import Any
+
+from jh2 import events
+from jh2.errors import ErrorCodes
+
+from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner
+from gateway.http.http2 import fields
+from gateway.http.http2.multiplex import Http2Stream, Multiplex
+from gateway.http.http2.session import Session
+from gateway.http.messages import Hop, Request, Response
+from gateway.http.stream import Failure, Reply, Stream
+from gateway.timing import Deadlines
+
+MAX_STREAMS = 1000  # so that one lost connection ends only so many
+LAST_STREAM_ID = 2**31 - 2**16
+
+
+class Http2Client(Multiplex, asyncio.Protocol):
+    """Pings after `patience` seconds of silence, and gives up after as many again."""
+
+    def __init__(
+        self,
+        transport: asyncio.Transport,
+        hop: Hop,
+        owner: ClientOwner,
+        deadlines: Deadlines,
+        patience: float,
+    ) -> None:
+        session = Session(client=True, max_streams=0, max_head_bytes=MAX_RESPONSE_HEAD_BYTES)
+        super().__init__(transport, session, deadlines)
+        self.transport = transport
+        self.hop = hop
+        self.used = False
+        self.greeted = asyncio.Event()  # the server's settings have come, or never will
+        self.loss: Failure | None = None
+        self._owner = owner
+        self._patience = patience
+        self._retired = False
+        self._heard = self._pinged = False
+        self._idle_since = monotonic()
+        deadlines.set(self, patience)
+        self.flush()
+
+    @property
+    def has_room(self) -> bool:
+        limit: int = min(self.session.remote_settings.max_concurrent_streams, MAX_STREAMS)
+        return len(self.streams) < limit and not self._retired
+
+    def send(self, request: Request, reply: Reply) -> Stream:
+        stream_id = self.session.get_next_available_stream_id()
+        self._retired = stream_id > LAST_STREAM_ID
+        stream = _ClientStream(self, stream_id)
+        stream.begin(request, reply, self._owner)
+        return stream
+
+    def retire(self) -> None:
+        self._retired = True
+        self.stream_closed()
+
+    def data_received(self, data: bytes) -> None:
+        self._heard = True
+        super().data_received(data)
+        if not self.session.unframed_bytes:
+            self.greeted.set()
+
+    def request_received(self, event: Any) -> None:
+        self.broken("it opened a stream")
+
+    def go_away_received(self, last_stream_id: int) -> None:
+        self._retired = True
+        for stream_id, stream in list(self.streams.items()):
+            if stream_id > last_stream_id:
+                stream.fail(_refused())
+        self.stream_closed()
+
+    def stream_closed(self) -> None:
+        if not self.streams and not self.closed:
+            self._idle_since = monotonic()
+            if self._retired:
+                self.session.go_away()
+                self.transport.write(self.session.data_to_send())
+                self.transport.close()
+                self.connection_lost(None)
+
+    def expire(self) -> None:
+        if self._pinged and not self._heard:
+            self._end(Failure("the member stopped answering pings", 504, cause="timeout"))
+            return
+        self._pinged, self._heard = not self._heard, False
+        if self._pinged:
+            self.session.ping(bytes(8))
+            self.flush()
+        self.deadlines.set(self, self._patience)
+        if not self.streams and monotonic() - self._idle_since >= self._owner.idle_timeout:
+            self.retire()
+
+    def broken(self, why: str) -> None:
+        mend = "set pool.http2 to never"
+        self._end(Failure(f"the member's answer is not valid HTTP/2: {why}; {mend}"))
+
+    def eof_received(self) -> None:
+        self.connection_lost(None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if not self.closed:
+            self._shut(self._owner.explain_loss(self, exc))
+
+    def _end(self, failure: Failure) -> None:
+        self.transport.abort()
+        self._shut(failure)
+
+    def _shut(self, failure: Failure) -> None:
+        self._retired, self.loss = True, failure
+        self.greeted.set()
+        self.deadlines.clear(self)
+        self._owner.lost(self)
+        self.shut(failure)
+
+
+def _refused() -> Failure:
+    message = "the member turned the request away unread; try again"
+    return Failure(message, 503, cause="refused", unprocessed=True)
+
+
+class _ClientStream(Http2Stream):
+    _connection: Http2Client
+    peer: Reply
+    _response: Response | None = None  # until it is passed on
+    _is_head = False
+
+    def begin(self, request: Request, reply: Reply, owner: ClientOwner) -> None:
+        self.peer, self._is_head = reply, request.method == b"HEAD"
+        pseudo = [
+            (b":method", request.method),
+            (b":scheme", b"https"),
+            (b":authority", owner.authority),
+            (b":path", owner.base_path + request.target),
+        ]
+        self._send_head(fields.write_block(pseudo, request.headers), request.body, request.complete)
+
+    def take(self, kind: type, event: Any) -> None:
+        if kind is not events.ResponseReceived and kind is not events.InformationalResponseReceived:
+            super().take(kind, event)
+            return
+        block = fields.read_block(event.headers)
+        status = block.pseudo.get(b":status", b"")
+        if len(status) != 3 or not status.isdigit() or status < b"100" or status == b"101":
+            raise fields.Malformed("its status is not valid")
+        response = Response(int(status), block.headers, b"", False, hop=self._connection.hop)
+        if response.status < 200:
+            self.peer.start(response)
+        else:
+            self._response, self._connection.used = response, True
+            bodiless = self._is_head or response.status in BODILESS_STATUSES
+            self._expected = 0 if bodiless else block.length
+
+    def deliver(self) -> None:
+        if self._over:
+            return
+        reply, body, trailers = self.peer, self._take_body(), self._trailers
+        response, self._response = self._response, None
+        if self._received:
+            self.close()
+        if response:
+            response.body, response.complete = body, self._received and not trailers
+            reply.start(response)
+            if trailers:
+                reply.finish(b"", trailers)
+        elif self._received:
+            reply.finish(body, trailers)
+        elif body:
+            reply.write(body)
+        self._open_window()
+
+    def malformed(self, why: str) -> None:
+        failure = Failure(f"the member's answer is not valid HTTP/2: {why}")
+        self.fail(failure, ErrorCodes.PROTOCOL_ERROR)
+
+    def was_reset(self, code: int) -> None:
+        self.deliver()  # a whole answer may have come just before (RFC 9113, section 8.1)
+        if code == ErrorCodes.REFUSED_STREAM:
+            self.fail(_refused())
+        else:
+            self.fail(Failure(f"the member reset the request ({getattr(code, 'name', code)})"))
+
+    def abort(self, failure: Failure) -> None:
+        self.close()

@@ -1,0 +1,86 @@
+"""Header blocks, checked so that no field can break the framing of HTTP/1.1 (RFC 9113, 8.2)."""
+
+import re
+from dataclasses import dataclass
+
+from jh2.hpack import NeverIndexedHeaderTuple
+
+from gateway.http.connection import HOP_BY_HOP
+from gateway.http.messages import Headers
+
+TOKEN = re.compile(rb"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+TARGET = re.compile(rb"[!-~\x80-\xff]+")
+
+_NAME_BYTES = b"!#$%&'*+.^_`|~0123456789abcdefghijklmnopqrstuvwxyz-"
+_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_SPECIAL = HOP_BY_HOP | {b"host", b"content-length", b"cookie", b""}
+_CONNECTION_SPECIFIC = HOP_BY_HOP - {b"te", b"proxy-authenticate", b"proxy-authorization"}
+# Callers share a compression table toward the member: see RFC 7541, section 7.1.
+_SECRET = frozenset({b"authorization", b"cookie", b"set-cookie"})
+
+
+class Malformed(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class Block:
+    pseudo: dict[bytes, bytes]
+    headers: Headers
+    length: int | None = None
+
+
+def read_block(fields: Headers) -> Block:
+    block = Block({}, [])
+    count = 0
+    for name, value in fields:
+        if not name.startswith(b":"):
+            break
+        block.pseudo[name] = value
+        count += 1
+    if count != len(block.pseudo):
+        raise Malformed("a pseudo-header is repeated")
+    regular = fields[count:]
+    if regular:
+        names, values = zip(*regular, strict=True)
+        if b"".join(names).translate(None, _NAME_BYTES) or _CONTROL.search(b"".join(values)):
+            raise Malformed("a header has a character that is not allowed")
+        if _SPECIAL.isdisjoint(names):
+            block.headers = regular
+        else:
+            _read_special(block, regular)
+    return block
+
+
+def _read_special(block: Block, fields: Headers) -> None:
+    headers, cookie_at = block.headers, None
+    for name, value in fields:
+        if name not in _SPECIAL:
+            headers.append((name, value))
+        elif name == b"content-length":
+            if block.length is not None or not value.isdigit() or len(value) > 18:
+                raise Malformed("Content-Length is not one number")
+            block.length = int(value)
+            headers.append((name, value))
+        elif name == b"cookie":
+            if cookie_at is None:
+                cookie_at = len(headers)
+                headers.append((name, value))
+            else:
+                headers[cookie_at] = (name, b"%s; %s" % (headers[cookie_at][1], value))
+        elif name in _CONNECTION_SPECIFIC or not name:
+            raise Malformed("a header is not allowed in HTTP/2")
+
+
+def read_trailers(fields: Headers) -> Headers:
+    block = read_block(fields)
+    if block.pseudo or block.length is not None:
+        raise Malformed("a trailer is not allowed")
+    return block.headers
+
+
+def write_block(pseudo: Headers, headers: Headers) -> Headers:
+    for name, value in headers:
+        field = (name.lower(), value.strip(b" \t"))
+        pseudo.append(NeverIndexedHeaderTuple(*field) if field[0] in _SECRET else field)
+    return pseudo

@@ -1,0 +1,297 @@
+"""What both ends of HTTP/2 share: many streams on one connection, each with its own flow.
+
+A stream's window is opened only while its reader takes data, and the connection's always. So one
+slow reader holds back its own sender, and no other stream.
+
+Hazards:
+- A read yields a batch of events, and handling one can end a stream that a later one names.
+- jh2 checks Content-Length only when a DATA frame ends the stream. An HTTP/1.1 peer on the other
+  hop would wait for the missing bytes, and take them from the next request.
+- A peer that sends and never reads makes us queue acknowledgements.
+"""
+
+from collections import deque
+from typing import Any, Protocol
+
+from jh2 import events
+from jh2.errors import ErrorCodes
+from jh2.exceptions import H2Error
+
+from gateway.http.http2 import fields
+from gateway.http.http2.session import CONNECTION_WINDOW, STREAM_WINDOW, Session
+from gateway.http.messages import Headers
+from gateway.http.stream import CLOSED, Failure, Stream
+from gateway.timing import Deadlines
+
+FRAME_BYTES = 16 * 1024
+FLUSH_BYTES = 128 * 1024
+MAX_UNREAD_BYTES = 4 * 2**20
+
+
+class Output(Protocol):
+    def write(self, data: bytes) -> None: ...
+    def get_write_buffer_size(self) -> int: ...
+
+
+class Multiplex:
+    def __init__(self, output: Output, session: Session, deadlines: Deadlines) -> None:
+        self.session = session
+        self.deadlines = deadlines
+        self.writable = True
+        self.closed = False
+        self.streams: dict[int, Http2Stream] = {}
+        self.blocked: dict[Http2Stream, None] = {}  # in the order of their next turn to send
+        self._output = output
+        self._reading = False
+        self._unflushed = 0
+        self._consumed = 0
+
+    def data_received(self, data: bytes) -> None:
+        if self.closed:
+            return
+        try:
+            batch = self.session.receive_data(data)
+        except H2Error as error:
+            # Only the kind of error: its text may quote a header.
+            self.broken(type(error).__name__)
+            return
+        self._reading = True
+        touched: dict[Http2Stream, None] = {}
+        try:
+            for event in batch:
+                if not self.closed and (stream := self._dispatch(event)):
+                    touched[stream] = None
+            for stream in touched:
+                stream.deliver()
+        finally:
+            self._reading = False
+        self.flush()
+        if self.session.unframed_bytes > 2 * FRAME_BYTES:
+            self.session.go_away(ErrorCodes.FRAME_SIZE_ERROR)
+            self.broken("a frame is too large")
+        elif not self.writable and self._output.get_write_buffer_size() > MAX_UNREAD_BYTES:
+            self.broken("the peer does not read")
+
+    def _dispatch(self, event: Any) -> "Http2Stream | None":
+        """Take one event in. Returns the stream that now has something to deliver, if any."""
+        kind = type(event)
+        if kind is events.DataReceived:
+            self._consumed += event.flow_controlled_length
+            if self._consumed > CONNECTION_WINDOW // 4:
+                self.session.increment_flow_control_window(self._consumed)
+                self._consumed = 0
+        elif kind is events.RequestReceived:
+            return self.request_received(event)
+        elif kind is events.WindowUpdated or kind is events.RemoteSettingsChanged:
+            self._unblock()
+        elif kind is events.ConnectionTerminated:
+            self.go_away_received(event.last_stream_id)
+        elif kind is events.StreamReset:
+            self.reset_received(event.stream_id)
+
+        stream = self.streams.get(getattr(event, "stream_id", 0))
+        if stream:
+            try:
+                stream.take(kind, event)
+            except fields.Malformed as error:
+                stream.malformed(str(error))
+        return stream
+
+    def pause_writing(self) -> None:
+        self.writable = False
+
+    def resume_writing(self) -> None:
+        self.writable = True
+        self._unblock()
+
+    def _unblock(self) -> None:
+        for stream in list(self.blocked):
+            if not self.writable:
+                break
+            stream.pump()
+
+    def queued(self, size: int) -> None:
+        self._unflushed += size
+        if self._unflushed > FLUSH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        """Write what the session has queued. During a read, gather it into few writes."""
+        if not self.closed and (not self._reading or self._unflushed > FLUSH_BYTES):
+            self._unflushed = 0
+            if data := self.session.data_to_send():
+                self._output.write(data)
+
+    def shut(self, failure: Failure) -> None:
+        self.closed = True
+        self.session.release()
+        for stream in list(self.streams.values()):
+            stream.fail(failure)
+
+    def request_received(self, event: Any) -> "Http2Stream | None":
+        raise NotImplementedError
+
+    def reset_received(self, stream_id: int) -> None: ...
+
+    def go_away_received(self, last_stream_id: int) -> None: ...
+
+    def stream_closed(self) -> None:
+        raise NotImplementedError
+
+    def broken(self, why: str) -> None:
+        raise NotImplementedError
+
+
+class Http2Stream:
+    """One stream. Its `peer` is the party inside the gateway that it exchanges the body with."""
+
+    peer: Stream = CLOSED
+    _over = False
+    _expected: int | None = None  # what is left of a declared length
+    _received = False  # the other end has sent END_STREAM
+    _trailers: Headers | None = None
+    _owed = 0  # window that we have not given back yet
+    _paused = False
+    _finishing = False
+    _sent = False  # we have sent END_STREAM
+    _last: Headers | None = None  # our own trailers
+    _queue: deque[memoryview] | None = None
+
+    def __init__(self, connection: Multiplex, stream_id: int) -> None:
+        self._connection = connection
+        self._id = stream_id
+        self._chunks: list[bytes] = []
+        connection.streams[stream_id] = self
+
+    # Inbound.
+
+    def take(self, kind: type, event: Any) -> None:
+        if kind is events.DataReceived:
+            self._chunks.append(event.data)
+            self._owed += event.flow_controlled_length
+            if self._expected is not None:
+                self._expected -= len(event.data)
+                if self._expected < 0:
+                    raise fields.Malformed("the body is longer than its Content-Length")
+        elif kind is events.StreamEnded:
+            if self._expected:
+                raise fields.Malformed("the body is shorter than its Content-Length")
+            self._received = True
+        elif kind is events.TrailersReceived:
+            self._trailers = fields.read_trailers(event.headers)
+        elif kind is events.StreamReset:
+            self.was_reset(event.error_code)
+
+    def _take_body(self) -> bytes:
+        body = b"".join(self._chunks)
+        self._chunks.clear()
+        return body
+
+    def _open_window(self) -> None:
+        session = self._connection.session
+        if self._owed >= STREAM_WINDOW // 2 and not self._paused and session.is_open(self._id):
+            session.increment_flow_control_window(self._owed, self._id)
+            self._owed = 0
+            self._connection.flush()
+
+    def pause(self) -> None:
+        self._paused = True
+
+    def resume(self) -> None:
+        self._paused = False
+        self._open_window()
+
+    def deliver(self) -> None:
+        raise NotImplementedError
+
+    def malformed(self, why: str) -> None:
+        raise NotImplementedError
+
+    def was_reset(self, code: int) -> None:
+        raise NotImplementedError
+
+    # Outbound.
+
+    def _send_head(self, block: Headers, body: bytes, complete: bool) -> None:
+        self._sent = self._finishing = complete and not body
+        self._connection.session.send_headers(self._id, block, end_stream=self._sent)
+        if self._sent:
+            self.all_sent()
+        elif complete:
+            Http2Stream.finish(self, body)
+        else:
+            Http2Stream.write(self, body)
+        self._connection.flush()
+
+    def write(self, data: bytes) -> None:
+        if data and not (self._over or self._finishing):
+            self._enqueue(data)
+            self.pump()
+
+    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
+        if not (self._over or self._finishing):
+            self._finishing, self._last = True, trailers
+            if data:
+                self._enqueue(data)
+            self.pump()
+
+    def _enqueue(self, data: bytes) -> None:
+        if self._queue is None:
+            self._queue = deque()
+        self._queue.append(memoryview(data))
+
+    def pump(self) -> None:
+        """Send as much as the windows allow, and pause or resume the peer to match."""
+        connection, session, queue = self._connection, self._connection.session, self._queue
+        if not session.is_open(self._id):
+            return
+        while queue and connection.writable:
+            room = min(session.local_flow_control_window(self._id), FRAME_BYTES)
+            if room <= 0:
+                break
+            data = queue.popleft()
+            if len(data) > room:
+                queue.appendleft(data[room:])
+            self._sent = self._finishing and not queue and not self._last
+            session.send_data(self._id, bytes(data[:room]), end_stream=self._sent)
+            connection.queued(min(room, len(data)))
+
+        was_blocked = connection.blocked.pop(self, False) is None
+        if queue:
+            connection.blocked[self] = None
+            self.peer.pause()
+        elif self._finishing:
+            if self._last:
+                session.send_headers(self._id, fields.write_block([], self._last), end_stream=True)
+            elif not self._sent:
+                session.end_stream(self._id)
+            self._sent = True
+            self.all_sent()
+        else:
+            self._queue = None
+            if was_blocked:
+                self.peer.resume()
+        connection.flush()
+
+    def all_sent(self) -> None: ...
+
+    # The end.
+
+    def close(self, code: int = ErrorCodes.CANCEL) -> None:
+        """Let go of the stream, with a reset if the other end still takes it for open."""
+        if self._over:
+            return
+        self._over, self.peer, self._queue = True, CLOSED, None
+        connection = self._connection
+        if not connection.closed and connection.session.is_open(self._id):
+            connection.session.reset_stream(self._id, code)
+        connection.session.forget(self._id)
+        del connection.streams[self._id]
+        connection.blocked.pop(self, None)
+        connection.flush()
+        connection.stream_closed()
+
+    def fail(self, failure: Failure, code: int = ErrorCodes.CANCEL) -> None:
+        peer = self.peer
+        self.close(code)
+        peer.abort(failure)

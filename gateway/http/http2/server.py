@@ -1,0 +1,184 @@
+"""The server's end of an HTTP/2 connection."""
+
+from typing import Any
+
+from jh2.errors import ErrorCodes
+
+from gateway.http.connection import BODILESS_STATUSES, Limits, Link, Service, bad_request
+from gateway.http.http2 import fields
+from gateway.http.http2.multiplex import Http2Stream, Multiplex
+from gateway.http.http2.session import Session
+from gateway.http.messages import Headers, Request, Response
+from gateway.http.stream import CLOSED, Failure, caller_left
+from gateway.timing import Deadlines, TokenBucket
+
+RESETS_PER_SECOND = 200
+_REQUEST_PSEUDO_HEADERS = {b":method", b":scheme", b":authority", b":path"}
+
+
+class Http2Server(Multiplex):
+    def __init__(self, link: Link, service: Service, limits: Limits, deadlines: Deadlines) -> None:
+        # The decoder's bound ends the connection, so it lies well beyond the one that answers 431.
+        head_bytes = 2 * (limits.header_bytes + limits.url_bytes + 32 * limits.header_count)
+        session = Session(client=False, max_streams=limits.streams, max_head_bytes=head_bytes)
+        super().__init__(link, session, deadlines)
+        self.service = service
+        self.limits = limits
+        self._link = link
+        self._draining = False
+        # A client may cancel all of its streams at once, but not over and over (CVE-2023-44487).
+        self._resets = TokenBucket(RESETS_PER_SECOND, burst=2 * limits.streams)
+        deadlines.set(self, limits.header_timeout)
+        self.flush()
+
+    def request_received(self, event: Any) -> Http2Stream | None:
+        stream = _ServerStream(self, event.stream_id)
+        if self._draining or len(self.streams) > self.limits.streams:
+            stream.close(ErrorCodes.REFUSED_STREAM)
+            self.reset_received(event.stream_id)
+            return None
+        self.deadlines.clear(self)
+        stream.read_head(event.headers)
+        return stream
+
+    def reset_received(self, stream_id: int) -> None:
+        if not self._resets.take():
+            self.session.go_away(ErrorCodes.ENHANCE_YOUR_CALM)
+            self.broken("too many resets")
+
+    def stream_closed(self) -> None:
+        if self.streams or self.closed:
+            return
+        if self._draining:
+            self._close()
+        else:
+            self.deadlines.set(self, self.limits.idle_timeout)
+
+    def drain(self) -> None:
+        """Finish the running requests. The client sends later ones on a new connection."""
+        if not (self._draining or self.closed):
+            self._draining = True
+            self.session.go_away()
+            self.flush()
+            self.stream_closed()
+
+    def expire(self) -> None:
+        self.drain()
+
+    def broken(self, why: str) -> None:
+        self._close()
+
+    def eof_received(self) -> None:
+        self._link.close()
+        self.connection_lost(None)
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self.deadlines.clear(self)
+        self.shut(caller_left())
+
+    def _close(self) -> None:
+        self._link.close(self.session.data_to_send(), linger=True)
+        self.connection_lost(None)
+
+
+class _ServerStream(Http2Stream):
+    """One request, and the Reply that its answer goes to."""
+
+    _connection: Http2Server
+    _request: Request | None = None  # until it is handed to the service
+    _refusal: Failure | None = None
+    _bodiless = False
+    _delivered = False
+
+    def read_head(self, raw: Headers) -> None:
+        try:
+            block = fields.read_block(raw)
+            method, target = block.pseudo.get(b":method", b""), block.pseudo.get(b":path", b"")
+            if not (fields.TOKEN.fullmatch(method) and fields.TARGET.fullmatch(target)):
+                raise fields.Malformed("its method or path is not valid")
+            if not block.pseudo.keys() <= _REQUEST_PSEUDO_HEADERS:
+                raise fields.Malformed("it has an unknown pseudo-header")
+            self._connection.limits.check_head(target, block.headers)
+        except fields.Malformed as error:
+            self._refusal = bad_request(str(error))
+        except Failure as failure:
+            self._refusal = failure
+        else:
+            self._expected, self._bodiless = block.length, method == b"HEAD"
+            self._request = Request(method, target, block.headers)
+
+    def deliver(self) -> None:
+        if self._over:
+            return
+        body, request = self._take_body(), self._request
+        if self._refusal:
+            refusal, self._refusal, self._delivered = self._refusal, None, True
+            self.start(self._connection.service.refuse(refusal))
+        elif request:
+            self._request = None
+            request.body = body
+            request.complete = self._delivered = self._received and not self._trailers
+            handler = self._connection.service.handle(request, self)
+            if not (self._over or self._finishing):
+                self.peer = handler
+                if self._queue:
+                    handler.pause()
+                if self._trailers:
+                    self.deliver()
+        elif self._received and not self._delivered:
+            self._delivered = True
+            self.peer.finish(body, self._trailers)
+        elif body:
+            self.peer.write(body)
+        if not self._received:
+            self._open_window()
+
+    def malformed(self, why: str) -> None:
+        self.fail(bad_request(why), ErrorCodes.PROTOCOL_ERROR)
+        self._connection.reset_received(self._id)
+
+    def was_reset(self, code: int) -> None:
+        self.fail(caller_left())
+
+    def start(self, response: Response) -> None:
+        session = self._connection.session
+        if not session.is_open(self._id) or self._connection.closed:
+            return
+        block = fields.write_block([(b":status", b"%d" % response.status)], response.headers)
+        if response.status < 200:
+            session.send_headers(self._id, block)
+            self._connection.flush()
+            return
+        self._bodiless = self._bodiless or response.status in BODILESS_STATUSES
+        self._send_head(block, b"" if self._bodiless else response.body, response.complete)
+        if response.complete:
+            self._await_reader()
+
+    def write(self, data: bytes) -> None:
+        if not self._bodiless:
+            super().write(data)
+
+    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
+        super().finish(b"" if self._bodiless else data, trailers)
+        self._await_reader()
+
+    def _await_reader(self) -> None:
+        """The handler is done, so nobody else would time out a caller that never reads."""
+        self.peer = CLOSED
+        if not self._over:
+            self._connection.deadlines.set(self, self._connection.limits.idle_timeout)
+
+    def abort(self, failure: Failure) -> None:
+        if not self._finishing:
+            self.close(ErrorCodes.INTERNAL_ERROR)
+
+    def expire(self) -> None:
+        self.close()
+
+    def all_sent(self) -> None:
+        # If the request is still coming, NO_ERROR stops it (RFC 9113, section 8.1).
+        self.close(ErrorCodes.NO_ERROR)
+
+    def close(self, code: int = ErrorCodes.CANCEL) -> None:
+        self._connection.deadlines.clear(self)
+        super().close(code)

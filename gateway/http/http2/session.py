@@ -1,0 +1,86 @@
+"""jh2's state machine, with the changes that a long-lived proxy connection needs.
+
+These reach into jh2, which is why its version is held to one minor release.
+"""
+
+from typing import Any
+
+from jh2.config import H2Configuration
+from jh2.connection import H2Connection
+from jh2.events import ConnectionTerminated
+from jh2.hyperframe.frame import GoAwayFrame
+from jh2.settings import SettingCodes, Settings
+
+STREAM_WINDOW = 256 * 1024
+CONNECTION_WINDOW = 2**24
+_DEFAULT_WINDOW = 65535
+_DEFAULT_TABLE = 4096
+
+
+class Session(H2Connection):  # type: ignore[misc]
+    MAX_CLOSED_STREAMS = 4096
+
+    def __init__(self, *, client: bool, max_streams: int, max_head_bytes: int) -> None:
+        # We check fields ourselves, by the stricter rules that HTTP/1.1 on the other hop needs.
+        super().__init__(
+            H2Configuration(
+                client_side=client,
+                validate_inbound_headers=False,
+                validate_outbound_headers=False,
+                normalize_inbound_headers=False,
+                normalize_outbound_headers=False,
+            )
+        )
+        # Until a peer says otherwise, jh2 credits it with a browser's settings, not the RFC's.
+        self.remote_settings = Settings(
+            not client,
+            {
+                SettingCodes.INITIAL_WINDOW_SIZE: _DEFAULT_WINDOW,
+                SettingCodes.HEADER_TABLE_SIZE: _DEFAULT_TABLE,
+            },
+        )
+        self.local_settings = Settings(
+            client,
+            {
+                SettingCodes.ENABLE_PUSH: 0,
+                SettingCodes.HEADER_TABLE_SIZE: _DEFAULT_TABLE,
+                SettingCodes.INITIAL_WINDOW_SIZE: STREAM_WINDOW,
+                SettingCodes.MAX_CONCURRENT_STREAMS: max_streams,
+                SettingCodes.MAX_HEADER_LIST_SIZE: max_head_bytes,
+            },
+        )
+        self.decoder.max_header_list_size = max_head_bytes
+        self.decoder.max_allowed_table_size = _DEFAULT_TABLE
+        self.initiate_connection()
+        self.increment_flow_control_window(CONNECTION_WINDOW - _DEFAULT_WINDOW)
+
+    def is_open(self, stream_id: int) -> bool:
+        """Events come in batches, so a stream may have been reset by one that is still to come."""
+        stream = self.streams.get(stream_id)
+        return stream is not None and bool(stream.open)
+
+    def forget(self, stream_id: int) -> None:
+        if stream := self.streams.pop(stream_id, None):
+            self._closed_streams[stream_id] = stream.closed_by
+
+    def go_away(self, error_code: int = 0) -> None:
+        """Send GOAWAY and carry on. jh2's own would end the streams that are still running."""
+        self._prepare_for_sending([GoAwayFrame(0, self.highest_inbound_stream_id, error_code)])
+
+    @property
+    def unframed_bytes(self) -> int:
+        """jh2 checks a frame's length only once all of it, up to 16 MiB, has arrived."""
+        return len(self.incoming_buffer._data)
+
+    def release(self) -> None:
+        self._frame_dispatch_table.clear()  # its bound methods are a reference cycle
+
+    def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[Any]]:
+        event = ConnectionTerminated()
+        event.error_code, event.last_stream_id = frame.error_code, frame.last_stream_id
+        return [], [event]
+
+    def _open_streams(self, remainder: int) -> int:
+        # jh2 walks all streams for each new one, and ends the connection over one too many.
+        # We count them ourselves, and refuse only that stream.
+        return 0
