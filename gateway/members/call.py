@@ -1,0 +1,219 @@
+"""One request on its way to a member: finding it a connection, and another if that is safe.
+
+A write is sent once. A request goes out again only if we still hold all of it, no answer has
+begun, and either it provably was not processed or its method is safe. An upgrade is never safe,
+though WebSocket makes it a GET: it runs a command.
+"""
+
+import asyncio
+from typing import Protocol
+
+from gateway.http.connection import Client
+from gateway.http.messages import Headers, Request, Response
+from gateway.http.stream import CLOSED, Failure, Reply, Stream
+from gateway.members.endpoint import Endpoint, Health
+from gateway.sockets import limit_unacknowledged
+from gateway.timing import Deadlines
+
+MAX_HELD_BYTES = 64 * 1024
+SPARE_ATTEMPTS = 2  # for stale connections, besides one attempt per endpoint
+
+_SAFE_METHODS = frozenset({b"GET", b"HEAD", b"OPTIONS"})
+
+
+class Dispatcher(Protocol):
+    deadlines: Deadlines
+    timeout: float
+
+    def choose(self, tried: list[Endpoint]) -> Endpoint | None: ...
+    def suspect(self, endpoint: Endpoint) -> None: ...
+    def retried(self) -> None: ...
+    def ended(self, request: Request) -> None: ...
+
+
+class Call:
+    """The Reply that a connection answers to."""
+
+    stream: Stream = CLOSED
+    paused = False
+    _was_used = False  # the connection had served others, so it may just have been stale
+    _dialling: asyncio.Task[None] | None = None
+    _replayable = True
+    _spare = SPARE_ATTEMPTS
+    _trailers: Headers | None = None
+
+    def __init__(self, owner: Dispatcher, request: Request, reply: Reply, first: Endpoint) -> None:
+        self._owner = owner
+        self._request = request
+        self._reply = reply
+        self._endpoint = first
+        self._tried: list[Endpoint] = []
+        self._body, self._complete = request.body, request.complete
+        first.load += 1
+        self._attempt()
+
+    def _attempt(self, fresh: bool = False) -> None:
+        request = self._request
+        client = None if fresh else self._endpoint.pools[request.privileged].take(request)
+        if client:
+            self._send(client)
+        else:
+            self._dialling = asyncio.create_task(self._dial())
+
+    async def _dial(self) -> None:
+        endpoint, request = self._endpoint, self._request
+        try:
+            client = await endpoint.pools[request.privileged].open(request)
+        except Failure as failure:
+            self._dialling = None
+            endpoint.mark_failed(failure)
+            self._owner.suspect(endpoint)
+            self._retry_or_fail(failure, stale=False)
+        else:
+            self._dialling = None
+            if endpoint.health > Health.UNREADY:
+                endpoint.mark(Health.UP)
+            self._reply.resume()
+            self._send(client)
+
+    def _send(self, client: Client) -> None:
+        request = self._request
+        if not request.complete:  # more of the body may have come since
+            whole = self._complete and not self._trailers
+            request = Request(request.method, request.target, request.headers, self._body, whole)
+        elif request.upgrade:
+            limit_unacknowledged(client.transport, 0)  # a command may leave its input unread
+        self._was_used = client.used
+        self.stream = client.send(request, self)
+        self._progress()
+        if self._trailers:
+            self.stream.finish(b"", self._trailers)
+        if self.paused:
+            self.stream.pause()
+
+    def _progress(self) -> None:
+        if not self._request.long_lived and self._reply is not CLOSED:
+            self._owner.deadlines.set(self, self._owner.timeout)
+
+    def _retry_or_fail(self, failure: Failure, *, stale: bool) -> None:
+        if stale and self._spare:
+            self._spare -= 1
+            following = self._owner.choose([self._endpoint]) or self._endpoint
+        else:
+            self._tried.append(self._endpoint)
+            if not (chosen := self._owner.choose(self._tried)):
+                self._end().abort(failure)
+                return
+            following = chosen
+        fresh = following is self._endpoint
+        self._endpoint.load -= 1
+        self._endpoint, following.load = following, following.load + 1
+        self._owner.deadlines.clear(self)
+        self._owner.retried()
+        self._attempt(fresh)
+
+    def _end(self) -> Reply:
+        reply, self._reply, self.stream = self._reply, CLOSED, CLOSED
+        if reply is not CLOSED:
+            self._endpoint.load -= 1
+            self._owner.deadlines.clear(self)
+            self._owner.ended(self._request)
+        return reply
+
+    def expire(self) -> None:
+        what = f"the request to {self._endpoint.dialer.server} made no progress"
+        message = (
+            f"{what} for {self._owner.timeout:g}s; check the member, or raise timeouts.request"
+        )
+        failure = Failure(message, 504, cause="timeout")
+        if not self.paused:
+            self._owner.suspect(self._endpoint)
+        self.cancel(failure).abort(failure)
+
+    # From the connection.
+
+    def start(self, response: Response) -> None:
+        self._replayable = False
+        if response.complete:
+            self._end().start(response)
+        else:
+            self._progress()
+            self._reply.start(response)
+
+    def write(self, data: bytes) -> None:
+        self._progress()
+        self._reply.write(data)
+
+    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
+        self._end().finish(data, trailers)
+
+    def abort(self, failure: Failure) -> None:
+        request, self.stream = self._request, CLOSED
+        is_safe = request.method in _SAFE_METHODS and not request.upgrade
+        if self._replayable and (failure.unprocessed or (is_safe and failure.cause == "closed")):
+            self._retry_or_fail(failure, stale=self._was_used or failure.cause == "refused")
+            return
+        if not (is_safe or failure.unprocessed):
+            message = f"{failure.message}. It may have taken effect, so it was not sent again"
+            failure = Failure(message, failure.status, cause=failure.cause)
+        self._end().abort(failure)
+
+    def pause(self) -> None:
+        self._reply.pause()
+
+    def resume(self) -> None:
+        self._reply.resume()
+
+    # From the caller, through Upload.
+
+    def upload(self, data: bytes, *, last: bool, trailers: Headers | None = None) -> None:
+        if self._dialling:
+            self._body += data
+            self._complete, self._trailers = last, trailers
+            if len(self._body) > MAX_HELD_BYTES:
+                self._reply.pause()
+            return
+        self._replayable, self._body, stream = False, b"", self.stream
+        self._progress()
+        if not last:
+            stream.write(data)
+            return
+        if self._request.upgrade:
+            self._end()
+        stream.finish(data, trailers)
+
+    def cancel(self, failure: Failure) -> Reply:
+        stream = self.stream
+        if self._dialling:
+            self._dialling.cancel()
+            self._dialling = None
+        reply = self._end()
+        stream.abort(failure)
+        return reply
+
+
+class Upload:
+    """A call as its caller sees it."""
+
+    __slots__ = ("_call",)
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def write(self, data: bytes) -> None:
+        if data:
+            self._call.upload(data, last=False)
+
+    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
+        self._call.upload(data, last=True, trailers=trailers)
+
+    def abort(self, failure: Failure) -> None:
+        self._call.cancel(failure)
+
+    def pause(self) -> None:
+        self._call.paused = True
+        self._call.stream.pause()
+
+    def resume(self) -> None:
+        self._call.paused = False
+        self._call.stream.resume()

@@ -1,0 +1,61 @@
+"""One of a member's URLs: its pools, its load and its health."""
+
+import enum
+
+import structlog
+
+from gateway.config.plan import ClusterPlan
+from gateway.config.spellings import Server
+from gateway.http.stream import Failure
+from gateway.members.dial import Dialer, Surroundings
+from gateway.members.pool import Pool
+
+log = structlog.get_logger()
+
+
+class Health(enum.IntEnum):
+    """In the order in which endpoints are preferred."""
+
+    UP = 0
+    UNREADY = 1  # it answers, and says that it is not ready
+    DOWN = 2  # it fails at once, so trying costs little
+    SILENT = 3  # trying costs a timeout
+
+
+class Endpoint:
+    def __init__(self, server: Server, plan: ClusterPlan, around: Surroundings) -> None:
+        self.dialer = Dialer(server, plan, around)
+        self.health = Health.UP
+        self.fault = ""
+        self.load = 0
+        self._cluster = plan.settings.name
+        # Indexed by Request.privileged: our certificate is only ever on the second's connections.
+        self.pools = tuple(
+            Pool(self.dialer, plan.settings, around.deadlines, privileged=privileged)
+            for privileged in (False, True)
+        )
+
+    def mark(self, health: Health, fault: str = "") -> None:
+        if health != self.health:
+            report = log.warning if health else log.info
+            server, state = str(self.dialer.server), health.name.lower()
+            report(
+                "endpoint changed", cluster=self._cluster, server=server, health=state, why=fault
+            )
+            if health is Health.SILENT:
+                for pool in self.pools:
+                    pool.retire()
+        self.health, self.fault = health, fault
+
+    def mark_failed(self, failure: Failure) -> None:
+        # A member that insists on a client certificate is up, and serves those who have one.
+        if failure.cause != "tls_client_certificate":
+            self.mark(Health.SILENT if failure.cause == "timeout" else Health.DOWN, failure.message)
+
+    async def follow_name(self) -> None:
+        """Retire the connections to addresses that the name no longer has."""
+        current = {info[4][0] for info in await self.dialer.path.resolver.addresses()}
+        for pool in self.pools:
+            pool.retire(
+                lambda c: (c.transport.get_extra_info("peername") or [""])[0] not in current
+            )

@@ -1,0 +1,165 @@
+"""The way to one endpoint: straight over TCP, or through an http, https or socks5 proxy."""
+
+import asyncio
+import base64
+import functools
+import os
+import socket
+import ssl
+from collections.abc import Callable
+from typing import Any
+
+import aiofastnet
+import aiohappyeyeballs
+import httptools
+import python_socks
+from python_socks.async_.asyncio import Proxy as SocksProxy
+
+from gateway.config.plan import ClusterPlan
+from gateway.config.schema import MemberTls
+from gateway.config.spellings import Proxy, Server
+from gateway.http.stream import Failure
+from gateway.members.resolve import Resolver
+from gateway.sockets import Parked, watch_for_silence
+from gateway.text import join_address
+from gateway.tls.explain import reason_of
+from gateway.tls.policy import client_context
+
+MAX_PROXY_ANSWER_BYTES = 64 * 1024
+
+# Our own timeout covers the handshake. The buffers hold a few records, as most connections idle.
+_TLS_OPTIONS: dict[str, Any] = {
+    "ssl_handshake_timeout": 86400,
+    "ssl_shutdown_timeout": 5,
+    "ssl_incoming_bio_size": 4 * (16 * 1024 + 64),
+    "ssl_outgoing_bio_size": 2 * (16 * 1024 + 64),
+}
+
+
+def unreachable(message: str) -> Failure:
+    return Failure(message, 503, cause="unreachable", unprocessed=True)
+
+
+class Path:
+    def __init__(self, server: Server, plan: ClusterPlan) -> None:
+        self._server = server
+        self._plan = plan
+        self._proxy = plan.settings.proxy_url
+        first = self._proxy or server
+        self.resolver = Resolver(first.host, first.port, plan.settings.health.interval / 2)
+
+    async def open(
+        self,
+        context: ssl.SSLContext | None = None,
+        name: str | None = None,
+        connected: Callable[[], None] = lambda: None,
+    ) -> Parked:
+        """A connection to the endpoint, with TLS if there is a `context`.
+
+        Raises Failure if the endpoint is out of reach, and OSError if its handshake fails.
+        """
+        if self._proxy is None or self._proxy.scheme == "socks5":
+            sock = await self._socket()
+            connected()
+            return await _on_socket(sock, context, name)
+
+        tunnel = await self._tunnel(self._proxy)
+        connected()
+        if context is None:
+            return tunnel
+        parked, loop = Parked(), asyncio.get_running_loop()
+        parked.transport = await aiofastnet.start_tls(
+            loop, tunnel.transport, parked, context, server_hostname=name, **_TLS_OPTIONS
+        )
+        return parked
+
+    async def _socket(self) -> socket.socket:
+        target = self._proxy or self._server
+        setting = "proxyURL" if self._proxy else "server"
+        try:
+            sock = await self._connect()
+        except socket.gaierror as error:
+            message = f"cannot resolve {target.host}: {error.strerror}; check `{setting}`"
+            raise unreachable(message) from None
+        except OSError as error:
+            self.resolver.distrust()
+            why = os.strerror(error.errno) if error.errno else "no address answers"
+            raise unreachable(f"cannot connect to {target}: {why}; check `{setting}`") from None
+        except (python_socks.ProxyError, python_socks.ProxyTimeoutError, EOFError) as error:
+            message = f"the proxy {target} did not lead to {self._server}: {error}; check proxyURL"
+            raise unreachable(message) from None
+        watch_for_silence(sock, self._plan.settings.health.patience)
+        return sock
+
+    async def _connect(self) -> socket.socket:
+        addresses = await self.resolver.addresses()
+        proxy, server = self._proxy, self._server
+        if proxy and proxy.scheme == "socks5":
+            user, password = proxy.user or None, proxy.password or None
+            host = str(addresses[0][4][0])
+            socks = SocksProxy(
+                python_socks.ProxyType.SOCKS5, host, proxy.port, user, password, True
+            )
+            return await socks.connect(server.host, server.port)
+        return await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
+
+    async def _tunnel(self, proxy: Proxy) -> Parked:
+        context = self._proxy_context if proxy.scheme == "https" else None
+        try:
+            parked = await _on_socket(await self._socket(), context, proxy.host)
+        except OSError as error:
+            why = getattr(error, "verify_message", None) or f"it answered {reason_of(error)}"
+            message = f"TLS with the proxy {proxy} failed: {why}; check proxyURL and proxyCAFile"
+            raise Failure(message, cause="proxy", unprocessed=True) from None
+
+        try:
+            parked.transport.write(self._connect_request(proxy))
+            status = await _read_status(parked)
+            if status // 100 != 2:
+                raise ConnectionError(f"answered {status}")
+        except BaseException as error:
+            parked.transport.abort()
+            if isinstance(error, ConnectionError):
+                what = f"the proxy {proxy} {error} when asked for {self._server.authority}"
+                message = f"{what}; check proxyURL and proxyHeaders"
+                raise Failure(message, cause="proxy", unprocessed=True) from None
+            raise
+        parked.received = b""
+        return parked
+
+    @functools.cached_property
+    def _proxy_context(self) -> ssl.SSLContext:
+        plan = self._plan
+        context = client_context(MemberTls().policy, plan.proxy_trust)
+        if plan.trust and not plan.proxy_trust:  # which is what client-go would trust
+            context.load_verify_locations(cadata=plan.trust.decode())
+        return context
+
+    def _connect_request(self, proxy: Proxy) -> bytes:
+        authority = join_address(self._server.host, self._server.port)
+        headers = {"Host": authority, **self._plan.settings.proxy_headers}
+        if proxy.user:
+            secret = base64.b64encode(f"{proxy.user}:{proxy.password}".encode()).decode()
+            headers["Proxy-Authorization"] = f"Basic {secret}"
+        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        return f"CONNECT {authority} HTTP/1.1\r\n{lines}\r\n".encode()
+
+
+async def _on_socket(
+    sock: socket.socket, context: ssl.SSLContext | None, name: str | None
+) -> Parked:
+    options = {"ssl": context, "server_hostname": name, **_TLS_OPTIONS} if context else {}
+    loop = asyncio.get_running_loop()
+    _, parked = await aiofastnet.create_connection(loop, Parked, sock=sock, **options)
+    return parked
+
+
+async def _read_status(parked: Parked) -> int:
+    while b"\r\n\r\n" not in parked.received and len(parked.received) < MAX_PROXY_ANSWER_BYTES:
+        await parked.more()
+    parser = httptools.HttpResponseParser(None)
+    try:
+        parser.feed_data(parked.received)
+    except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        raise ConnectionError("did not answer in HTTP") from None
+    return parser.get_status_code()

@@ -1,0 +1,62 @@
+"""Connections before they have a protocol, and the kernel's watch on them."""
+
+import asyncio
+import contextlib
+import math
+import socket
+from typing import cast
+
+
+class Parked(asyncio.Protocol):
+    """Holds a connection, and what arrives on it, until we know which protocol it is for."""
+
+    transport: asyncio.Transport
+    lost = False
+    error: Exception | None = None
+
+    def __init__(self) -> None:
+        self.received = b""
+        self.arrived = asyncio.Event()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self.received += data
+        self.arrived.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.lost, self.error = True, exc
+        self.arrived.set()
+
+    async def more(self) -> None:
+        """Wait for more bytes. Raises ConnectionError if none will come."""
+        if self.lost:
+            raise ConnectionResetError("closed the connection")
+        self.arrived.clear()
+        await self.arrived.wait()
+
+    def hand_over(self, protocol: asyncio.Protocol) -> None:
+        self.transport.set_protocol(protocol)
+        protocol.connection_made(self.transport)
+        if self.received:
+            protocol.data_received(self.received)
+        if self.lost:
+            protocol.connection_lost(self.error)
+
+
+def watch_for_silence(sock: socket.socket, seconds: float) -> None:
+    """Have the kernel end a connection whose peer has vanished, after about twice this long."""
+    whole = min(math.ceil(seconds), 3600)
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    options = {"TCP_KEEPIDLE": whole, "TCP_KEEPINTVL": math.ceil(whole / 3), "TCP_KEEPCNT": 3}
+    for name, value in options.items():
+        if hasattr(socket, name):
+            sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def limit_unacknowledged(transport: asyncio.Transport, seconds: float) -> None:
+    """End the connection if what we send goes unacknowledged for this long. 0: never."""
+    if hasattr(socket, "TCP_USER_TIMEOUT") and (sock := transport.get_extra_info("socket")):
+        with contextlib.suppress(OSError):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, int(seconds * 1000))
