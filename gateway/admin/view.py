@@ -1,0 +1,28 @@
+"""What the admin port may know of the running gateway."""
+
+from collections import Counter
+from typing import Protocol
+
+from gateway.config.files import Files
+from gateway.config.plan import Plan
+from gateway.proxy.reports import Report
+
+
+class Feed(Protocol):
+    def status(self) -> dict[str, object]: ...
+
+
+class View(Protocol):
+    plan: Plan
+    files: Files
+    reloads: Counter[str]  # by result: ok or failed
+    reload_error: str  # of the latest reload
+
+    @property
+    def karmada(self) -> Feed | None: ...
+
+    async def reports(self) -> list[Report]:
+        """One from each worker."""
+
+    def unready(self) -> list[str]:
+        """Empty when ready."""

@@ -1,0 +1,55 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from gateway.cli import source as options
+from gateway.cli.output import Format, FormatOption, print_json
+
+SchemaOption = Annotated[
+    bool, typer.Option("--schema", help="Print the config's JSON Schema instead, for editors.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(check)
+
+
+def check(
+    config: options.ConfigOption = None,
+    kubeconfig: options.KubeconfigOption = None,
+    output: FormatOption = Format.TEXT,
+    schema: SchemaOption = False,
+) -> None:
+    """Validate a configuration and print the settings in effect, without secrets.
+
+    It reads the files that the configuration names, and connects to nothing.
+    """
+    import yaml
+
+    from gateway.config.describe import effective_settings, json_schema
+    from gateway.config.files import Files
+    from gateway.config.problems import ConfigError, Problem
+    from gateway.runtime.planner import given_certificates
+
+    if schema:
+        print_json(json_schema())
+        return
+    files = Files()
+    loaded = options.choose_source(config, kubeconfig)(files)
+    # `serve` waits for these, unready, since cert-manager may be about to write them.
+    unusable = [
+        loaded.locate(Problem(("listeners", index, "tls", "certFile"), fault))
+        for index, listener in enumerate(loaded.config.listeners)
+        for fault in given_certificates(listener.tls, files)[1]
+    ]
+    if unusable:
+        raise ConfigError(unusable)
+
+    for warning in loaded.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    settings = effective_settings(loaded.config)
+    if output is Format.JSON:
+        print_json(settings)
+    else:
+        print(yaml.safe_dump(settings, sort_keys=False), end="")

@@ -1,0 +1,1 @@
+"""`skewgate demo`: an old member, and a gateway in front of it."""

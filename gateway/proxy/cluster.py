@@ -1,0 +1,40 @@
+"""One cluster's chain of handlers, from translation down to its member."""
+
+from gateway.config.plan import ClusterPlan
+from gateway.http.stream import Handler
+from gateway.kube.discovery import Discovery, SchemaChanges, Store
+from gateway.kube.streaming_lists import StreamingLists
+from gateway.members.dial import Surroundings
+from gateway.members.member import Member
+
+
+class ServedCluster:
+    def __init__(
+        self, plan: ClusterPlan, around: Surroundings, store: Store, changes: SchemaChanges
+    ) -> None:
+        settings = plan.settings
+        self.plan = plan
+        self.name = settings.name
+        self.holds_credential = settings.auth.mode != "passthrough"
+        self.last_error: tuple[float, str] | None = None  # when, and what
+        self.member = Member(plan, around)
+        self.streaming_lists = StreamingLists(self.member.handle)
+        self._discovery = Discovery(
+            self.name,
+            self.streaming_lists.handle,
+            store,
+            changes,
+            ttl=settings.discovery.ttl,
+            stale_if_error=settings.discovery.stale_if_error,
+        )
+        self.handle: Handler = self._discovery.handle
+        if settings.translate.enabled:
+            from gateway.kube.translate import Translator  # large, and few clusters use it
+
+            reject = settings.translate.lossy == "reject"
+            ttl = settings.discovery.ttl
+            self.handle = Translator(self.name, self.handle, reject_lossy=reject, ttl=ttl).handle
+
+    def close(self) -> None:
+        self._discovery.close()
+        self.member.close()

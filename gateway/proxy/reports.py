@@ -1,0 +1,50 @@
+"""What a worker says of itself when the admin port asks."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from gateway.counters import Counters
+from gateway.http.messages import Hop
+from gateway.members.endpoint import Endpoint
+from gateway.proxy.cluster import ServedCluster
+
+
+@dataclass(frozen=True)
+class EndpointReport:
+    server: str
+    health: str  # unknown, up, unready, down or silent
+    fault: str
+    connections: int
+    hop: Hop | None  # of the latest handshake
+    certificate: bytes  # likewise, as DER; empty before the first
+
+
+@dataclass(frozen=True)
+class ClusterReport:
+    endpoints: list[EndpointReport]
+    version: str  # of Kubernetes, if a request has needed it
+    last_error: tuple[float, str] | None  # Unix time, and the message
+
+
+@dataclass(frozen=True)
+class Report:
+    counters: Counters
+    connections: int = 0  # from callers
+    tasks: int = 0
+    running: Counter[tuple[str, str]] = field(default_factory=Counter)  # by cluster and Work.kind
+    clusters: dict[str, ClusterReport] = field(default_factory=dict)
+    pid: int | None = None  # None: what workers that have died had counted
+
+
+def report_cluster(cluster: ServedCluster) -> ClusterReport:
+    endpoints = [_report_endpoint(endpoint) for endpoint in cluster.member.endpoints]
+    return ClusterReport(endpoints, cluster.streaming_lists.version, cluster.last_error)
+
+
+def _report_endpoint(endpoint: Endpoint) -> EndpointReport:
+    dialer = endpoint.dialer
+    health = endpoint.health.name.lower() if dialer.hop or endpoint.fault else "unknown"
+    connections = sum(len(pool.connections) for pool in endpoint.pools)
+    return EndpointReport(
+        str(dialer.server), health, endpoint.fault, connections, dialer.hop, dialer.certificate
+    )

@@ -1,0 +1,99 @@
+"""Which cluster a request is for. Never by Host: Karmada sends its own address there."""
+
+import re
+from collections import defaultdict
+from urllib.parse import unquote_to_bytes
+
+from gateway.http.connection import bad_request
+from gateway.http.stream import Failure
+from gateway.proxy.cluster import ServedCluster
+
+Site = tuple[str, int]  # a member's own host and port
+
+_NAME = re.compile(rb"/clusters/+([^/?]*)")
+_ABSOLUTE_FORM = re.compile(rb"https?://[^/?#]*", re.IGNORECASE)
+_DOT_DOT = re.compile(rb"[/\\]\.\.(?:[/\\;#?]|\Z)")
+
+
+def _unknown(message: str) -> Failure:
+    # Never 404: a controller would read that as "the object is gone".
+    return Failure(message, 503, cause="unknown_cluster")
+
+
+class Routes:
+    def __init__(self, clusters: dict[str, ServedCluster], rejected: dict[str, str]) -> None:
+        self.clusters = clusters
+        self._rejected = rejected
+        self._by_name = {name.encode(): cluster for name, cluster in clusters.items()}
+        self._by_host: dict[str, ServedCluster] = {}
+        by_site: defaultdict[Site, dict[bytes, ServedCluster]] = defaultdict(dict)
+        for cluster in clusters.values():
+            settings = cluster.plan.settings
+            for host in settings.hosts:
+                self._by_host.setdefault(host, cluster)
+            for server in settings.server:
+                for host in (server.host, *settings.hosts):
+                    by_site[host, server.port].setdefault(server.path.encode(), cluster)
+        # Members behind one front, as Rancher has them, differ only by their paths.
+        self._by_site = {
+            site: sorted(paths.items(), key=lambda item: -len(item[0]))
+            for site, paths in by_site.items()
+        }
+        self.ports = {port for _, port in by_site}
+
+    def knows(self, site: Site) -> bool:
+        return site in self._by_site
+
+    def site_named(self, host: str) -> Site | None:
+        """The member of this name, whatever its port."""
+        return next(((host, port) for port in sorted(self.ports) if self.knows((host, port))), None)
+
+    def find(
+        self, target: bytes, server_name: str, site: Site | None
+    ) -> tuple[ServedCluster, bytes, bytes]:
+        """The cluster, the prefix that named it, and the target after that. Raises Failure."""
+        if not target.startswith(b"/"):
+            target = _origin_form(target)
+        if site:
+            cluster, prefix = self._at_site(site, target)
+        elif match := _NAME.match(target):
+            cluster, prefix = self._by_name.get(match[1]) or self._spelled(match[1]), match[0]
+        elif server_name in self._by_host:
+            cluster, prefix = self._by_host[server_name], b""
+        else:
+            raise _unknown(
+                "the request names no cluster; start its path with /clusters/NAME/, "
+                "or connect by one of a cluster's `hosts`"
+            )
+        rest = b"/" + target[len(prefix) :].lstrip(b"/")
+        if b".." in rest or b"%" in rest:
+            _refuse_escape(rest)
+        return cluster, prefix, rest
+
+    def _spelled(self, encoded: bytes) -> ServedCluster:
+        name = unquote_to_bytes(encoded).decode(errors="replace")[:256]
+        if name in self.clusters:
+            return self.clusters[name]
+        if name in self._rejected:
+            raise _unknown(f'cluster "{name}" is not served: {self._rejected[name]}')
+        raise _unknown(f'there is no cluster "{name}"; check the URL, or add it under `clusters`')
+
+    def _at_site(self, site: Site, target: bytes) -> tuple[ServedCluster, bytes]:
+        for path, cluster in self._by_site.get(site, ()):
+            if target.startswith(path) and target[len(path) : len(path) + 1] in (b"", b"/", b"?"):
+                return cluster, path
+        raise _unknown(f"no cluster's `server` has this path at {site[0]}; check the URL")
+
+
+def _origin_form(target: bytes) -> bytes:
+    """A server must accept the absolute form too (RFC 9112, section 3.2.2)."""
+    if match := _ABSOLUTE_FORM.match(target):
+        return b"/" + target[match.end() :].removeprefix(b"/")
+    raise bad_request("its target must be a path; a proxy needs a listener in mode connect")
+
+
+def _refuse_escape(target: bytes) -> None:
+    # A front before the member may decode the path, even twice, and step out of the base path.
+    path = target.partition(b"?")[0]
+    if _DOT_DOT.search(unquote_to_bytes(unquote_to_bytes(path))):
+        raise bad_request("its path has a .. segment")

@@ -1,0 +1,153 @@
+"""From settings to a plan: reads their files, and issues our own certificates."""
+
+import functools
+import ssl
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import timedelta
+
+from gateway.config.credentials import Plugin
+from gateway.config.files import Files
+from gateway.config.load import credential_of
+from gateway.config.plan import ClusterPlan, ListenerPlan, Plan
+from gateway.config.plugins import Plugins
+from gateway.config.schema import Cluster, Config, Listener, ListenerTls
+from gateway.tls import certificates
+from gateway.tls.authority import Authority
+from gateway.tls.certificates import KeyPair, parse_bundle
+from gateway.tls.policy import Policy, server_context
+from gateway.tls.state import StateFolder
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def open_authority(config: Config, files: Files) -> Authority:
+    """The CA that was given as files, or else our own, which is made on first use."""
+    if config.ca.cert_file and config.ca.key_file:
+        return files.load(Authority.parse, config.ca.cert_file, config.ca.key_file)
+    state = StateFolder(config.state_dir)
+    authority = state.open()
+    for path in state.paths:
+        files.watch(path)
+    return authority
+
+
+def given_certificates(tls: ListenerTls, files: Files) -> tuple[list[KeyPair], list[str]]:
+    """The usable ones, and what is wrong with each of the others."""
+    usable, faults = [], []
+    for cert_file, key_file in tls.given_pairs:
+        try:
+            usable.append(files.load(_serving_pair_parser(tls.policy), cert_file, key_file))
+        except ValueError as error:
+            faults.append(str(error))
+    return usable, faults
+
+
+@functools.cache
+def _serving_pair_parser(policy: Policy) -> Callable[[str, str], KeyPair]:
+    def parse(cert_text: str, key_text: str) -> KeyPair:
+        pair = certificates.parse_key_pair(cert_text, key_text)
+        state, reason = certificates.lifetime_state(pair.leaf)
+        if state == "expired":
+            raise ValueError(f"the certificate {reason}; renew it")
+        key_type = "RSA" if certificates.describe_key(pair.leaf).startswith("RSA") else "ECDSA"
+        if all(policy.obstacle(version, key_type) for version in policy.versions):
+            raise ValueError(f"no suite in tls.cipherSuites works with its {key_type} key; add one")
+        try:
+            server_context(policy, pair)
+        except ssl.SSLError as error:
+            mend = "replace it, or lower tls.securityLevel"
+            raise ValueError(f"OpenSSL refuses it ({error.reason}); {mend}") from None
+        return pair
+
+    return parse
+
+
+class Planner:
+    def __init__(self, files: Files, plugins: Plugins) -> None:
+        self.renew_at = float("inf")  # Unix time at which a new plan would differ
+        self._files = files
+        self._plugins = plugins
+        self._issued: dict[object, tuple[KeyPair, float]] = {}
+
+    def authority(self, config: Config) -> Authority | None:
+        """None if nothing needs it, so that given certificates need no writable folder."""
+        needed = any(
+            not each.tls.given_pairs or each.tls.client_ca_file == config.ca_cert_file
+            for each in config.listeners
+        )
+        return open_authority(config, self._files) if needed else None
+
+    def plan(
+        self,
+        config: Config,
+        authority: Authority | None,
+        more: Sequence[Cluster],
+        rejected: Mapping[str, str],
+    ) -> Plan:
+        """`more` are clusters from Karmada. One in the file wins over one of the same name."""
+        clusters = {cluster.name: cluster for cluster in config.clusters}
+        for cluster in more:
+            clusters.setdefault(cluster.name, cluster)
+
+        known, self._issued = self._issued, {}
+        lifetime = config.ca.certificate_lifetime
+
+        def issue(hosts: Iterable[str]) -> KeyPair:
+            assert authority
+            names = tuple(dict.fromkeys(hosts))
+            key = (authority.certificate, lifetime, names)
+            pair, renew_at = self._issued.get(key) or known.get(key) or (None, 0.0)
+            if pair is None or renew_at <= time.time():
+                pair = authority.issue_server(names, timedelta(seconds=lifetime))
+                renew_at = time.time() + lifetime * 2 / 3
+            self._issued[key] = pair, renew_at
+            return pair
+
+        listeners = tuple(self._listener(each, issue) for each in config.listeners)
+        hosts = _hosts_to_issue_for(config.listeners, clusters.values())
+        issued = {host: issue([host]) for host in hosts}
+        self.renew_at = min((when for _, when in self._issued.values()), default=float("inf"))
+
+        in_use: set[Plugin] = set()
+        plans = {name: self._cluster(cluster, in_use) for name, cluster in clusters.items()}
+        self._plugins.keep_only(in_use)
+        refused = {name: why for name, why in rejected.items() if name not in clusters}
+        own_ca = authority.bundle if authority else None
+        return Plan(config, listeners, plans, refused, issued, own_ca)
+
+    def _listener(self, listener: Listener, issue: Callable[[list[str]], KeyPair]) -> ListenerPlan:
+        tls, bound = listener.tls, listener.address.host
+        pairs, faults = given_certificates(tls, self._files)
+        if not tls.given_pairs:
+            own = [] if bound in ("", "0.0.0.0", "::") else [bound]
+            pairs = [issue([*tls.hosts, *own, *LOOPBACK])]
+        trust = self._files.load(parse_bundle, tls.client_ca_file) if tls.client_ca_file else None
+        return ListenerPlan(listener, tuple(pairs), trust, tuple(faults))
+
+    def _cluster(self, cluster: Cluster, plugins_in_use: set[Plugin]) -> ClusterPlan:
+        trust, proxy_trust = (
+            self._files.load(parse_bundle, path) if path else None
+            for path in (cluster.tls.ca_file, cluster.proxy_ca_file)
+        )
+        credential, fault = credential_of(cluster, self._files), ""
+        if credential and credential.plugin:
+            plugins_in_use.add(credential.plugin)
+            try:
+                credential = self._plugins.resolve(credential)
+            except ValueError as error:
+                credential, fault = None, str(error)
+        return ClusterPlan(cluster, trust or cluster.tls.ca_data, proxy_trust, credential, fault)
+
+
+def _hosts_to_issue_for(listeners: Sequence[Listener], clusters: Iterable[Cluster]) -> list[str]:
+    """Each gets a certificate of its own: one for all would grow every handshake."""
+    if all(listener.tls.given_pairs for listener in listeners):
+        return []
+    stands_in = any(listener.stands_in for listener in listeners)
+    hosts: list[str] = []
+    for cluster in clusters:
+        hosts += cluster.hosts
+        if stands_in:
+            hosts += [server.host for server in cluster.server]
+    return hosts
