@@ -19,6 +19,13 @@ from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually, free_port
 
+# Every request carries these, so that all of them meet the same entry of a cache.
+HEADERS = {
+    "Authorization": f"Bearer {ADMIN_TOKEN}",
+    "Accept": "application/json",
+    "Accept-Encoding": "identity",
+}
+
 
 @dataclass
 class Subject:
@@ -35,10 +42,10 @@ class Subject:
 
     def get(self, path: str) -> bytes:
         context = client_context(self.ca_file)
-        reply = request("GET", str(self.target(path)), token=ADMIN_TOKEN, context=context)
+        reply = request("GET", str(self.target(path)), headers=HEADERS, context=context)
         if reply.status != 200:
             raise ConnectionError(f"HTTP {reply.status} for {path}: {reply.text[:200]}")
-        return str(reply.text).encode()
+        return bytes(reply.body)
 
 
 class Stage:

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 import trio
 
-from benchmarks import members
+from benchmarks import members, stage
 from benchmarks.stage import Subject
 from benchmarks.toolchain import executable, image_python
 from benchmarks.watch_source import EVENT
@@ -16,18 +16,17 @@ from gateway.bench.connection import Connection, Route
 from gateway.bench.cpu import CpuMeter, family_of
 from gateway.bench.failures import FAILURES, cause_of
 from gateway.bench.http import Http1
-from gateway.bench.plan import Mode, Offer, Plan, bearer
+from gateway.bench.plan import Mode, Offer, Plan
 from gateway.bench.runner import Result, environment_for, run
 from gateway.bench.worker import find_route
 from gateway.errors import CommandError
 from gateway.tls.suites import parse_suites
-from tests.lab.cluster import ADMIN_TOKEN
 
 CONCURRENCY = 16
 SUITES = parse_suites("TLS_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256")
 CLASSIC = ("X25519", "P-256")  # TLS 1.2 wants the certificate's curve listed too
 POST_QUANTUM = ("X25519MLKEM768", *CLASSIC)
-HEADERS = (bearer(ADMIN_TOKEN), (b"Accept", b"application/json"))
+HEADERS = tuple((name.encode(), value.encode()) for name, value in stage.HEADERS.items())
 
 
 @dataclass(frozen=True)
