@@ -9,3 +9,5 @@ class Karmada(Section):
     """How to reach karmada-apiserver."""
     context: str | None = None
     """The context of that kubeconfig. Default: its current one."""
+    ca_directory: f.FilePath | None = None
+    """A folder of NAME.crt files. A cluster that has one takes its CA from there, not a Secret."""

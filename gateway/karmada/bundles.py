@@ -1,0 +1,55 @@
+"""Adding CAs to somebody else's bundle and taking them out, leaving every other byte alone."""
+
+import re
+from collections.abc import Collection
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.hashes import SHA256
+
+from gateway.tls.certificates import parse_certificates, to_pem
+
+_BLOCK = re.compile(rb"\n?-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]*-----END CERTIFICATE-----\n?")
+
+
+def fingerprint(certificate: x509.Certificate) -> str:
+    return certificate.fingerprint(SHA256()).hex()
+
+
+def read(bundle: bytes) -> dict[str, x509.Certificate]:
+    """The certificates by fingerprint. As in Go, a damaged one is passed over."""
+    found = (_certificate(match[0]) for match in _BLOCK.finditer(bundle))
+    return {fingerprint(each): each for each in found if each}
+
+
+def append(bundle: bytes, certificate: x509.Certificate) -> bytes:
+    # Always with a line break of its own, so that `remove` can restore the very bytes.
+    return bundle + b"\n" + to_pem([certificate])
+
+
+def remove(bundle: bytes, fingerprints: Collection[str]) -> bytes:
+    def keep(match: re.Match[bytes]) -> bytes:
+        certificate = _certificate(match[0])
+        if not certificate or fingerprint(certificate) not in fingerprints:
+            return match[0]
+        joins_two_lines = match.string[match.end() :][:1] not in (b"", b"\n")
+        return b"\n" if joins_two_lines and match[0].startswith(b"\n") else b""
+
+    return _BLOCK.sub(keep, bundle)
+
+
+def members_only(bundle: bytes, own_ca: bytes | None, added: Collection[str] = ()) -> bytes:
+    """The bundle without any CA of ours, which would let the gateway pass for the member."""
+    own_keys = [each.public_key() for each in read(own_ca or b"").values()]
+    others = (each for digest, each in read(bundle).items() if digest not in added)
+    # By key, as a renewed certificate of the same CA has another fingerprint.
+    return to_pem([each for each in others if each.public_key() not in own_keys])
+
+
+def _certificate(block: bytes) -> x509.Certificate | None:
+    try:
+        (certificate,) = parse_certificates(block.decode())
+        certificate.public_key()
+    except (ValueError, UnsupportedAlgorithm):
+        return None
+    return certificate

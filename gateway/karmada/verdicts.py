@@ -1,0 +1,141 @@
+"""From one Cluster object to the settings that it is served with, or the reason why it is not."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.config import checks
+from gateway.config.files import Files
+from gateway.config.load import Loaded
+from gateway.config.problems import Problem
+from gateway.config.schema import Cluster, Listener
+from gateway.config.spellings import Server, parse_proxy
+from gateway.karmada import annotations, bundles
+from gateway.karmada.objects import ClusterObject, Trust
+from gateway.text import printable
+
+MAX_REASON_LENGTH = 900  # an Event's message holds 1024
+
+
+@dataclass(frozen=True, slots=True)
+class CaSource:
+    """What is known of a member's CA."""
+
+    place: str = ""  # for messages; empty if the cluster names none
+    trust: Trust | None = None
+    is_file: bool = False
+    fault: str = ""  # why there is no `trust`
+    pending: bool = False  # the fault is likely to pass by itself
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    cluster: Cluster | None = None  # with no error either: the cluster is left alone
+    error: str = ""
+    warnings: tuple[str, ...] = ()
+    pending: bool = False
+    accepted: dict[str, str] | None = None  # the last annotations that were good
+
+
+def judge(
+    subject: ClusterObject,
+    ca: CaSource,
+    accepted: dict[str, str] | None,
+    loaded: Loaded,
+    own_ca: bytes | None,
+    files: Files,
+) -> Verdict:
+    """A bad policy annotation leaves the `accepted` ones in force, while the spec is followed."""
+    listeners = loaded.config.listeners
+    if any(each.mode == "transparent" for each in listeners) and not _enrolled(subject, ca, own_ca):
+        return Verdict()  # Karmada would refuse our certificate, so its traffic must pass by
+    try:
+        base = _base_entry(subject, ca, listeners, own_ca)
+    except ValueError as error:
+        return Verdict(error=_reason(str(error)), pending=ca.pending, accepted=accepted)
+
+    # The editor of a Cluster chooses where we connect, so no secret of the file goes there.
+    withheld = ("auth", "proxyHeaders") if "proxyURL" in base else ("auth",)
+    defaults = {key: value for key, value in loaded.defaults.items() if key not in withheld}
+    loaded = dataclasses.replace(loaded, defaults=defaults)
+
+    def build(policy: dict[str, str]) -> tuple[Cluster | None, str, tuple[str, ...]]:
+        sections, problems = annotations.read_policy(policy)
+        tls = base["tls"] | sections.get("tls", {})
+        cluster, found = loaded.build_cluster(sections | base | {"tls": tls}, files)
+        problems += found
+        if cluster and any(checks.leads_back(cluster.server[0], each) for each in listeners):
+            mend = f"give the member's own address in {annotations.ENDPOINT}"
+            problems.append(Problem(("server",), f"this leads back to the gateway; {mend}"))
+        errors = [_in_its_words(each, subject) for each in problems if not each.is_warning]
+        warnings = tuple(_in_its_words(each, subject) for each in problems if each.is_warning)
+        return None if errors else cluster, _reason(". ".join(errors)), warnings
+
+    cluster, fault, warnings = build(subject.annotations)
+    if cluster:
+        return Verdict(cluster, warnings=warnings, accepted=subject.annotations)
+    if accepted is not None:
+        cluster, _, warnings = build(accepted)
+    return Verdict(cluster, fault, warnings, accepted=accepted)
+
+
+def _enrolled(subject: ClusterObject, ca: CaSource, own_ca: bytes | None) -> bool:
+    trusted = bundles.read(ca.trust.bundle) if ca.trust and not ca.is_file else {}
+    by_hand = not trusted.keys().isdisjoint(bundles.read(own_ca or b""))
+    return by_hand or annotations.MODE in subject.annotations
+
+
+def _base_entry(
+    subject: ClusterObject, ca: CaSource, listeners: tuple[Listener, ...], own_ca: bytes | None
+) -> dict[str, Any]:
+    """Where the member is, and how it is known. Raises ValueError."""
+    server = subject.annotations.get(annotations.ENDPOINT) or subject.api_endpoint
+    if not server:
+        raise ValueError("spec.apiEndpoint is empty; give karmada-agent --cluster-api-endpoint")
+    entry: dict[str, Any] = {"name": subject.name, "server": server, "tls": {}}
+
+    proxy_url = subject.annotations.get(annotations.PROXY_URL, subject.proxy_url)
+    if proxy_url and not _is_our_proxy(proxy_url, listeners):
+        entry |= {"proxyURL": proxy_url, "proxyHeaders": subject.proxy_header}
+
+    if subject.insecure and not ca.is_file:
+        entry["tls"] = {"insecureSkipVerify": True}
+    elif ca.trust:
+        bundle = bundles.members_only(ca.trust.bundle, own_ca, ca.trust.added)
+        if not bundle:  # to go on with none would mean the system's roots
+            raise ValueError(f"{ca.place} holds no CA, or only the gateway's; add the member's")
+        entry["tls"] = {"caData": bundle.decode()}
+    elif ca.fault:
+        raise ValueError(ca.fault)
+    return entry
+
+
+def _is_our_proxy(url: str, listeners: tuple[Listener, ...]) -> bool:
+    try:
+        proxy = parse_proxy(url)
+    except ValueError:
+        return False  # the entry's validation will say so
+    return any(checks.leads_back(Server(proxy.host, proxy.port), each) for each in listeners)
+
+
+def _in_its_words(problem: Problem, subject: ClusterObject) -> str:
+    """A problem under the name that the Cluster has for the setting."""
+
+    def either(annotation: str, field: str) -> str:
+        return annotation if annotation in subject.annotations else field
+
+    names: dict[tuple[str | int, ...], str] = {
+        ("server",): either(annotations.ENDPOINT, "spec.apiEndpoint"),
+        ("proxyURL",): either(annotations.PROXY_URL, "spec.proxyURL"),
+        ("proxyHeaders",): "spec.proxyHeader",
+    }
+    if subject.insecure and problem.key == ("tls", "insecureSkipVerify"):
+        risk = problem.message.partition(";")[0]
+        return f"spec.insecureSkipTLSVerification: {risk}; put its CA in karmada.caDirectory"
+    name = annotations.name_of(problem) or names.get(problem.key[:1])
+    return _reason(f"{name}: {problem.message}" if name else str(problem))
+
+
+def _reason(text: str) -> str:
+    text = printable(text)
+    return text if len(text) <= MAX_REASON_LENGTH else text[: MAX_REASON_LENGTH - 3] + "..."
