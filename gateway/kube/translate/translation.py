@@ -119,6 +119,7 @@ class Translation:
             drop_if_empty(metadata, "annotations")
         for conversion in self._to_caller:
             conversion.body(obj)
+        self.asked_shape.add_defaults(obj)
 
         for fields in managed_fields.relabel(obj, self.served, self.asked):
             managed_fields.notes_to_fields(fields, self.served_shape)

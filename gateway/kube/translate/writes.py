@@ -11,6 +11,8 @@ The hazards:
   field. Only a dry run tells.
 - A member ignores the status in a write to the object, and the spec in a write to /status, but it
   takes annotations from both. Carried fields must follow the part that it takes.
+- managedFields do not convert back exactly. Unless the caller changed them they are left out, and
+  the member keeps its own.
 """
 
 import asyncio
@@ -81,11 +83,15 @@ class Write:
     async def run(self) -> Response:
         # A large body takes a while, so the pure steps run beside the event loop.
         document = await asyncio.to_thread(read_body, self.request, self.translation.kind.name)
-        if self.info.verb != "patch":
-            return await self._send(partial(self._whole, document, JSON, await self._for_status()))
-        if media_type(self.request.headers) == APPLY_PATCH:
-            return await self._send(partial(self._whole, document, APPLY_PATCH, {}))
-        return await self._patch(document)
+        applies = media_type(self.request.headers) == APPLY_PATCH
+        if self.info.verb == "patch" and not applies:
+            return await self._patch(document)
+        with callers_fault():
+            written = as_object(document)
+        seen = await self._read_for_update(written) if self.info.verb == "update" else {}
+        return await self._send(
+            partial(self._whole, written, seen, APPLY_PATCH if applies else JSON)
+        )
 
     async def _patch(self, patch: Any) -> Response:
         for attempt in range(MAX_PATCH_ATTEMPTS):
@@ -139,9 +145,10 @@ class Write:
             raise Refusal(response)
         return _object_in(response)
 
-    async def _for_status(self) -> Object | None:
-        """The object whose status is being replaced, if the caller may read it."""
-        if self.info.subresource and succeeded(response := await self._get()):
+    async def _read_for_update(self, written: Object) -> Object | None:
+        """The object being replaced, where that matters and the caller may read it."""
+        matters = self.info.subresource or _owners(written)
+        if matters and succeeded(response := await self._get()):
             return self._as_seen(_object_in(response))
         return None
 
@@ -156,12 +163,10 @@ class Write:
                 return as_object(merge_patch(seen, patch))
             return strategic_patch(seen, patch, self.schema, self.translation.asked_shape.replaced)
 
-    def _whole(self, document: Any, sent_as: str, seen: Object | None, schema: Schema) -> _Draft:
-        with callers_fault():
-            written = as_object(document)
-        if self.info.verb == "create":
-            seen = {}
+    def _whole(self, written: Object, seen: Object | None, sent_as: str, schema: Schema) -> _Draft:
         result, losses = self._for_member(written, seen, schema)
+        if seen and _owners(written) == _owners(seen):
+            child(result, "metadata").pop("managedFields", None)
         return _Draft(sent_as, result, result, losses)
 
     def _difference(self, stored: Object, seen: Object, patched: Object, schema: Schema) -> _Draft:

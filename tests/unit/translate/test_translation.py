@@ -74,6 +74,17 @@ def test_a_class_given_both_ways_is_lost_only_if_they_differ(annotated, lost):
     assert read(NEW_INGRESS, stored) == written
 
 
+def test_a_path_type_that_was_left_out_stays_out_until_somebody_sets_it():
+    written = ingress(api_version=INGRESS_V1BETA1)
+    del paths(written)[0]["pathType"]
+    stored, _ = OLD_INGRESS.for_member(written, ANYTHING)
+    assert paths(stored)[0]["pathType"] == "ImplementationSpecific"
+    assert read(OLD_INGRESS, stored) == written
+
+    paths(stored)[0]["pathType"] = "Exact"
+    assert paths(read(OLD_INGRESS, stored))[0]["pathType"] == "Exact"
+
+
 def test_changes_made_on_the_member_show():
     stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
     stored["metadata"]["annotations"][CLASS] = "traefik"

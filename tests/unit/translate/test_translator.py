@@ -152,7 +152,7 @@ async def test_a_conflict_is_retried_unless_the_caller_set_the_condition(
 
 
 async def test_a_member_without_dry_runs_gets_a_write_once(member):
-    await call(translator(member), "POST", NEW, cron_job(job={"ttlSecondsAfterFinished": 5}))
+    await call(translator(member), "POST", NEW, cron_job(job={"startupProbe": {}}))
     assert [sent.target.decode() for sent in member.sent(b"POST")] == [OLD]
 
 

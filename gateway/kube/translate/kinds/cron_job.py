@@ -21,7 +21,6 @@ V1BETA1 = Shape(
             "setHostnameAsFQDN",
             "startupProbe",
             "topologySpreadConstraints",
-            "ttlSecondsAfterFinished",
         }
     ),
 )

@@ -25,9 +25,6 @@ def _backends(ingress: Object, default: str) -> Iterator[tuple[str, Object]]:
 
 def _to_v1(ingress: Object) -> None:
     rename(child(ingress, "spec"), "backend", "defaultBackend")
-    for _, path in _paths(ingress):
-        if path.get("pathType") is None:
-            path["pathType"] = DEFAULT_PATH_TYPE
     for _, backend in _backends(ingress, "defaultBackend"):
         # A resource backend comes with "servicePort": 0.
         if name := backend.pop("serviceName", None):
@@ -90,6 +87,27 @@ def _field_set_from_v1(fields: Object) -> None:
     rename(child(fields, "f:spec"), "f:defaultBackend", "f:backend")
 
 
+def _add_path_types(ingress: Object) -> None:
+    for _, path in _paths(ingress):
+        if path.get("pathType") is None:
+            path["pathType"] = DEFAULT_PATH_TYPE
+
+
+# A manifest from before pathType must read back without one, or every apply would find a change.
+
+
+def _omission_to_default(ingress: Object, schema: Schema) -> bool:
+    written = [path.get("pathType") for _, path in _paths(ingress)]
+    _add_path_types(ingress)
+    return None in written and DEFAULT_PATH_TYPE not in written
+
+
+def _omission_from_default(ingress: Object) -> None:
+    for _, path in _paths(ingress):
+        if path.get("pathType") == DEFAULT_PATH_TYPE:
+            del path["pathType"]
+
+
 def _class_to_annotation(ingress: Object, schema: Schema) -> bool:
     spec = child(ingress, "spec")
     name = spec.get("ingressClassName")
@@ -111,7 +129,20 @@ def _class_repeats_annotation(ingress: Object, value: object) -> bool:
     return value == child(ingress, "metadata", "annotations").get(CLASS_ANNOTATION)
 
 
-V1 = Shape(("networking.k8s.io/v1",), check=_check_v1, defaults={PATH_TYPE: DEFAULT_PATH_TYPE})
+V1 = Shape(
+    ("networking.k8s.io/v1",),
+    check=_check_v1,
+    add_defaults=_add_path_types,
+    defaults={PATH_TYPE: DEFAULT_PATH_TYPE},
+    stand_ins=(
+        StandIn(
+            "spec.rules",
+            f"{DEFAULT_PATH_TYPE} stands for no pathType",
+            _omission_to_default,
+            _omission_from_default,
+        ),
+    ),
+)
 
 V1BETA1 = Shape(
     ("networking.k8s.io/v1beta1", "extensions/v1beta1"),

@@ -41,7 +41,7 @@ def _unchanged(obj: Object) -> None:
 
 @dataclass(frozen=True, slots=True)
 class StandIn:
-    """An older or newer way to say the same, for a member that lacks a field."""
+    """Another way to say the same, for a member that cannot take it as it was written."""
 
     field: str
     place: str  # where the value is instead, for people who read the object on the member
@@ -69,7 +69,8 @@ class Shape:
 
     # Where the caller uses this shape:
     check: Callable[[Object], Iterable[Problem]] = lambda obj: ()  # what converting would hide
-    defaults: Mapping[str, object] = field(default_factory=dict)  # read back if not stored
+    add_defaults: Edit = _unchanged  # to what is read, for fields that only this shape requires
+    defaults: Mapping[str, object] = field(default_factory=dict)  # those values, never carried
     replaced: frozenset[str] = frozenset()  # objects that a strategic patch replaces whole
 
     # Where the member stores this shape:
