@@ -1,0 +1,81 @@
+"""Patching a Cluster and its Secret, for real or on paper, and showing what changed."""
+
+import difflib
+import re
+from collections.abc import Callable, Iterator
+from typing import Generic, TypeVar
+
+from gateway.errors import CommandError
+from gateway.karmada import bundles
+from gateway.karmada.annotations import ADDED_CAS
+from gateway.karmada.api import Api, ApiError, Json
+from gateway.karmada.objects import ClusterObject, Trust
+from gateway.kube.translate.patches import merge_patch
+from gateway.text import printable
+from gateway.tls.certificates import subject
+
+T = TypeVar("T", ClusterObject, Trust)
+
+ATTEMPTS = 8  # Karmada writes a Cluster's status all the time
+
+
+class Editor(Generic[T]):
+    def __init__(
+        self, api: Api, title: str, path: str, reduce: Callable[[Json], T], *, dry_run: bool
+    ) -> None:
+        self._api = api
+        self._title = title
+        self._path = path
+        self._reduce: Callable[[Json], T] = reduce
+        self._dry_run = dry_run
+        self._first: Json = {}
+        self._latest: Json = {}
+
+    async def read(self) -> T:
+        if not (self._dry_run and self._latest):
+            self._latest = await self._api.request("GET", self._path)
+            self._first = self._first or self._latest
+        return self._reduce(self._latest)
+
+    async def change(self, patch_for: Callable[[T], Json]) -> bool:
+        """Whether there was anything to change. Never writes over an edit that it has not seen."""
+        for _ in range(ATTEMPTS):
+            patch = patch_for(await self.read())
+            if not patch or self._dry_run:
+                self._latest = merge_patch(self._latest, patch)
+                return bool(patch)
+            seen = {"resourceVersion": self._latest["metadata"]["resourceVersion"]}
+            patch["metadata"] = patch.get("metadata", {}) | seen
+            try:
+                self._latest = await self._api.request("PATCH", self._path, patch)
+            except ApiError as error:
+                if error.status != 409:
+                    raise
+            else:
+                return True
+        raise CommandError(f"{self._title} keeps changing; run this again")
+
+    def diff(self) -> Iterator[str]:
+        if self._first == self._latest:
+            return iter(())
+        before, after = (list(_lines(self._reduce(each))) for each in (self._first, self._latest))
+        lines = difflib.unified_diff(before, after, self._title, self._title, n=99, lineterm="")
+        return (printable(line) for line in lines if not line.startswith("@@"))
+
+
+def hide_password(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "(hidden)@", text)
+
+
+def _lines(kept: ClusterObject | Trust) -> Iterator[str]:
+    """From the reduced object, which has no token to show."""
+    if isinstance(kept, Trust):
+        yield from (f"annotation {ADDED_CAS}: {digest}" for digest in sorted(kept.added))
+        for digest, certificate in bundles.read(kept.bundle).items():
+            yield f"caBundle: {subject(certificate)} (SHA-256 {digest[:16]})"
+        return
+    for name, value in sorted(kept.annotations.items()):
+        yield hide_password(f'annotation {name}: "{value}"')
+    yield f"spec.apiEndpoint: {kept.api_endpoint}"
+    if kept.proxy_url:
+        yield hide_password(f"spec.proxyURL: {kept.proxy_url}")
