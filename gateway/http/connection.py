@@ -54,6 +54,12 @@ def bad_request(why: str) -> Failure:
     return Failure(f"the request is malformed: {why}", 400, cause="bad_request")
 
 
+def sever(transport: asyncio.Transport) -> None:
+    # Aborted from within data_received, aiofastnet would read on until its buffer overflows.
+    transport.pause_reading()
+    transport.abort()
+
+
 class Link(Protocol):
     """The TLS connection under a server."""
 

@@ -27,7 +27,8 @@ from gateway.tls.policy import client_context
 
 MAX_PROXY_ANSWER_BYTES = 64 * 1024
 
-# Our own timeout covers the handshake. The buffers hold a few records, as most connections idle.
+# Our own timeout covers the handshake. The buffers are small, as most connections idle, and one
+# call must empty the incoming one (256 KiB at most): what a pause leaves in it waits for more data.
 _TLS_OPTIONS: dict[str, Any] = {
     "ssl_handshake_timeout": 86400,
     "ssl_shutdown_timeout": 5,

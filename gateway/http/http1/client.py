@@ -12,7 +12,7 @@ import asyncio
 
 import httptools
 
-from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner
+from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner, sever
 from gateway.http.http1 import wire
 from gateway.http.messages import Headers, Hop, Request, Response, header
 from gateway.http.stream import CLOSED, Failure, Reply, Stream
@@ -85,7 +85,7 @@ class Http1Client(wire.Collector, asyncio.Protocol):
 
     def abort(self, failure: Failure) -> None:
         self._reply = CLOSED
-        self.transport.abort()
+        sever(self.transport)
         self._forget()
 
     def pause(self) -> None:

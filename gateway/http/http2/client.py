@@ -7,7 +7,7 @@ from typing import Any
 from jh2 import events
 from jh2.errors import ErrorCodes
 
-from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner
+from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner, sever
 from gateway.http.http2 import fields
 from gateway.http.http2.multiplex import Http2Stream, Multiplex
 from gateway.http.http2.session import Session
@@ -110,7 +110,7 @@ class Http2Client(Multiplex, asyncio.Protocol):
             self._shut(self._owner.explain_loss(self, exc))
 
     def _end(self, failure: Failure) -> None:
-        self.transport.abort()
+        sever(self.transport)
         self._shut(failure)
 
     def _shut(self, failure: Failure) -> None:

@@ -1,0 +1,60 @@
+import pytest
+import structlog.testing
+
+from tests.lab.pki import Authority
+from tests.wire.peers import Member
+from tests.wire.stand import Stand
+
+
+@pytest.fixture(scope="session")
+def member_ca(tmp_path_factory):
+    return Authority(tmp_path_factory.mktemp("member-ca"), "member-ca")
+
+
+@pytest.fixture
+def logged():
+    """The entries that an in-process gateway logs."""
+    with structlog.testing.capture_logs() as entries:
+        yield entries
+
+
+@pytest.fixture
+def new_stand(tmp_path_factory, logged):
+    """new_stand(*clusters, **config). Fails the test if an exception escapes in the gateway."""
+    stands = []
+
+    def new(*clusters, **config):
+        config = {"clusters": clusters, "shutdown": {"grace": "1s"}, **config}
+        stands.append(Stand(tmp_path_factory.mktemp("stand"), config))
+        return stands[-1]
+
+    yield new
+    for stand in stands:
+        stand.stop()
+        assert stand.errors == []
+    assert not [entry for entry in logged if entry.get("exc_info")]
+
+
+@pytest.fixture
+def own():
+    """own(server) stops it when the test ends."""
+    servers = []
+    yield lambda server: servers.append(server) or server
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def new_member(member_ca, own):
+    return lambda authority=member_ca, **options: own(Member(authority, **options))
+
+
+@pytest.fixture
+def member(new_member):
+    return new_member()
+
+
+@pytest.fixture
+def stand(new_stand, member):
+    """A gateway with `member` as cluster "m"."""
+    return new_stand(member.cluster())

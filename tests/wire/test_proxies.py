@@ -1,0 +1,87 @@
+"""Members behind a proxyURL."""
+
+import contextlib
+import select
+import socket
+import ssl
+
+import pytest
+
+from tests.wire.peers import OK, Server, Wire, head, tls_context
+
+
+class Proxy(Server):
+    """Leads every tunnel to one port, so that members can have names that do not resolve."""
+
+    def __init__(self, scheme, port, pair=None, refusal=None):
+        self.scheme, self._port, self._refusal = scheme, port, refusal
+        self._context = pair and tls_context(ssl.PROTOCOL_TLS_SERVER, pair=pair)
+        self.asked = []
+        super().__init__()
+
+    def serve(self, sock):
+        wire = Wire(self._context.wrap_socket(sock, True) if self.scheme == "https" else sock)
+        self.wires.append(wire)
+        self._socks(wire) if self.scheme == "socks5" else self._connect(wire)
+        with socket.create_connection(("127.0.0.1", self._port)) as far, contextlib.closing(wire):
+            ends = {wire.sock: far, far: wire.sock}
+            while data := (ready := select.select(list(ends), [], [])[0][0]).recv(2**16):
+                ends[ready].sendall(data)
+
+    def _connect(self, wire):
+        request = wire.read_head()
+        self.asked.append(
+            (request.target, request.get("Proxy-Authorization"), request.get("X-Key"))
+        )
+        wire.send(self._refusal or b"HTTP/1.1 200 OK\r\n\r\n")
+
+    def _socks(self, wire):
+        wire.read(wire.read(2)[1])
+        wire.send(b"\5\2")
+        user, password = wire.read(wire.read(2)[1]), wire.read(wire.read(1)[0])
+        wire.send(b"\1\0")
+        host, port = wire.read(wire.read(5)[4]).decode(), int.from_bytes(wire.read(2))
+        self.asked.append((f"{host}:{port}", user, password))
+        wire.send(b"\5\0\0\1" + bytes(6))
+
+
+@pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
+def test_requests_and_upgrades_honour_proxy_server_name_and_path(
+    new_stand, new_member, member_ca, own, scheme
+):
+    member = new_member(pair=member_ca.issue("member", hosts=["kubernetes"]))
+    proxy = own(Proxy(scheme, member.port, member_ca.issue("proxy")))
+    entry = member.cluster(
+        server="https://member.invalid:6443/base",
+        tls={"serverName": "kubernetes"},
+        proxyURL=f"{scheme}://jo:p%40ss@127.0.0.1:{proxy.port}",
+        proxyHeaders={"X-Key": "k"},
+    )
+    caller = new_stand(entry).connect()
+    caller.send(head("GET", "/clusters/m/x"))
+    far = member.accept()
+    request = far.read_head()
+    assert (request.target, request.get("Host")) == ("/base/x", "member.invalid:6443")
+    far.send(OK)
+    assert caller.read_message().body == b"ok"
+
+    caller.send(head("GET", "/clusters/m/exec", "Connection: Upgrade", "Upgrade: websocket"))
+    assert far.read_head().target == "/base/exec"
+    far.send(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nhi")
+    assert (caller.read_head().status, caller.read(2)) == (101, b"hi")
+    secrets = (b"jo", b"p@ss") if scheme == "socks5" else ("Basic am86cEBzcw==", "k")
+    assert proxy.asked == [("member.invalid:6443", *secrets)]
+
+
+def test_a_refusing_proxy_is_named_without_its_password(new_stand, member, own, logged):
+    proxy = own(Proxy("http", member.port, refusal=b"HTTP/1.1 407 Who\r\n\r\n"))
+    answer = new_stand(member.cluster(proxyURL=f"http://jo:secret@127.0.0.1:{proxy.port}")).ask()
+    assert answer.status == 502
+    assert f"the proxy http://127.0.0.1:{proxy.port} answered 407" in answer.complaint
+    assert "secret" not in answer.complaint + str(logged)
+
+
+def test_a_failed_handshake_is_explained_through_the_proxy(new_stand, member, own):
+    proxy = f"127.0.0.1:{own(Proxy('http', member.port)).port}"
+    answer = new_stand(member.cluster(proxyURL=proxy, tls={"minVersion": "1.3"})).ask()
+    assert "tls.minVersion to 1.2" in answer.complaint
