@@ -6,7 +6,10 @@ going, byte for byte, with its TLS intact.
 
 import asyncio
 import contextlib
+import os
 import socket
+import struct
+from functools import partial
 
 import structlog
 
@@ -73,10 +76,14 @@ def _original_destination(transport: asyncio.Transport) -> Site | None:
 
 
 async def _pass_on(door: Doorway, destination: Site) -> None:
+    if door.lost or door.transport.is_closing():
+        return
     if door.transport.get_extra_info("peername")[1] in _own_ports:
         reason = "the redirect catches the gateway's own traffic; exempt the gateway's user id"
         log.error("connection refused", reason=reason)
+        _reset(door.transport)
         return
+    door.transport.pause_reading()  # a doorway would take a half-close for the end
     loop = asyncio.get_running_loop()
     family = socket.AF_INET6 if ":" in destination[0] else socket.AF_INET
     with contextlib.ExitStack() as stack:
@@ -89,15 +96,39 @@ async def _pass_on(door: Doorway, destination: Site) -> None:
             watch_for_silence(sock, CONNECT_SECONDS)
             async with asyncio.timeout(CONNECT_SECONDS):
                 await loop.sock_connect(sock, destination)
-            _, far = await loop.create_connection(Parked, sock=sock)
+            _, far = await loop.create_connection(_Destination, sock=sock)
         except OSError as error:
-            where, reason = join_address(*destination), error.strerror or "timed out"
+            where = join_address(*destination)
+            reason = os.strerror(error.errno) if error.errno else "timed out"
             log.warning("cannot pass a connection on", destination=where, reason=reason)
+            _reset(door.transport)
             return
         stack.callback(far.transport.abort)
-        ends = [RelayEnd(each.transport, each.transport.close) for each in (door, far)]
+        ends = [RelayEnd(each.transport, partial(_reset, each.transport)) for each in (door, far)]
         ends[0].join(ends[1])
+        if not door.transport.is_closing():
+            door.transport.resume_reading()
         door.hand_over(ends[0])
         far.hand_over(ends[1])
+        if far.has_ended:
+            ends[1].eof_received()
         # The pod's other containers stop before the gateway, so this holds up no shutdown.
         await asyncio.wait([end.closed for end in ends])
+
+
+class _Destination(Parked):
+    """May half-close before the relay has taken over."""
+
+    has_ended = False
+
+    def eof_received(self) -> bool:
+        self.has_ended = True
+        return True
+
+
+def _reset(transport: asyncio.Transport) -> None:
+    """Passes a refusal or a reset on as one. A plain close would look like a whole answer."""
+    if not transport.is_closing():
+        sock = transport.get_extra_info("socket")
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        transport.abort()
