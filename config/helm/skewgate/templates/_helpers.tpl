@@ -1,0 +1,31 @@
+{{/* Short enough that "-admin" still fits in a Service's name. */}}
+{{- define "skewgate.name" -}}
+{{- $name := contains .Chart.Name .Release.Name | ternary .Release.Name (print .Release.Name "-" .Chart.Name) -}}
+{{- $name | trunc 57 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "skewgate.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "skewgate.labels" -}}
+{{ include "skewgate.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{- define "skewgate.metadata" -}}
+name: {{ include "skewgate.name" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "skewgate.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "skewgate.image" -}}
+{{- if .Values.image.digest -}}
+{{ .Values.image.repository }}@{{ .Values.image.digest }}
+{{- else -}}
+{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- end -}}
+{{- end }}
