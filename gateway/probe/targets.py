@@ -1,0 +1,124 @@
+"""What to probe: a URL, a config's clusters or a kubeconfig's contexts, each as a plan."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gateway.config import credentials
+from gateway.config.checks import check_cluster
+from gateway.config.credentials import Credential
+from gateway.config.files import Files
+from gateway.config.kubeconfig import Context, read_kubeconfig
+from gateway.config.load import credential_of, load_file
+from gateway.config.plan import ClusterPlan
+from gateway.config.problems import ConfigError
+from gateway.config.schema import Cluster
+from gateway.config.spellings import parse_server
+from gateway.config.validate import validate
+from gateway.errors import UsageError
+from gateway.text import nearest
+from gateway.tls.certificates import parse_bundle
+
+_FLAGS = {
+    "caFile": "--ca-file",
+    "serverName": "--server-name",
+    "proxyURL": "--proxy-url",
+    "certFile": "--cert-file",
+    "keyFile": "--key-file",
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    plan: ClusterPlan | None = None
+    fault: str = ""  # why there is no plan
+    auth: dict[str, str] | None = None  # how the gateway could lend the plan's credential
+
+
+def from_url(
+    url: str,
+    ca_file: Path | None,
+    server_name: str | None,
+    proxy_url: str | None,
+    cert_file: Path | None,
+    key_file: Path | None,
+) -> Target:
+    try:
+        name = parse_server(url).host.strip("_:-") or "member"
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    if bool(cert_file) != bool(key_file):
+        raise UsageError("--cert-file and --key-file go together; give both")
+    tls = {"caFile": ca_file and str(ca_file), "serverName": server_name}
+    entry: dict[str, Any] = {"name": name, "server": url, "tls": tls, "proxyURL": proxy_url}
+    if cert_file:
+        entry["auth"] = {"mode": "lend", "certFile": str(cert_file), "keyFile": str(key_file)}
+    files = Files()
+    cluster, faults = _validated(entry, files)
+    if cluster is None:
+        raise UsageError("; ".join(f"{_FLAGS.get(key, key)}: {why}" for key, why in faults))
+    return Target(name, _plan(cluster, credential_of(cluster, files), files))
+
+
+def from_config(path: Path, name: str | None) -> list[Target]:
+    files = Files()
+    clusters = {cluster.name: cluster for cluster in load_file(path, files).config.clusters}
+    if not clusters:
+        raise UsageError(f"{path} lists no cluster; probe a member by its URL")
+    return [
+        Target(each, _plan(clusters[each], credential_of(clusters[each], files), files))
+        for each in _chosen(list(clusters), name, f"{path} has no cluster")
+    ]
+
+
+def from_kubeconfig(paths: tuple[Path, ...], name: str | None) -> list[Target]:
+    """A context that is broken is reported in its place, and keeps no other from being probed."""
+    files, targets = Files(), []
+    kubeconfig = read_kubeconfig(paths, files)
+    for each in _chosen(kubeconfig.context_names(), name, f"{kubeconfig.name} has no context"):
+        try:
+            targets.append(_from_context(kubeconfig.context(each), paths, files))
+        except ConfigError as error:
+            targets.append(Target(each, fault=str(error)))
+    return targets
+
+
+def _from_context(context: Context, paths: tuple[Path, ...], files: Files) -> Target:
+    cluster, faults = _validated(context.cluster_entry(), files)
+    if cluster is None:
+        raise context.cluster.error("; ".join(f"{key}: {why}" for key, why in faults))
+    credential = None
+    with contextlib.suppress(ConfigError):  # nearly all of a probe needs none
+        credential = credentials.from_context(context, files)
+    kubeconfig = os.pathsep.join(map(str, paths))
+    auth = {"mode": "lend", "kubeconfig": kubeconfig, "context": context.name}
+    return Target(context.name, _plan(cluster, credential, files), auth=auth)
+
+
+def _chosen(names: list[str], name: str | None, missing: str) -> list[str]:
+    if name is not None and name not in names:
+        raise UsageError(f"{missing} {name!r}; name one, such as {nearest(name, names, 0)!r}")
+    return names if name is None else [name]
+
+
+def _validated(entry: object, files: Files) -> tuple[Cluster | None, list[tuple[str, str]]]:
+    cluster, problems = validate(Cluster, entry, Path.cwd())
+    if cluster:
+        problems += check_cluster(cluster, files)
+    faults = [
+        (next((key for key in reversed(each.key) if isinstance(key, str)), ""), each.message)
+        for each in problems
+        if not each.is_warning
+    ]
+    return None if faults else cluster, faults
+
+
+def _plan(cluster: Cluster, credential: Credential | None, files: Files) -> ClusterPlan:
+    trust, proxy_trust = (
+        files.load(parse_bundle, path) if path else None
+        for path in (cluster.tls.ca_file, cluster.proxy_ca_file)
+    )
+    return ClusterPlan(cluster, trust or cluster.tls.ca_data, proxy_trust, credential)

@@ -1,0 +1,104 @@
+import ssl
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gateway.probe.hello import Answer, NotTls, client_hello, number_of, read_answer
+from gateway.probe.release import MAX_ANSWER_BYTES, VersionAnswer
+from gateway.tls.hello import parse_hello
+from gateway.tls.suites import BY_NAME, SUITES
+from gateway.tls.versions import Version
+
+RC4 = BY_NAME["RC4-SHA"]
+
+
+def record(kind, body):
+    return bytes([kind, 3, 3]) + len(body).to_bytes(2) + body
+
+
+def server_hello(version=0x303, suite=0x05):
+    body = version.to_bytes(2) + bytes(33) + suite.to_bytes(2) + b"\0"
+    return b"\x02" + len(body).to_bytes(3) + body
+
+
+DONE = b"\x0e\0\0\0"
+
+
+def test_suite_numbers_are_distinct_and_agree_with_openssl():
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_ciphers("ALL:@SECLEVEL=0")
+    theirs = {c["name"]: c["id"] & 0xFFFF for c in context.get_ciphers() if c["name"] in BY_NAME}
+    assert len(theirs) > 15
+    assert {name: number_of(BY_NAME[name]) for name in theirs} == theirs
+    assert len({number_of(suite) for suite in SUITES} - {0}) == len(SUITES)
+
+
+@pytest.mark.parametrize("version", Version)
+@pytest.mark.parametrize(("name", "sent"), [("m.example", "m.example"), ("192.0.2.1", "")])
+def test_a_hello_names_its_version_and_no_address(version, name, sent):
+    hello = parse_hello(client_hello(version, SUITES, name))
+    assert (hello.versions[-1], hello.server_name) == (version, sent)
+
+
+def test_an_answer_may_be_cut_into_records_anywhere():
+    data = b"".join(record(22, bytes([byte])) for byte in server_hello() + DONE)
+    assert {read_answer(data[:end], Version.TLS1_2, [RC4]) for end in range(len(data))} == {None}
+    assert read_answer(data, Version.TLS1_2, [RC4]) == Answer(RC4)
+
+
+@pytest.mark.parametrize(
+    ("data", "refusal"),
+    [
+        (record(21, b"\x02\x46"), "answers the alert 'protocol version'"),
+        (
+            record(22, server_hello()) + record(21, b"\x02\x50"),
+            "answers the alert 'internal error'",
+        ),
+        (record(22, server_hello(version=0x301) + DONE), "answers with TLS 1.0"),
+        (record(22, server_hello(suite=0x2F) + DONE), "chooses a suite that was not offered"),
+        (record(22, bytes(2**14)) * 17, "never ends its answer"),
+    ],
+    ids=["alert", "late alert", "older", "not offered", "endless"],
+)
+def test_what_is_no_acceptance(data, refusal):
+    assert read_answer(data, Version.TLS1_2, [RC4]) == Answer(refusal=refusal)
+
+
+def test_a_warning_is_no_refusal():
+    data = record(21, b"\x01\x70") + record(22, server_hello() + DONE)
+    assert read_answer(data, Version.TLS1_2, [RC4]) == Answer(RC4)
+
+
+def test_other_protocols_are_told_from_tls():
+    with pytest.raises(NotTls):
+        read_answer(b"HTTP/1.1 400 Bad Request\r\n", Version.TLS1_2, SUITES)
+
+
+@given(st.binary(max_size=80))
+def test_a_malformed_server_hello_raises_nothing(body):
+    data = record(22, b"\x02" + len(body).to_bytes(3) + body + DONE)
+    assert isinstance(read_answer(data, Version.TLS1_2, SUITES), Answer)
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "version", "fault"),
+    [
+        (200, b'{"gitVersion": "v1.16.4-eks.1"}', "v1.16.4-eks.1", ""),
+        (200, b'{"gitVersion": "<b>"}', "", "its /version is not that of Kubernetes"),
+        (200, b"[1]", "", "its /version is not that of Kubernetes"),
+        (401, b'{"gitVersion": "v1.2.3"}', "", "its /version answers 401"),
+    ],
+)
+def test_only_a_version_is_taken_for_one(status, body, version, fault):
+    answer = VersionAnswer()
+    answer.feed(b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body))
+    assert (answer.done, answer.version, answer.fault) == (True, version, fault)
+
+
+def test_an_endless_version_is_given_up():
+    answer = VersionAnswer()
+    answer.feed(b"HTTP/1.1 200 OK\r\n\r\n")
+    assert not answer.done
+    answer.feed(bytes(MAX_ANSWER_BYTES))
+    assert answer.done
