@@ -1,7 +1,7 @@
 """The workers' reports as Prometheus metrics.
 
-Every label takes its values from the configuration or from a short fixed list, never from a
-request, so a caller cannot add series.
+Every label takes its values from the configuration, a certificate or a short fixed list, never
+from a request, so a caller cannot add series.
 """
 
 from collections import Counter
@@ -13,6 +13,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.process_collector import ProcessCollector
 
 from gateway import __version__
+from gateway.admin.inventory import Held
 from gateway.admin.view import View
 from gateway.counters import DURATION_BUCKETS, Counters, Labels
 from gateway.proxy.reports import Report
@@ -33,13 +34,14 @@ def family(
     return metric
 
 
-def collect(view: View, reports: list[Report]) -> Iterator[Metric]:
+def collect(view: View, reports: list[Report], inventory: list[Held]) -> Iterator[Metric]:
     total = Counters()
     for report in reports:
         total.add(report.counters)
     yield from _counters(view, total)
     yield _durations(total)
     yield from _gauges(view, reports)
+    yield from _certificates(inventory)
     yield from _processes(reports)
 
 
@@ -101,8 +103,30 @@ def _gauges(view: View, reports: list[Report]) -> Iterator[Metric]:
         ("rejected_clusters", "Karmada's clusters that are not.", len(view.plan.rejected)),
         ("ready", "Whether /readyz passes.", not view.unready()),
         ("last_reload_successful", "Whether the files are in force.", not view.reload_error),
+        ("stale_files", "Bad on disk, and kept as last good.", len(view.files.faults())),
     ):
         yield GaugeMetricFamily(f"skewgate_{name}", meaning, value=value)
+    if view.karmada:
+        synced = bool(view.karmada.status()["synced"])
+        yield GaugeMetricFamily("skewgate_karmada_synced", "Whether it is heard.", value=synced)
+
+
+def _certificates(inventory: list[Held]) -> Iterator[Metric]:
+    expiry: dict[Labels, float] = {}
+    info: dict[Labels, float] = {}
+    for held in inventory:
+        facts = held.facts
+        who = (facts.subject, facts.sha256[:16]) if facts else ("", "")
+        labels = (held.role, held.cluster, held.source, *who)
+        info[(*labels, held.state, held.reason)] = 1
+        if facts:
+            expiry[labels] = facts.certificate.not_valid_after_utc.timestamp()
+
+    names = "role cluster source subject fingerprint"
+    yield family(GaugeMetricFamily, "certificate_info", "Always 1.", f"{names} state reason", info)
+    yield family(
+        GaugeMetricFamily, "certificate_expiry_timestamp_seconds", "Unix time.", names, expiry
+    )
 
 
 def _processes(reports: list[Report]) -> Iterator[Metric]:

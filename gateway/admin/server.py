@@ -1,17 +1,36 @@
 """The admin port's routes."""
 
+import asyncio
 import contextlib
+import ipaddress
+import json
 import socket
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+import orjson
 from aiohttp import web
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.metrics_core import Metric
 
-from gateway.admin import metrics
+from gateway.admin import page
+from gateway.admin.observer import Observer
+from gateway.admin.status import Status
+from gateway.admin.summary import Summary
 from gateway.admin.view import View
+from gateway.config.spellings import is_ip
 from gateway.text import printable
+
+MAX_STATUS_REQUESTS = 32
+
+_STATUS_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": page.CONTENT_SECURITY_POLICY,
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 @dataclass
@@ -22,28 +41,85 @@ class _Collected:
         return self.families
 
 
-@contextlib.asynccontextmanager
-async def serve_admin(view: View, sock: socket.socket) -> AsyncIterator[None]:
-    async def livez(_: web.Request) -> web.Response:
+class _Routes:
+    def __init__(self, view: View, observer: Observer, *, on_loopback: bool) -> None:
+        self._view = view
+        self._observer = observer
+        self._on_loopback = on_loopback
+        self._status_requests = asyncio.Semaphore(MAX_STATUS_REQUESTS)
+        # A single worker shares this loop, and writing out a thousand clusters would stall it.
+        self.writer = ThreadPoolExecutor(1, "admin")
+
+    async def livez(self, _: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
-    async def readyz(_: web.Request) -> web.Response:
-        reasons = view.unready()
+    async def readyz(self, _: web.Request) -> web.Response:
+        reasons = self._view.unready()
         text = "".join(f"{printable(reason)}\n" for reason in reasons or ["ok"])
         return web.Response(text=text, status=503 if reasons else 200)
 
-    async def scrape(_: web.Request) -> web.Response:
-        body = generate_latest(_Collected(metrics.collect(view, await view.reports())))
+    async def metrics(self, _: web.Request) -> web.Response:
+        collected = _Collected(await self._observer.metrics())
+        body = await asyncio.wrap_future(self.writer.submit(generate_latest, collected))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
+    async def status(self, request: web.Request) -> web.Response:
+        return await self._show(request, _as_json, "application/json")
+
+    async def page(self, request: web.Request) -> web.Response:
+        return await self._show(request, _as_page, "text/html; charset=utf-8")
+
+    async def _show(
+        self, request: web.Request, write: Callable[[Status], bytes], content_type: str
+    ) -> web.Response:
+        if self._on_loopback and not self._is_our_name(request.host):
+            # Any web page can point a name of its own at loopback, and then read from it.
+            text = "this port is on loopback; reach it as localhost or by its address\n"
+            return web.Response(text=text, status=403)
+        if self._status_requests.locked():
+            text = "too many requests for the status; try again\n"
+            return web.Response(text=text, status=429, headers={"Retry-After": "1"})
+        async with self._status_requests:
+            status = await self._observer.status()
+            body = await asyncio.wrap_future(self.writer.submit(write, status))
+        return web.Response(body=body, headers={"Content-Type": content_type, **_STATUS_HEADERS})
+
+    def _is_our_name(self, authority: str) -> bool:
+        has_port = ":" in authority and not authority.endswith("]")
+        host = (authority.rpartition(":")[0] if has_port else authority).strip("[]").lower()
+        return is_ip(host) or host in ("localhost", self._view.plan.config.admin.address.host)
+
+
+def _as_json(status: Status) -> bytes:
+    try:
+        return orjson.dumps(status)
+    except TypeError:  # a file name that is not UTF-8
+        return json.dumps(status).encode()
+
+
+def _as_page(status: Status) -> bytes:
+    return page.render(Summary(status)).encode()
+
+
+@contextlib.asynccontextmanager
+async def serve_admin(view: View, sock: socket.socket) -> AsyncIterator[None]:
+    observer = Observer(view)
+    on_loopback = ipaddress.ip_address(sock.getsockname()[0]).is_loopback
+    routes = _Routes(view, observer, on_loopback=on_loopback)
     app = web.Application()
-    app.add_routes(
-        [web.get("/livez", livez), web.get("/readyz", readyz), web.get("/metrics", scrape)]
-    )
+    app.router.add_get("/livez", routes.livez)
+    app.router.add_get("/readyz", routes.readyz)
+    app.router.add_get("/metrics", routes.metrics)
+    app.router.add_get("/status", routes.status)
+    app.router.add_get("/", routes.page)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
+    following = asyncio.create_task(observer.follow_certificates())
     try:
         await web.SockSite(runner, sock).start()
         yield
     finally:
+        following.cancel()
         await runner.cleanup()
+        await observer.looks.close()
+        routes.writer.shutdown(wait=False, cancel_futures=True)

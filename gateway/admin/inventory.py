@@ -1,0 +1,175 @@
+"""Every certificate that the gateway serves, presents, trusts or has been shown, with its state."""
+
+import contextlib
+import functools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import structlog
+from cryptography import x509
+
+from gateway.admin.members import KnownEndpoint, KnownMember
+from gateway.config.files import Files, read_text
+from gateway.config.plan import ListenerPlan, Plan
+from gateway.probe.facts import Facts
+from gateway.text import printable
+from gateway.tls.certificates import lifetime_state, parse_certificates
+
+log = structlog.get_logger()
+
+MAX_PARSED = 8192
+
+
+@dataclass(slots=True)
+class Held:
+    role: str  # serving, issued, ownCA, callerCA, client, memberCA, proxyCA or member
+    source: str  # a file, an endpoint, or words
+    facts: Facts | None  # None: there is none that can be read
+    state: str
+    reason: str
+    clusters: tuple[str, ...] = ()
+
+    @property
+    def cluster(self) -> str:
+        """Empty unless exactly one depends on it."""
+        return self.clusters[0] if len(self.clusters) == 1 else ""
+
+    @property
+    def key(self) -> tuple[str, str, str, str]:
+        return self.role, self.cluster, self.source, self.facts.sha256 if self.facts else ""
+
+    def describe(self) -> dict[str, Any]:
+        unread = {"subject": None, "notAfter": None, "state": self.state, "reason": self.reason}
+        facts = self.facts.describe((self.state, self.reason)) if self.facts else unread
+        return {"role": self.role, "source": self.source, "clusters": self.clusters, **facts}
+
+
+def take_inventory(plan: Plan, files: Files, members: Mapping[str, KnownMember]) -> list[Held]:
+    taking = _Taking(files)
+    found = [*taking.own(plan), *taking.of_clusters(plan)]
+    for name, member in members.items():
+        found += filter(None, (member_certificate(name, each) for each in member.endpoints))
+    return list({held.key: held for held in found}.values())
+
+
+def member_certificate(cluster: str, endpoint: KnownEndpoint) -> Held | None:
+    facts = _read_der(endpoint.certificate) if endpoint.certificate else None
+    state, reason = lifetime_state(facts.certificate) if facts else ("", "")
+    if endpoint.rejected and state not in ("expired", "notYetValid"):
+        state, reason = "rejected", printable(endpoint.fault)
+    return Held("member", endpoint.server, facts, state, reason, (cluster,)) if state else None
+
+
+class _Taking:
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._faults = "\n".join(files.faults())
+
+    def own(self, plan: Plan) -> Iterator[Held]:
+        for listener in plan.listeners:
+            yield from self._of_listener(listener)
+        if plan.own_ca:
+            yield from self._bundle("ownCA", plan.config.ca_cert_file, plan.own_ca)
+        for host, pair in plan.issued.items():
+            yield from self._bundle("issued", f"issued for {host}", pair.chain)
+
+    def _of_listener(self, listener: ListenerPlan) -> Iterator[Held]:
+        tls = listener.settings.tls
+        paths = [cert_file for cert_file, _ in tls.given_pairs]
+        unnamed = f"listener {listener.settings.address}"
+        for fault in listener.faults:
+            path = next((each for each in paths if self._files.fault(each) == fault), None)
+            if path:
+                paths.remove(path)
+            source = printable(str(path or unnamed))
+            yield Held("serving", source, _read_file(path), "unusable", printable(fault))
+        for index, pair in enumerate(listener.certificates):
+            origin = paths[index] if index < len(paths) else f"issued for {unnamed}"
+            yield from self._bundle("serving", origin, pair.chain)
+        if listener.client_trust and tls.client_ca_file:
+            yield from self._bundle("callerCA", tls.client_ca_file, listener.client_trust)
+
+    def of_clusters(self, plan: Plan) -> Iterator[Held]:
+        """A bundle that many clusters share is listed once."""
+        users: dict[tuple[str, Path | str, bytes], list[str]] = {}
+        for name, cluster in plan.clusters.items():
+            settings, credential = cluster.settings, cluster.credential
+            for role, origin, pem in (
+                ("memberCA", settings.tls.ca_file or "caData", cluster.trust),
+                ("proxyCA", settings.proxy_ca_file or "", cluster.proxy_trust),
+                (
+                    "client",
+                    settings.auth.cert_file or "auth.kubeconfig",
+                    credential.key_pair.chain if credential and credential.key_pair else None,
+                ),
+            ):
+                if pem:
+                    users.setdefault((role, origin, pem), []).append(name)
+        for (role, origin, pem), names in users.items():
+            yield from self._bundle(role, origin, pem, tuple(names))
+
+    def _bundle(
+        self, role: str, origin: Path | str, pem: bytes, clusters: tuple[str, ...] = ()
+    ) -> Iterator[Held]:
+        fault = self._fault(role, origin)
+        for facts in _read_pem(pem):
+            state, reason = lifetime_state(facts.certificate)
+            if fault:
+                state = "stale" if state == "valid" else state
+                reason = f"{reason}, and stays in use because its file is unusable: {fault}"
+            yield Held(role, printable(str(origin)), facts, state, printable(reason), clusters)
+
+    def _fault(self, role: str, origin: Path | str) -> str:
+        # Asking walks every file, and there may be a CA's for each cluster. A CA's fault names
+        # its file; a certificate's may be about its key.
+        if not (self._faults and isinstance(origin, Path)):
+            return ""
+        if role == "memberCA" and str(origin) not in self._faults:
+            return ""
+        return self._files.fault(origin)
+
+
+@functools.lru_cache(maxsize=MAX_PARSED)
+def _read_pem(pem: bytes) -> tuple[Facts, ...]:
+    return tuple(map(Facts.of, x509.load_pem_x509_certificates(pem)))
+
+
+@functools.lru_cache(maxsize=MAX_PARSED)
+def _read_der(der: bytes) -> Facts | None:
+    with contextlib.suppress(ValueError, x509.InvalidVersion):
+        return Facts.of(x509.load_der_x509_certificate(der))
+    return None
+
+
+def _read_file(path: Path | None) -> Facts | None:
+    """A certificate that cannot be served may still say whose it is."""
+    with contextlib.suppress(ValueError):
+        return Facts.of(parse_certificates(read_text(path))[0]) if path else None
+    return None
+
+
+class Journal:
+    """Logs each certificate when it first appears, and whenever its state or reason changes."""
+
+    def __init__(self) -> None:
+        self._logged: dict[object, tuple[str, str]] = {}
+
+    def note(self, inventory: Iterable[Held]) -> None:
+        before, self._logged = self._logged, {}
+        for held in inventory:
+            self._logged[held.key] = condition = held.state, held.reason
+            if before.get(held.key) == condition:
+                continue
+            level = {"valid": log.info, "expiring": log.warning, "stale": log.warning}
+            level.get(held.state, log.error)(
+                "certificate",
+                role=held.role,
+                cluster=held.cluster,
+                source=held.source,
+                subject=held.facts.subject if held.facts else "",
+                state=held.state,
+                reason=held.reason,
+                expires=held.facts.not_after if held.facts else "",
+            )

@@ -1,0 +1,130 @@
+"""What is known of each member: the workers' reports added up, and filled in from the last look."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.admin.looks import Look, Looks, Sight, is_modern
+from gateway.config.plan import ClusterPlan, Plan
+from gateway.http.messages import Hop
+from gateway.proxy.reports import ClusterReport, EndpointReport, Report
+from gateway.tls.versions import Version
+
+_WORST_LAST = ("unknown", "up", "unready", "down", "silent")
+_UNSEEN = Sight()
+
+
+@dataclass(slots=True)
+class KnownEndpoint:
+    server: str
+    health: str = "unknown"
+    fault: str = ""
+    connections: int = 0
+    hop: Hop | None = None
+    certificate: bytes = b""  # as DER
+    rejected: bool = False  # the fault is its certificate's
+
+
+@dataclass(slots=True)
+class KnownMember:
+    plan: ClusterPlan
+    endpoints: list[KnownEndpoint]
+    look: Look | None
+    reports: list[ClusterReport]
+
+    @property
+    def health(self) -> str:
+        known = {endpoint.health for endpoint in self.endpoints} - {"unknown"}
+        if "up" in known:
+            return "up" if len(known) == 1 else "degraded"
+        return "unready" if "unready" in known else "down" if known else "unknown"
+
+    @property
+    def sights(self) -> list[Sight]:
+        return list(self.look.sights.values()) if self.look else []
+
+    @property
+    def kubernetes(self) -> str:
+        """Where anonymous access is off, a caller's request may have shown it."""
+        seen = [sight.kubernetes for sight in self.sights] + [each.version for each in self.reports]
+        return next(filter(None, seen), "")
+
+    @property
+    def last_error(self) -> tuple[float, str] | None:
+        return max(filter(None, (each.last_error for each in self.reports)), default=None)
+
+    @property
+    def hints(self) -> list[str]:
+        """Where the member has outgrown its policy."""
+        return list(dict.fromkeys(filter(None, map(self._hint, self.sights))))
+
+    def _hint(self, sight: Sight) -> str:
+        tls, hop, best = self.plan.settings.tls, sight.hop, sight.best
+        if best.version and best.version > tls.max_version:
+            what = f"the member supports TLS {best.version}, and its policy stops at"
+            return f"{what} {tls.max_version}; raise or remove tls.maxVersion"
+        if hop and not is_modern(hop.cipher) and is_modern(best.suite):
+            what = f"the member supports {best.suite}, and its policy leads to {hop.cipher}"
+            return f"{what}; remove tls.cipherSuites"
+        all_newer = all(each.hop and each.hop.tls >= Version.TLS1_2 for each in self.sights)
+        if tls.min_version < Version.TLS1_2 and all_newer:
+            return f"the member no longer needs TLS {tls.min_version}; remove tls.minVersion"
+        return ""
+
+
+def finished_handshakes(reports: Sequence[Report]) -> Counter[str]:
+    finished: Counter[str] = Counter()
+    for report in reports:
+        for (cluster, side, _, result), count in report.counters.handshakes.items():
+            if side == "member" and result == "ok":
+                finished[str(cluster)] += count
+    return finished
+
+
+def known_members(plan: Plan, reports: Sequence[Report], looks: Looks) -> dict[str, KnownMember]:
+    handshakes, members = finished_handshakes(reports), {}
+    for name, cluster in plan.clusters.items():
+        look = looks.of(cluster)
+        theirs = [report.clusters[name] for report in reports if name in report.clusters]
+        endpoints = []
+        for server in map(str, cluster.settings.server):
+            endpoint = _from_traffic(
+                server, [e for each in theirs for e in each.endpoints if e.server == server]
+            )
+            if look:
+                is_later = look.handshakes == handshakes[name]
+                _fill_in(endpoint, look.sights.get(server, _UNSEEN), is_later)
+            endpoints.append(endpoint)
+        members[name] = KnownMember(cluster, endpoints, look, theirs)
+    return members
+
+
+def _from_traffic(server: str, reports: list[EndpointReport]) -> KnownEndpoint:
+    known = KnownEndpoint(server)
+    for report in reports:
+        known.connections += report.connections
+        if _WORST_LAST.index(report.health) > _WORST_LAST.index(known.health):
+            known.health, known.fault = report.health, report.fault
+        if report.hop and (report.connections or not known.hop):
+            known.hop, known.certificate = report.hop, report.certificate
+    known.rejected = _blames_certificate(known.fault)
+    if known.rejected:
+        known.certificate = b""  # that is the last one accepted
+    return known
+
+
+def _blames_certificate(fault: str) -> bool:
+    """A report has the failure's words, and not its cause."""
+    return "): the member's certificate" in fault or "): the certificate " in fault
+
+
+def _fill_in(known: KnownEndpoint, sight: Sight, is_later: bool) -> None:
+    if known.health == "unknown" or (known.health == "up" and is_later):
+        if sight.fault or sight.certificate:
+            known.health, known.fault = "down" if sight.fault else "up", sight.fault
+            known.rejected = sight.rejected
+            known.certificate = sight.certificate or known.certificate
+        known.hop = known.hop or sight.hop
+    elif known.rejected == sight.rejected and not known.certificate:
+        # Traffic's bad news stands, since requests are routed by it.
+        known.certificate = sight.certificate

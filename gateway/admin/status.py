@@ -1,0 +1,110 @@
+"""The document at /status. It holds addresses, names and errors, and never a secret."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from gateway import __version__
+from gateway.admin.inventory import Held
+from gateway.admin.members import KnownEndpoint, KnownMember
+from gateway.admin.view import View
+from gateway.proxy.reports import Report
+from gateway.tls.certificates import timestamp
+
+Status = dict[str, Any]
+
+
+def describe(
+    view: View,
+    reports: Sequence[Report],
+    members: Mapping[str, KnownMember],
+    inventory: Sequence[Held],
+    pending_looks: int,
+) -> Status:
+    counts: defaultdict[object, Counter[object]] = defaultdict(Counter)
+    for report in reports:
+        for (cluster, kind), count in report.running.items():
+            counts[cluster][kind] += count
+        for (name, result), count in report.counters.cache.items():
+            counts[name][result] += count
+    shown = {(held.cluster, held.source): held for held in inventory if held.role == "member"}
+
+    unready = view.unready()
+    return {
+        "version": __version__,
+        "time": timestamp(datetime.now(UTC)),
+        "ready": not unready,
+        "unready": unready,
+        "reloadError": view.reload_error or None,
+        "staleFiles": view.files.faults(),
+        "workers": sum(bool(report.pid) for report in reports),
+        "connections": sum(report.connections for report in reports),
+        "pendingLooks": pending_looks,
+        "listeners": [
+            {"address": str(each.address), "mode": each.mode, "policy": str(each.tls.policy)}
+            for each in view.plan.config.listeners
+        ],
+        "clusters": [_cluster(member, counts[name], shown) for name, member in members.items()],
+        "rejected": view.plan.rejected,
+        "certificates": [held.describe() for held in inventory],
+        "karmada": view.karmada.status() if view.karmada else None,
+    }
+
+
+def _cluster(
+    member: KnownMember, counts: Counter[object], shown: Mapping[tuple[str, str], Held]
+) -> Status:
+    settings, error = member.plan.settings, member.last_error
+    tls = settings.tls
+    from_cache = counts["hit"] + counts["stale"]
+    answers = from_cache + counts["miss"]
+    why_unknown = next(filter(None, (sight.kubernetes_fault for sight in member.sights)), None)
+    return {
+        "name": settings.name,
+        "health": member.health,
+        "kubernetesVersion": member.kubernetes or None,
+        "kubernetesVersionError": None if member.kubernetes else why_unknown,
+        "auth": settings.auth.mode,
+        "credentialError": member.plan.credential_fault or None,
+        "policy": {
+            "minVersion": tls.min_version.value,
+            "maxVersion": tls.max_version.value,
+            "cipherSuites": tls.cipher_suites and [suite.name for suite in tls.cipher_suites],
+            "securityLevel": tls.security_level,
+            "verifies": not tls.insecure_skip_verify,
+        },
+        "endpoints": [
+            _endpoint(each, shown.get((settings.name, each.server))) for each in member.endpoints
+        ],
+        "connections": sum(endpoint.connections for endpoint in member.endpoints),
+        "requests": counts["request"],
+        "watches": counts["watch"],
+        "streams": counts["stream"],
+        "cache": {
+            "hits": counts["hit"],
+            "stale": counts["stale"],
+            "misses": counts["miss"],
+            "hitRate": round(from_cache / answers, 4) if answers else None,
+        },
+        "lastError": error and {"time": _moment(error[0]), "message": error[1]},
+        "hints": member.hints,
+        "lastLook": member.look and _moment(member.look.taken),
+    }
+
+
+def _endpoint(endpoint: KnownEndpoint, held: Held | None) -> Status:
+    hop = endpoint.hop
+    return {
+        "server": endpoint.server,
+        "health": endpoint.health,
+        "error": endpoint.fault or None,
+        "connections": endpoint.connections,
+        "negotiated": hop and {"version": hop.tls, "suite": hop.cipher, "protocol": hop.protocol},
+        "certificate": held
+        and {"state": held.state, "notAfter": held.facts and held.facts.not_after},
+    }
+
+
+def _moment(unix_time: float) -> str:
+    return timestamp(datetime.fromtimestamp(unix_time, UTC))
