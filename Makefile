@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo lint test lock
+.PHONY: install demo lint test bench soak lock
 
 install: $(VENV)/installed
 
@@ -18,9 +18,17 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+bench: install
+	$(BIN)/python -m benchmarks
+
+soak: install
+	$(BIN)/python -m tests.soak
+	$(BIN)/python -m tests.soak.scale
 
 lock:
 	rm -rf build/lock && $(PYTHON) -m venv build/lock

@@ -93,6 +93,8 @@ def server_context(
     if client_trust:
         context.verify_mode = ssl.CERT_REQUIRED if require_client else ssl.CERT_OPTIONAL
         context.load_verify_locations(cadata=client_trust.decode())
+    if policy.lowest is Version.TLS1_3:  # all are sound, and the caller knows which is cheap for it
+        context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
     context.num_tickets = int(tickets)
     if not tickets:
         context.options |= ssl.OP_NO_TICKET

@@ -31,6 +31,7 @@ class Front(Daemon):
         self.url = f"https://127.0.0.1:{self.port}"
         text = FRONT.format(port=self.port, pair=self.ca.issue("etcd"), ca=self.ca, etcd=etcd.port)
         (folder / "nginx.conf").write_text(text)
+        (folder / "var/tmp/nginx").mkdir(parents=True)
         nginx = Path(program("nginx")).parents[1] / "sbin/nginx"  # bin/nginx is a wrapper
         command = [nginx, "-e", "stderr", "-p", folder, "-c", folder / "nginx.conf"]
         super().__init__(command, folder / "nginx.log")
