@@ -73,12 +73,12 @@ class Call:
             self._dialling = None
             if endpoint.health > Health.UNREADY:
                 endpoint.mark(Health.UP)
-            self._reply.resume()
             self._send(client)
 
     def _send(self, client: Client) -> None:
         request = self._request
         if not request.complete:  # more of the body may have come since
+            self._reply.resume()
             whole = self._complete and not self._trailers
             request = Request(request.method, request.target, request.headers, self._body, whole)
         elif request.upgrade:

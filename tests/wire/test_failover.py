@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from tests.lab.netns import Namespace
 from tests.lab.processes import eventually, free_port
 from tests.wire.peers import OK, WATCHING, Server, head
 
@@ -160,3 +161,35 @@ def test_the_rate_is_limited(new_stand, new_member):
     answers = [caller.read_message() for _ in range(50)]
     assert answers[0].status == 200
     assert "limits.requestsPerSecond" in next(a for a in answers if a.status == 429).complaint
+
+
+def test_a_pooled_connection_that_died_without_a_fin_is_replaced(new_stand, new_member):
+    with Namespace() as network, network.entered():
+        member = new_member(answer=OK)
+        stand = new_stand(member.cluster(health={"interval": "500ms", "timeout": "500ms"}))
+
+        def lose_the_connection():
+            port = member.wires[-1].sock.getpeername()[1]
+            rules = f"type filter hook input priority 0; tcp sport {port} drop"
+            network.run("nft", f"table ip lost {{ chain c{port} {{ {rules}; }}; }}")
+
+        assert stand.ask().status == 200
+        lose_the_connection()
+        eventually(lambda: stand.report().clusters["m"].endpoints[0].connections == 0)
+        assert stand.ask().status == 200
+        lose_the_connection()
+        assert stand.ask().status == 200  # goes out on the dead one first
+        assert len(member.wires) == 3
+
+
+def test_an_upload_held_during_a_failed_dial_flows_again_on_a_pooled_connection(
+    new_stand, new_member, own
+):
+    member, silent = new_member(answer=OK), own(Server())
+    servers = [f"127.0.0.1:{silent.port}", member.url]
+    caller = new_stand(member.cluster(server=servers, timeouts={"connect": "2s"})).connect()
+    for _ in range(2):  # the endpoints take turns, and the second is first
+        caller.send(head("POST", "/clusters/m/x", f"Content-Length: {2**21}") + bytes(2**21))
+        assert caller.read_message().status == 200
+    assert silent.wires
+    assert len({request.wire for request in real(member)}) == 1

@@ -196,7 +196,7 @@ class Http1Server(wire.Collector):
     def regulate(self) -> None:
         """Read unless the handler asked for a pause, or too much is waiting for its turn."""
         turn = self._turns[0] if self._turns else None
-        if turn is None or (turn is self._incoming and turn.begun and not turn.chunks):
+        if turn is None or (len(self._turns) == 1 and turn.begun and not turn.chunks):
             self._waiting = 0
         if self._waiting > MAX_WAITING_BYTES or (turn and turn.paused and turn is self._incoming):
             self.link.pause_reading()

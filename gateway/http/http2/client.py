@@ -16,6 +16,7 @@ from gateway.http.stream import Failure, Reply, Stream
 from gateway.timing import Deadlines
 
 MAX_STREAMS = 1000  # so that one lost connection ends only so many
+MAX_RESPONSE_FIELDS = 8192
 LAST_STREAM_ID = 2**31 - 2**16
 
 
@@ -30,7 +31,13 @@ class Http2Client(Multiplex, asyncio.Protocol):
         deadlines: Deadlines,
         patience: float,
     ) -> None:
-        session = Session(client=True, max_streams=0, max_head_bytes=MAX_RESPONSE_HEAD_BYTES)
+        # Not 0 streams: jh2 counts an answer that crosses our reset as one that the server opens.
+        session = Session(
+            client=True,
+            max_streams=1,
+            max_head_bytes=MAX_RESPONSE_HEAD_BYTES,
+            max_fields=MAX_RESPONSE_FIELDS,
+        )
         super().__init__(transport, session, deadlines)
         self.transport = transport
         self.hop = hop

@@ -18,9 +18,14 @@ _REQUEST_PSEUDO_HEADERS = {b":method", b":scheme", b":authority", b":path"}
 
 class Http2Server(Multiplex):
     def __init__(self, link: Link, service: Service, limits: Limits, deadlines: Deadlines) -> None:
-        # The decoder's bound ends the connection, so it lies well beyond the one that answers 431.
+        # The decoder's bounds end the connection, so they lie well beyond those that answer 431.
         head_bytes = 2 * (limits.header_bytes + limits.url_bytes + 32 * limits.header_count)
-        session = Session(client=False, max_streams=limits.streams, max_head_bytes=head_bytes)
+        session = Session(
+            client=False,
+            max_streams=limits.streams,
+            max_head_bytes=head_bytes,
+            max_fields=2 * limits.header_count + 8,
+        )
         super().__init__(link, session, deadlines)
         self.service = service
         self.limits = limits

@@ -11,6 +11,8 @@ from jh2.events import ConnectionTerminated
 from jh2.hyperframe.frame import GoAwayFrame
 from jh2.settings import SettingCodes, Settings
 
+from gateway.http.http2.hpack import GuardedDecoder
+
 STREAM_WINDOW = 256 * 1024
 CONNECTION_WINDOW = 2**24
 _DEFAULT_WINDOW = 65535
@@ -20,7 +22,9 @@ _DEFAULT_TABLE = 4096
 class Session(H2Connection):  # type: ignore[misc]
     MAX_CLOSED_STREAMS = 4096
 
-    def __init__(self, *, client: bool, max_streams: int, max_head_bytes: int) -> None:
+    def __init__(
+        self, *, client: bool, max_streams: int, max_head_bytes: int, max_fields: int
+    ) -> None:
         # We check fields ourselves, by the stricter rules that HTTP/1.1 on the other hop needs.
         super().__init__(
             H2Configuration(
@@ -51,6 +55,7 @@ class Session(H2Connection):  # type: ignore[misc]
         )
         self.decoder.max_header_list_size = max_head_bytes
         self.decoder.max_allowed_table_size = _DEFAULT_TABLE
+        self.decoder: Any = GuardedDecoder(self.decoder, max_fields)
         self.initiate_connection()
         self.increment_flow_control_window(CONNECTION_WINDOW - _DEFAULT_WINDOW)
 
