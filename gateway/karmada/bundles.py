@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 
 from gateway.tls.certificates import parse_certificates, to_pem
 
-_BLOCK = re.compile(rb"\n?-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]*-----END CERTIFICATE-----\n?")
+_BLOCK = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]*-----END CERTIFICATE-----")
 
 
 def fingerprint(certificate: x509.Certificate) -> str:
@@ -28,14 +28,14 @@ def append(bundle: bytes, certificate: x509.Certificate) -> bytes:
 
 
 def remove(bundle: bytes, fingerprints: Collection[str]) -> bytes:
-    def keep(match: re.Match[bytes]) -> bytes:
+    for match in reversed(list(_BLOCK.finditer(bundle))):
         certificate = _certificate(match[0])
-        if not certificate or fingerprint(certificate) not in fingerprints:
-            return match[0]
-        joins_two_lines = match.string[match.end() :][:1] not in (b"", b"\n")
-        return b"\n" if joins_two_lines and match[0].startswith(b"\n") else b""
-
-    return _BLOCK.sub(keep, bundle)
+        if certificate and fingerprint(certificate) in fingerprints:
+            head = bundle[: match.start()].removesuffix(b"\n")
+            tail = bundle[match.end() :].removeprefix(b"\n")
+            joins_two_lines = head[-1:] not in (b"", b"\n") and tail[:1] not in (b"", b"\n")
+            bundle = head + (b"\n" if joins_two_lines else b"") + tail
+    return bundle
 
 
 def members_only(bundle: bytes, own_ca: bytes | None, added: Collection[str] = ()) -> bytes:

@@ -99,7 +99,9 @@ class Mirror(Generic[T]):
         if status == 410:  # our place in the history is gone, which is routine
             return
         if (reason := explain(error)) != self.error:
-            log.warning("cannot follow Karmada", path=self._path, reason=reason)
+            # The log's rate limit goes by cause, so many Secrets do not drown out the Clusters.
+            cause = self._path.rpartition("/")[2]
+            log.warning("cannot follow Karmada", cause=cause, reason=reason)
             self.error, self.error_status = reason, status
             if self.heard_at is None:  # somebody is waiting for the first list
                 self._changed()

@@ -1,0 +1,115 @@
+import pytest
+import yaml
+
+from gateway.config.files import Files
+from gateway.config.load import load_file
+from gateway.karmada import annotations, bundles
+from gateway.karmada.objects import ClusterObject, Trust
+from gateway.karmada.verdicts import CaSource, Verdict, judge
+from gateway.tls.authority import Authority
+
+OURS, THEIRS, RETIRED = (Authority.create().bundle for _ in range(3))
+
+
+@pytest.fixture
+def verdict(tmp_path):
+    def of(notes=None, *, config=None, ca=None, bundle=THEIRS, accepted=None, **spec):
+        (tmp_path / "token").write_text("the-gateways-token")
+        path, files = tmp_path / "skewgate.yaml", Files()
+        path.write_text(yaml.safe_dump({"karmada": {"kubeconfig": "k"}, **(config or {})}))
+        metadata = {"name": "m1", "annotations": notes}
+        spec = {"apiEndpoint": "https://m1.example:6443"} | spec
+        subject = ClusterObject.of({"metadata": metadata, "spec": spec})
+        ca = ca or CaSource("caBundle", Trust(bundle))
+        return judge(subject, ca, accepted, load_file(path, files), OURS, files)
+
+    return of
+
+
+def test_annotations_lie_over_the_defaults(verdict):
+    defaults = {"tls": {"maxVersion": "1.2", "securityLevel": 1}, "discovery": {"ttl": "1m"}}
+    notes = {"skewgate/tls-max-version": "VersionTLS13", "skewgate/translate": "true"}
+    cluster = verdict(notes, config={"clusterDefaults": defaults}).cluster
+    assert (cluster.tls.max_version, cluster.tls.security_level) == ("1.3", 1)
+    assert (cluster.translate.enabled, cluster.discovery.ttl) == (True, 60)
+
+
+@pytest.mark.parametrize("name", annotations.SETTINGS)
+def test_a_bad_value_is_reported_under_its_annotation(verdict, name):
+    found = verdict({name: "no good \x1b[2J" * 500})
+    assert found.cluster is None
+    assert found.error.startswith(f"{name}: ")
+    assert "unknown key" not in found.error
+    assert found.error.isprintable()
+    assert len(found.error) < 1000
+
+
+@pytest.mark.parametrize("name", ["tls-ca-file", "auth-mode", "hosts", "tls-insecure-skip-verify"])
+def test_no_annotation_names_a_file_or_a_credential(verdict, name):
+    assert "unknown annotation" in verdict({f"skewgate/{name}": "true"}).error
+
+
+def test_the_files_secrets_never_go_where_a_cluster_points(verdict):
+    defaults = {
+        "auth": {"mode": "lend", "tokenFile": "token"},
+        "proxyURL": "http://ours.example:3128",
+        "proxyHeaders": {"Proxy-Authorization": "ours"},
+    }
+    config = {"clusterDefaults": defaults}
+    own = verdict(config=config, proxyURL="http://theirs.example", proxyHeader={"X-A": "b"}).cluster
+    assert (own.auth.mode, own.auth.token_file) == ("passthrough", None)
+    assert (own.proxy_url.host, own.proxy_headers) == ("theirs.example", {"X-A": "b"})
+    assert verdict(config=config).cluster.proxy_headers == defaults["proxyHeaders"]
+
+
+def test_a_bad_annotation_keeps_the_last_good_ones_and_follows_the_spec(verdict):
+    good = verdict({"skewgate/tls-min-version": "1.3"})
+    notes = {"skewgate/tls-min-version": "1.4"}
+    found = verdict(notes, accepted=good.accepted, apiEndpoint="https://moved.example")
+    assert (found.cluster.tls.min_version, found.cluster.server[0].host) == ("1.3", "moved.example")
+    assert found.error.startswith("skewgate/tls-min-version: ")
+    assert found.accepted == good.accepted
+
+
+def test_no_ca_of_ours_is_trusted_for_a_member(verdict):
+    trust = Trust(OURS + THEIRS + RETIRED, frozenset(bundles.read(RETIRED)))
+    assert verdict(ca=CaSource("caBundle", trust)).cluster.tls.ca_data == THEIRS
+
+
+@pytest.mark.parametrize("bundle", [OURS, b"", b"\xff not PEM"], ids=["ours", "empty", "junk"])
+def test_a_bundle_with_nothing_left_never_means_the_systems_roots(verdict, bundle):
+    found = verdict(bundle=bundle, accepted={})
+    assert found.cluster is None
+    assert "add the member's" in found.error
+
+
+def test_insecure_is_followed_with_a_warning_unless_a_file_gives_the_ca(verdict):
+    found = verdict(ca=CaSource(), insecureSkipTLSVerification=True)
+    assert found.cluster.tls.insecure_skip_verify
+    assert found.warnings[0].startswith("spec.insecureSkipTLSVerification: ")
+    from_file = CaSource("m1.crt", Trust(THEIRS), is_file=True)
+    tls = verdict(ca=from_file, insecureSkipTLSVerification=True).cluster.tls
+    assert (tls.insecure_skip_verify, tls.ca_data) == (False, THEIRS)
+
+
+def test_an_endpoint_that_leads_back_is_refused(verdict):
+    ours = "https://localhost:8443/clusters/m1/"
+    assert "leads back to the gateway" in verdict(apiEndpoint=ours).error
+    found = verdict({"skewgate/endpoint": "https://real.example"}, apiEndpoint=ours)
+    assert found.cluster.server[0].host == "real.example"
+
+
+def test_the_gateway_is_not_its_own_proxy(verdict):
+    config = {"listeners": [{"address": ":15443", "mode": "connect"}]}
+    assert verdict(config=config, proxyURL="http://127.0.0.1:15443").cluster.proxy_url is None
+    service = "http://skewgate-connect.karmada-system.svc:15443"
+    assert verdict({"skewgate/proxy-url": ""}, proxyURL=service).cluster.proxy_url is None
+    found = verdict({"skewgate/proxy-url": "socks5://bastion"}, proxyURL=service)
+    assert found.cluster.proxy_url.host == "bastion"
+
+
+def test_a_transparent_gateway_leaves_alone_what_does_not_trust_it(verdict):
+    config = {"listeners": [{"mode": "transparent"}]}
+    assert verdict(config=config) == Verdict()
+    assert verdict(config=config, bundle=THEIRS + OURS).cluster
+    assert verdict({"skewgate/mode": "transparent"}, config=config).cluster
