@@ -176,7 +176,7 @@ async def _with_whole_body(request: Request, caller: Served) -> Request:
     if request.upgrade or (request.complete and len(request.body) <= MAX_BODY_BYTES):
         return request
     if header(request.headers, b"expect"):
-        caller.reply.start(Response(100, []))
+        caller.reply.start(Response(100, [], complete=False))
     too_large = Failure(f"the body is larger than {MAX_BODY_BYTES} bytes", 413, cause="too_large")
     body = await caller.read(MAX_BODY_BYTES, too_large)
     headers = with_length(without(request.headers, b"expect"), body)

@@ -187,7 +187,9 @@ class Write:
         """`seen` supplies the part of the object that this write cannot change, where known."""
         asked = self.translation.asked
         if written.get("apiVersion") not in (None, "", asked):
-            raise Failure(f"the body's apiVersion must be {asked}, as in the URL", 400)
+            raise Failure(
+                f"the body's apiVersion must be {asked}, as in the URL", 400, cause="translate"
+            )
         taken = {name: value for name, value in written.items() if self._can_change(name)}
         if problems := self.translation.problems(taken):
             raise verdicts.Invalid(self.translation, self._name(written), problems)

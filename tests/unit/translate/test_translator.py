@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+from types import SimpleNamespace
 
 import pytest
 
@@ -237,3 +238,16 @@ async def test_a_gzip_bomb_in_place_of_an_object_is_refused(member):
     member.answers[f"GET {OLD}/report"] = Response(200, [(b"Content-Encoding", b"gzip")], bomb)
     with pytest.raises(Failure, match="larger than"):
         await call(translator(member), "GET", f"{NEW}/report")
+
+
+async def test_a_caller_that_waits_for_leave_to_send_its_body_gets_it(member):
+    heads = asyncio.Queue()
+    sent = request("POST", NEW, expect="100-continue")
+    sent.complete = False
+    stream = translator(member)(sent, SimpleNamespace(start=heads.put_nowait))
+
+    interim = await heads.get()
+    assert (interim.status, interim.complete) == (100, False)
+    stream.finish(json.dumps(cron_job()).encode())
+    assert (await heads.get()).status == 201
+    assert header(member.sent(b"POST")[0].headers, b"expect") is None
