@@ -55,7 +55,10 @@ StateDirOption = Annotated[
 
 def split_paths(kubeconfig: str) -> tuple[Path, ...]:
     parts = dict.fromkeys(filter(None, kubeconfig.split(os.pathsep)))
-    return tuple(Path(part).expanduser().absolute() for part in parts)
+    if not parts or "\n" in kubeconfig:
+        raise UsageError("--kubeconfig takes the path of a file, or several with : between them")
+    # Path.expanduser raises for an unknown user; this leaves the path to fail by its name.
+    return tuple(Path(os.path.expanduser(part)).absolute() for part in parts)  # noqa: PTH111
 
 
 def choose_source(

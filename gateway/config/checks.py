@@ -1,17 +1,21 @@
 """What the schema cannot see: settings that contradict each other or cannot take effect."""
 
+import functools
 import ipaddress
+import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from gateway.config import credentials
 from gateway.config.files import Files
 from gateway.config.problems import KeyPath, Problem
-from gateway.config.schema import Auth, Ca, Cluster, Listener, ListenerTls, MemberTls
-from gateway.config.spellings import Server, is_ip
+from gateway.config.schema import Auth, Ca, Cluster, Config, Listener, ListenerTls, MemberTls
+from gateway.config.spellings import Address, Server, is_ip
 from gateway.tls.authority import Authority
-from gateway.tls.certificates import parse_bundle, weakness
-from gateway.tls.policy import CAN_CHOOSE_TLS13_SUITES
+from gateway.tls.certificates import KeyPair, parse_bundle, parse_key_pair, weakness
+from gateway.tls.policy import CAN_CHOOSE_TLS13_SUITES, Policy
+
+EVERY_INTERFACE = ("", "0.0.0.0", "::")
 
 
 def _warning(key: KeyPath, message: str) -> Problem:
@@ -40,8 +44,16 @@ def check_policy(tls: ListenerTls | MemberTls, key_type: str = "") -> Iterator[P
         key = "maxVersion" if "max_version" in tls.model_fields_set else "minVersion"
         message = f"minVersion {policy.lowest} is above maxVersion {policy.highest}"
         yield Problem(("tls", key), f"{message}, so nothing can be negotiated; change one")
-        return
+    else:
+        yield from _suite_problems(policy, key_type, are_listed=bool(tls.cipher_suites))
 
+
+@functools.lru_cache(maxsize=64)  # a fleet has many clusters and few policies
+def _suite_problems(policy: Policy, key_type: str, *, are_listed: bool) -> tuple[Problem, ...]:
+    return tuple(_check_suites(policy, key_type, are_listed))
+
+
+def _check_suites(policy: Policy, key_type: str, are_listed: bool) -> Iterator[Problem]:
     obstacles = {version: policy.obstacle(version, key_type) for version in policy.versions}
     some_work = None in obstacles.values()
     if "securityLevel" in obstacles.values():
@@ -52,7 +64,7 @@ def check_policy(tls: ListenerTls | MemberTls, key_type: str = "") -> Iterator[P
         message = f"no suite here works with TLS {' or '.join(lacking)}{with_key}; add one"
         yield Problem(("tls", "cipherSuites"), f"{message}, or change the versions", some_work)
 
-    listed = tls.cipher_suites or ()
+    listed = policy.suites if are_listed else ()
     idle = [s.name for s in listed if not any(map(s.works_with, policy.versions))]
     if idle and some_work:
         yield _warning(("tls", "cipherSuites"), f"{', '.join(idle)}: no effect under {policy}")
@@ -103,19 +115,31 @@ def _check_auth(cluster: Cluster, files: Files) -> Iterator[Problem]:
     if auth.context and not auth.kubeconfig:
         yield Problem(("auth", "context"), "needs kubeconfig beside it; add that")
     yield from _paired(("auth",), auth)
-    try:
-        pair = credentials.from_files(auth, files).key_pair
-    except ValueError as error:
-        yield Problem(("auth", "tokenFile" if auth.token_file else "certFile"), str(error))
-    else:
-        if pair and (weak := weakness(pair.leaf, cluster.tls.security_level)):
-            message = f"it has {weak[0]}; replace it, or set tls.securityLevel to {weak[1]}"
-            yield Problem(("auth", "certFile"), message)
+    if auth.token_file:
+        try:
+            credentials.read_token(auth.token_file, files)
+        except ValueError as error:
+            yield Problem(("auth", "tokenFile"), str(error))
+    if auth.cert_file and auth.key_file:
+        try:
+            pair = files.load(parse_key_pair, auth.cert_file, auth.key_file)
+            refuse_weak(pair, cluster.tls)
+        except ValueError as error:
+            yield Problem(("auth", "certFile"), str(error))
 
 
-def check_ca(ca: Ca, files: Files) -> Iterator[Problem]:
+def refuse_weak(pair: KeyPair | None, tls: MemberTls) -> None:
+    if pair and (weak := weakness(pair.leaf, tls.security_level)):
+        mend = f"replace it, or set tls.securityLevel to {weak[1]}"
+        raise ValueError(f"the client certificate has {weak[0]}; {mend}")
+
+
+def check_top_level(config: Config, files: Files) -> Iterator[Problem]:
+    ca = config.ca
     yield from _paired(("ca",), ca)
     yield from _readable(("ca", "certFile"), files, Authority.parse, ca.cert_file, ca.key_file)
+    if os.path.isfile(config.state_dir):  # noqa: PTH113 (Path.is_file can raise)
+        yield Problem(("stateDir",), f"{config.state_dir} is a file; name a folder")
 
 
 def check_listener(listener: Listener, own_ca: Path, files: Files) -> Iterator[Problem]:
@@ -137,14 +161,35 @@ def check_listener(listener: Listener, own_ca: Path, files: Files) -> Iterator[P
         yield _warning(("tls", "hosts"), "no effect on a given certificate; remove it")
 
 
+def _numeric(host: str) -> str:
+    return "127.0.0.1" if host == "localhost" else host
+
+
 def leads_back(server: Server, listener: Listener) -> bool:
     """Whether this URL is plainly the listener's own."""
-    host = "127.0.0.1" if server.host == "localhost" else server.host
+    if server.port != listener.address.port:
+        return False
+    host, bound = _numeric(server.host), _numeric(listener.address.host)
     local = is_ip(host) and ipaddress.ip_address(host).is_loopback
-    bound = "127.0.0.1" if listener.address.host == "localhost" else listener.address.host
-    return server.port == listener.address.port and (
-        host == bound or (bound in ("", "0.0.0.0", "::") and (local or host in listener.tls.hosts))
-    )
+    return host == bound or (bound in EVERY_INTERFACE and (local or host in listener.tls.hosts))
+
+
+def _collide(one: Address, other: Address) -> bool:
+    if one.port != other.port or not one.port:
+        return False
+    hosts = {_numeric(one.host), _numeric(other.host)}
+    all_ipv4 = not any(":" in host for host in hosts)
+    return len(hosts) == 1 or bool(hosts & {"", "::"}) or ("0.0.0.0" in hosts and all_ipv4)
+
+
+def check_addresses(admin: Address | None, listeners: Mapping[int, Listener]) -> Iterator[Problem]:
+    taken = {"the admin port": admin} if admin else {}
+    for index, listener in listeners.items():
+        if other := next((name for name in taken if _collide(taken[name], listener.address)), None):
+            message = f"{other} has the address {taken[other]} too; change one"
+            yield Problem(("listeners", index, "address"), message)
+        else:
+            taken[f"listeners[{index}]"] = listener.address
 
 
 def check_together(
@@ -175,20 +220,26 @@ def check_together(
             yield Problem(("clusters", index, "auth", "mode"), f"{message} tls.clientCAFile")
 
     for index, listener in listeners.items():
-        if listener.address.port:
-            yield from once("address", listener.address, ("listeners", index, "address"))
         if listener.cluster in by_name:
-            for problem in _check_stream(listener, by_name[listener.cluster]):
+            for problem in _check_stream(listener, by_name[listener.cluster], listeners):
                 yield problem.under("listeners", index)
         elif listener.cluster and complete:
-            message = f"there is no cluster {listener.cluster!r} in this file; add it"
+            message = "no cluster in this file has that name; add it under clusters"
             yield Problem(("listeners", index, "cluster"), message)
 
 
-def _check_stream(listener: Listener, cluster: Cluster) -> Iterator[Problem]:
+def _check_stream(
+    listener: Listener, cluster: Cluster, listeners: Mapping[int, Listener]
+) -> Iterator[Problem]:
     if cluster.auth.mode == "impersonate" or cluster.auth.token_file:
         message = "a stream carries no headers; give its cluster mode lend and a certificate"
         yield Problem(("cluster",), message)
     elif cluster.auth.mode == "lend" and not listener.tls.client_ca_file:
         message = f"this would lend {cluster.name}'s certificate to anyone; set tls.clientCAFile"
         yield Problem(("cluster",), message)
+    elif cluster.auth.mode == "lend" and not cluster.auth.allowed_names:
+        for index, other in listeners.items():
+            trusts_others = other.tls.client_ca_file not in (None, listener.tls.client_ca_file)
+            if other.mode != "stream" and trusts_others:
+                message = f"callers that listeners[{index}] verifies can borrow its certificate too"
+                yield _warning(("cluster",), f"{message}; set the cluster's auth.allowedNames")

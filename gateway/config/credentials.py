@@ -1,8 +1,11 @@
 """The gateway's own credentials: from files, from a kubeconfig's user, or from its plug-in."""
 
+import base64
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from gateway.config.fields import decode_data
@@ -10,7 +13,7 @@ from gateway.config.files import Files
 from gateway.config.kubeconfig import Context, Entry
 from gateway.config.schema import Auth
 from gateway.http.messages import Header
-from gateway.tls.certificates import KeyPair, parse_key_pair
+from gateway.tls.certificates import KeyPair, parse_bundle, parse_key_pair
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,9 +45,20 @@ def parse_token(text: str) -> str:
     return text.strip()
 
 
+def read_token(path: Path, files: Files) -> str:
+    """Raises ValueError."""
+    try:
+        return files.load(parse_token, path)
+    except ValueError:
+        if os.path.lexists(path):
+            raise
+    # Not repeated: a token can look like any file name.
+    raise ValueError("there is no such file; give the path of the token's file, not the token")
+
+
 def from_files(auth: Auth, files: Files) -> Credential:
     """Raises ValueError."""
-    token = files.load(parse_token, auth.token_file) if auth.token_file else ""
+    token = read_token(auth.token_file, files) if auth.token_file else ""
     if auth.cert_file and auth.key_file:
         return Credential(token, files.load(parse_key_pair, auth.cert_file, auth.key_file))
     return Credential(token)
@@ -57,12 +71,12 @@ def from_context(context: Context, files: Files) -> Credential:
     user = context.user.values
     try:
         if "tokenFile" in user:
-            token = files.load(parse_token, Path(user["tokenFile"]))
+            token = read_token(Path(user["tokenFile"]), files)
         else:
-            token = parse_token(str(user["token"])) if "token" in user else ""
+            token = parse_token(user["token"]) if "token" in user else ""
         key_pair = _key_pair(context.user, files)
         # As in client-go, a credential that is written out wins over a plug-in.
-        plugin = None if token or key_pair else _plugin(context.user, context.cluster)
+        plugin = None if token or key_pair else _plugin(context.user, context.cluster, files)
         return Credential(token, key_pair, plugin, _impersonation(context.user))
     except ValueError as error:
         raise context.user.error(str(error)) from None
@@ -88,27 +102,42 @@ def _key_pair(user: Entry, files: Files) -> KeyPair | None:
     return parse_key_pair(cert_text, key_text)
 
 
-def _plugin(user: Entry, cluster: Entry) -> Plugin:
+def _list(value: object) -> list[Any]:
+    if value and not isinstance(value, list):
+        raise ValueError("args, env and groups are lists; start each item with `- `")
+    return value if isinstance(value, list) else []
+
+
+def _plugin(user: Entry, cluster: Entry, files: Files) -> Plugin:
     if "exec" not in user.values:
         raise ValueError("this user has no token, client certificate or exec plug-in; add one")
     spec = user.values["exec"]
-    command = str(user.folder / spec["command"]) if "/" in spec["command"] else spec["command"]
-    told = ("server", "tls-server-name", "certificate-authority-data", "proxy-url")
+    program = str(user.folder / spec["command"]) if "/" in spec["command"] else spec["command"]
+    command = (program, *(argument or "" for argument in _list(spec.get("args"))))
+    environment = tuple((item["name"], item.get("value") or "") for item in _list(spec.get("env")))
+    if "\0" in "".join([*command, *map("=".join, environment)]):
+        raise ValueError("its exec section has control characters in it; remove them")
     wants_cluster = str(spec.get("provideClusterInfo")).lower() == "true"
-    return Plugin(
-        (command, *(str(argument or "") for argument in spec.get("args") or ())),
-        tuple((str(item["name"]), str(item["value"] or "")) for item in spec.get("env") or ()),
-        str(spec["apiVersion"]),
-        tuple((k, cluster.values[k]) for k in told if wants_cluster and k in cluster.values),
-    )
+    told = _cluster_info(cluster, files) if wants_cluster else {}
+    return Plugin(command, environment, str(spec["apiVersion"]), tuple(told.items()))
+
+
+def _cluster_info(cluster: Entry, files: Files) -> dict[str, str]:
+    keys = ("server", "tls-server-name", "certificate-authority-data", "proxy-url")
+    info = {key: str(cluster.values[key]) for key in keys if key in cluster.values}
+    path = cluster.values.get("certificate-authority")
+    if path and "certificate-authority-data" not in info:
+        bundle = files.load(parse_bundle, Path(path))
+        info["certificate-authority-data"] = base64.b64encode(bundle).decode()
+    return info
 
 
 def _impersonation(user: Entry) -> tuple[Header, ...]:
     values = user.values
     lines = [("User", values.get("as")), ("Uid", values.get("as-uid"))]
-    lines += [("Group", group) for group in values.get("as-groups", ())]
+    lines += [("Group", group) for group in _list(values.get("as-groups"))]
     for name, extras in values.get("as-user-extra", {}).items():
-        lines += [(f"Extra-{quote(name, safe='')}", extra) for extra in extras]
+        lines += [(f"Extra-{quote(name, safe='')}", extra) for extra in _list(extras)]
     if not all(value.isprintable() for _, value in lines if value):
         raise ValueError("a name to impersonate has control characters in it; remove them")
     return tuple((f"Impersonate-{name}".encode(), value.encode()) for name, value in lines if value)

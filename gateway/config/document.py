@@ -2,130 +2,202 @@
 
 Scalars stay text, and the schema decides what they mean. So `1.10`, `no` and `0755` reach it as
 they were typed, not as YAML would guess them.
+
+We read the parser's events, since its own tree builder has no bounds: it recurses in C, where deep
+nesting ends the process. An alias shares its anchor's value, and counts as a copy of it.
 """
 
+import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import yaml
 
 from gateway.config.problems import ConfigError, KeyPath, Problem
 
 MAX_DEPTH = 32
-MAX_VALUES = 1_000_000  # counted with aliases expanded
+MAX_VALUES = 200_000  # with aliases expanded
+CHARACTERS_PER_VALUE = 256  # a longer text counts as several values
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_TAG = "tag:yaml.org,2002:"
+_NULLS = ("", "~", "null", "Null", "NULL")
+_PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|map|seq)")
+_TOO_DEEP = f"it nests deeper than {MAX_DEPTH} levels; flatten it"
+_SYNTAX_MENDS = {
+    r"\t": "indent with spaces, not tabs",
+    r"\[[0-9A-Fa-f:]+\]:\d": "put quotes around an IPv6 address",
+    r"[\u00a0\u2018-\u201d]": "retype its curly quotes or no-break spaces",
+    r"(^|\s)(//|/\*)": "start comments with #",
+    r"": "check the indentation and the quotes",
+}
+
+# For each key or index, its line and the same for what is inside it.
+Lines: TypeAlias = dict[str | int, tuple[int, "Lines"]]
 
 
 @dataclass
 class Document:
     name: str
-    data: dict[str, Any] = field(default_factory=dict)
-    lines: dict[KeyPath, int] = field(default_factory=dict)
+    data: dict[str, Any] = field(default_factory=dict, repr=False)
+    lines: Lines = field(default_factory=dict, repr=False)
     problems: list[Problem] = field(default_factory=list)
+
+    def has(self, key: KeyPath) -> bool:
+        return len(self._lines_along(key)) == len(key)
 
     def locate(self, problem: Problem) -> Problem:
         """The problem with the line of its key, or of the nearest section around that key."""
-        key = problem.key
-        while key and key not in self.lines:
-            key = key[:-1]
-        return replace(problem, place=f"{self.name}:{self.lines[key]}" if key else self.name)
+        lines = self._lines_along(problem.key)
+        return replace(problem, place=f"{self.name}:{lines[-1]}" if lines else self.name)
+
+    def _lines_along(self, key: KeyPath) -> list[int]:
+        found, inside = [], self.lines
+        for part in key:
+            if part not in inside:
+                break
+            line, inside = inside[part]
+            found.append(line)
+        return found
 
 
 def parse_document(text: str, name: str) -> Document:
-    def refuse(message: str, line: int | None = None) -> ConfigError:
-        return ConfigError([Problem((), message, place=f"{name}:{line + 1}" if line else name)])
-
+    """Raises ConfigError, unless reading can go on: then the problem is in the document."""
     if text.lstrip().startswith("{"):
         text = text.replace("\t", " ")  # JSON may be indented with tabs; YAML may not
-    document = Document(name)
     try:
-        _check_depth(text)
-        roots = [node for node in yaml.compose_all(text, _Loader) if node.tag != _TAG + "null"]
-        if len(roots) > 1:
-            raise refuse("there is a second YAML document; keep one", roots[1].start_mark.line)
-        if roots and not isinstance(roots[0], yaml.MappingNode):
-            raise refuse("expected `key: value` lines at the top; check that it is the right file")
-        if roots:
-            document.data = _Builder(document).build(roots[0], ())
+        return _Reader(text, name).read()
     except yaml.MarkedYAMLError as error:
-        # str(error) would quote the line, which in a kubeconfig may be a token.
-        line = error.problem_mark.line if error.problem_mark else 0
-        raise ConfigError([_syntax_problem(error, text, name, line)]) from None
+        problem = _syntax_problem(error, text, name)
     except yaml.YAMLError:
-        raise refuse("it holds control characters; save it as plain UTF-8 text") from None
-    except _TooLarge as error:
-        raise refuse(str(error)) from None
-    return document
+        message = "it holds control characters; save it as plain UTF-8 text"
+        problem = Problem((), message, place=name)
+    raise ConfigError([problem])
 
 
-def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str, line: int) -> Problem:
-    lines = text.split("\n")
-    has_tab = line < len(lines) and "\t" in lines[line]
-    mend = "indent with spaces, not tabs" if has_tab else "check the indentation and the quotes"
-    return Problem((), f"not valid YAML ({error.problem}); {mend}", place=f"{name}:{line + 1}")
+def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> Problem:
+    # str(error) would quote the line, which in a kubeconfig may be a token.
+    number = error.problem_mark.line if error.problem_mark else 0
+    line = "".join(text.split("\n", number + 1)[number : number + 1])[:1000]
+    mend = next(mend for sign, mend in _SYNTAX_MENDS.items() if re.search(sign, line))
+    too_deep = "nesting depth" in str(error.problem)  # libyaml's own bound, met as it looks ahead
+    message = _TOO_DEEP if too_deep else f"not valid YAML ({error.problem}); {mend}"
+    return Problem((), message, place=f"{name}:{number + 1}")
 
 
-class _TooLarge(Exception):
-    pass
+class _Node(NamedTuple):
+    value: Any
+    lines: Lines
 
 
-_TOO_DEEP = f"it nests deeper than {MAX_DEPTH} levels; flatten it, or remove a circular alias"
+class _Anchor(NamedTuple):
+    node: _Node
+    values: int
+    height: int
 
 
-def _check_depth(text: str) -> None:
-    # libyaml's composer recurses in C, where deep nesting ends the process.
-    depth = 0
-    for event in yaml.parse(text, _Loader):
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            raise _TooLarge(_TOO_DEEP)
+def _line(event: yaml.Event) -> int:
+    return event.start_mark.line + 1 if event.start_mark else 1
 
 
-class _Builder:
-    def __init__(self, document: Document) -> None:
-        self._document = document
+class _Reader:
+    def __init__(self, text: str, name: str) -> None:
+        self._events = yaml.parse(text, _Loader)
+        self._document = Document(name)
+        self._anchors: dict[str | None, _Anchor] = {}
         self._values = 0
+        self._deepest = 0
 
-    def build(self, node: yaml.Node, path: KeyPath, depth: int = 0) -> Any:
-        self._values += 1
-        if self._values > MAX_VALUES:
-            raise _TooLarge(f"its aliases expand to over {MAX_VALUES:,} values; use fewer")
+    def read(self) -> Document:
+        for event in self._events:
+            if not isinstance(event, yaml.NodeEvent):
+                continue
+            root = self._node(event, ())
+            if root.value is None:
+                continue
+            if self._document.data:
+                raise self._refusal(event, "there is a second YAML document; keep one")
+            if not isinstance(root.value, dict):
+                message = "expected `key: value` lines at the top; check that it is the right file"
+                raise self._refusal(event, message)
+            self._document.data, self._document.lines = root
+        return self._document
+
+    def _node(self, event: Any, path: KeyPath) -> _Node:
+        if isinstance(event, yaml.AliasEvent):
+            return self._alias(event, len(path))
+        if event.tag and not _PLAIN_TAG.fullmatch(event.tag):
+            raise self._refusal(event, "YAML tags are not read; quote a value that starts with !")
+        values_before, deepest_before, self._deepest = self._values, self._deepest, 0
+        if isinstance(event, yaml.ScalarEvent):
+            self._count(event, 1 + len(event.value) // CHARACTERS_PER_VALUE, len(path))
+            is_null = event.implicit[0] and event.value in _NULLS
+            node = _Node(None if is_null else event.value, {})
+        else:
+            self._count(event, 1, len(path))
+            is_list = isinstance(event, yaml.SequenceStartEvent)
+            node = self._sequence(path) if is_list else self._mapping(path)
+        if event.anchor:
+            values, height = self._values - values_before, self._deepest - len(path)
+            self._anchors[event.anchor] = _Anchor(node, values, height)
+        self._deepest = max(self._deepest, deepest_before)
+        return node
+
+    def _alias(self, event: yaml.AliasEvent, depth: int) -> _Node:
+        anchor = self._anchors.get(event.anchor)
+        if anchor is None:
+            message = "this alias follows no finished anchor; quote a value that starts with *"
+            raise self._refusal(event, message)
+        self._count(event, anchor.values, depth + anchor.height)
+        return anchor.node
+
+    def _count(self, event: yaml.Event, values: int, depth: int) -> None:
+        self._values += values
+        self._deepest = max(self._deepest, depth)
         if depth > MAX_DEPTH:
-            raise _TooLarge(_TOO_DEEP)
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node, path, depth + 1)
-        if isinstance(node, yaml.SequenceNode):
-            for index, item in enumerate(node.value):
-                self._document.lines[(*path, index)] = item.start_mark.line + 1
-            return [self.build(item, (*path, i), depth + 1) for i, item in enumerate(node.value)]
-        return None if node.tag == _TAG + "null" else node.value
+            raise self._refusal(event, _TOO_DEEP)
+        if self._values > MAX_VALUES:
+            message = f"it has over {MAX_VALUES:,} values once aliases are expanded; use fewer"
+            raise self._refusal(event, message)
 
-    def _mapping(self, node: yaml.MappingNode, path: KeyPath, depth: int) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        for key_node, value in node.value:
-            if key_node.tag == _TAG + "merge":
-                sources = value.value if isinstance(value, yaml.SequenceNode) else [value]
-                for source in reversed(sources):
-                    if isinstance(source, yaml.MappingNode):
-                        merged |= self._mapping(source, path, depth + 1)
-                    else:
-                        self._complain(key_node, path, "`<<` takes the alias of a section")
+    def _sequence(self, path: KeyPath) -> _Node:
+        node = _Node([], {})
+        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+            index = len(node.value)
+            item = self._node(event, (*path, index))
+            node.value.append(item.value)
+            node.lines[index] = _line(event), item.lines
+        return node
 
-        seen: dict[str, int] = {}
-        for key_node, value in node.value:
-            key = key_node.value
-            if not isinstance(key_node, yaml.ScalarNode):
-                self._complain(key_node, path, "a key must be a word; is this a {{ template }}?")
+    def _mapping(self, path: KeyPath) -> _Node:
+        node, seen = _Node({}, {}), dict[str, int]()
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self._refusal(event, "a key must be a word; is this a {{ template }}?")
+            key, line = event.value, _line(event)
+            item = self._node(next(self._events), (*path, key))
+            if key == "<<":
+                self._merge(event, item, into=node)
             elif key in seen:
-                self._complain(key_node, (*path, key), f"already set on line {seen[key]}; keep one")
-            elif key_node.tag != _TAG + "merge":
-                seen[key] = self._document.lines[(*path, key)] = key_node.start_mark.line + 1
-                merged[key] = self.build(value, (*path, key), depth)
-        return merged
+                message = f"already set on line {seen[key]}; keep one"
+                self._document.problems.append(self._problem(event, (*path, key), message))
+            else:
+                seen[key] = line
+                node.value[key], node.lines[key] = item.value, (line, item.lines)
+        return node
 
-    def _complain(self, node: yaml.Node, path: KeyPath, message: str) -> None:
-        place = f"{self._document.name}:{node.start_mark.line + 1}"
-        self._document.problems.append(Problem(path, message, place=place))
+    def _merge(self, event: yaml.Event, item: _Node, *, into: _Node) -> None:
+        sources = [item]
+        if isinstance(item.value, list):
+            sources = [_Node(value, item.lines[i][1]) for i, value in enumerate(item.value)]
+        for source in sources:
+            if not isinstance(source.value, dict):
+                raise self._refusal(event, "`<<` takes the alias of a section, or a list of them")
+            for key, value in source.value.items():
+                into.value.setdefault(key, value)
+                into.lines.setdefault(key, source.lines[key])
+
+    def _problem(self, event: yaml.Event, key: KeyPath, message: str) -> Problem:
+        return Problem(key, message, place=f"{self._document.name}:{_line(event)}")
+
+    def _refusal(self, event: yaml.Event, message: str) -> ConfigError:
+        return ConfigError([self._problem(event, (), message)])

@@ -4,6 +4,7 @@ import base64
 from dataclasses import dataclass
 from typing import Any
 
+from gateway.config.checks import EVERY_INTERFACE
 from gateway.config.kubeconfig import Context
 from gateway.config.schema import Cluster, Listener
 from gateway.text import join_address
@@ -22,7 +23,7 @@ def _data(pem: bytes) -> str:
 
 def listener_url(listener: Listener) -> str:
     host = listener.address.host
-    if host in ("", "0.0.0.0", "::"):
+    if host in EVERY_INTERFACE:
         host = next(iter(listener.tls.hosts), "127.0.0.1")
     return f"https://{join_address(host, listener.address.port)}"
 

@@ -1,12 +1,12 @@
 """The kinds of value that settings have: how each is read, printed and described to editors."""
 
 import base64
-import binascii
+import functools
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import (
     AfterValidator,
@@ -23,7 +23,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from gateway.config import spellings
-from gateway.config.files import decode_text
+from gateway.config.files import decode_text, refuse_contents
 from gateway.tls.certificates import parse_bundle
 from gateway.tls.suites import Suite, parse_suites
 from gateway.tls.versions import Version, parse_version
@@ -47,17 +47,22 @@ class Section(BaseModel):
         hide_input_in_errors=True,
         use_attribute_docstrings=True,
     )
+    never_blank: ClassVar[tuple[str, ...]] = ()
 
     @model_validator(mode="before")
     @classmethod
     def _blank_means_default(cls, data: Any) -> Any:
         if isinstance(data, dict) and any(map(is_blank, data.values())):
             known = {field.alias for field in cls.model_fields.values()}
-            return {k: v for k, v in data.items() if not (is_blank(v) and k in known)}
+            blank = {key for key in known if key in data and is_blank(data[key])}
+            kept = {key: value for key, value in data.items() if key not in blank}
+            return kept | {key: [] for key in cls.never_blank if key in blank}
         return data
 
 
 def _text(value: object) -> str:
+    if value is None:
+        raise ValueError("this is empty; give it a value, or remove it")
     if not isinstance(value, str | int | float):
         raise ValueError("expected one value here, not a list or a section")
     return str(value)
@@ -77,13 +82,13 @@ def _as_list(value: object) -> object:
 
 def _path(value: object, info: ValidationInfo) -> Path:
     text = _text(value)
-    if "\0" in text or "\n" in text or "-----BEGIN" in text:
-        raise ValueError("expected the path of a file, not its contents")
+    refuse_contents(text)
     # Symlinks stay unresolved: a Secret volume swaps them.
     return Path((info.context or {}).get("folder", "."), os.path.expanduser(text)).absolute()  # noqa: PTH111
 
 
 def _paths(value: object, info: ValidationInfo) -> tuple[Path, ...]:
+    refuse_contents(value)
     return tuple(_path(part, info) for part in _text(value).split(os.pathsep) if part)
 
 
@@ -97,14 +102,19 @@ def decode_data(text: str) -> str:
         return text
     try:
         return decode_text(base64.b64decode("".join(text.split()), validate=True))
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise ValueError("this is neither PEM nor PEM in base64; paste the whole value") from None
+
+
+@functools.lru_cache(maxsize=1)  # clusterDefaults gives every cluster the same one
+def _bundle(text: str) -> bytes:
+    return parse_bundle(decode_data(text))
 
 
 def _cluster_name(text: str) -> str:
     if not CLUSTER_NAME.fullmatch(text):
         raise ValueError(
-            f"{text!r} cannot be part of a URL; use letters, digits and . _ - @ : "
+            "this cannot be part of a URL; use letters, digits and . _ - @ : "
             "and start with a letter or a digit"
         )
     return text
@@ -122,10 +132,17 @@ def _header_value(text: str) -> str:
     return text
 
 
-def _positive(seconds: float) -> float:
-    if seconds <= 0:
-        raise ValueError("must be longer than 0s")
-    return seconds
+def _up_to(longest: str, *, zero: bool = False) -> AfterValidator:
+    limit = spellings.parse_duration(longest)
+
+    def check(seconds: float) -> float:
+        if seconds > limit:
+            raise ValueError(f"must be {longest} at most")
+        if not (seconds or zero):
+            raise ValueError("must be longer than 0s")
+        return seconds
+
+    return AfterValidator(check)
 
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
@@ -133,15 +150,24 @@ OneOrMany = BeforeValidator(_as_list)
 _AS_TEXT = PlainSerializer(str)
 _STRING = _shown_as("string")
 
-Count = Annotated[int, Field(ge=1)]
-Size = Annotated[int, _read(spellings.parse_size), Field(ge=1), _shown_as("string", "integer")]
-Duration = Annotated[
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Size = Annotated[
+    int,
+    _read(spellings.parse_size),
+    Field(ge=1),
+    PlainSerializer(spellings.format_size),
+    _shown_as("string", "integer"),
+]
+HeadSize = Annotated[Size, Field(le=64 * 2**20), _shown_as("string", "integer")]
+_Seconds = Annotated[
     float,
     _read(spellings.parse_duration),
     PlainSerializer(spellings.format_duration),
     _shown_as("string", "number"),
 ]
-Timeout = Annotated[Duration, AfterValidator(_positive)]
+Duration = Annotated[_Seconds, _up_to("3650d", zero=True)]
+Lifetime = Annotated[_Seconds, _up_to("3650d")]
+Timeout = Annotated[_Seconds, _up_to("1d")]  # some become socket options, in 32 bits of ms
 FilePath = Annotated[Path, PlainValidator(_path), _AS_TEXT, _STRING]
 FilePaths = Annotated[
     tuple[Path, ...],
@@ -168,7 +194,7 @@ Suites = Annotated[
 ]
 BundleData = Annotated[
     bytes,
-    _read(lambda text: parse_bundle(decode_data(text))),
+    _read(_bundle),
     PlainSerializer(lambda pem: f"({pem.count(b'-----BEGIN')} certificates)"),
     _STRING,
 ]

@@ -1,6 +1,7 @@
 """Reading the files that a configuration consists of, and noticing when they change."""
 
 import codecs
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +12,26 @@ MAX_FILE_BYTES = 16 * 2**20
 T = TypeVar("T")
 _Stamp = tuple[int, int, int, int] | None
 
+# PEM, PEM in base64, a JWT, and the tokens of EKS, GKE and OpenShift.
+_CONTENTS = re.compile(
+    r"[\0\n]|-----BEGIN|LS0tLS1CRUdJT|eyJ[\w-]{12}|k8s-aws-v1\.|ya29\.|sha256~|Bearer \S"
+)
+
+
+def refuse_contents(path: object) -> None:
+    """Errors repeat a path, so a secret that was pasted in its place must stop here."""
+    if _CONTENTS.search(str(path)):
+        raise ValueError("expected the path of a file, not its contents")
+
 
 def read_text(path: Path) -> str:
     """A file's text, whichever editor saved it. Raises ValueError with the cause."""
+    refuse_contents(path)
     try:
         with path.open("rb") as file:
-            raw = file.read(MAX_FILE_BYTES + 1)
+            # In two steps, as read() first allocates all that it is asked for.
+            raw = file.read(2**16)
+            raw += file.read(MAX_FILE_BYTES) if len(raw) == 2**16 else b""
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}; check the path") from None
     if len(raw) > MAX_FILE_BYTES:
@@ -28,7 +43,9 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        text = raw.decode("utf-32")
+    elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = raw.decode("utf-16")
     elif b"\0" in raw[:2]:
         text = raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le")

@@ -1,9 +1,10 @@
 """Kubeconfigs, merged as kubectl merges them: of two entries with one name, the first wins."""
 
 import functools
+import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +67,14 @@ class Context:
             "proxyURL": values.get("proxy-url"),
         }
 
+    def locate(self, problem: Problem) -> Problem:
+        """A problem with `cluster_entry`, under the kubeconfig's own name for the key."""
+        names = {ours: theirs for theirs, ours in _TLS_KEYS.items()}
+        names |= {"server": "server", "proxyURL": "proxy-url"}
+        inside = [names[part] for part in problem.key if part in names]
+        key = (*self.cluster.key, "cluster", *inside)
+        return self.cluster.document.locate(replace(problem, key=key))
+
 
 class Kubeconfig:
     def __init__(self, paths: Sequence[Path]) -> None:
@@ -73,7 +82,7 @@ class Kubeconfig:
         self.current = ""
         self._entries: dict[str, dict[str, Entry]] = {"cluster": {}, "user": {}, "context": {}}
         # kubectl passes over the files of a KUBECONFIG list that do not exist.
-        for path in [path for path in paths if path.exists()] or paths:
+        for path in [path for path in paths if os.path.lexists(path)] or paths:
             try:
                 document = parse_document(read_text(path), str(path))
             except ValueError as error:
@@ -107,13 +116,15 @@ class Kubeconfig:
 
     def context(self, name: str | None = None) -> Context:
         """The named context, or the current one, or the only one."""
-        names = self.context_names()
-        name = name or self.current or (names[0] if len(names) == 1 else "")
-        if name not in names:
-            wrong = f"there is no context {name!r}" if name else "there is no current context"
-            message = f"{wrong}; name one, such as {nearest(name, names, cutoff=0)!r}"
-            raise ConfigError([Problem((), message, place=self.name)])
-        entry = self._entries["context"][name]
+        contexts = self._entries["context"]
+        name = name or self.current or (next(iter(contexts)) if len(contexts) == 1 else "")
+        if name not in contexts:
+            guess = nearest(name[:256], self.context_names(), cutoff=0)
+            wrong = "there is no such context" if name else "there is no current context"
+            raise ConfigError(
+                [Problem((), f"{wrong}; name one, such as {guess!r}", place=self.name)]
+            )
+        entry = contexts[name]
         user = self._follow(entry, "user") if "user" in entry.values else None
         return Context(name, self._follow(entry, "cluster"), user, entry.values.get("namespace"))
 

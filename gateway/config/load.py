@@ -2,10 +2,10 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gateway.config import checks, credentials
 from gateway.config.credentials import Credential
@@ -13,10 +13,13 @@ from gateway.config.document import Document, parse_document
 from gateway.config.fields import is_blank
 from gateway.config.files import Files, read_text
 from gateway.config.kubeconfig import Context, Kubeconfig, read_kubeconfig
-from gateway.config.problems import ConfigError, Problem
+from gateway.config.problems import MAX_PROBLEMS, ConfigError, Problem
 from gateway.config.schema import DEFAULT_STATE_DIR, Cluster, Config, Listener
 from gateway.config.validate import over_defaults, validate
-from gateway.tls.certificates import weakness
+
+T = TypeVar("T")
+
+_FLAGS = {"admin": "--admin", "listeners": "--listen", "stateDir": "--state-dir"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ def load_file(path: Path, files: Files) -> Loaded:
     def locate(problem: Problem) -> Problem:
         inherited = ("clusterDefaults", *problem.key[2:])
         in_cluster = problem.key[:1] == ("clusters",) and len(problem.key) > 2
-        if in_cluster and problem.key not in document.lines and inherited in document.lines:
+        if in_cluster and not document.has(problem.key) and document.has(inherited):
             problem = dataclasses.replace(problem, key=inherited)
         return document.locate(problem)
 
@@ -70,7 +73,8 @@ def load_kubeconfig(
     clusters = [context.cluster_entry() | {"name": name} for name, context in contexts.items()]
     folder = str(state_dir or DEFAULT_STATE_DIR)
     listener: dict[str, Any] = {"address": listen}
-    for cluster, context in zip(clusters, contexts.values(), strict=True):
+    in_order = list(contexts.values())
+    for cluster, context in zip(clusters, in_order, strict=True):
         if not context.passes_through:
             kubeconfig = os.pathsep.join(map(str, paths))
             cluster["auth"] = {"mode": "lend", "kubeconfig": kubeconfig, "context": context.name}
@@ -78,11 +82,10 @@ def load_kubeconfig(
 
     def locate(problem: Problem) -> Problem:
         if problem.key[0] != "clusters":
-            flag = "--admin" if problem.key[0] == "admin" else "--listen"
-            return Problem((), problem.message, problem.is_warning, flag)
-        entry = list(contexts.values())[int(problem.key[1])].cluster
-        place = entry.document.locate(Problem(entry.key, "")).place
-        return Problem(problem.key[2:], problem.message, problem.is_warning, place)
+            return dataclasses.replace(problem, key=(), place=_FLAGS[str(problem.key[0])])
+        if problem.key[2:] == ("auth", "kubeconfig"):  # its message starts with its place
+            return dataclasses.replace(problem, key=())
+        return in_order[int(problem.key[1])].locate(problem)
 
     data = {
         "stateDir": folder,
@@ -96,13 +99,19 @@ def load_kubeconfig(
 def named_contexts(kubeconfig: Kubeconfig) -> dict[str, Context]:
     """Every context, by the cluster name that it is served under."""
     contexts: dict[str, Context] = {}
-    for context in map(kubeconfig.context, kubeconfig.context_names()):
+    problems: list[Problem] = []
+    for name in kubeconfig.context_names():
+        try:
+            context = kubeconfig.context(name)
+        except ConfigError as error:
+            problems += error.problems
+            continue
         other = contexts.setdefault(context.cluster_name, context)
         if other is not context:
-            raise context.cluster.error(
-                f"contexts {other.name!r} and {context.name!r} would both be served as "
-                f"{context.cluster_name}; rename one"
-            )
+            message = f"contexts {other.name!r} and {name!r} would both be {context.cluster_name}"
+            problems.append(Problem((), f"{message}; rename one", place=kubeconfig.name))
+    if problems:
+        raise ConfigError(problems)
     return contexts
 
 
@@ -118,11 +127,10 @@ def credential_of(cluster: Cluster, files: Files) -> Credential | None:
     assert context.user
     if credential.impersonation and auth.mode == "impersonate":
         raise context.user.error("mode impersonate needs a user without `as`; remove that")
-    pair = credential.key_pair
-    if pair and (weak := weakness(pair.leaf, cluster.tls.security_level)):
-        raise context.user.error(
-            f"its certificate has {weak[0]}; replace it, or set tls.securityLevel to {weak[1]}"
-        )
+    try:
+        checks.refuse_weak(credential.key_pair, cluster.tls)
+    except ValueError as error:
+        raise context.user.error(str(error)) from None
     return credential
 
 
@@ -140,10 +148,27 @@ def _build_cluster(
     return cluster, problems
 
 
-def _items(data: dict[str, Any], key: str) -> Iterator[tuple[int, object]]:
-    """Takes a list out of `data`. Each item is validated alone, so none hides another's faults."""
-    if isinstance(data.get(key), list) and data[key]:
-        yield from enumerate(data.pop(key))
+def _take_list(data: dict[str, Any], key: str) -> list[object]:
+    """Each item is validated alone, so that none hides another's faults."""
+    return data.pop(key) if isinstance(data.get(key), list) and data[key] else []
+
+
+def _build_each(
+    key: str,
+    entries: list[object],
+    build: Callable[[object], tuple[T | None, list[Problem]]],
+    problems: list[Problem],
+) -> dict[int, T]:
+    """The entries that could be built, by index. Adds to `problems`."""
+    built = {}
+    for index, entry in enumerate(entries):
+        item, found = build(entry)
+        problems += [problem.under(key, index) for problem in found]
+        if item:
+            built[index] = item
+        elif index - len(built) >= MAX_PROBLEMS:
+            break
+    return built
 
 
 def _load(
@@ -154,33 +179,34 @@ def _load(
     written = data.get("clusterDefaults")
     defaults = written if isinstance(written, dict) else {}
     defaults = {key: value for key, value in defaults.items() if not is_blank(value)}
-    listener_entries = dict(_items(data, "listeners")) or {0: {}}
-    cluster_entries = dict(_items(data, "clusters"))
+    listener_entries = _take_list(data, "listeners") or [{}]
+    cluster_entries = _take_list(data, "clusters")
 
     config, problems = validate(Config, data, folder)
     if config:
-        problems += checks.check_ca(config.ca, files)
+        problems += checks.check_top_level(config, files)
         if not cluster_entries and not config.karmada:
             problems.append(Problem(("clusters",), "there is no cluster to serve yet", True))
+        if not cluster_entries:  # else it shows in the clusters that inherit it
+            inherited = checks.check_policy(config.cluster_defaults.tls)
+            problems += [problem.under("clusterDefaults") for problem in inherited]
 
-    listeners: dict[int, Listener] = {}
-    for index, entry in listener_entries.items():
+    def build_listener(entry: object) -> tuple[Listener | None, list[Problem]]:
         listener, found = validate(Listener, entry, folder)
         if listener:
-            listeners[index] = listener
             own_ca = config.ca_cert_file if config else listener.tls.client_ca_file
             found += checks.check_listener(listener, own_ca or folder, files)
-        problems += [problem.under("listeners", index) for problem in found]
+        return listener, found
 
-    clusters: dict[int, Cluster] = {}
-    for index, entry in cluster_entries.items():
-        cluster, found = _build_cluster(entry, defaults, folder, files)
-        if cluster:
-            clusters[index] = cluster
-        problems += [problem.under("clusters", index) for problem in found]
+    def build_cluster(entry: object) -> tuple[Cluster | None, list[Problem]]:
+        return _build_cluster(entry, defaults, folder, files)
 
+    listeners = _build_each("listeners", listener_entries, build_listener, problems)
+    clusters = _build_each("clusters", cluster_entries, build_cluster, problems)
     complete = len(listeners) + len(clusters) == len(listener_entries) + len(cluster_entries)
+    problems += checks.check_addresses(config.admin.address if config else None, listeners)
     problems += checks.check_together(listeners, clusters, complete=complete)
+
     located = list(dict.fromkeys(document.problems + [locate(p) for p in problems]))
     if errors := [problem for problem in located if not problem.is_warning]:
         raise ConfigError(sorted(errors, key=lambda problem: (len(problem.place), problem.place)))

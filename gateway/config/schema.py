@@ -1,7 +1,7 @@
 """Every setting, with its default. The docstrings also make the JSON Schema for editors."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
@@ -33,7 +33,9 @@ class _Tls(Section):
 
 class CertificateFiles(Section):
     cert_file: f.FilePath
+    """A serving certificate and its chain."""
     key_file: f.FilePath
+    """Its key."""
 
 
 def _split_protocols(value: object) -> object:
@@ -52,6 +54,7 @@ class ListenerTls(_Tls):
     cert_file: f.FilePath | None = None
     """The serving certificate and its chain. Default: issued by the gateway's CA."""
     key_file: f.FilePath | None = None
+    """The key of certFile."""
     certificates: tuple[CertificateFiles, ...] = ()
     """Further serving certificates, chosen by SNI."""
     hosts: f.Hosts = ()
@@ -69,10 +72,13 @@ class ListenerTls(_Tls):
 
 class Listener(Section):
     address: f.Address = Address("127.0.0.1", 8443)
+    """Where callers connect: host:port, [IPv6]:port, or :port for every interface."""
     mode: Annotated[Literal["reverse", "connect", "transparent", "stream"], AnyCase] = "reverse"
+    """How callers name a cluster: by path or SNI, by CONNECT, by a redirect, or not at all."""
     cluster: f.ClusterName | None = None
     """For mode stream: the one cluster that it leads to."""
     tls: ListenerTls = ListenerTls()
+    """TLS between callers and the gateway."""
 
     @property
     def stands_in(self) -> bool:
@@ -96,11 +102,17 @@ class MemberTls(_Tls):
 
 
 class Auth(Section):
+    # A template that renders no names must not come to mean every name.
+    never_blank: ClassVar = ("allowedNames",)
+
     mode: Annotated[Literal["passthrough", "impersonate", "lend"], AnyCase] = "passthrough"
     """What becomes of a caller with a verified client certificate."""
     token_file: f.FilePath | None = None
+    """A file with the gateway's token."""
     cert_file: f.FilePath | None = None
+    """The gateway's client certificate."""
     key_file: f.FilePath | None = None
+    """The key of certFile."""
     kubeconfig: f.FilePaths = ()
     """A kubeconfig whose user is the gateway's credential."""
     context: str | None = None
@@ -118,6 +130,7 @@ class Discovery(Section):
 
 class Translate(Section):
     enabled: bool = False
+    """Serve current API versions from a member that has only older ones."""
     lossy: Annotated[Literal["reject", "warn"], AnyCase] = "reject"
     """What becomes of a field that the member cannot honour."""
 
@@ -126,7 +139,7 @@ class Pool(Section):
     max_idle: Annotated[int, Field(ge=0)] = 128
     """Idle HTTP/1.1 connections kept per endpoint."""
     idle_timeout: f.Timeout = 50
-    """Below the 90 s of an API server, so that we are the side that closes."""
+    """How long one stays idle: less than an API server's 90 s, so that we close first."""
     http2: Annotated[Literal["streams", "always", "never"], AnyCase] = "streams"
     """Which requests use HTTP/2 where the member has it."""
 
@@ -151,6 +164,7 @@ class Health(Section):
     interval: f.Timeout = 10
     """How often endpoints are checked and their names resolved again."""
     timeout: f.Timeout = 5
+    """How long one check may take."""
 
     @property
     def patience(self) -> float:
@@ -160,6 +174,7 @@ class Health(Section):
 
 class ClusterDefaults(Section):
     tls: MemberTls = MemberTls()
+    """TLS between the gateway and the member."""
     proxy_url: f.Proxy | None = None
     """An http, https or socks5 proxy to reach the member through."""
     proxy_headers: dict[f.HeaderName, f.SecretHeaderValue] = Field(default={}, repr=False)
@@ -167,12 +182,19 @@ class ClusterDefaults(Section):
     proxy_ca_file: f.FilePath | None = None
     """The CAs of an https proxy. Default: the system's roots and the member's CAs."""
     auth: Auth = Auth()
+    """Whose credential the member sees."""
     discovery: Discovery = Discovery()
+    """The cache of discovery documents."""
     translate: Translate = Translate()
+    """Translation between API versions."""
     pool: Pool = Pool()
+    """Connections to the member."""
     timeouts: Timeouts = Timeouts()
+    """How long the member may take."""
     limits: MemberLimits = MemberLimits()
+    """The load that is sent to this member. Beyond it callers get 429."""
     health: Health = Health()
+    """Checks of the member's endpoints."""
 
 
 class Cluster(ClusterDefaults):
@@ -186,6 +208,7 @@ class Cluster(ClusterDefaults):
 
 class Admin(Section):
     address: f.Address = Address("127.0.0.1", 9090)
+    """Plain HTTP with no authentication."""
 
 
 def _level_name(value: object) -> object:
@@ -196,6 +219,7 @@ class Log(Section):
     level: Annotated[
         Literal["debug", "info", "warning", "error"], BeforeValidator(_level_name), AnyCase
     ] = "info"
+    """The least important events that are logged."""
     access: bool = True
     """One line per request, whatever the level."""
 
@@ -204,7 +228,8 @@ class Ca(Section):
     cert_file: f.FilePath | None = None
     """A CA to issue from, shared by replicas. Default: the gateway makes one in stateDir."""
     key_file: f.FilePath | None = None
-    certificate_lifetime: f.Timeout = 30 * 86400
+    """The key of certFile."""
+    certificate_lifetime: f.Lifetime = 30 * 86400
     """Of the serving certificates that we issue. They renew when a third is left."""
 
 
@@ -220,15 +245,20 @@ class Limits(Section):
     """Callers' connections, per worker."""
     max_streams_per_connection: f.Count = 1000
     """Concurrent requests on one HTTP/2 connection."""
-    max_header_bytes: f.Size = 256 * 1024
+    max_header_bytes: f.HeadSize = 256 * 1024
+    """All the headers of one request. Beyond it: 431."""
     max_headers: f.Count = 4096
-    max_url_bytes: f.Size = 64 * 1024
+    """The header lines of one request. Beyond it: 431."""
+    max_url_bytes: f.HeadSize = 64 * 1024
+    """A request's path and query. Beyond it: 414."""
     handshake_timeout: f.Timeout = 10
+    """For a caller's TLS handshake."""
     header_timeout: f.Timeout = 30
+    """For a request's head to arrive."""
     idle_timeout: f.Timeout = 120
-    """Above the 90 s of Go's clients, so that they are the side that closes."""
+    """How long a connection stays idle: more than Go's 90 s, so that callers close first."""
     discovery_cache_bytes: f.Size = 256 * 2**20
-    """Per worker, for all clusters."""
+    """The discovery cache of all clusters, per worker."""
 
 
 def _workers(value: object) -> int | str:
@@ -248,13 +278,21 @@ class Config(Section):
     ] = 1
     """Processes that share the listeners. auto: one per core of the CPU quota."""
     admin: Admin = Admin()
+    """The port for health, metrics and status."""
     log: Log = Log()
+    """What goes to stderr."""
     ca: Ca = Ca()
+    """The CA that issues the gateway's certificates."""
     shutdown: Shutdown = Shutdown()
+    """What follows SIGTERM."""
     limits: Limits = Limits()
+    """Bounds on what callers may use."""
     listeners: Annotated[tuple[Listener, ...], Field(min_length=1)] = (Listener(),)
+    """The ports that callers connect to."""
     cluster_defaults: ClusterDefaults = ClusterDefaults()
+    """Settings for each cluster that does not give its own."""
     clusters: tuple[Cluster, ...] = ()
+    """The members."""
     karmada: Karmada | None = None
     """Also take clusters from Karmada's Cluster objects."""
 

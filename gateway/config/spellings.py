@@ -1,4 +1,7 @@
-"""Durations, sizes, addresses and URLs, as people write them."""
+"""Durations, sizes, addresses and URLs, as people write them.
+
+An error repeats only a short word: longer text may be a secret in the wrong place.
+"""
 
 import ipaddress
 import re
@@ -8,19 +11,24 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 from gateway.text import join_address
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_PART = r"(\d{1,12}(?:\.\d+)?) ?(ms|s|m|h|d)"
+_NUMBER = r"(\d{1,15}(?:\.\d{1,9})?)"
+_DURATION_PART = _NUMBER + r" ?(ms|s|m|h|d) ?"
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
-_DNS_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}")
+_DNS_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*(?!\d+$)[a-z0-9_-]{1,63}")
 _PROXY_PORTS = {"http": 80, "https": 443, "socks5": 1080}
+
+
+def _shown(spelling: str) -> str:
+    return repr(spelling) if re.fullmatch(r"[\w .,-]{1,8}", spelling) else "this"
 
 
 def parse_duration(spelling: str) -> float:
     """Seconds, from Go's spelling (1m30s) or a bare number."""
     text = spelling.strip().lower()
-    if re.fullmatch(r"\d{1,12}(\.\d+)?", text):
+    if re.fullmatch(_NUMBER, text):
         return float(text)
-    if not re.fullmatch(f"(?:{_DURATION_PART})+", text):
-        raise ValueError(f"{spelling!r} is not a duration; write it like 500ms, 30s, 5m or 1h30m")
+    if not re.fullmatch(f"(?:{_DURATION_PART}){{1,5}}", text):
+        raise ValueError(f"{_shown(spelling)} is not a duration; write it like 500ms, 30s or 1h30m")
     return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, text))
 
 
@@ -28,14 +36,21 @@ def format_duration(seconds: float) -> str:
     for unit in ("d", "h", "m", "s"):
         if seconds >= _SECONDS[unit] and seconds % _SECONDS[unit] == 0:
             return f"{seconds // _SECONDS[unit]:.0f}{unit}"
-    return f"{seconds * 1000:.0f}ms" if seconds else "0s"
+    return f"{seconds * 1000:.12g}ms" if seconds else "0s"
 
 
 def parse_size(spelling: str) -> int:
-    match = re.fullmatch(r"(\d{1,15}) ?((?:[kmg]i?)?)b?", spelling.strip().lower())
+    match = re.fullmatch(_NUMBER + r" ?((?:[kmg]i?)?)b?", spelling.strip().lower())
     if not match:
-        raise ValueError(f"{spelling!r} is not a size; write it like 65536, 64Ki or 256Mi")
-    return int(match[1]) * _BYTES[match[2]]
+        raise ValueError(f"{_shown(spelling)} is not a size; write it like 65536, 64Ki or 256Mi")
+    return int(float(match[1]) * _BYTES[match[2]])
+
+
+def format_size(size: int) -> str:
+    for unit in ("gi", "mi", "ki"):
+        if size % _BYTES[unit] == 0:
+            return f"{size // _BYTES[unit]}{unit.title()}"
+    return str(size)
 
 
 def is_ip(host: str) -> bool:
@@ -49,15 +64,15 @@ def is_ip(host: str) -> bool:
 def parse_host(spelling: str) -> str:
     """A DNS name or an IP address, in the one form that we compare."""
     host = spelling.strip().removeprefix("[").removesuffix("]")
-    if is_ip(host):
+    if re.fullmatch(r"[\w.:%-]+", host, re.ASCII) and is_ip(host):
         return str(ipaddress.ip_address(host))
     try:
-        host = host.removesuffix(".").encode("idna").decode().lower()
+        host = host[:300].removesuffix(".").encode("idna").decode().lower()
     except UnicodeError:
         host = ""
     if len(host) > 253 or not _DNS_NAME.fullmatch(host):
         raise ValueError(
-            f"{spelling!r} is not a host; give one DNS name or IP address, with no scheme or port"
+            "this is not a host; give one DNS name or IP address, with no scheme or port"
         )
     return host
 
@@ -75,7 +90,7 @@ def parse_address(spelling: str) -> Address:
     match = re.fullmatch(r"(\[.+\]|[^:/]*):(\d{1,5})", spelling.strip())
     if not match or int(match[2]) > 65535:
         raise ValueError(
-            f"{spelling!r} is not an address; write it like 127.0.0.1:8443, [::1]:8443 or :8443"
+            f"{_shown(spelling)} is not an address; write 127.0.0.1:8443, [::1]:8443 or :8443"
         )
     return Address(match[1] and parse_host(match[1]), int(match[2]))
 
@@ -136,5 +151,7 @@ def parse_proxy(spelling: str) -> Proxy:
     scheme = url.scheme.replace("socks5h", "socks5")  # we always let the proxy resolve names
     if scheme not in _PROXY_PORTS:
         raise ValueError("start a proxy's URL with http://, https:// or socks5://")
+    if url.path.strip("/") or url.query or url.fragment:
+        raise ValueError("a proxy has no path; in a password, write / ? # as %2F %3F %23")
     port = url.port or _PROXY_PORTS[scheme]
     return Proxy(scheme, host, port, unquote(url.username or ""), unquote(url.password or ""))

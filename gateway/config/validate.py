@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from gateway.config.fields import Section, is_blank
-from gateway.config.problems import KeyPath, Problem
+from gateway.config.problems import MAX_PROBLEMS, KeyPath, Problem
+from gateway.config.schema import Cluster, ClusterDefaults
 from gateway.text import nearest
 
 S = TypeVar("S", bound=Section)
@@ -22,6 +23,7 @@ _EXPECTED = {
     "bool_parsing": "expected true or false",
     "bool_type": "expected true or false",
     "int_parsing": "expected a whole number",
+    "int_parsing_size": "expected a whole number",
     "int_type": "expected a whole number",
     "string_type": "expected one value here, not a list or a section",
     "missing": "this key is required; add it",
@@ -33,7 +35,7 @@ def validate(model: type[S], data: object, folder: Path) -> tuple[S | None, list
     try:
         return model.model_validate(data, context={"folder": folder}), []
     except ValidationError as error:
-        found = error.errors(include_input=False)
+        found = error.errors(include_input=False, include_url=False)[: MAX_PROBLEMS + 2]
         # A list whose items are all wrong is also reported as empty.
         parents = {details["loc"][:n] for details in found for n in range(len(details["loc"]))}
         return None, [_problem(model, d) for d in found if d["loc"] not in parents]
@@ -42,27 +44,46 @@ def validate(model: type[S], data: object, folder: Path) -> tuple[S | None, list
 def _problem(model: type[Section], details: ErrorDetails) -> Problem:
     key = tuple(part for part in details["loc"] if part != "[key]")
     if details["type"] == "extra_forbidden":
-        guess = nearest(str(key[-1]), _keys_at(model, key[:-1]), cutoff=0)
-        return Problem(key, f"unknown key; the nearest valid one is {guess}")
+        return Problem(key, _unknown(str(key[-1]), _section_at(model, key[:-1])))
     message = details["msg"].removeprefix("Value error, ").replace("Input should be", "must be")
     return Problem(key, _EXPECTED.get(details["type"], message))
 
 
-def _keys_at(model: type[Section], path: KeyPath) -> list[str]:
-    fields = {str(field.alias): field.annotation for field in model.model_fields.values()}
-    if not path:
-        return list(fields)
-    if isinstance(path[0], int):
-        return _keys_at(model, path[1:])
-    kinds = (fields[path[0]], *typing.get_args(fields[path[0]]))
-    inner = next(kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section))
-    return _keys_at(inner, path[1:])
+def _unknown(name: str, section: type[Section]) -> str:
+    keys = _keys(section)
+    homes = [key for key, inner in keys.items() if inner and name in _keys(inner)]
+    if homes:
+        return f"unknown key here; it belongs under {' or '.join(homes)}"
+    if section is ClusterDefaults and name in _keys(Cluster):
+        return "each cluster has its own; move it under clusters"
+    return f"unknown key; the nearest valid one is {nearest(name[:64], keys, cutoff=0)}"
+
+
+def _keys(section: type[Section]) -> dict[str, type[Section] | None]:
+    """Each key, with the section that it holds, alone or in a list."""
+    fields = section.model_fields.values()
+    return {str(field.alias): section_in(field.annotation) for field in fields}
+
+
+def section_in(annotation: object) -> type[Section] | None:
+    kinds = (annotation, *typing.get_args(annotation))
+    return next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
+
+
+def _section_at(section: type[Section], path: KeyPath) -> type[Section]:
+    for part in path:
+        if isinstance(part, str):
+            section = _keys(section)[part] or section
+    return section
 
 
 def over_defaults(entry: object, defaults: dict[str, Any]) -> object:
     """A cluster's entry laid over clusterDefaults, key by key within each section."""
     if not isinstance(entry, dict):
         return entry
+    proxies = entry.get("proxyURL"), defaults.get("proxyURL")
+    if all(proxies) and proxies[0] != proxies[1]:  # one proxy's password is not for another
+        defaults = {key: value for key, value in defaults.items() if key != "proxyHeaders"}
     merged = dict(defaults)
     for key, value in entry.items():
         inherited = defaults.get(key)
@@ -76,7 +97,7 @@ def over_defaults(entry: object, defaults: dict[str, Any]) -> object:
 
 def _displaced(key: str, own: dict[str, Any]) -> bool:
     """Whether a cluster's own CA or credential takes the place of this inherited key."""
-    if str(own.get("mode")).lower() == "passthrough":
+    if str(own.get("mode")).strip().lower() == "passthrough":
         return True
     if key in _CA_KEYS:
         return bool(own.get("caFile") or own.get("caData"))

@@ -1,18 +1,20 @@
 """Reading certificates and keys, and saying what they are."""
 
+import base64
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InternalError, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.x509.oid import NameOID
 
 PEM = serialization.Encoding.PEM
-_BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]+)-----.*?-----END \1-----", re.DOTALL)
+_BLOCK = re.compile(r"([A-Z0-9 ]{1,40})-----(.*?)-----END \1-----", re.DOTALL)
+_DAMAGED = (ValueError, TypeError, KeyError, UnsupportedAlgorithm, x509.InvalidVersion)
 _RSA_BITS_AT_LEVEL = (0, 1024, 2048, 3072, 7680, 15360)
 _CURVE_BITS_AT_LEVEL = (0, 160, 224, 256, 384, 512)
 
@@ -27,16 +29,17 @@ class KeyPair:
         return x509.load_pem_x509_certificate(self.chain)
 
 
-def _blocks(text: str, label: str) -> list[bytes]:
-    """The PEM blocks of one kind, without the comments and indentation around them."""
-    matches = list(_BLOCK.finditer(text))
-    if text.count("-----BEGIN") != len(matches):
+def _blocks(text: str, label: str) -> list[re.Match[str]]:
+    """The PEM blocks of one kind, each as its label and its body."""
+    matches = [_BLOCK.match(part) for part in text.split("-----BEGIN ")[1:]]
+    if not all(matches):
         raise ValueError("a PEM block is cut short; write the whole file again")
-    return [
-        "\n".join(line.strip() for line in match[0].splitlines() if line.strip()).encode()
-        for match in matches
-        if match[1].endswith(label)
-    ]
+    return [match for match in matches if match and match[1].endswith(label)]
+
+
+def _der(block: re.Match[str]) -> bytes:
+    """Lines may have been indented, joined by YAML's folding, or escaped as in JSON."""
+    return base64.b64decode(re.sub(r"\s+|\\[rn]", "", block[2]), validate=True)
 
 
 def parse_certificates(text: str) -> list[x509.Certificate]:
@@ -44,8 +47,8 @@ def parse_certificates(text: str) -> list[x509.Certificate]:
     if not blocks:
         raise ValueError("there is no certificate in it; expected PEM (BEGIN CERTIFICATE)")
     try:
-        return [x509.load_pem_x509_certificate(block) for block in blocks]
-    except (ValueError, x509.InvalidVersion):
+        return [x509.load_der_x509_certificate(_der(block)) for block in blocks]
+    except _DAMAGED:
         raise ValueError("a certificate in it is damaged; export it again") from None
 
 
@@ -61,14 +64,14 @@ def parse_key(text: str) -> PrivateKeyTypes:
     blocks = _blocks(text, "PRIVATE KEY")
     if not blocks:
         raise ValueError("there is no key in it; expected PEM (BEGIN PRIVATE KEY)")
-    if b"ENCRYPTED" in blocks[0]:
+    if "ENCRYPTED" in blocks[0][0]:
         raise ValueError("the key has a passphrase; remove it with `openssl pkey`")
     try:
         # The operator's own key needs no primality test, which takes 50 ms and more.
-        return serialization.load_pem_private_key(
-            blocks[0], None, unsafe_skip_rsa_key_validation=True
+        return serialization.load_der_private_key(
+            _der(blocks[0]), None, unsafe_skip_rsa_key_validation=True
         )
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except (*_DAMAGED, InternalError):
         raise ValueError("the key is damaged or of an unknown kind; export it again") from None
 
 
@@ -78,7 +81,12 @@ def key_to_pem(key: PrivateKeyTypes) -> bytes:
 
 def parse_key_pair(cert_text: str, key_text: str) -> KeyPair:
     chain, key = parse_certificates(cert_text), parse_key(key_text)
-    leaf = next((cert for cert in chain if cert.public_key() == key.public_key()), None)
+    try:
+        leaf = next((cert for cert in chain if cert.public_key() == key.public_key()), None)
+        if leaf:  # parts of a certificate are parsed only when they are first used
+            _ = leaf.issuer, leaf.subject, leaf.signature_hash_algorithm, lifetime_state(leaf)
+    except _DAMAGED:
+        raise ValueError("the certificate is damaged or of an unknown kind; reissue it") from None
     if leaf is None:
         raise ValueError("the key does not belong to the certificate; replace both together")
     return KeyPair(to_pem([leaf, *(cert for cert in chain if cert != leaf)]), key_to_pem(key))

@@ -84,15 +84,16 @@ def parse_suites(spelling: str | Iterable[str]) -> tuple[Suite, ...]:
     """Read a list of names, or one string of them split at commas, colons or spaces."""
     text = spelling if isinstance(spelling, str) else ",".join(spelling)
     names = [name for name in re.split(r"[,:\s]+", text) if name]
-    if unknown := [name for name in names if name.upper() not in BY_NAME]:
-        raise ValueError("; ".join(map(_explain_unknown, unknown)))
+    if unknown := [(n, name) for n, name in enumerate(names, 1) if name.upper() not in BY_NAME]:
+        raise ValueError("; ".join(_explain_unknown(*each) for each in unknown[:10]))
     return tuple(dict.fromkeys(BY_NAME[name.upper()] for name in names))
 
 
-def _explain_unknown(name: str) -> str:
-    guess = nearest(name, BY_NAME)
-    mend = f"did you mean {guess}?" if guess else "name each suite by its IANA, Go or OpenSSL name"
-    return f"{name!r} is not a cipher suite: {mend}"
+def _explain_unknown(number: int, name: str) -> str:
+    if guess := nearest(name[:100], BY_NAME):
+        return f"{name!r} is not a cipher suite: did you mean {guess}?"
+    # Not repeated: it may be a secret in the wrong place.
+    return f"item {number} is not a cipher suite: name each by its IANA, Go or OpenSSL name"
 
 
 def default_suites(lowest: Version) -> tuple[Suite, ...]:

@@ -18,14 +18,16 @@ class Version(enum.StrEnum):
         return ssl.TLSVersion(0x0301 + int(self[-1]))
 
 
-_SPELLING = re.compile(r"(?:version)?(?:tls)?[ _-]?v?1(?:[._]?([0-3]))?", re.IGNORECASE)
+_SPELLING = re.compile(r"(?:(?:tls\.)?version)?(?:tls)?[ _-]?v?1(?:[._]?([0-3]))?", re.IGNORECASE)
 
 
 def parse_version(spelling: str) -> Version:
     """Read 1.2, TLS1.2 (etcd), TLSv1.2 (nginx, OpenSSL) or VersionTLS12 (Kubernetes)."""
     match = _SPELLING.fullmatch(spelling.strip())
     if not match:
-        raise ValueError(f"{spelling!r} is not a TLS version; use 1.0, 1.1, 1.2 or 1.3")
+        # Other text is not repeated: it may be a secret in the wrong place.
+        shown = repr(spelling) if re.fullmatch(r"(?i:tls|ssl)?v?[\d.]{1,4}", spelling) else "this"
+        raise ValueError(f"{shown} is not a TLS version; use 1.0, 1.1, 1.2 or 1.3")
     return Version(f"1.{match[1] or 0}")
 
 

@@ -18,6 +18,9 @@ def register(app: typer.Typer) -> None:
 def check(
     config: options.ConfigOption = None,
     kubeconfig: options.KubeconfigOption = None,
+    listen: options.ListenOption = None,
+    admin: options.AdminOption = None,
+    state_dir: options.StateDirOption = None,
     output: FormatOption = Format.TEXT,
     schema: SchemaOption = False,
 ) -> None:
@@ -25,9 +28,7 @@ def check(
 
     It reads the files that the configuration names, and connects to nothing.
     """
-    import yaml
-
-    from gateway.config.describe import effective_settings, json_schema
+    from gateway.config.describe import effective_settings, json_schema, to_yaml
     from gateway.config.files import Files
     from gateway.config.problems import ConfigError, Problem
     from gateway.runtime.planner import given_certificates
@@ -36,10 +37,10 @@ def check(
         print_json(json_schema())
         return
     files = Files()
-    loaded = options.choose_source(config, kubeconfig)(files)
+    loaded = options.choose_source(config, kubeconfig, listen, admin, state_dir)(files)
     # `serve` waits for these, unready, since cert-manager may be about to write them.
     unusable = [
-        loaded.locate(Problem(("listeners", index, "tls", "certFile"), fault))
+        loaded.locate(Problem(("listeners", index, "tls"), fault))
         for index, listener in enumerate(loaded.config.listeners)
         for fault in given_certificates(listener.tls, files)[1]
     ]
@@ -52,4 +53,4 @@ def check(
     if output is Format.JSON:
         print_json(settings)
     else:
-        print(yaml.safe_dump(settings, sort_keys=False), end="")
+        print(to_yaml(settings), end="")

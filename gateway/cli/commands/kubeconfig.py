@@ -1,11 +1,18 @@
+import contextlib
+import functools
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gateway.cli import source as options
 from gateway.errors import UsageError
+from gateway.text import printable
+
+if TYPE_CHECKING:
+    from gateway.config.schema import Auth, Listener
 
 ServerOption = Annotated[
     str | None,
@@ -24,7 +31,9 @@ UserOption = Annotated[
 GroupOption = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="A group for it. May be repeated.")
 ]
-DaysOption = Annotated[int, typer.Option(min=1, max=3650, help="How long it is valid.")]
+DaysOption = Annotated[
+    int, typer.Option(min=1, max=3650, help="How many days that certificate is valid.")
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -35,6 +44,7 @@ def kubeconfig(
     config: options.ConfigOption = None,
     kubeconfig: options.KubeconfigOption = None,
     listen: options.ListenOption = None,
+    admin: options.AdminOption = None,
     state_dir: options.StateDirOption = None,
     server: ServerOption = None,
     token_file: TokenFileOption = None,
@@ -49,52 +59,84 @@ def kubeconfig(
     """
     from datetime import timedelta
 
-    import yaml
-
-    from gateway.config import export
+    from gateway.config import credentials, export
+    from gateway.config.describe import to_yaml
     from gateway.config.files import Files
     from gateway.config.kubeconfig import read_kubeconfig
     from gateway.config.load import named_contexts
     from gateway.config.schema import Cluster
-    from gateway.config.spellings import parse_server
     from gateway.runtime.planner import open_authority
 
     files = Files()
-    settings = options.choose_source(config, kubeconfig, listen, None, state_dir)(files).config
+    settings = options.choose_source(config, kubeconfig, listen, admin, state_dir)(files).config
     listener = next((each for each in settings.listeners if each.mode == "reverse"), None)
     streamed = {each.cluster for each in settings.listeners}
     clusters = [cluster for cluster in settings.clusters if cluster.name not in streamed]
     if not (listener and clusters):
         raise UsageError("this needs a listener in mode reverse, and an entry under `clusters`")
+    url = _url(server, listener)
     original = read_kubeconfig(options.split_paths(kubeconfig), files) if kubeconfig else None
     contexts = named_contexts(original) if original else {}
+    if token_file:
+        with _blaming("--token-file"):
+            credentials.read_token(token_file, files)
+
+    @functools.cache
+    def certificate_for(name: str) -> dict[str, Any]:
+        with _blaming("--user or --group"):
+            pair = open_authority(settings, files).issue_client(name, group or [], timedelta(days))
+        return export.certificate_user(pair)
 
     def user_for(cluster: Cluster) -> dict[str, Any]:
-        auth = cluster.auth
-        if auth.mode != "passthrough" and listener.tls.client_ca_file == settings.ca_cert_file:
-            if auth.mode == "impersonate" and not user:
-                raise UsageError(f"{cluster.name} impersonates its callers; say whom with --user")
-            name = user or (auth.allowed_names or ["skewgate-caller"])[0]
-            pair = open_authority(settings, files).issue_client(name, group or [], timedelta(days))
-            return export.certificate_user(pair)
+        trusts_our_ca = listener.tls.client_ca_file == settings.ca_cert_file
+        if cluster.auth.mode != "passthrough" and trusts_our_ca:
+            return certificate_for(_caller_name(user, cluster.name, cluster.auth))
         if token_file:
             return {"tokenFile": str(token_file.absolute())}
         if cluster.name in contexts:
             return export.passing_user(contexts[cluster.name])
         mend = "use --token-file, or give kubectl --token or --client-certificate"
-        print(f"note: {cluster.name} has no credential in this file; {mend}", file=sys.stderr)
+        _note(f"{cluster.name} has no credential in this file; {mend}")
         return {}
 
-    try:
-        url = str(parse_server(server)) if server else export.listener_url(listener)
-        targets = [export.Target(c, user_for(c), contexts.get(c.name)) for c in clusters]
-    except ValueError as error:
-        raise UsageError(f"check --server, --user and --group: {error}") from None
-    if listener.tls.given_pairs:
-        trust = None
+    targets = [export.Target(each, user_for(each), contexts.get(each.name)) for each in clusters]
+    if (user or group) and not certificate_for.cache_info().currsize:
+        _note("--user and --group have no effect, as no cluster takes a certificate from our CA")
+    trust = None if listener.tls.given_pairs else open_authority(settings, files).bundle
+    if trust is None:
         mend = "unless it is a public one, give kubectl --certificate-authority"
-        print(f"note: the listener's CA is not known here; {mend}", file=sys.stderr)
-    else:
-        trust = open_authority(settings, files).bundle
+        _note(f"the listener's CA is not known here; {mend}")
     document = export.build_kubeconfig(targets, url, trust, original.current if original else "")
-    print(yaml.safe_dump(document, sort_keys=False), end="")
+    print(to_yaml(document), end="")
+
+
+def _url(server: str | None, listener: "Listener") -> str:
+    from gateway.config.export import listener_url
+    from gateway.config.spellings import parse_server
+
+    if server:
+        with _blaming("--server"):
+            return str(parse_server(server))
+    if not listener.address.port:
+        raise UsageError("the listener's port is chosen when it starts; give it with --server")
+    return listener_url(listener)
+
+
+def _caller_name(user: str | None, cluster: str, auth: "Auth") -> str:
+    if auth.mode == "impersonate" and not user:
+        raise UsageError(f"{cluster} impersonates its callers; say whom with --user")
+    if user and auth.allowed_names and user not in auth.allowed_names:
+        _note(f"{cluster} will refuse {user}, who is not among its auth.allowedNames")
+    return user or (auth.allowed_names or ["skewgate-caller"])[0]
+
+
+@contextlib.contextmanager
+def _blaming(option: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(printable(f"{option}: {error}")) from None
+
+
+def _note(message: str) -> None:
+    print(f"note: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,162 @@
+"""check, kubeconfig and a serve that cannot start: their output and exit codes."""
+
+import base64
+import json
+import resource
+import socket
+import sys
+from subprocess import CompletedProcess
+
+import pytest
+import yaml
+from cryptography import x509
+
+from gateway import __version__
+from gateway.cli.main import main
+from tests.lab.gateway import free_port, skewgate
+from tests.lab.pki import Authority
+
+MEMBER = {"name": "m", "server": "m.example"}
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process. Keyword arguments make its config."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "token").write_text("the-token")
+
+    def run(*arguments, **config):
+        if config:
+            config = {"stateDir": "state", "clusters": [MEMBER]} | config
+            (tmp_path / "c.yaml").write_text(json.dumps(config, indent=1, default=str))
+            arguments += ("--config", "c.yaml")
+        monkeypatch.setattr(sys, "argv", ["skewgate", *arguments])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+
+    return run
+
+
+def test_version(run):
+    result = run("--version")
+    assert (result.returncode, result.stdout) == (0, f"skewgate {__version__}\n")
+
+
+@pytest.mark.parametrize("command", ["serve", "check", "kubeconfig"])
+def test_help_lists_a_command_and_its_options(run, command):
+    assert command in run("--help").stdout
+    result = run(command, "-h")
+    assert result.returncode == 0
+    assert "one cluster per context" in " ".join(result.stdout.replace("│", " ").split())
+
+
+def test_check_prints_the_settings_in_effect_and_changes_nothing(run, tmp_path):
+    config = {"clusterDefaults": {"tls": {"maxVersion": "TLSv1.2", "insecureSkipVerify": True}}}
+    as_yaml, as_json = run("check", **config), run("check", "-o", "json", **config)
+    settings = json.loads(as_json.stdout)
+    assert (as_yaml.returncode, yaml.safe_load(as_yaml.stdout)) == (0, settings)
+    assert settings["clusters"][0]["tls"]["maxVersion"] == "1.2"
+    assert as_json.stderr.startswith("warning: c.yaml:12: clusterDefaults.tls.insecureSkipVerify")
+    assert not (tmp_path / "state").exists()
+
+
+def test_what_check_prints_is_itself_a_config(run):
+    printed = yaml.safe_load(run("check", workers=2).stdout)
+    assert yaml.safe_load(run("check", **printed).stdout) == printed
+
+
+def test_check_refuses_a_serving_certificate_that_serve_would_wait_for(run, tmp_path):
+    pair = Authority(tmp_path).issue("gateway", expired=True)
+    tls = {"certFile": pair.cert_file, "keyFile": pair.key_file}
+    result = run("check", listeners=[{"tls": tls}])
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "the certificate expired at" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "config", "cause"),
+    [
+        (["check"], {}, "either --config FILE or --kubeconfig FILE"),
+        (["check", "--kubeconfig", "k"], {"workers": 1}, "either --config"),
+        (["check", "--listen", ":1"], {"workers": 1}, "go with --kubeconfig"),
+        (["check", "--config", "."], {}, "Is a directory"),
+        (["check", "--kubeconfig", ":"], {}, "takes the path of a file"),
+        (["check", "--kubeconfig", "users:\n- token: t"], {}, "takes the path of a file"),
+        (["check", "--kubeconfig", "~no-such-user/k"], {}, "No such file"),
+        (["check", "--kubeconfig", "k" * 300], {}, "File name too long"),
+        (["check"], {"stateDir": "token"}, "is a file; name a folder"),
+        (["kubeconfig"], {"clusters": []}, "an entry under `clusters`"),
+        (["kubeconfig"], {"listeners": [{"address": "127.0.0.1:0"}]}, "give it with --server"),
+        (["kubeconfig", "--server", "http://gw"], {"workers": 1}, "--server: "),
+        (["kubeconfig", "--token-file", "absent"], {"workers": 1}, "--token-file: there is no"),
+    ],
+)
+def test_wrong_usage_exits_with_2_and_its_cause(run, arguments, config, cause):
+    result = run(*arguments, **config)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert cause in result.stderr
+
+
+def test_kubeconfig_holds_the_gateways_address_and_ca(run, tmp_path):
+    listener = {"address": ":8443", "tls": {"hosts": ["gw.example"]}}
+    printed = yaml.safe_load(
+        run("kubeconfig", "--token-file", "token", listeners=[listener]).stdout
+    )
+    cluster = printed["clusters"][0]["cluster"]
+    assert cluster["server"] == "https://gw.example:8443/clusters/m"
+    trusted = base64.b64decode(cluster["certificate-authority-data"])
+    assert trusted == (tmp_path / "state" / "ca.crt").read_bytes()
+    assert printed["users"][0]["user"] == {"tokenFile": str(tmp_path / "token")}
+
+
+def test_kubeconfig_issues_a_certificate_and_never_prints_our_credential(run):
+    config = {
+        "listeners": [{"tls": {"clientCAFile": "state/ca.crt"}}],
+        "clusters": [MEMBER | {"auth": {"mode": "impersonate", "tokenFile": "token"}}],
+    }
+    assert "say whom with --user" in run("kubeconfig", **config).stderr
+    assert run("kubeconfig", "--user", "x" * 65, **config).returncode == 2
+    printed = run("kubeconfig", "--user", "jo", "--group", "dev", **config).stdout
+    pem = base64.b64decode(yaml.safe_load(printed)["users"][0]["user"]["client-certificate-data"])
+    assert x509.load_pem_x509_certificate(pem).subject.rfc4514_string() == "CN=jo,O=dev"
+    assert "token" not in yaml.safe_load(printed)["users"][0]["user"]
+
+
+def test_kubeconfig_says_what_it_could_not_do(run):
+    result = run("kubeconfig", "--user", "jo", workers=1)
+    assert result.returncode == 0
+    assert "m has no credential in this file" in result.stderr
+    assert "--user and --group have no effect" in result.stderr
+
+
+def test_a_state_folder_that_cannot_be_made_exits_with_1(run):
+    result = run("kubeconfig", "--token-file", "token", stateDir="token/state")
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "set stateDir to a writable folder" in result.stderr
+
+
+def test_a_port_in_use_exits_with_1_and_no_traceback(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        config = {
+            "stateDir": "state",
+            "admin": {"address": f"127.0.0.1:{free_port()}"},
+            "listeners": [{"address": address}],
+        }
+        (tmp_path / "c.json").write_text(json.dumps(config))
+        result = skewgate("serve", "--config", tmp_path / "c.json")
+    assert result.returncode == 1
+    assert f"skewgate: cannot listen on {address}: Address already in use" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_the_largest_file_is_refused_within_256_mib_of_memory(tmp_path):
+    (tmp_path / "c.yaml").write_text("clusters: [" + "[]," * 5_000_000 + "]")
+    result = skewgate(
+        *("check", "--config", tmp_path / "c.yaml"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28)),
+    )
+    assert result.returncode == 2
+    assert "over 200,000 values" in result.stderr
