@@ -20,7 +20,8 @@ RUN apt-get update \
     && useradd --uid 10443 --gid 10443 --home-dir /var/lib/skewgate --shell /usr/sbin/nologin skewgate \
     && install -d -o 10443 -g 10443 -m 0700 /var/lib/skewgate
 COPY --from=build /opt/skewgate /opt/skewgate
-ENV PATH=/opt/skewgate/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+# A Python without memfd_create needs temporary files, and a read-only root leaves only /dev/shm.
+ENV PATH=/opt/skewgate/bin:$PATH PYTHONDONTWRITEBYTECODE=1 TMPDIR=/dev/shm
 USER 10443:10443
 ENTRYPOINT ["skewgate"]
 CMD ["serve", "--config", "/etc/skewgate/config/skewgate.yaml"]
