@@ -1,0 +1,1 @@
+"""The gateway under lasting load and faults, against real API servers."""

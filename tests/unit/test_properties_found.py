@@ -1,0 +1,47 @@
+"""Faults that fuzzing and the soak found, each cut down to its smallest input."""
+
+import pytest
+from hyperframe.frame import ContinuationFrame, HeadersFrame
+
+from gateway.http.connection import Limits
+from gateway.http.http2.server import Http2Server
+from gateway.http.messages import Request
+from gateway.http.stream import caller_left
+from tests.unit.test_properties_http import FINE, Circuit, Http1, Http2, Link, NoDeadlines, as_http2
+
+DEFAULT_LIMITS = Limits(256 * 1024, 4096, 64 * 1024, 1000, 30, 120)
+
+
+class Heard(list):
+    start = abort = list.append
+
+
+def test_an_answer_that_crosses_our_reset_harms_no_other_stream():
+    link, staying = Link([2**20]), Heard()
+    client = Http2.client(link, Circuit(Http2, Http2, None))
+    link.feed(client, Http2.greetings[1])
+    client.send(Request(b"GET", b"/left", []), Heard()).abort(caller_left())
+    client.send(Request(b"GET", b"/stays", []), staying)
+    link.feed(client, as_http2(FINE, 1) + as_http2(FINE, 3))
+    assert not link.closed
+    assert [answer.body for answer in staying] == [b"fine"]
+
+
+def link_after_header_block(*pieces):
+    frames = [HeadersFrame(1, pieces[0]), *(ContinuationFrame(1, each) for each in pieces[1:])]
+    frames[-1].flags.add("END_HEADERS")
+    link = Link([2**20])
+    server = Http2Server(link, Circuit(Http2, Http1, None), DEFAULT_LIMITS, NoDeadlines())
+    link.feed(server, Http2.greetings[0] + b"".join(frame.serialize() for frame in frames))
+    return link
+
+
+@pytest.mark.parametrize("block", [b"\x00", b"\x41", b"\x7f", b"\x00\x01a", b"\x00\x7f"])
+def test_a_header_block_that_is_cut_short_writes_nothing_to_stderr(block, capfd):
+    assert link_after_header_block(block).closed
+    assert capfd.readouterr().err == ""
+
+
+def test_a_flood_of_table_size_updates_is_not_decoded():
+    """The decoder's time grows with the square of their number, and they count toward no limit."""
+    assert link_after_header_block(*[b"\x20" * 2**14] * 4).closed

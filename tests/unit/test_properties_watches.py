@@ -1,0 +1,47 @@
+import json
+from itertools import accumulate, pairwise
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gateway.http.messages import Response
+from gateway.kube.watches import Boundaries
+
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+JSON = (b"Content-Type", b"application/json")
+PROTOBUF = (b"Content-Type", b"application/vnd.kubernetes.protobuf;stream=watch")
+
+json_events = st.text('a\n"{}\\', max_size=8).map(lambda x: json.dumps({"a": x}).encode() + b"\n")
+protobuf_events = (st.binary(max_size=8) | st.just(b"\n\0" * 150)).map(
+    lambda payload: len(payload).to_bytes(4) + payload
+)
+watches = st.tuples(st.just(JSON), st.lists(json_events, max_size=5)) | st.tuples(
+    st.just(PROTOBUF), st.lists(protobuf_events, max_size=5)
+)
+
+
+@seeded
+@given(watches, st.data())
+def test_event_boundaries_are_found_under_any_split(watch, data):
+    content_type, events = watch
+    body, ends = b"".join(events), [0, *accumulate(map(len, events))]
+    near_ends = st.builds(int.__add__, st.sampled_from(ends), st.integers(0, 5))
+    cuts = data.draw(st.lists(near_ends | st.integers(0, len(body)), max_size=12))
+    cuts = sorted(min(cut, len(body)) for cut in [*cuts, len(body)])
+
+    boundaries = Boundaries(Response(200, [content_type], body[: cuts[0]], complete=False))
+    assert boundaries.between_events == (cuts[0] in ends)
+    for start, end in pairwise(cuts):
+        boundaries.advance(body[start:end])
+        assert boundaries.between_events == (end in ends)
+
+
+@seeded
+@given(watches)
+def test_no_boundary_is_claimed_inside_a_compressed_watch(watch):
+    content_type, events = watch
+    boundaries = Boundaries(Response(200, [content_type, (b"Content-Encoding", b"gzip")]))
+    assert not boundaries.known
+    for event in events:
+        boundaries.advance(event)
+        assert not boundaries.between_events
