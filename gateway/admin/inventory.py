@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import structlog
 from cryptography import x509
 
 from gateway.admin.members import KnownEndpoint, KnownMember
+from gateway.admin.slices import in_slices
 from gateway.config.files import Files, read_text
 from gateway.config.plan import ListenerPlan, Plan
 from gateway.probe.facts import Facts
@@ -46,15 +48,14 @@ class Held:
         return {"role": self.role, "source": self.source, "clusters": self.clusters, **facts}
 
 
-def take_inventory(plan: Plan, files: Files, members: Mapping[str, KnownMember]) -> list[Held]:
+async def take_inventory(plan: Plan, files: Files, members: Iterable[KnownMember]) -> list[Held]:
     taking = _Taking(files)
-    found = [*taking.own(plan), *taking.of_clusters(plan)]
-    for name, member in members.items():
-        found += filter(None, (member_certificate(name, each) for each in member.endpoints))
-    return list({held.key: held for held in found}.values())
+    shown = (_of_endpoint(m.plan.settings.name, each) for m in members for each in m.endpoints)
+    found = itertools.chain(taking.own(plan), taking.of_clusters(plan), filter(None, shown))
+    return list(dict(await in_slices((held.key, held) for held in found)).values())
 
 
-def member_certificate(cluster: str, endpoint: KnownEndpoint) -> Held | None:
+def _of_endpoint(cluster: str, endpoint: KnownEndpoint) -> Held | None:
     facts = _read_der(endpoint.certificate) if endpoint.certificate else None
     state, reason = lifetime_state(facts.certificate) if facts else ("", "")
     if endpoint.rejected and state not in ("expired", "notYetValid"):
@@ -156,12 +157,12 @@ class Journal:
     def __init__(self) -> None:
         self._logged: dict[object, tuple[str, str]] = {}
 
-    def note(self, inventory: Iterable[Held]) -> None:
-        before, self._logged = self._logged, {}
-        for held in inventory:
-            self._logged[held.key] = condition = held.state, held.reason
-            if before.get(held.key) == condition:
-                continue
+    async def note(self, inventory: Iterable[Held]) -> None:
+        self._logged = dict(await in_slices(map(self._note, inventory)))
+
+    def _note(self, held: Held) -> tuple[object, tuple[str, str]]:
+        key, condition = held.key, (held.state, held.reason)
+        if self._logged.get(key) != condition:
             level = {"valid": log.info, "expiring": log.warning, "stale": log.warning}
             level.get(held.state, log.error)(
                 "certificate",
@@ -173,3 +174,4 @@ class Journal:
                 reason=held.reason,
                 expires=held.facts.not_after if held.facts else "",
             )
+        return key, condition

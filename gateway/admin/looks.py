@@ -24,7 +24,7 @@ from gateway.members.diagnose import Glance, glance_at
 from gateway.members.dial import Dialer, Surroundings
 from gateway.probe.release import VersionAnswer, version_request
 from gateway.sockets import Parked
-from gateway.timing import Deadlines
+from gateway.timing import Deadlines, TokenBucket
 from gateway.tls.policy import ANYTHING, Policy
 from gateway.tls.suites import BY_NAME, default_suites
 from gateway.tls.versions import Version
@@ -33,6 +33,7 @@ log = structlog.get_logger()
 
 FRESH_SECONDS = 300
 AT_ONCE = 16
+PER_SECOND = 25  # handshakes cost CPU that callers may need
 
 _MODERN = Policy(Version.TLS1_2, Version.TLS1_3, default_suites(Version.TLS1_2), 0)
 _CERTIFICATE_CAUSES = ("tls_unknown_ca", "tls_expired", "tls_name", "tls_weak", "tls_certificate")
@@ -67,6 +68,7 @@ class Looks:
         self._lookers: set[asyncio.Task[None]] = set()
         self._streams: set[str] = set()
         self._deadlines = Deadlines()
+        self._pace = TokenBucket(PER_SECOND, burst=2 * AT_ONCE)
 
     def of(self, cluster: ClusterPlan) -> Look | None:
         """The latest look, if it was taken under these settings."""
@@ -74,7 +76,6 @@ class Looks:
         if look and (look.plan is cluster or look.plan == cluster):
             look.plan = cluster  # so that the next comparison is quick
             return look
-        self._looks.pop(cluster.settings.name, None)
         return None
 
     @property
@@ -108,6 +109,9 @@ class Looks:
 
     async def _work(self) -> None:
         while self._waiting:
+            if not self._pace.take():
+                await asyncio.sleep(AT_ONCE / PER_SECOND / 2)
+                continue
             name = next(iter(self._waiting))
             look = self._waiting.pop(name)
             self._running.add(name)

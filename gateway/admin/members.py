@@ -1,7 +1,7 @@
 """What is known of each member: the workers' reports added up, and filled in from the last look."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gateway.admin.looks import Look, Looks, Sight, is_modern
@@ -81,8 +81,8 @@ def finished_handshakes(reports: Sequence[Report]) -> Counter[str]:
     return finished
 
 
-def known_members(plan: Plan, reports: Sequence[Report], looks: Looks) -> dict[str, KnownMember]:
-    handshakes, members = finished_handshakes(reports), {}
+def known_members(plan: Plan, reports: Sequence[Report], looks: Looks) -> Iterator[KnownMember]:
+    handshakes = finished_handshakes(reports)
     for name, cluster in plan.clusters.items():
         look = looks.of(cluster)
         theirs = [report.clusters[name] for report in reports if name in report.clusters]
@@ -95,8 +95,7 @@ def known_members(plan: Plan, reports: Sequence[Report], looks: Looks) -> dict[s
                 is_later = look.handshakes == handshakes[name]
                 _fill_in(endpoint, look.sights.get(server, _UNSEEN), is_later)
             endpoints.append(endpoint)
-        members[name] = KnownMember(cluster, endpoints, look, theirs)
-    return members
+        yield KnownMember(cluster, endpoints, look, theirs)
 
 
 def _from_traffic(server: str, reports: list[EndpointReport]) -> KnownEndpoint:

@@ -11,6 +11,7 @@ from gateway.admin import metrics, status
 from gateway.admin.inventory import Held, Journal, take_inventory
 from gateway.admin.looks import Looks
 from gateway.admin.members import KnownMember, finished_handshakes, known_members
+from gateway.admin.slices import in_slices
 from gateway.admin.view import View
 from gateway.proxy.reports import Report
 
@@ -24,7 +25,7 @@ ROUND_SECONDS = 30  # for the calendar, and for certificates that members have s
 @dataclass(frozen=True)
 class _Gathered:
     reports: list[Report]
-    members: dict[str, KnownMember]
+    members: list[KnownMember]
     inventory: list[Held]
 
 
@@ -33,17 +34,19 @@ class Observer:
         self.looks = Looks()
         self._view = view
         self._journal = Journal()
+        self._gathering = asyncio.Lock()  # so that the journal never goes back in time
 
     async def metrics(self) -> list[Metric]:
         seen = await self._gather()
-        return list(metrics.collect(self._view, seen.reports, seen.inventory))
+        return await in_slices(metrics.collect(self._view, seen.reports, seen.inventory))
 
     async def status(self) -> status.Status:
         view = self._view
         handshakes = finished_handshakes(await view.reports())
         await self.looks.refresh(view.plan, handshakes, LOOK_PATIENCE)
+        pending = self.looks.pending
         seen = await self._gather()
-        return status.describe(view, seen.reports, seen.members, seen.inventory, self.looks.pending)
+        return await status.describe(view, seen.reports, seen.members, seen.inventory, pending)
 
     async def follow_certificates(self) -> None:
         """Connects to nothing, and runs until cancelled."""
@@ -59,9 +62,10 @@ class Observer:
 
     async def _gather(self) -> _Gathered:
         reports = await self._view.reports()
-        plan = self._view.plan
-        self.looks.keep_only(plan)
-        members = known_members(plan, reports, self.looks)
-        inventory = take_inventory(plan, self._view.files, members)
-        self._journal.note(inventory)
+        async with self._gathering:
+            plan = self._view.plan
+            self.looks.keep_only(plan)
+            members = await in_slices(known_members(plan, reports, self.looks))
+            inventory = await take_inventory(plan, self._view.files, members)
+            await self._journal.note(inventory)
         return _Gathered(reports, members, inventory)

@@ -8,6 +8,7 @@ from typing import Any
 from gateway import __version__
 from gateway.admin.inventory import Held
 from gateway.admin.members import KnownEndpoint, KnownMember
+from gateway.admin.slices import in_slices
 from gateway.admin.view import View
 from gateway.proxy.reports import Report
 from gateway.tls.certificates import timestamp
@@ -15,10 +16,10 @@ from gateway.tls.certificates import timestamp
 Status = dict[str, Any]
 
 
-def describe(
+async def describe(
     view: View,
     reports: Sequence[Report],
-    members: Mapping[str, KnownMember],
+    members: Sequence[KnownMember],
     inventory: Sequence[Held],
     pending_looks: int,
 ) -> Status:
@@ -29,6 +30,8 @@ def describe(
         for (name, result), count in report.counters.cache.items():
             counts[name][result] += count
     shown = {(held.cluster, held.source): held for held in inventory if held.role == "member"}
+    clusters = await in_slices(_cluster(m, counts[m.plan.settings.name], shown) for m in members)
+    certificates = await in_slices(held.describe() for held in inventory)
 
     unready = view.unready()
     return {
@@ -45,9 +48,9 @@ def describe(
             {"address": str(each.address), "mode": each.mode, "policy": str(each.tls.policy)}
             for each in view.plan.config.listeners
         ],
-        "clusters": [_cluster(member, counts[name], shown) for name, member in members.items()],
+        "clusters": clusters,
         "rejected": view.plan.rejected,
-        "certificates": [held.describe() for held in inventory],
+        "certificates": certificates,
         "karmada": view.karmada.status() if view.karmada else None,
     }
 
