@@ -1,6 +1,8 @@
 import json
 import re
+import signal
 import ssl
+import subprocess
 
 import pytest
 import trio
@@ -8,7 +10,7 @@ import yaml
 
 from gateway.probe import targets
 from gateway.probe.report import probe_all
-from tests.lab.gateway import free_port, skewgate
+from tests.lab.gateway import COMMAND, eventually, free_port, skewgate
 from tests.lab.pki import Authority
 from tests.wire.peers import Server, Wire
 from tests.wire.test_proxies import Proxy
@@ -246,6 +248,22 @@ def test_ports_without_tls_are_told_apart(own):
     assert "Connection refused" in probe(f"127.0.0.1:{free_port()}")["error"]
     assert "does not speak TLS" in probe(f"127.0.0.1:{own(PlainHttp()).port}")["error"]
     assert "does not answer TLS" in probe(f"127.0.0.1:{own(Server()).port}", timeout=1)["error"]
+
+
+def _heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a job in the background inherits "ignore"
+
+
+def test_ctrl_c_ends_it_without_a_traceback(own):
+    silent = own(Server())
+    command = [*COMMAND, "probe", f"127.0.0.1:{silent.port}", "--timeout", "1m"]
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, preexec_fn=_heed_ctrl_c
+    ) as process:
+        eventually(lambda: silent.wires)
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
 
 
 def test_a_servers_text_cannot_drive_the_terminal_or_the_entry(new_member, member_ca):

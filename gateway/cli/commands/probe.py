@@ -79,7 +79,12 @@ def probe(
     else:
         chosen = targets.from_kubeconfig(options.split_paths(kubeconfig or ""), cluster)
 
-    reports = trio.run(probe_all, chosen, seconds)
+    try:
+        reports = trio.run(probe_all, chosen, seconds)
+    except BaseExceptionGroup as group:
+        if group.subgroup(KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
     if output is Format.JSON:
         print_json(reports[0] if url or cluster else reports)
     else:
