@@ -25,7 +25,7 @@ BODILESS_STATUSES = (204, 304)
 MAX_RESPONSE_HEAD_BYTES = 2**20
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class Limits:
     header_bytes: int
     header_count: int
@@ -33,6 +33,10 @@ class Limits:
     streams: int
     header_timeout: float
     idle_timeout: float
+
+    def __post_init__(self) -> None:
+        # A head of this many bytes is within every limit: a header takes at least four.
+        self.surely_small = min(self.header_bytes, self.url_bytes, 4 * self.header_count)
 
     def check_head(self, target: bytes, headers: Headers) -> None:
         if len(target) > self.url_bytes:

@@ -1,7 +1,8 @@
 """What a request means to Kubernetes, read from its method and target as an API server reads it."""
 
+import re
 from dataclasses import dataclass
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import unquote, unquote_plus
 
 _VERBS = {
     b"GET": "get",
@@ -12,14 +13,22 @@ _VERBS = {
     b"DELETE": "delete",
 }
 _LONG_LIVED_SUBRESOURCES = frozenset({"attach", "exec", "log", "portforward", "proxy"})
-_NAMESPACE_SUBRESOURCES = ("status", "finalize")
+_RESOURCE_PATH = re.compile(
+    r"""
+    /*(?:api|apis/(?P<group>[^/]*))/(?P<version>[^/]*)
+    (?:/(?P<verb>watch|proxy)(?=/.))?
+    (?:/namespaces/(?P<namespace>[^/]+)(?!/(?:status|finalize)(?:/|$))(?=/[^/]))?
+    /(?P<resource>[^/]+) (?:/(?P<name>[^/]*) (?:/(?P<subresource>[^/]*))?)?
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(slots=True)
 class RequestInfo:
     verb: str  # one of a few fixed words
     path: str  # decoded, without the query
-    query: dict[str, str]  # the first value of each parameter
+    raw_query: str = ""
     group: str = ""
     version: str = ""
     namespace: str = ""
@@ -28,6 +37,12 @@ class RequestInfo:
     subresource: str = ""
     long_lived: bool = False
 
+    @property
+    def query(self) -> dict[str, str]:
+        """The first value of each parameter. Most requests are never asked for it."""
+        pairs = (part.partition("=") for part in reversed(self.raw_query.split("&")) if part)
+        return {unquote_plus(name): unquote_plus(value) for name, _, value in pairs}
+
 
 def is_set(query: dict[str, str], flag: str) -> bool:
     """Kubernetes reads every value as true, the empty one too, except "0" and "false"."""
@@ -35,38 +50,24 @@ def is_set(query: dict[str, str], flag: str) -> bool:
 
 
 def classify(method: bytes, target: bytes) -> RequestInfo:
-    path, _, query_text = target.decode("latin-1").partition("?")
+    path, _, query = target.decode("latin-1").partition("?")
     if "%" in path:
         path = unquote(path)
-    query = dict(reversed(parse_qsl(query_text, keep_blank_values=True))) if query_text else {}
-    info = RequestInfo(_VERBS.get(method, "other"), path, query)
+    verb = _VERBS.get(method, "other")
+    match = _RESOURCE_PATH.match(path)
+    if match is None:
+        return RequestInfo(verb, path, query, long_lived=path.startswith("/debug/pprof/"))
 
-    parts = path.strip("/").split("/")
-    if parts[0] == "api" and len(parts) > 2:
-        info.version = parts[1]
-        _read_resource(info, parts[2:])
-    elif parts[0] == "apis" and len(parts) > 3:
-        info.group, info.version = parts[1:3]
-        _read_resource(info, parts[3:])
+    group, version, path_verb, namespace, resource, name, subresource = match.groups("")
+    verb = path_verb or verb
+    info = RequestInfo(verb, path, query, group, version, namespace, resource, name, subresource)
+    if name:
+        info.long_lived = bool(path_verb) or subresource in _LONG_LIVED_SUBRESOURCES
+    elif verb == "get":
+        info.long_lived = ("watch" in query or "%" in query) and is_set(info.query, "watch")
+        info.verb = "watch" if info.long_lived else "list"
+    elif verb == "delete":
+        info.verb = "deletecollection"
     else:
-        info.long_lived = path.startswith("/debug/pprof/")
+        info.long_lived = bool(path_verb)
     return info
-
-
-def _read_resource(info: RequestInfo, parts: list[str]) -> None:
-    if parts[0] in ("watch", "proxy") and len(parts) > 1:
-        info.verb = parts.pop(0)
-    if parts[0] == "namespaces" and len(parts) > 1:
-        info.namespace = parts[1]
-        if len(parts) > 2 and parts[2] not in _NAMESPACE_SUBRESOURCES:
-            del parts[:2]
-    info.resource, info.name, info.subresource = [*parts, "", ""][:3]
-
-    if not info.name:
-        if info.verb == "get":
-            info.verb = "watch" if info.query and is_set(info.query, "watch") else "list"
-        elif info.verb == "delete":
-            info.verb = "deletecollection"
-    info.long_lived = (
-        info.verb in ("watch", "proxy") or info.subresource in _LONG_LIVED_SUBRESOURCES
-    )

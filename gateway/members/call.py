@@ -34,21 +34,20 @@ class Dispatcher(Protocol):
 class Call:
     """The Reply that a connection answers to."""
 
-    stream: Stream = CLOSED
-    paused = False
-    _was_used = False  # the connection had served others, so it may just have been stale
-    _dialling: asyncio.Task[None] | None = None
-    _replayable = True
-    _spare = SPARE_ATTEMPTS
-    _trailers: Headers | None = None
-
     def __init__(self, owner: Dispatcher, request: Request, reply: Reply, first: Endpoint) -> None:
+        self.stream: Stream = CLOSED
+        self.paused = False
         self._owner = owner
         self._request = request
         self._reply = reply
         self._endpoint = first
         self._tried: list[Endpoint] = []
         self._body, self._complete = request.body, request.complete
+        self._trailers: Headers | None = None
+        self._dialling: asyncio.Task[None] | None = None
+        self._was_used = False  # the connection had served others, so it may just have been stale
+        self._replayable = True
+        self._spare = SPARE_ATTEMPTS
         first.load += 1
         self._attempt()
 

@@ -38,11 +38,10 @@ def admit(shared: Shared, connection: Connection) -> bool:
 class Caller(TlsLayer):
     """The server's end of TLS on any listener. Subclasses say what runs inside."""
 
-    origin: Origin | None = None
-
     def __init__(self, shared: Shared, listener: ListenerPlan, context: ssl.SSLContext) -> None:
         super().__init__(context, shared.deadlines, shared.handshake_timeout)
         self.listener = listener
+        self.origin: Origin | None = None
         self._shared = shared
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

@@ -20,7 +20,7 @@ from gateway.proxy.shared import Shared
 
 log = structlog.get_logger()
 
-_UNROUTED = RequestInfo("other", "", {})
+_UNROUTED = RequestInfo("other", "")
 _NO_HOP = Hop("", "", "")
 _WITH_LOCATION = frozenset({201, 202, 300, 301, 302, 303, 307, 308})
 
@@ -39,20 +39,19 @@ class Origin:
 class Exchange:
     """The Reply that the cluster answers to."""
 
-    cluster: ServedCluster | None = None
-    handler: Stream = CLOSED
-    _info = _UNROUTED
-    _prefix = b""
-    _response: Response | None = None
-    _events: Boundaries | None = None
-    _winding_down = False
-
     def __init__(self, shared: Shared, origin: Origin, request: Request, reply: Reply) -> None:
+        self.cluster: ServedCluster | None = None
+        self.handler: Stream = CLOSED
         self._shared = shared
         self._origin = origin
         self._request = request
         self._reply = reply
         self._began = time.monotonic()
+        self._info = _UNROUTED
+        self._prefix = b""
+        self._response: Response | None = None
+        self._events: Boundaries | None = None
+        self._winding_down = shared.draining
 
     def begin(self) -> Stream:
         request, origin, shared = self._request, self._origin, self._shared
@@ -74,7 +73,6 @@ class Exchange:
         add_forwarded_for(request.headers, origin.address)
 
         shared.work.add(self)
-        self._winding_down = shared.draining
         handler = cluster.handle(request, self)
         if self._reply is CLOSED:
             return CLOSED

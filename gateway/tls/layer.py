@@ -54,12 +54,6 @@ class TlsLayer(asyncio.Protocol):
     """Subclasses say what runs on the connection, and what becomes of a failed handshake."""
 
     raw: asyncio.Transport
-    app: Application | None = None
-    first_bytes = b""  # from the peer, kept during the handshake to explain a failure
-    flights = 0  # that we have sent during the handshake
-    _closing = False
-    _said_goodbye = False
-    _heard_goodbye = False
 
     def __init__(
         self,
@@ -71,6 +65,10 @@ class TlsLayer(asyncio.Protocol):
         """With `server_name` this is the client's end."""
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.tls = context.wrap_bio(self._incoming, self._outgoing, not server_name, server_name)
+        self.app: Application | None = None
+        self.first_bytes = b""  # from the peer, kept during the handshake to explain a failure
+        self.flights = 0  # that we have sent during the handshake
+        self._closing = self._said_goodbye = self._heard_goodbye = False
         self._is_client = bool(server_name)
         self._deadlines = deadlines
         self._timeout = timeout
@@ -157,7 +155,8 @@ class TlsLayer(asyncio.Protocol):
             self._incoming.read()
         except ssl.SSLError:
             broken = True
-        self._flush()  # a key update has an answer
+        if self._outgoing.pending:  # a key update has an answer
+            self._flush()
         if records and not self._closing:
             app.data_received(b"".join(records))
         if broken:

@@ -43,7 +43,6 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         self._chunked = self._sent = self._received = self._paused = self._framed = False
 
     def send(self, request: Request, reply: Reply) -> Stream:
-        self._deadlines.clear(self)
         self._reply, self._final, self._received = reply, None, False
         self._sent, self._is_head = request.complete, request.method == b"HEAD"
         fields, body = wire.encode_fields(request.headers), request.body
@@ -65,7 +64,8 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             self._close()
 
     def expire(self) -> None:
-        self.retire()
+        if self._reply is CLOSED:  # else the deadline is from its last rest
+            self.retire()
 
     def rest(self) -> None:
         self._deadlines.set(self, self._owner.idle_timeout)
@@ -182,9 +182,7 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             return
         self.used = True
         body, received = self._take_body(), self._received
-        trailers = (
-            self._take_trailers() if received and (self._fields or self._hop_fields) else None
-        )
+        trailers = self._take_head()[0] if received and (self._fields or self._hop_fields) else None
         is_new = bool(heads)
         heads.clear()
         if received:

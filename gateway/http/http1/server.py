@@ -38,6 +38,7 @@ class Http1Server(wire.Collector):
         self._turns: deque[_Turn] = deque()
         self._incoming: _Turn | None = None  # whose body, or whose new protocol, is being read
         self._unparsed = 0  # bytes since the last head or piece of body
+        self._may_be_large = False
         self._waiting = 0  # bytes that nobody has asked for yet
         self._head_timer = True
         self._advancing = False
@@ -84,6 +85,8 @@ class Http1Server(wire.Collector):
             self.close()
 
     def expire(self) -> None:
+        if self._turns and self._turns[0].begun:
+            return  # set before this request, whose time is its handler's to watch
         if self._unparsed:
             seconds = self._limits.header_timeout
             message = f"the request's head took over {seconds:g}s (limits.headerTimeout)"
@@ -96,6 +99,7 @@ class Http1Server(wire.Collector):
 
     def _parse(self, parser: httptools.HttpRequestParser, data: bytes) -> None:
         self._unparsed += len(data)
+        self._may_be_large = self._unparsed > self._limits.surely_small
         try:
             parser.feed_data(data)
             if self._chunks and self._incoming:
@@ -127,17 +131,19 @@ class Http1Server(wire.Collector):
         parser = self._parser
         assert parser
         target, self._target, self._unparsed = self._target, b"", 0
+        hosts = self._hosts
         headers, hop = self._take_head()
-        self._limits.check_head(target, headers)
+        if self._may_be_large:
+            self._limits.check_head(target, headers)
         version = parser.get_http_version()
         if version not in ("1.1", "1.0"):
             raise bad_request(f"HTTP/{version} is not spoken here")
-        if hop.hosts != 1 and (hop.hosts or version == "1.1"):
+        if hosts != 1 and (hosts or version == "1.1"):
             raise bad_request("it needs exactly one Host header")
         if hop.codings is not None and (hop.codings != b"chunked" or version != "1.1"):
             raise bad_request("the only Transfer-Encoding is chunked, on HTTP/1.1")
 
-        request = Request(parser.get_method(), target, headers, complete=False)
+        request = Request(parser.get_method(), target, headers)
         turn = _Turn(self, request, version == "1.1", parser.should_keep_alive())
         if parser.should_upgrade():
             # The parser skips such a body, and two readers would then disagree on where it ends.
@@ -154,8 +160,8 @@ class Http1Server(wire.Collector):
         turn.received = True
         if self._chunks:
             turn.chunks.append(self._take_body())
-        if self._fields or self._hop_fields:
-            turn.trailers = self._take_trailers()
+        if self._fields or self._hop_fields or self._hosts:
+            turn.trailers = self._take_head()[0]
 
     def _reject(self, failure: Failure) -> None:
         """Nothing after bad framing can be trusted: answer it in its turn, then close."""
@@ -177,9 +183,7 @@ class Http1Server(wire.Collector):
                 if not (turn.begun or self.writable):
                     self._deadlines.set(self, self._limits.idle_timeout)
                     break
-                if not turn.begun:
-                    self._head_timer = False
-                    self._deadlines.clear(self)
+                self._head_timer = False
                 turn.deliver(self._service)
                 if not self._turns or self._turns[0] is turn:
                     break
@@ -232,26 +236,20 @@ class Http1Server(wire.Collector):
 class _Turn:
     """One request, and the Reply that its answer goes to."""
 
-    begun = False
-    received = False  # all of the request has been read
-    delivered = False
-    paused = False
-    switching = False  # what follows the head is not HTTP
-    tunnel = False  # and the handler has agreed to that
-    trailers: Headers | None = None
-    failure: Failure | None = None
-    handler: Stream = CLOSED
-    _answering = False
-    _over = False
-    _chunked = False
-    _bodiless = False
-
     def __init__(self, server: Http1Server, request: Request, modern: bool, keep: bool) -> None:
         self._server = server
         self._request = request
         self._modern = modern  # HTTP/1.1, not 1.0
         self.keep_alive = keep and modern
+        self.handler: Stream = CLOSED
         self.chunks: list[bytes] = []
+        self.trailers: Headers | None = None
+        self.failure: Failure | None = None
+        self.begun = self.delivered = self.paused = False
+        self.received = False  # all of the request has been read
+        self.switching = False  # what follows the head is not HTTP
+        self.tunnel = False  # and the handler has agreed to that
+        self._answering = self._over = self._chunked = self._bodiless = False
 
     def deliver(self, service: Service) -> None:
         """Pass on whatever has been read."""

@@ -1,6 +1,6 @@
 """What both ends of HTTP/1.1 share: collecting a parser's output, and framing our own."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from gateway.http.connection import HOP_BY_HOP
 from gateway.http.messages import Headers
@@ -8,16 +8,18 @@ from gateway.http.messages import Headers
 # A front proxy may pass on a Connection header that its own caller wrote. Were these removed on
 # its word, that caller would shed the impersonation and become the owner of the proxy's token.
 _NEVER_HOP_BY_HOP = (b"authorization", b"impersonate-", b"content-length")
+_SAYS_NOTHING_MORE = frozenset({b"keep-alive", b"close"})  # than the parser already knows
 _TAKEN_OUT = HOP_BY_HOP | {b"host"}
 
 CHUNKED = b"Transfer-Encoding: chunked\r\n"
 
 
-@dataclass(slots=True)
-class HopFields:
-    hosts: int = 0
+class HopFields(NamedTuple):
     upgrade: bytes = b""
     codings: bytes | None = None
+
+
+_NO_HOP_FIELDS = HopFields()
 
 
 class Collector:
@@ -26,40 +28,34 @@ class Collector:
     def __init__(self) -> None:
         self._fields: Headers = []
         self._hop_fields: Headers = []
+        self._hosts = 0
         self._chunks: list[bytes] = []
         self.on_body = self._chunks.append
 
     def on_header(self, name: bytes, value: bytes) -> None:
         lower = name.lower()
-        if lower in _TAKEN_OUT:
-            self._hop_fields.append((lower, value))
-        else:
+        if lower not in _TAKEN_OUT:
             self._fields.append((name, value))
+        elif lower == b"host":
+            self._hosts += 1
+        elif lower != b"connection" or value not in _SAYS_NOTHING_MORE:
+            self._hop_fields.append((lower, value))
 
     def _take_head(self) -> tuple[Headers, HopFields]:
-        headers, self._fields = self._fields, []
-        hop = HopFields()
-        named: set[bytes] = set()
+        headers, self._fields, self._hosts = self._fields, [], 0
+        if not self._hop_fields:
+            return headers, _NO_HOP_FIELDS
+        values: dict[bytes, list[bytes]] = {}
         for name, value in self._hop_fields:
-            if name == b"host":
-                hop.hosts += 1
-            elif name == b"connection":
-                named.update(option.strip() for option in value.lower().split(b","))
-            elif name == b"upgrade":
-                hop.upgrade = b"%s, %s" % (hop.upgrade, value) if hop.upgrade else value
-            elif name == b"transfer-encoding":
-                coding = value.strip().lower()
-                hop.codings = coding if hop.codings is None else b"%s,%s" % (hop.codings, coding)
+            values.setdefault(name, []).append(value.strip())
         self._hop_fields.clear()
-        if named:
-            named = {name for name in named if not name.startswith(_NEVER_HOP_BY_HOP)}
-            headers = [field for field in headers if field[0].lower() not in named]
-        return headers, hop
-
-    def _take_trailers(self) -> Headers:
-        trailers, self._fields = self._fields, []
-        self._hop_fields.clear()
-        return trailers
+        if options := values.get(b"connection"):
+            named = (option.strip() for option in b",".join(options).lower().split(b","))
+            removed = {name for name in named if not name.startswith(_NEVER_HOP_BY_HOP)}
+            headers = [field for field in headers if field[0].lower() not in removed]
+        codings = values.get(b"transfer-encoding")
+        upgrade = b", ".join(values.get(b"upgrade", ()))
+        return headers, HopFields(upgrade, b",".join(codings).lower() if codings else None)
 
     def _take_body(self) -> bytes:
         body = b"".join(self._chunks)

@@ -145,22 +145,23 @@ class Multiplex:
 class Http2Stream:
     """One stream. Its `peer` is the party inside the gateway that it exchanges the body with."""
 
-    peer: Stream = CLOSED
-    _over = False
-    _expected: int | None = None  # what is left of a declared length
-    _received = False  # the other end has sent END_STREAM
-    _trailers: Headers | None = None
-    _owed = 0  # window that we have not given back yet
-    _paused = False
-    _finishing = False
-    _sent = False  # we have sent END_STREAM
-    _last: Headers | None = None  # our own trailers
-    _queue: deque[memoryview] | None = None
-
     def __init__(self, connection: Multiplex, stream_id: int) -> None:
         self._connection = connection
         self._id = stream_id
+        self.peer: Stream = CLOSED
+        self._over = False
+        # Inbound.
         self._chunks: list[bytes] = []
+        self._expected: int | None = None  # what is left of a declared length
+        self._received = False  # the other end has sent END_STREAM
+        self._trailers: Headers | None = None
+        self._owed = 0  # window that we have not given back yet
+        self._paused = False
+        # Outbound.
+        self._queue: deque[memoryview] | None = None
+        self._last: Headers | None = None  # our own trailers
+        self._finishing = False
+        self._sent = False  # we have sent END_STREAM
         connection.streams[stream_id] = self
 
     # Inbound.
