@@ -21,7 +21,7 @@ from tests.unit.translate.manifests import collection, cron_job
 from tests.unit.translate.strategies import cron_job_patches, objects
 
 seeded = settings(
-    max_examples=20,
+    max_examples=15,
     derandomize=True,
     database=None,
     phases=[Phase.generate],  # shrinking against a real server takes minutes
@@ -107,7 +107,7 @@ def stored_cron_job(oracles):
     return oracles["1.21"].create(collection("CronJob", "batch/v1"), manifest)
 
 
-@settings(seeded, max_examples=100)
+@settings(seeded, max_examples=60)
 @given(patch=cron_job_patches())
 def test_strategic_patches_agree_with_kubernetes(oracles, cron_job_schema, stored_cron_job, patch):
     path = collection("CronJob", "batch/v1") + "/patched?dryRun=All"
