@@ -99,6 +99,8 @@ class RateLimit:
 
 class _FromLibraries(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if record.exc_info and record.exc_info[1] is ConnectionResetError:  # type: ignore[comparison-overlap]
+            return  # aiofastnet's way to report a close during a handshake, which we explain
         # Exception texts are left out: a parser's error can quote a request.
         raised = record.exc_info[0].__name__ if record.exc_info and record.exc_info[0] else None
         message = record.getMessage().partition("\n")[0]

@@ -4,7 +4,7 @@ import asyncio
 import functools
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 from typing import TypeVar
 
@@ -39,6 +39,8 @@ class Surroundings:
     deadlines: Deadlines
     counters: Counters
     own_certificates: frozenset[bytes] = frozenset()  # that our CA issued to us, as DER
+    connections: set[object] = field(default_factory=set)  # to all members, open or being opened
+    max_connections: float = float("inf")
 
 
 class Dialer:

@@ -31,7 +31,7 @@ class Endpoint:
         self._cluster = plan.settings.name
         # Indexed by Request.privileged: our certificate is only ever on the second's connections.
         self.pools = tuple(
-            Pool(self.dialer, plan.settings, around.deadlines, privileged=privileged)
+            Pool(self.dialer, plan.settings, around, privileged=privileged)
             for privileged in (False, True)
         )
 
@@ -48,8 +48,8 @@ class Endpoint:
         self.health, self.fault = health, fault
 
     def mark_failed(self, failure: Failure) -> None:
-        # A member that insists on a client certificate is up, and serves those who have one.
-        if failure.cause != "tls_client_certificate":
+        # Neither says that the member is unwell: it serves other requests.
+        if failure.cause not in ("tls_client_certificate", "overload"):
             self.mark(Health.SILENT if failure.cause == "timeout" else Health.DOWN, failure.message)
 
     async def follow_name(self) -> None:

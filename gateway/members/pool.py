@@ -16,9 +16,8 @@ from gateway.http.http1.client import Http1Client
 from gateway.http.http2.client import Http2Client
 from gateway.http.messages import Hop, Request
 from gateway.http.stream import Failure
-from gateway.members.dial import Dialer
+from gateway.members.dial import Dialer, Surroundings
 from gateway.sockets import Parked, limit_unacknowledged
-from gateway.timing import Deadlines
 from gateway.tls import explain
 
 HTTP2_RETRY_SECONDS = 300  # members get upgraded
@@ -27,7 +26,7 @@ _CERTIFICATE_ALERTS = ("CERTIFICATE_REQUIRED", "BAD_CERTIFICATE", "UNKNOWN_CA", 
 
 class Pool:
     def __init__(
-        self, dialer: Dialer, settings: Cluster, deadlines: Deadlines, *, privileged: bool
+        self, dialer: Dialer, settings: Cluster, around: Surroundings, *, privileged: bool
     ) -> None:
         self.authority = dialer.server.authority.encode()
         self.base_path = dialer.server.path.encode()
@@ -35,7 +34,7 @@ class Pool:
         self.connections: set[Client] = set()
         self._dialer = dialer
         self._settings = settings
-        self._deadlines = deadlines
+        self._around = around
         self._privileged = privileged
         self._max_idle = settings.pool.max_idle
         self._http2_for_all = settings.pool.http2 == "always"
@@ -67,14 +66,25 @@ class Pool:
                 )
             if client := self.take(request):
                 return client
-        return self._as_http1(*await self._dialer.dial(self._privileged, ["http/1.1"]))
+        return self._as_http1(*await self._dial(["http/1.1"]))
+
+    async def _dial(self, alpn: list[str]) -> tuple[Parked, Hop]:
+        everyones, place = self._around.connections, object()
+        if len(everyones) >= self._around.max_connections:
+            message = "the gateway is out of file descriptors; try again, or raise `ulimit -n`"
+            raise Failure(message, 429, cause="overload", unprocessed=True)
+        everyones.add(place)
+        try:
+            return await self._dialer.dial(self._privileged, alpn)
+        finally:
+            everyones.remove(place)
 
     def _suits_http2(self, request: Request) -> bool:
         return not request.upgrade and monotonic() >= self._http2_from
 
     async def _grow(self) -> Failure | None:
         try:
-            parked, hop = await self._dialer.dial(self._privileged, ["h2", "http/1.1"])
+            parked, hop = await self._dial(["h2", "http/1.1"])
             if hop.protocol == "h2":
                 await self._as_http2(parked, hop)
             else:
@@ -87,13 +97,13 @@ class Pool:
         return None
 
     def _as_http1(self, parked: Parked, hop: Hop) -> Http1Client:
-        client = Http1Client(parked.transport, hop, self, self._deadlines)
+        client = Http1Client(parked.transport, hop, self, self._around.deadlines)
         self._adopt(parked, client)
         return client
 
     async def _as_http2(self, parked: Parked, hop: Hop) -> None:
         patience = self._settings.health.patience
-        client = Http2Client(parked.transport, hop, self, self._deadlines, patience)
+        client = Http2Client(parked.transport, hop, self, self._around.deadlines, patience)
         self._adopt(parked, client)
         await client.greeted.wait()  # its settings say how many streams it takes
         if client.loss:
@@ -106,6 +116,7 @@ class Pool:
 
     def _adopt(self, parked: Parked, client: Http1Client | Http2Client) -> None:
         self.connections.add(client)
+        self._around.connections.add(client)
         limit_unacknowledged(parked.transport, 2 * self._settings.health.patience)
         parked.hand_over(client)
         if client not in self.connections:
@@ -132,6 +143,7 @@ class Pool:
 
     def lost(self, client: Client) -> None:
         self.connections.discard(client)
+        self._around.connections.discard(client)
         self._idle.pop(client, None)
         if client in self._shared:
             self._shared.remove(client)

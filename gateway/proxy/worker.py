@@ -5,6 +5,7 @@ import os
 import resource
 import socket
 import ssl
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -56,7 +57,8 @@ class Worker:
         previous, self._plan = self._plan, plan
         shared.limits = _http_limits(config.limits)
         shared.handshake_timeout = config.limits.handshake_timeout
-        shared.max_connections = _connection_limit(config.limits)
+        self._around.max_connections = descriptors = _descriptors_per_side()
+        shared.max_connections = min(config.limits.max_connections, descriptors)
         shared.access_log = log.access_logger() if config.log.access else None
         self._around.own_certificates = _own_certificates(plan)
         self._swap_clusters(plan)
@@ -171,9 +173,9 @@ def _http_limits(limits: Limits) -> connection.Limits:
     )
 
 
-def _connection_limit(limits: Limits) -> int:
-    """Each caller may need a second descriptor, toward its member."""
-    descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    if descriptors == resource.RLIM_INFINITY:
-        return limits.max_connections
-    return max(1, min(limits.max_connections, (descriptors - SPARE_DESCRIPTORS) // 2))
+def _descriptors_per_side() -> int:
+    """Callers get half, and members the other half."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return (
+        sys.maxsize if limit == resource.RLIM_INFINITY else max(1, (limit - SPARE_DESCRIPTORS) // 2)
+    )
