@@ -7,15 +7,19 @@ We read the parser's events, since its own tree builder has no bounds: it recurs
 nesting ends the process. An alias shares its anchor's value, and counts as a copy of it.
 """
 
+import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import yaml
 
-from gateway.config.problems import ConfigError, KeyPath, Problem
+from gateway.config.problems import MAX_PROBLEMS, ConfigError, KeyPath, Problem
 
 MAX_DEPTH = 32
+MAX_ITEMS = 20_000  # of one list or section
+MAX_CHARACTERS = 2**20  # of one value
 MAX_VALUES = 200_000  # with aliases expanded
 CHARACTERS_PER_VALUE = 256  # a longer text counts as several values
 
@@ -26,7 +30,8 @@ _TOO_DEEP = f"it nests deeper than {MAX_DEPTH} levels; flatten it"
 _SYNTAX_MENDS = {
     r"\t": "indent with spaces, not tabs",
     r"\[[0-9A-Fa-f:]+\]:\d": "put quotes around an IPv6 address",
-    r"[\u00a0\u2018-\u201d]": "retype its curly quotes or no-break spaces",
+    r"[\u2018-\u201d]": "retype its curly quotes",
+    r"^```": "remove the Markdown fence",
     r"(^|\s)(//|/\*)": "start comments with #",
     r"": "check the indentation and the quotes",
 }
@@ -62,8 +67,9 @@ class Document:
 
 def parse_document(text: str, name: str) -> Document:
     """Raises ConfigError, unless reading can go on: then the problem is in the document."""
+    text = text.replace("\u00a0", " ")  # text copied from a web page has no-break spaces
     if text.lstrip().startswith("{"):
-        text = text.replace("\t", " ")  # JSON may be indented with tabs; YAML may not
+        text = _json_as_yaml(text)
     try:
         return _Reader(text, name).read()
     except yaml.MarkedYAMLError as error:
@@ -74,11 +80,19 @@ def parse_document(text: str, name: str) -> Document:
     raise ConfigError([problem])
 
 
+def _json_as_yaml(text: str) -> str:
+    """JSON is YAML, but for tabs as indentation and for escaped surrogate pairs."""
+    escape = r"\\\\|\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2})"
+    text = re.sub(escape, lambda m: m[0] if m[0] == r"\\" else json.loads(f'"{m[0]}"'), text)
+    return text.replace("\t", " ")
+
+
 def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> Problem:
     # str(error) would quote the line, which in a kubeconfig may be a token.
     number = error.problem_mark.line if error.problem_mark else 0
-    line = "".join(text.split("\n", number + 1)[number : number + 1])[:1000]
-    mend = next(mend for sign, mend in _SYNTAX_MENDS.items() if re.search(sign, line))
+    # The parser may notice a fault only on the next line.
+    near = "\n".join(text.split("\n", number + 1)[max(number - 1, 0) : number + 1])[:2000]
+    mend = next(mend for sign, mend in _SYNTAX_MENDS.items() if re.search(sign, near, re.MULTILINE))
     too_deep = "nesting depth" in str(error.problem)  # libyaml's own bound, met as it looks ahead
     message = _TOO_DEEP if too_deep else f"not valid YAML ({error.problem}); {mend}"
     return Problem((), message, place=f"{name}:{number + 1}")
@@ -117,8 +131,9 @@ class _Reader:
             if self._document.data:
                 raise self._refusal(event, "there is a second YAML document; keep one")
             if not isinstance(root.value, dict):
-                message = "expected `key: value` lines at the top; check that it is the right file"
-                raise self._refusal(event, message)
+                is_comment = isinstance(root.value, str) and root.value.startswith(("//", "/*"))
+                mend = "start comments with #" if is_comment else "check that it is the right file"
+                raise self._refusal(event, f"expected `key: value` lines at the top; {mend}")
             self._document.data, self._document.lines = root
         return self._document
 
@@ -129,6 +144,8 @@ class _Reader:
             raise self._refusal(event, "YAML tags are not read; quote a value that starts with !")
         values_before, deepest_before, self._deepest = self._values, self._deepest, 0
         if isinstance(event, yaml.ScalarEvent):
+            if len(event.value) > MAX_CHARACTERS:
+                raise self._refusal(event, "this value is longer than 1 MiB; put it in a file")
             self._count(event, 1 + len(event.value) // CHARACTERS_PER_VALUE, len(path))
             is_null = event.implicit[0] and event.value in _NULLS
             node = _Node(None if is_null else event.value, {})
@@ -159,9 +176,19 @@ class _Reader:
             message = f"it has over {MAX_VALUES:,} values once aliases are expanded; use fewer"
             raise self._refusal(event, message)
 
+    def _items(self, filling: _Node) -> Iterator[yaml.Event]:
+        """The first event of each item, up to the end of this list or section."""
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            if len(filling.value) >= MAX_ITEMS:
+                message = f"this list or section has over {MAX_ITEMS:,} items; use fewer"
+                raise self._refusal(event, message)
+            if len(self._document.problems) > MAX_PROBLEMS:
+                raise ConfigError(self._document.problems)
+            yield event
+
     def _sequence(self, path: KeyPath) -> _Node:
         node = _Node([], {})
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
+        for event in self._items(node):
             index = len(node.value)
             item = self._node(event, (*path, index))
             node.value.append(item.value)
@@ -170,7 +197,7 @@ class _Reader:
 
     def _mapping(self, path: KeyPath) -> _Node:
         node, seen = _Node({}, {}), dict[str, int]()
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+        for event in self._items(node):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._refusal(event, "a key must be a word; is this a {{ template }}?")
             key, line = event.value, _line(event)

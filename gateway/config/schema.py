@@ -262,7 +262,7 @@ class Limits(Section):
 
 
 def _workers(value: object) -> int | str:
-    text = str(value).strip().lower()
+    text = str(value).strip().lower().removesuffix(".0")
     if text != "auto" and not (text.isdecimal() and len(text) < 4 and 1 <= int(text) <= 256):
         raise ValueError("use a number from 1 to 256, or auto")
     return text if text == "auto" else int(text)

@@ -54,6 +54,8 @@ def format_size(size: int) -> str:
 
 
 def is_ip(host: str) -> bool:
+    if ":" not in host and not host[-1:].isdigit():
+        return False  # as below, without the cost of three exceptions
     try:
         ipaddress.ip_address(host)
     except ValueError:

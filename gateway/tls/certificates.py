@@ -2,6 +2,7 @@
 
 import base64
 import re
+import warnings
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -17,6 +18,9 @@ _BLOCK = re.compile(r"([A-Z0-9 ]{1,40})-----(.*?)-----END \1-----", re.DOTALL)
 _DAMAGED = (ValueError, TypeError, KeyError, UnsupportedAlgorithm, x509.InvalidVersion)
 _RSA_BITS_AT_LEVEL = (0, 1024, 2048, 3072, 7680, 15360)
 _CURVE_BITS_AT_LEVEL = (0, 160, 224, 256, 384, 512)
+
+# The CAs of many kubeadm clusters have serial number 0, which Go and OpenSSL accept.
+warnings.filterwarnings("ignore", "Parsed a serial number which wasn't positive")
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,8 +1,9 @@
 """Cipher suites, by their IANA, Go and OpenSSL names."""
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gateway.text import nearest
 from gateway.tls.versions import Version
@@ -11,8 +12,8 @@ from gateway.tls.versions import Version
 @dataclass(frozen=True, slots=True)
 class Suite:
     name: str  # IANA's, which is the one we print
-    openssl: str
-    since: Version
+    openssl: str = field(compare=False)
+    since: Version = field(compare=False)
 
     @property
     def is_tls13(self) -> bool:
@@ -96,6 +97,7 @@ def _explain_unknown(number: int, name: str) -> str:
     return f"item {number} is not a cipher suite: name each by its IANA, Go or OpenSSL name"
 
 
+@functools.cache
 def default_suites(lowest: Version) -> tuple[Suite, ...]:
     """Forward-secret AEAD. TLS 1.0 and 1.1 have no AEAD, so allowing them adds ECDHE with CBC."""
     modern = tuple(suite for suite in SUITES if suite.is_modern)

@@ -5,7 +5,7 @@ import json
 import resource
 import socket
 import sys
-from subprocess import CompletedProcess
+from subprocess import CompletedProcess, check_output
 
 import pytest
 import yaml
@@ -152,8 +152,19 @@ def test_a_port_in_use_exits_with_1_and_no_traceback(tmp_path):
     assert "Traceback" not in result.stderr
 
 
+def test_a_ca_with_serial_number_0_is_read_in_silence(tmp_path):
+    key, ca = Authority(tmp_path).key_file, tmp_path / "ca.crt"
+    making = ["openssl", "req", "-x509", "-key", key, "-subj", "/CN=k", "-set_serial", "0"]
+    ca.write_bytes(check_output(making))
+    (tmp_path / "c.json").write_text(
+        json.dumps({"clusters": [MEMBER | {"tls": {"caFile": ca.name}}]})
+    )
+    result = skewgate("check", "--config", tmp_path / "c.json")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_the_largest_file_is_refused_within_256_mib_of_memory(tmp_path):
-    (tmp_path / "c.yaml").write_text("clusters: [" + "[]," * 5_000_000 + "]")
+    (tmp_path / "c.yaml").write_text("clusters:\n" + f"- [{'[],' * 1000}]\n" * 5000)
     result = skewgate(
         *("check", "--config", tmp_path / "c.yaml"),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**28, 2**28)),

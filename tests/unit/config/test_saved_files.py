@@ -37,6 +37,7 @@ WRITINGS = {
     "markers": f"%YAML 1.2\n---\n{CLEAN}...\n---\n",
     "unquoted": CLEAN.replace('"', ""),
     "letter case": CLEAN.replace("warning", "WARN").replace("false", "No"),
+    "no-break spaces": CLEAN.replace(" ", "\u00a0"),
     "no scheme": CLEAN.replace("https://", ""),
     "blanks": f"{CLEAN}      serverName: ''\n    auth:\nworkers: ~\nlisteners:\nkarmada:\n",
     "anchors": "x-a: &a {maxVersion: 1.2}\n.b: &b {maxVersion: 1.3, caFile: x}\n"
@@ -64,10 +65,12 @@ def test_any_way_of_writing_gives_the_same_config(load, text):
         ("log:\n\tlevel: info", "c.yaml:2: .*spaces, not tabs"),
         ("admin:\n  address: [::1]:9090", "c.yaml:2: .*quotes around an IPv6 address"),
         ('{\n  "log": {} // later\n}', "c.yaml:2: .*start comments with #"),
+        ("```yaml\nworkers: 1\n```", "c.yaml:1: .*Markdown fence"),
         ("workers: 1\n---\nworkers: 2", "c.yaml:3: .*second YAML document"),
         ("workers: {{ count }}", "template"),
         ("stateDir: !ENV STATE", "tags are not read"),
         ("log: {<<: 1}", "alias of a section"),
+        ("// ours\n{}", "start comments with #"),
         ("- name: m", "`key: value` lines at the top"),
         ("workers: \x01", "control characters"),
         ("# für".encode("latin-1"), "save it as UTF-8"),
@@ -76,6 +79,12 @@ def test_any_way_of_writing_gives_the_same_config(load, text):
 def test_what_cannot_be_read_names_its_cause(load, text, cause):
     with pytest.raises(ConfigError, match=cause):
         load(text)
+
+
+def test_json_escapes_are_read_as_json_reads_them(load):
+    value = {"emoji": "\U0001f600", "not an escape": r"\ud83d\ude00"}
+    assert parse_document(json.dumps(value), "c.json").data == value
+    assert load('{"workers": 2.0}').config.workers == 2
 
 
 def doubling(first, template):
@@ -90,6 +99,9 @@ EXCESSES = {
     "aliases": (doubling("x", "[@, @, @, @]"), "over 200,000 values"),
     "merges": (doubling("{}", "{<<: [@, @, @, @]}"), "over 200,000 values"),
     "long aliases": (f"a: &a {'x' * 10**6}\nb: [{'*a, ' * 100}]", "over 200,000 values"),
+    "items": ("a: [" + "a," * 20_001 + "]", "over 20,000 items"),
+    "text": ("a: " + "a" * (2**20 + 1), "longer than 1 MiB"),
+    "repeats": ("a: 1\n" * 1000, "the first 100 problems"),
     "circle": ("a: &a [*a]", "no finished anchor"),
     "circular merge": ("a: &a {<<: *a}", "no finished anchor"),
 }
