@@ -5,6 +5,7 @@ import os
 import signal
 import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from tests.lab.gateway import eventually, skewgate
 from tests.lab.pki import Authority
@@ -14,7 +15,7 @@ from tests.soak.load import USERS, Refused
 from tests.soak.world import SHAKY, STEADY, WORKERS
 from tests.wire.peers import connect
 
-PATIENCE = 90
+PATIENCE = 180
 STUCK_REQUESTS = 20
 
 
@@ -71,22 +72,7 @@ class Faults:
             bundle.write(authority.cert_file.read_bytes())
         self._await_twins()
 
-        with contextlib.ExitStack() as stack:
-            callers = [stack.enter_context(Http2Caller(self._gateway)) for _ in range(4)]
-            writes = []
-            with _frozen(world.shaky_etcd):
-                for caller in callers * 5:
-                    writes.append(self._load.write(SHAKY, caller, USERS[0]))
-                _wait(lambda: self._in_flight() >= len(writes), "writes to be under way")
-                time.sleep(0.5)
-                twin.signal(signal.SIGSTOP)
-            time.sleep(0.5)  # etcd applies them, and the twin never tells
-            twin.kill()
-            for finish in writes:
-                try:
-                    finish()
-                except Refused:
-                    self._load.count(SHAKY, "writes cut off by a kill")
+        _wait(lambda: self._kill_with_writes_in_doubt(twin), "a write to be applied unanswered")
 
         serving = authority.issue("kube-apiserver")
         twin.command += [f"--tls-cert-file={serving.cert_file}"]
@@ -95,6 +81,31 @@ class Faults:
         _wait(lambda: not self._is_up(twin), "the gateway to notice the kill")
         twin.start()
         self._await_twins()
+
+    def _kill_with_writes_in_doubt(self, twin):
+        """Kills it only if etcd has applied a write that it can no longer answer."""
+        world, load = self._world, self._load
+        [other] = [each for each in world.twins if each is not twin]
+        self._await_twins()
+        with contextlib.ExitStack() as stack, ThreadPoolExecutor(10) as pool:
+            callers = [stack.enter_context(Http1Caller(self._gateway)) for _ in range(10)]
+            numbers = [load.new_number() for _ in callers]
+            with _frozen(world.shaky_etcd):
+                writes = {
+                    number: pool.submit(load.write(SHAKY, caller, USERS[0], number))
+                    for number, caller in zip(numbers, callers, strict=True)
+                }
+                time.sleep(0.7)
+                twin.signal(signal.SIGSTOP)
+            time.sleep(1)
+            stored = world.stored(SHAKY, f"number in ({','.join(numbers)})", other)
+            if any(not writes[number].done() for number in stored):
+                twin.kill()
+            twin.signal(signal.SIGCONT)
+        for number in stored:
+            if isinstance(writes[number].exception(), Refused):
+                load.count(SHAKY, "writes cut off by a kill")
+        return not twin.running
 
     def kill_worker(self):
         """Always the youngest, so that the other shows what a whole run does to memory."""

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 
 from tests.lab import websocket
 from tests.soak.callers import BROKEN, KINDS, Http1Caller, acting_as
-from tests.soak.world import SHAKY, STEADY
+from tests.soak.world import SHAKY, STEADY, number_of
 
 USERS = [f"user-{letter}" for letter in "abcdef"]
 PAUSE = 0.2  # between one caller's steps, which bounds the load
@@ -26,10 +26,6 @@ def numbered(number):
     """The member chooses the name, so a write that arrives twice makes two objects."""
     metadata = {"generateName": "write-", "labels": {"number": number}}
     return json.dumps({"metadata": metadata}).encode()
-
-
-def number_of(item):
-    return item["metadata"]["labels"]["number"]
 
 
 class Load:
@@ -83,6 +79,9 @@ class Load:
         with self._lock:
             self.counts[cluster, what] += 1
 
+    def new_number(self):
+        return str(next(self._numbers))
+
     def path(self, cluster):
         return f"/clusters/{cluster}{self.world.configmaps(cluster)}"
 
@@ -135,14 +134,14 @@ class Load:
 
     def _read_forbidden(self, cluster, caller, user):
         """The member's refusal names both the object and whom it took the caller for."""
-        name = f"secret-{next(self._numbers)}"
+        name = f"secret-{self.new_number()}"
         headers = acting_as(user, with_rights=False)
         sent = caller.send("GET", f"{self.path(cluster)}/{name}", headers)
         proof = rf"\"{name}\" is forbidden: User \"{user}\""
         return lambda: self._judge(cluster, "reads", caller.read(sent), 403, proof)
 
-    def write(self, cluster, caller, user):
-        number = str(next(self._numbers))
+    def write(self, cluster, caller, user, number=None):
+        number = number or self.new_number()
         sent = self._post(cluster, caller, user, number)
 
         def finish():
@@ -167,7 +166,7 @@ class Load:
         self.count(cluster, what)
 
     def _vanish(self, cluster, caller, chance):
-        user, number = chance.choice(USERS), str(next(self._numbers))
+        user, number = chance.choice(USERS), self.new_number()
         match chance.randrange(4):
             case 0:
                 self._post(cluster, caller, user, number)
@@ -198,7 +197,7 @@ class Load:
         answer = caller.ask("GET", f"{path}?command=cat&stdin=true&stdout=true", headers)
         self._judge(cluster, "tunnels", answer, 101, "")
         for _ in range(10):
-            said, heard = f"{cluster} {next(self._numbers)}\n".encode(), b""
+            said, heard = f"{cluster} {self.new_number()}\n".encode(), b""
             # Channel 0, under a mask of zeros.
             caller.wire.send(struct.pack("!BB5x", 0x82, 0x80 | len(said) + 1) + said)
             while len(heard) < len(said):

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.lab.gateway import eventually
 from tests.soak import usage
 from tests.soak.faults import Faults
-from tests.soak.load import Load, number_of
+from tests.soak.load import Load
 from tests.soak.usage import MB
 from tests.soak.verdict import Verdict
 from tests.soak.world import SHAKY, STEADY, WORKERS, World
@@ -75,10 +75,7 @@ def _inflict(world, load, seconds):
 def _judge_cluster(verdict, world, load, cluster):
     counts = {what: n for (name, what), n in sorted(load.counts.items()) if name == cluster}
     verdict.require(all(map(counts.get, TRAFFIC)), f"{cluster}: {_listed(counts)}")
-    listed = world.members[cluster].request(
-        "GET", world.configmaps(cluster) + "?labelSelector=number"
-    )
-    stored = Counter(map(number_of, listed.json()["items"]))
+    stored = world.stored(cluster)
     acknowledged = load.acknowledged[cluster]
     verdict.note(f"{cluster}: {len(stored.keys() - acknowledged) - 1} writes applied unanswered")
     wrongs = {
@@ -100,7 +97,7 @@ def _judge_faults(verdict, gateway, load):
     for violation in wrong[:10]:
         verdict.note(violation)
     cut_off = load.counts[SHAKY, "writes cut off by a kill"]
-    verdict.require(cut_off, f"writes that a member's death left in doubt: {cut_off}")
+    verdict.require(cut_off, f"applied writes whose answer a member's death cut off: {cut_off}")
     left = gateway.metric("skewgate_failures_total", cause="caller_left")
     verdict.require(left, f"requests that the gateway saw their caller leave: {left:.0f}")
 

@@ -1,6 +1,8 @@
 """The members, their kubelets, and the gateway before them."""
 
 import contextlib
+from collections import Counter
+from urllib.parse import quote
 
 from tests.lab.cluster import ApiServer, Etcd
 from tests.lab.gateway import Gateway
@@ -8,8 +10,17 @@ from tests.lab.kubelet import Kubelet
 
 STEADY, SHAKY = "steady", "shaky"  # faults befall only the second
 WORKERS = 2
-# So that a restarted server can resume a watch from any version, and a gap is the gateway's.
-WHOLE_HISTORY = ["--watch-cache=false", "--etcd-compaction-interval=0"]
+FLAGS = [
+    # A restarted server can resume a watch from any version, so a gap is the gateway's.
+    "--watch-cache=false",
+    "--etcd-compaction-interval=0",
+    # A write goes to etcd with no read before it, so a frozen etcd holds the write itself.
+    "--disable-admission-plugins=ServiceAccount,ResourceQuota,LimitRanger",
+]
+
+
+def number_of(item):
+    return item["metadata"]["labels"]["number"]
 
 
 class World(contextlib.ExitStack):
@@ -23,10 +34,10 @@ class World(contextlib.ExitStack):
     def start(self):
         folder = self.folder
         steady_etcd, self.shaky_etcd = (self._run(Etcd(folder / f"etcd-{n}")) for n in range(2))
-        steady = ApiServer(folder / STEADY, "1.34", steady_etcd, flags=WHOLE_HISTORY)
+        steady = ApiServer(folder / STEADY, "1.34", steady_etcd, flags=FLAGS)
         self._run(steady, wait=False)
-        first = self._run(ApiServer(folder / "first", "1.16", self.shaky_etcd, flags=WHOLE_HISTORY))
-        same = {"prefix": first.prefix, "authority": first.authority, "flags": WHOLE_HISTORY}
+        first = self._run(ApiServer(folder / "first", "1.16", self.shaky_etcd, flags=FLAGS))
+        same = {"prefix": first.prefix, "authority": first.authority, "flags": FLAGS}
         second = self._run(ApiServer(folder / "second", "1.16", self.shaky_etcd, **same))
         steady.wait_ready()
 
@@ -61,6 +72,12 @@ class World(contextlib.ExitStack):
 
     def configmaps(self, cluster):
         return f"/api/v1/namespaces/{self.pods[cluster].namespace}/configmaps"
+
+    def stored(self, cluster, selector="number", server=None):
+        """How often each numbered write is there, asked without the gateway."""
+        path = f"{self.configmaps(cluster)}?labelSelector={quote(selector)}"
+        reply = (server or self.members[cluster]).request("GET", path)
+        return Counter(map(number_of, reply.json()["items"]))
 
     def _run(self, daemon, *, wait=True):
         self.callback(daemon.kill)

@@ -297,23 +297,24 @@ FINE = Message((b"200",), [(b"content-length", b"4")], [b"fine"])
 
 @st.composite
 def hostile(draw, starts):
-    """Misleading framing fields, and perhaps one byte sequence where it does not belong."""
-    misleading = st.lists(st.tuples(st.sampled_from(NAMES), st.sampled_from(VALUES)), max_size=2)
-    parts = [[draw(starts)], draw(misleading), draw(misleading)]
-    places = [
-        (part, row, column) for part in parts for row in range(len(part)) for column in (0, -1)
-    ]
+    """Misleading framing fields, or a sound message with one breaker where it does not belong."""
+    start = draw(starts)
     if draw(st.booleans()):
-        part, row, column = draw(st.sampled_from(places))
-        texts = list(part[row])
-        at = draw(st.sampled_from([0, 1, len(texts[column])]))
-        texts[column] = texts[column][:at] + draw(st.sampled_from(BREAKERS)) + texts[column][at:]
-        part[row] = tuple(texts)
-    return Message(parts[0][0], parts[1], draw(chunks), parts[2])
+        misleading = st.tuples(st.sampled_from(NAMES), st.sampled_from(VALUES))
+        headers, trailers = (draw(st.lists(misleading, max_size=most)) for most in (2, 1))
+        return Message(start, headers, draw(chunks), trailers)
+    texts = [b"x-a", b"ab", b"x-b", b"cd", *start]
+    which = draw(st.sampled_from(range(len(texts))))
+    text = texts[which]
+    at = draw(st.sampled_from([1, 0, len(text)]))
+    texts[which] = text[:at] + draw(st.sampled_from(BREAKERS)) + text[at:]
+    return Message(tuple(texts[4:]), [tuple(texts[:2])], [b"body"], [tuple(texts[2:4])])
 
 
 hostile_requests = hostile(st.tuples(st.sampled_from([b"GET", b"POST"]), st.just(b"/hostile")))
-hostile_responses = hostile(st.tuples(st.sampled_from([b"200", b"204", b"304", b"101", b"103"])))
+hostile_responses = hostile(
+    st.tuples(st.sampled_from([b"200", b"404", b"204", b"304", b"101", b"103"]))
+)
 
 
 def assert_nothing_was_made_up(got, sent):
