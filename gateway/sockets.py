@@ -45,6 +45,27 @@ class Parked(asyncio.Protocol):
             protocol.connection_lost(self.error)
 
 
+class HalfOpen(Parked):
+    """For plain TCP, where a peer may half-close before the connection is handed over."""
+
+    _at_eof = False
+
+    def eof_received(self) -> bool:
+        self._at_eof = True
+        self.arrived.set()
+        return True
+
+    async def more(self) -> None:
+        if self._at_eof:
+            raise ConnectionResetError("closed the connection")
+        await super().more()
+
+    def hand_over(self, protocol: asyncio.Protocol) -> None:
+        super().hand_over(protocol)
+        if self._at_eof and not self.lost and not protocol.eof_received():
+            self.transport.close()
+
+
 def watch_for_silence(sock: socket.socket, seconds: float) -> None:
     """Have the kernel end a connection whose peer has vanished, after about twice this long."""
     whole = min(math.ceil(seconds), 3600)

@@ -36,7 +36,7 @@ AT_ONCE = 16
 PER_SECOND = 25  # handshakes cost CPU that callers may need
 
 _MODERN = Policy(Version.TLS1_2, Version.TLS1_3, default_suites(Version.TLS1_2), 0)
-_CERTIFICATE_CAUSES = ("tls_unknown_ca", "tls_expired", "tls_name", "tls_weak", "tls_certificate")
+CERTIFICATE_CAUSES = ("tls_unknown_ca", "tls_expired", "tls_name", "tls_weak", "tls_certificate")
 
 
 @dataclass
@@ -135,7 +135,7 @@ class Looks:
                 return Sight(failure.message)
             sight.best = seen = await glance_at(dialer.path, dialer.name, ANYTHING, self._deadlines)
             sight.certificate = _der(seen.chain[0]) if seen.chain else b""
-            sight.rejected = failure.cause in _CERTIFICATE_CAUSES
+            sight.rejected = failure.cause in CERTIFICATE_CAUSES
             if failure.cause == "tls_client_certificate" and plan.credential:
                 sight.kubernetes_fault = "it demands a client certificate"
             else:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gateway.admin.looks import Look, Looks, Sight, is_modern
+from gateway.admin.looks import CERTIFICATE_CAUSES, Look, Looks, Sight, is_modern
 from gateway.config.plan import ClusterPlan, Plan
 from gateway.http.messages import Hop
 from gateway.proxy.reports import ClusterReport, EndpointReport, Report
@@ -104,17 +104,12 @@ def _from_traffic(server: str, reports: list[EndpointReport]) -> KnownEndpoint:
         known.connections += report.connections
         if _WORST_LAST.index(report.health) > _WORST_LAST.index(known.health):
             known.health, known.fault = report.health, report.fault
+            known.rejected = report.cause in CERTIFICATE_CAUSES
         if report.hop and (report.connections or not known.hop):
             known.hop, known.certificate = report.hop, report.certificate
-    known.rejected = _blames_certificate(known.fault)
     if known.rejected:
         known.certificate = b""  # that is the last one accepted
     return known
-
-
-def _blames_certificate(fault: str) -> bool:
-    """A report has the failure's words, and not its cause."""
-    return "): the member's certificate" in fault or "): the certificate " in fault
 
 
 def _fill_in(known: KnownEndpoint, sight: Sight, is_later: bool) -> None:

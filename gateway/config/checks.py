@@ -221,25 +221,17 @@ def check_together(
 
     for index, listener in listeners.items():
         if listener.cluster in by_name:
-            for problem in _check_stream(listener, by_name[listener.cluster], listeners):
+            for problem in _check_stream(listener, by_name[listener.cluster]):
                 yield problem.under("listeners", index)
         elif listener.cluster and complete:
             message = "no cluster in this file has that name; add it under clusters"
             yield Problem(("listeners", index, "cluster"), message)
 
 
-def _check_stream(
-    listener: Listener, cluster: Cluster, listeners: Mapping[int, Listener]
-) -> Iterator[Problem]:
+def _check_stream(listener: Listener, cluster: Cluster) -> Iterator[Problem]:
     if cluster.auth.mode == "impersonate" or cluster.auth.token_file:
         message = "a stream carries no headers; give its cluster mode lend and a certificate"
         yield Problem(("cluster",), message)
     elif cluster.auth.mode == "lend" and not listener.tls.client_ca_file:
         message = f"this would lend {cluster.name}'s certificate to anyone; set tls.clientCAFile"
         yield Problem(("cluster",), message)
-    elif cluster.auth.mode == "lend" and not cluster.auth.allowed_names:
-        for index, other in listeners.items():
-            trusts_others = other.tls.client_ca_file not in (None, listener.tls.client_ca_file)
-            if other.mode != "stream" and trusts_others:
-                message = f"callers that listeners[{index}] verifies can borrow its certificate too"
-                yield _warning(("cluster",), f"{message}; set the cluster's auth.allowedNames")

@@ -13,6 +13,7 @@ import ssl
 from dataclasses import dataclass
 
 from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from gateway.config.plan import ClusterPlan
 from gateway.http.messages import Hop
@@ -82,12 +83,21 @@ async def glance_at(path: Path, name: str, policy: Policy, deadlines: Deadlines)
 
 
 async def diagnose(
-    error: OSError, path: Path, name: str, plan: ClusterPlan, sent_one: bool, deadlines: Deadlines
+    error: OSError,
+    path: Path,
+    name: str,
+    plan: ClusterPlan,
+    deadlines: Deadlines,
+    *,
+    sent_one: bool,
+    own_certificates: frozenset[bytes],
 ) -> Explanation:
     """`sent_one`: whether the failed handshake had a client certificate."""
     policy = plan.settings.tls.policy
     if isinstance(error, ssl.SSLCertVerificationError):
         seen = await glance_at(path, name, dataclasses.replace(policy, security_level=0), deadlines)
+        if seen.chain and seen.chain[0].public_bytes(Encoding.DER) in own_certificates:
+            return explain.leads_back()
         trusted = x509.load_pem_x509_certificates(plan.trust) if plan.trust else []
         return explain.explain_certificate(error, seen.chain, trusted, name, policy.security_level)
 

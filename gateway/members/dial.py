@@ -110,8 +110,7 @@ class Dialer:
         """The checks that OpenSSL leaves to us, on a finished handshake. Raises Failure."""
         certificate = tls.getpeercert(binary_form=True) or b""
         if certificate in self._around.own_certificates:
-            text = "it leads back to this gateway; set `server` to the member's own address"
-            raise self.refusal(Explanation("loop", text))
+            raise self.refusal(explain.leads_back())
         if self._checks_name and not self._plan.settings.tls.insecure_skip_verify:
             leaf = x509.load_der_x509_certificate(certificate)
             names = certificates.alternative_names(leaf) or [certificates.common_name(leaf)]
@@ -136,8 +135,15 @@ class Dialer:
         kind = (getattr(error, "reason", ""), getattr(error, "verify_code", 0), privileged)
         known = self._diagnosis
         if not known or known[0] != kind or (known[2].done() and known[1] < monotonic()):
-            sent_one, deadlines = self.sends_certificate(privileged), self._around.deadlines
-            work = diagnose(error, self.path, self.name, self._plan, sent_one, deadlines)
+            work = diagnose(
+                error,
+                self.path,
+                self.name,
+                self._plan,
+                self._around.deadlines,
+                sent_one=self.sends_certificate(privileged),
+                own_certificates=self._around.own_certificates,
+            )
             known = (kind, monotonic() + DIAGNOSIS_SECONDS, asyncio.create_task(work))
             self._diagnosis = known
         return await asyncio.shield(known[2])

@@ -26,7 +26,7 @@ class Endpoint:
     def __init__(self, server: Server, plan: ClusterPlan, around: Surroundings) -> None:
         self.dialer = Dialer(server, plan, around)
         self.health = Health.UP
-        self.fault = ""
+        self.fault = self.cause = ""
         self.load = 0
         self._cluster = plan.settings.name
         # Indexed by Request.privileged: our certificate is only ever on the second's connections.
@@ -35,7 +35,7 @@ class Endpoint:
             for privileged in (False, True)
         )
 
-    def mark(self, health: Health, fault: str = "") -> None:
+    def mark(self, health: Health, fault: str = "", cause: str = "") -> None:
         if health != self.health:
             report = log.warning if health else log.info
             server, state = str(self.dialer.server), health.name.lower()
@@ -45,12 +45,13 @@ class Endpoint:
             if health is Health.SILENT:
                 for pool in self.pools:
                     pool.retire()
-        self.health, self.fault = health, fault
+        self.health, self.fault, self.cause = health, fault, cause
 
     def mark_failed(self, failure: Failure) -> None:
         # Neither says that the member is unwell: it serves other requests.
         if failure.cause not in ("tls_client_certificate", "overload"):
-            self.mark(Health.SILENT if failure.cause == "timeout" else Health.DOWN, failure.message)
+            health = Health.SILENT if failure.cause == "timeout" else Health.DOWN
+            self.mark(health, failure.message, failure.cause)
 
     async def follow_name(self) -> None:
         """Retire the connections to addresses that the name no longer has."""

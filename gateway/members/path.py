@@ -1,7 +1,6 @@
 """The way to one endpoint: straight over TCP, or through an http, https or socks5 proxy."""
 
 import asyncio
-import base64
 import functools
 import os
 import socket
@@ -11,21 +10,16 @@ from typing import Any
 
 import aiofastnet
 import aiohappyeyeballs
-import httptools
 import python_socks
 from python_socks.async_.asyncio import Proxy as SocksProxy
 
 from gateway.config.plan import ClusterPlan
-from gateway.config.schema import MemberTls
 from gateway.config.spellings import Proxy, Server
 from gateway.http.stream import Failure
 from gateway.members.resolve import Resolver
+from gateway.members.tunnel import connect_request, is_open, proxy_context
 from gateway.sockets import Parked, watch_for_silence
-from gateway.text import join_address
 from gateway.tls.explain import reason_of
-from gateway.tls.policy import client_context
-
-MAX_PROXY_ANSWER_BYTES = 64 * 1024
 
 # Our own timeout covers the handshake. The buffers are small, as most connections idle, and one
 # call must empty the incoming one (256 KiB at most): what a pause leaves in it waits for more data.
@@ -114,10 +108,10 @@ class Path:
             raise Failure(message, cause="proxy", unprocessed=True) from None
 
         try:
-            parked.transport.write(self._connect_request(proxy))
-            status = await _read_status(parked)
-            if status // 100 != 2:
-                raise ConnectionError(f"answered {status}")
+            headers = self._plan.settings.proxy_headers
+            parked.transport.write(connect_request(self._server, proxy, headers))
+            while not is_open(parked.received):
+                await parked.more()
         except BaseException as error:
             parked.transport.abort()
             if isinstance(error, ConnectionError):
@@ -130,20 +124,7 @@ class Path:
 
     @functools.cached_property
     def _proxy_context(self) -> ssl.SSLContext:
-        plan = self._plan
-        context = client_context(MemberTls().policy, plan.proxy_trust)
-        if plan.trust and not plan.proxy_trust:  # which is what client-go would trust
-            context.load_verify_locations(cadata=plan.trust.decode())
-        return context
-
-    def _connect_request(self, proxy: Proxy) -> bytes:
-        authority = join_address(self._server.host, self._server.port)
-        headers = {"Host": authority, **self._plan.settings.proxy_headers}
-        if proxy.user:
-            secret = base64.b64encode(f"{proxy.user}:{proxy.password}".encode()).decode()
-            headers["Proxy-Authorization"] = f"Basic {secret}"
-        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        return f"CONNECT {authority} HTTP/1.1\r\n{lines}\r\n".encode()
+        return proxy_context(self._plan)
 
 
 async def _on_socket(
@@ -153,14 +134,3 @@ async def _on_socket(
     loop = asyncio.get_running_loop()
     _, parked = await aiofastnet.create_connection(loop, Parked, sock=sock, **options)
     return parked
-
-
-async def _read_status(parked: Parked) -> int:
-    while b"\r\n\r\n" not in parked.received and len(parked.received) < MAX_PROXY_ANSWER_BYTES:
-        await parked.more()
-    parser = httptools.HttpResponseParser(None)
-    try:
-        parser.feed_data(parked.received)
-    except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-        raise ConnectionError("did not answer in HTTP") from None
-    return parser.get_status_code()

@@ -1,6 +1,5 @@
 """The way to one endpoint, on trio: over TCP, or through an http, https or socks5 proxy."""
 
-import base64
 import contextlib
 import functools
 import os
@@ -9,19 +8,14 @@ import ssl
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-import httptools
 import python_socks
 import trio
 from python_socks.async_.trio import Proxy as SocksProxy
 
 from gateway.config.plan import ClusterPlan
-from gateway.config.schema import MemberTls
 from gateway.config.spellings import Proxy, Server
-from gateway.text import join_address
+from gateway.members.tunnel import connect_request, is_open, proxy_context
 from gateway.tls.explain import reason_of
-from gateway.tls.policy import client_context
-
-MAX_PROXY_ANSWER_BYTES = 64 * 1024
 
 
 class Unreachable(Exception):
@@ -80,10 +74,12 @@ class Route:
                 stream, self._proxy_context, server_hostname=proxy.host, https_compatible=True
             )
         try:
-            await stream.send_all(self._connect_request(proxy))
-            status = await _read_status(stream)
-            if status // 100 != 2:
-                raise ConnectionError(f"answered {status}")
+            headers, answer = self.plan.settings.proxy_headers, b""
+            await stream.send_all(connect_request(self.server, proxy, headers))
+            while not is_open(answer):
+                if not (more := await stream.receive_some()):
+                    raise ConnectionError("closed the connection")
+                answer += more
         except BaseException as error:
             await trio.aclose_forcefully(stream)
             if isinstance(cause := error.__cause__, ssl.SSLError):
@@ -99,34 +95,7 @@ class Route:
 
     @functools.cached_property
     def _proxy_context(self) -> ssl.SSLContext:
-        plan = self.plan
-        context = client_context(MemberTls().policy, plan.proxy_trust)
-        if plan.trust and not plan.proxy_trust:  # which is what client-go would trust
-            context.load_verify_locations(cadata=plan.trust.decode())
-        return context
-
-    def _connect_request(self, proxy: Proxy) -> bytes:
-        authority = join_address(self.server.host, self.server.port)
-        headers = {"Host": authority, **self.plan.settings.proxy_headers}
-        if proxy.user:
-            secret = base64.b64encode(f"{proxy.user}:{proxy.password}".encode()).decode()
-            headers["Proxy-Authorization"] = f"Basic {secret}"
-        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        return f"CONNECT {authority} HTTP/1.1\r\n{lines}\r\n".encode()
-
-
-async def _read_status(stream: trio.abc.Stream) -> int:
-    head = b""
-    while b"\r\n\r\n" not in head and len(head) < MAX_PROXY_ANSWER_BYTES:
-        if not (more := await stream.receive_some()):
-            raise ConnectionError("closed the connection")
-        head += more
-    parser = httptools.HttpResponseParser(None)
-    try:
-        parser.feed_data(head)
-    except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-        raise ConnectionError("did not answer in HTTP") from None
-    return parser.get_status_code()
+        return proxy_context(self.plan)
 
 
 def _why(error: BaseException) -> str:

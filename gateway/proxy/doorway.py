@@ -9,13 +9,13 @@ from gateway.proxy.caller import Caller, HttpCaller, admit, note_failed_handshak
 from gateway.proxy.contexts import Contexts
 from gateway.proxy.routes import Site
 from gateway.proxy.shared import Shared
-from gateway.sockets import Parked
+from gateway.sockets import HalfOpen
 from gateway.tls.hello import MAX_HELLO_BYTES, ClientHello, parse_hello
 
 log = structlog.get_logger()
 
 
-class Doorway(Parked):
+class Doorway(HalfOpen):
     """Runs `greet` for as long as it takes, and closes the connection unless that passed it on."""
 
     def __init__(

@@ -17,6 +17,7 @@ class EndpointReport:
     connections: int
     hop: Hop | None  # of the latest handshake
     certificate: bytes  # likewise, as DER; empty before the first
+    cause: str = ""  # of the fault, as in Failure
 
 
 @dataclass(frozen=True)
@@ -46,5 +47,11 @@ def _report_endpoint(endpoint: Endpoint) -> EndpointReport:
     health = endpoint.health.name.lower() if dialer.hop or endpoint.fault else "unknown"
     connections = sum(len(pool.connections) for pool in endpoint.pools)
     return EndpointReport(
-        str(dialer.server), health, endpoint.fault, connections, dialer.hop, dialer.certificate
+        str(dialer.server),
+        health,
+        endpoint.fault,
+        connections,
+        dialer.hop,
+        dialer.certificate,
+        endpoint.cause,
     )

@@ -22,7 +22,9 @@ def _unknown(message: str) -> Failure:
 
 class Routes:
     def __init__(self, clusters: dict[str, ServedCluster], rejected: dict[str, str]) -> None:
+        """`rejected` says why a cluster takes no requests, even if it is among `clusters`."""
         self.clusters = clusters
+        clusters = {name: cluster for name, cluster in clusters.items() if name not in rejected}
         self._rejected = rejected
         self._by_name = {name.encode(): cluster for name, cluster in clusters.items()}
         self._by_host: dict[str, ServedCluster] = {}
@@ -72,8 +74,8 @@ class Routes:
 
     def _spelled(self, encoded: bytes) -> ServedCluster:
         name = unquote_to_bytes(encoded).decode(errors="replace")[:256]
-        if name in self.clusters:
-            return self.clusters[name]
+        if name.encode() in self._by_name:
+            return self._by_name[name.encode()]
         if name in self._rejected:
             raise _unknown(f'cluster "{name}" is not served: {self._rejected[name]}')
         raise _unknown(f'there is no cluster "{name}"; check the URL, or add it under `clusters`')

@@ -112,7 +112,7 @@ class _Stream:
             try:
                 member, hop = await self._dial(endpoint.dialer, protocols)
             except Failure as failure:
-                endpoint.mark(Health.DOWN, failure.message)
+                endpoint.mark(Health.DOWN, failure.message, failure.cause)
                 if endpoint is endpoints[-1]:
                     raise
             else:

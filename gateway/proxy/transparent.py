@@ -16,7 +16,7 @@ import structlog
 from gateway.proxy.doorway import Doorway
 from gateway.proxy.relay import RelayEnd
 from gateway.proxy.routes import Site
-from gateway.sockets import Parked, watch_for_silence
+from gateway.sockets import HalfOpen, watch_for_silence
 from gateway.text import join_address
 
 log = structlog.get_logger()
@@ -46,7 +46,7 @@ async def greet_transparent(door: Doorway) -> None:
     if routes.knows(destination):
         hello = await door.hello()
     elif destination[1] in routes.ports:
-        with contextlib.suppress(TimeoutError):
+        with contextlib.suppress(TimeoutError, ConnectionError):
             async with asyncio.timeout(HELLO_SECONDS):
                 hello = await door.hello()
     # A name says more than an address, which a member may share with other services.
@@ -83,7 +83,6 @@ async def _pass_on(door: Doorway, destination: Site) -> None:
         log.error("connection refused", reason=reason)
         _reset(door.transport)
         return
-    door.transport.pause_reading()  # a doorway would take a half-close for the end
     loop = asyncio.get_running_loop()
     family = socket.AF_INET6 if ":" in destination[0] else socket.AF_INET
     with contextlib.ExitStack() as stack:
@@ -96,7 +95,7 @@ async def _pass_on(door: Doorway, destination: Site) -> None:
             watch_for_silence(sock, CONNECT_SECONDS)
             async with asyncio.timeout(CONNECT_SECONDS):
                 await loop.sock_connect(sock, destination)
-            _, far = await loop.create_connection(_Destination, sock=sock)
+            _, far = await loop.create_connection(HalfOpen, sock=sock)
         except OSError as error:
             where = join_address(*destination)
             reason = os.strerror(error.errno) if error.errno else "timed out"
@@ -110,20 +109,8 @@ async def _pass_on(door: Doorway, destination: Site) -> None:
             door.transport.resume_reading()
         door.hand_over(ends[0])
         far.hand_over(ends[1])
-        if far.has_ended:
-            ends[1].eof_received()
         # The pod's other containers stop before the gateway, so this holds up no shutdown.
         await asyncio.wait([end.closed for end in ends])
-
-
-class _Destination(Parked):
-    """May half-close before the relay has taken over."""
-
-    has_ended = False
-
-    def eof_received(self) -> bool:
-        self.has_ended = True
-        return True
 
 
 def _reset(transport: asyncio.Transport) -> None:

@@ -76,7 +76,12 @@ class Worker:
                 new[name] = old[name]
             else:
                 new[name] = ServedCluster(wanted, self._around, self._store, self._changes)
-        self._shared.routes = Routes(new, plan.rejected)
+        # Or callers that another listener has verified could borrow a stream's certificate.
+        streamed = (new[each.cluster] for each in plan.config.listeners if each.cluster)
+        reserved = {
+            each.name: "it is for its stream listener" for each in streamed if each.holds_credential
+        }
+        self._shared.routes = Routes(new, plan.rejected | reserved)
         self._shared.counters.keep_only(set(new))
 
         replaced = [cluster for name, cluster in old.items() if new.get(name) is not cluster]

@@ -12,11 +12,11 @@ from gateway.config.load import credential_of
 from gateway.config.plan import ClusterPlan, ListenerPlan, Plan
 from gateway.config.plugins import Plugins
 from gateway.config.schema import Cluster, Config, Listener, ListenerTls
+from gateway.runtime.state import StateFolder
 from gateway.tls import certificates
 from gateway.tls.authority import Authority
 from gateway.tls.certificates import KeyPair, parse_bundle
 from gateway.tls.policy import Policy, server_context
-from gateway.tls.state import StateFolder
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

@@ -47,6 +47,11 @@ def not_tls() -> Explanation:
     return Explanation("not_tls", "the port does not speak TLS; check the port in `server`")
 
 
+def leads_back() -> Explanation:
+    mend = "set `server` to the member's own address, or exempt the gateway from the redirect"
+    return Explanation("loop", f"it leads back to this gateway; {mend}")
+
+
 def client_certificate_wanted(*, sent_one: bool) -> Explanation:
     if sent_one:
         text = "the member refused our client certificate; check auth.certFile and its CA"

@@ -167,14 +167,11 @@ def test_a_server_that_speaks_first_is_heard(address, port, sidecar, world):
         assert read_to_end(connection) == b"question"
 
 
-SILENT = pytest.mark.xfail(strict=True, reason="a doorway closes at a half-close with no data")
-
-
 @pytest.mark.parametrize(
     ("port", "size"),
     [
         *itertools.product([PORT, OTHER_PORT], [10, 3_000_000]),
-        pytest.param(PORT, 0, marks=SILENT),
+        (PORT, 0),
     ],
 )
 def test_a_caller_that_sends_and_half_closes_at_once_gets_its_answer(port, size, sidecar, world):

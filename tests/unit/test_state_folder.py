@@ -6,7 +6,7 @@ import pytest
 from cryptography import x509
 
 from gateway.errors import CommandError, UsageError
-from gateway.tls.state import StateFolder
+from gateway.runtime.state import StateFolder
 
 STEPS = ("publish_next", "switch", "drop_previous")
 

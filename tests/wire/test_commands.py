@@ -171,3 +171,10 @@ def test_the_largest_file_is_refused_within_256_mib_of_memory(tmp_path):
     )
     assert result.returncode == 2
     assert "over 200,000 values" in result.stderr
+
+
+def test_check_warns_of_a_karmada_kubeconfig_that_cannot_be_read(tmp_path):
+    (tmp_path / "c.yaml").write_text("karmada: {kubeconfig: missing}")
+    result = skewgate("check", "--config", tmp_path / "c.yaml")
+    assert result.returncode == 0
+    assert "c.yaml:1: karmada.kubeconfig: cannot read" in result.stderr

@@ -155,8 +155,11 @@ def test_each_cluster_negotiates_its_own_policy_over_the_defaults(new_stand, new
     assert new.version() == "TLSv1.3"
 
 
-def test_an_endpoint_that_leads_back_to_the_gateway_is_refused(new_stand):
+@pytest.mark.parametrize("unverified", [True, False])
+def test_an_endpoint_that_leads_back_to_the_gateway_is_refused(new_stand, unverified):
     stand = new_stand()
     back = f"localhost:{stand.ports[0]}/clusters/m"
-    stand.reload(clusters=[{"name": "m", "server": back, "tls": {"insecureSkipVerify": True}}])
+    stand.reload(
+        clusters=[{"name": "m", "server": back, "tls": {"insecureSkipVerify": unverified}}]
+    )
     assert "leads back to this gateway" in stand.ask().complaint

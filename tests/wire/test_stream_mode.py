@@ -133,3 +133,12 @@ def test_a_failed_member_handshake_is_explained_in_the_log(new_stream, member, l
         new_stream(member.cluster(tls={"minVersion": "1.3"})).connect()
     [line] = [entry for entry in logged if entry["event"] == "stream failed"]
     assert "tls.minVersion to 1.2" in line["reason"]
+
+
+def test_a_cluster_that_lends_to_a_stream_is_on_no_route(new_stand, member, member_ca):
+    pair, verifying = member_ca.issue("gateway", client=True), {"clientCAFile": member_ca.cert_file}
+    auth = {"mode": "lend", "certFile": pair.cert_file, "keyFile": pair.key_file}
+    listeners = [{"tls": verifying}, {"mode": "stream", "cluster": "m", "tls": verifying}]
+    answer = new_stand(member.cluster(auth=auth), listeners=listeners).ask(pair=pair)
+    assert "is for its stream listener" in answer.complaint
+    assert member.wires == []

@@ -39,8 +39,8 @@ def show(
 
     from gateway.config.files import Files
     from gateway.runtime.planner import open_authority
+    from gateway.runtime.state import StateFolder
     from gateway.tls import certificates
-    from gateway.tls.state import StateFolder
 
     settings = _settings(config, state_dir)
     signing = open_authority(settings, Files())
@@ -79,7 +79,7 @@ def rotate(
     With no option, it publishes a new CA beside the old one.
     Each step can be repeated, and a running gateway follows by itself.
     """
-    from gateway.tls.state import StateFolder
+    from gateway.runtime.state import StateFolder
 
     settings = _settings(config, state_dir)
     if settings.ca.cert_file:

@@ -30,6 +30,7 @@ def check(
     """
     from gateway.config.describe import effective_settings, json_schema, to_yaml
     from gateway.config.files import Files
+    from gateway.config.kubeconfig import read_kubeconfig
     from gateway.config.problems import ConfigError, Problem
     from gateway.runtime.planner import given_certificates
 
@@ -47,7 +48,13 @@ def check(
     if unusable:
         raise ConfigError(unusable)
 
-    for warning in loaded.warnings:
+    warnings = list(loaded.warnings)
+    if karmada := loaded.config.karmada:
+        try:
+            read_kubeconfig(karmada.kubeconfig, files).context(karmada.context)
+        except ConfigError as error:  # `serve` goes on without Karmada, and keeps trying
+            warnings.append(loaded.locate(Problem(("karmada", "kubeconfig"), str(error))))
+    for warning in warnings:
         print(f"warning: {warning}", file=sys.stderr)
     settings = effective_settings(loaded.config)
     if output is Format.JSON:

@@ -170,14 +170,6 @@ WARNED = [
     (config("discovery: {ttl: 0, staleIfError: 1m}"), "staleIfError: no effect"),
     (config(listener="mode: stream, cluster: m, tls: {alpn: h2}"), "alpn: no effect"),
     (config(listener="tls: {certFile: tls.crt, keyFile: tls.key, hosts: a}"), "hosts: no effect"),
-    (
-        config(
-            LEND,
-            "mode: stream, cluster: m, tls: {clientCAFile: ca.crt}}, "
-            "{address: ':1', tls: {clientCAFile: tls.crt}",
-        ),
-        "callers that listeners[1] verifies can borrow its certificate too",
-    ),
     ("clusters: []", "no cluster to serve"),
 ]
 
