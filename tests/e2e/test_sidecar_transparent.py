@@ -239,7 +239,7 @@ def test_a_gateway_that_is_redirected_to_itself_answers_with_an_error(
         connection = handshake(sidecar.pod.dial(MEMBER_V4, PORT), MEMBER_V4, sidecar.ca_file)
         reply = get(connection, "/version")
     assert reply.startswith(b"HTTP/1.1 502"), reply
-    assert b"CN=skewgate " in reply
+    assert b"it leads back to this gateway" in reply
 
 
 def test_what_the_apiserver_depends_on_works_while_the_gateway_is_down(new_network, tmp_path):
