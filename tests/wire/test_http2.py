@@ -99,6 +99,8 @@ def test_flow_control_reaches_from_one_callers_stream_to_the_members(h2_stand, h
         ("GET", "/clusters/m/x", [(":path", "/again")]),
         ("GET", "/clusters/m/x HTTP/1.1\r\n\r\nGET /y", []),
         ("GET /y HTTP/1.1\r\nA:", "/clusters/m/x", []),
+        ("GET", "/clusters/m/x", [("content-length", "five")]),
+        ("CONNECT", "/clusters/m/x", []),
     ],
 )
 def test_no_field_can_break_the_framing_of_http1(stand, member, method, path, headers):
@@ -267,3 +269,32 @@ def test_a_malformed_http2_answer_is_a_502(h2_stand, h2_member, headers):
     far = h2_member.accept_h2()
     far.respond(far.accept(), headers=headers)
     assert "not valid HTTP/2" in caller.read_message().complaint
+
+
+@pytest.mark.parametrize("length", ["2", "9", "four"])
+def test_an_answer_of_the_wrong_length_harms_no_other_stream(h2_stand, h2_member, length):
+    caller = h2_stand.connect_h2()
+    wrong, right = caller.request("GET", WATCH), caller.request("GET", WATCH)
+    far = h2_member.accept_h2()
+    far_wrong, far_right = far.accept(), far.accept()
+    far.respond(far_right, headers=JSON, end=False)
+    caller.read_head(right)
+    far.h2.send_headers(far_wrong, [(":status", "200"), ("content-length", length)])
+    far.h2.send_data(far_wrong, b"body", end_stream=True)
+    far.flush()
+    assert "Content-Length" in caller.read_message(wrong).complaint
+    far.send(far_right, b"event\n")
+    assert caller.read_data(right) == b"event\n"
+
+
+@pytest.mark.parametrize("size", [0, 100, 2**32 - 1])
+def test_headers_survive_any_table_size_that_the_caller_announces(new_stand, new_member, size):
+    def answer(request):
+        return OK.replace(b"OK\r\n", b"OK\r\nAudit-Id: %s\r\n" % request.target.encode())
+
+    caller = new_stand(new_member(answer=answer).cluster()).connect_h2()
+    caller.h2.update_settings({SettingCodes.HEADER_TABLE_SIZE: size})
+    caller.flush()
+    targets = [f"/{number:0500}" for number in range(20)] * 2
+    answers = [caller.ask("GET", f"/clusters/m{target}") for target in targets]
+    assert [each.get("Audit-Id") for each in answers] == targets

@@ -5,8 +5,8 @@ slow reader holds back its own sender, and no other stream.
 
 Hazards:
 - A read yields a batch of events, and handling one can end a stream that a later one names.
-- jh2 checks Content-Length only when a DATA frame ends the stream. An HTTP/1.1 peer on the other
-  hop would wait for the missing bytes, and take them from the next request.
+- A body may end short of its Content-Length. An HTTP/1.1 peer on the other hop would wait for the
+  missing bytes, and take them from the next request.
 - A peer that sends and never reads makes us queue acknowledgements.
 """
 
@@ -42,7 +42,7 @@ class Multiplex:
         self.streams: dict[int, Http2Stream] = {}
         self.blocked: dict[Http2Stream, None] = {}  # in the order of their next turn to send
         self._output = output
-        self._reading = False
+        self._reading = self._widened = False
         self._unflushed = 0
         self._consumed = 0
 
@@ -61,6 +61,9 @@ class Multiplex:
             for event in batch:
                 if not self.closed and (stream := self._dispatch(event)):
                     touched[stream] = None
+            if self._widened:  # once a read, as it visits every blocked stream
+                self._widened = False
+                self._unblock()
             for stream in touched:
                 stream.deliver()
         finally:
@@ -83,11 +86,11 @@ class Multiplex:
         elif kind is events.RequestReceived:
             return self.request_received(event)
         elif kind is events.WindowUpdated or kind is events.RemoteSettingsChanged:
-            self._unblock()
+            self._widened = True
         elif kind is events.ConnectionTerminated:
             self.go_away_received(event.last_stream_id)
         elif kind is events.StreamReset:
-            self.reset_received(event.stream_id)
+            self.count_reset()
 
         stream = self.streams.get(getattr(event, "stream_id", 0))
         if stream:
@@ -131,7 +134,7 @@ class Multiplex:
     def request_received(self, event: Any) -> "Http2Stream | None":
         raise NotImplementedError
 
-    def reset_received(self, stream_id: int) -> None: ...
+    def count_reset(self) -> None: ...
 
     def go_away_received(self, last_stream_id: int) -> None: ...
 

@@ -40,13 +40,13 @@ class Http2Server(Multiplex):
         stream = _ServerStream(self, event.stream_id)
         if self._draining or len(self.streams) > self.limits.streams:
             stream.close(ErrorCodes.REFUSED_STREAM)
-            self.reset_received(event.stream_id)
+            self.count_reset()
             return None
         self.deadlines.clear(self)
         stream.read_head(event.headers)
         return stream
 
-    def reset_received(self, stream_id: int) -> None:
+    def count_reset(self) -> None:
         if not self._resets.take():
             self.session.go_away(ErrorCodes.ENHANCE_YOUR_CALM)
             self.broken("too many resets")
@@ -101,6 +101,8 @@ class _ServerStream(Http2Stream):
             method, target = block.pseudo.get(b":method", b""), block.pseudo.get(b":path", b"")
             if not (fields.TOKEN.fullmatch(method) and fields.TARGET.fullmatch(target)):
                 raise fields.Malformed("its method or path is not valid")
+            if method == b"CONNECT":  # RFC 9113, section 8.5
+                raise fields.Malformed("CONNECT has no path")
             if not block.pseudo.keys() <= _REQUEST_PSEUDO_HEADERS:
                 raise fields.Malformed("it has an unknown pseudo-header")
             self._connection.limits.check_head(target, block.headers)
@@ -140,7 +142,7 @@ class _ServerStream(Http2Stream):
 
     def malformed(self, why: str) -> None:
         self.fail(bad_request(why), ErrorCodes.PROTOCOL_ERROR)
-        self._connection.reset_received(self._id)
+        self._connection.count_reset()
 
     def was_reset(self, code: int) -> None:
         self.fail(caller_left())

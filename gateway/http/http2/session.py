@@ -17,6 +17,7 @@ STREAM_WINDOW = 256 * 1024
 CONNECTION_WINDOW = 2**24
 _DEFAULT_WINDOW = 65535
 _DEFAULT_TABLE = 4096
+_HEEDED_SETTINGS = frozenset(SettingCodes) - {SettingCodes.HEADER_TABLE_SIZE}
 
 
 class Session(H2Connection):  # type: ignore[misc]
@@ -37,11 +38,7 @@ class Session(H2Connection):  # type: ignore[misc]
         )
         # Until a peer says otherwise, jh2 credits it with a browser's settings, not the RFC's.
         self.remote_settings = Settings(
-            not client,
-            {
-                SettingCodes.INITIAL_WINDOW_SIZE: _DEFAULT_WINDOW,
-                SettingCodes.HEADER_TABLE_SIZE: _DEFAULT_TABLE,
-            },
+            not client, {SettingCodes.INITIAL_WINDOW_SIZE: _DEFAULT_WINDOW}
         )
         self.local_settings = Settings(
             client,
@@ -80,6 +77,20 @@ class Session(H2Connection):  # type: ignore[misc]
     def release(self) -> None:
         self._frame_dispatch_table.clear()  # its bound methods are a reference cycle
 
+    def _begin_new_stream(self, stream_id: int, allowed_ids: Any) -> Any:
+        # jh2 ends the connection over a wrong Content-Length. We check it, and end the stream.
+        stream = super()._begin_new_stream(stream_id, allowed_ids)
+        stream._initialize_content_length = _ignore
+        return stream
+
+    def _receive_settings_frame(self, frame: Any) -> Any:
+        table = frame.settings.get(SettingCodes.HEADER_TABLE_SIZE, _DEFAULT_TABLE)
+        # jh2 would fill as large a table as the peer allows, and keep all 65,536 unknown settings.
+        if table < self.encoder.header_table_size:
+            self.encoder.header_table_size = table
+        frame.settings = {k: v for k, v in frame.settings.items() if k in _HEEDED_SETTINGS}
+        return super()._receive_settings_frame(frame)
+
     def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[Any]]:
         event = ConnectionTerminated()
         event.error_code, event.last_stream_id = frame.error_code, frame.last_stream_id
@@ -89,3 +100,6 @@ class Session(H2Connection):  # type: ignore[misc]
         # jh2 walks all streams for each new one, and ends the connection over one too many.
         # We count them ourselves, and refuse only that stream.
         return 0
+
+
+def _ignore(_: object) -> None: ...
