@@ -9,12 +9,8 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 
-import structlog
-
 from gateway.http.messages import Headers, Request, Response
-from gateway.http.stream import CLOSED, Failure, Handler, Reply, Stream, caller_left
-
-log = structlog.get_logger()
+from gateway.http.stream import CLOSED, Failure, Handler, Reply, Stream, caller_left, internal_error
 
 BUFFER_BYTES = 256 * 1024
 
@@ -171,8 +167,7 @@ def serve(request: Request, reply: Reply, answer: Callable[[Served], Awaitable[N
         except Failure as failure:
             reply.abort(failure)
         except Exception:
-            log.exception("request failed inside the gateway")
-            reply.abort(Failure("an internal error; see the gateway's log", 500, cause="internal"))
+            reply.abort(internal_error())
 
     served = Served(request, reply)
     served.task = asyncio.create_task(run())

@@ -15,7 +15,11 @@ The rules:
 from collections.abc import Callable
 from typing import Protocol
 
+import structlog
+
 from gateway.http.messages import Headers, Request, Response
+
+log = structlog.get_logger()
 
 
 class Failure(Exception):
@@ -38,6 +42,12 @@ class Failure(Exception):
 
 def caller_left() -> Failure:
     return Failure("the caller went away", 499, cause="caller_left")
+
+
+def internal_error() -> Failure:
+    """Logs the exception that is being handled."""
+    log.exception("request failed inside the gateway")
+    return Failure("an internal error; see the gateway's log", 500, cause="internal")
 
 
 class Stream(Protocol):

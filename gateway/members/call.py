@@ -10,12 +10,13 @@ from typing import Protocol
 
 from gateway.http.connection import Client
 from gateway.http.messages import Headers, Request, Response
-from gateway.http.stream import CLOSED, Failure, Reply, Stream
+from gateway.http.stream import CLOSED, Failure, Reply, Stream, internal_error
 from gateway.members.endpoint import Endpoint, Health
 from gateway.sockets import limit_unacknowledged
 from gateway.timing import Deadlines
 
 MAX_HELD_BYTES = 64 * 1024
+MAX_INTERIM_ANSWERS = 16  # HTTP/2's flow control does not hold them back
 SPARE_ATTEMPTS = 2  # for stale connections, besides one attempt per endpoint
 
 _SAFE_METHODS = frozenset({b"GET", b"HEAD", b"OPTIONS"})
@@ -33,6 +34,8 @@ class Dispatcher(Protocol):
 
 class Call:
     """The Reply that a connection answers to."""
+
+    _interim_answers = 0
 
     def __init__(self, owner: Dispatcher, request: Request, reply: Reply, first: Endpoint) -> None:
         self.stream: Stream = CLOSED
@@ -68,6 +71,9 @@ class Call:
             endpoint.mark_failed(failure)
             self._owner.suspect(endpoint)
             self._retry_or_fail(failure, stale=False)
+        except Exception:  # no deadline runs during a dial, so the request would wait for ever
+            self._dialling = None
+            self._end().abort(internal_error())
         else:
             self._dialling = None
             if endpoint.health > Health.UNREADY:
@@ -135,6 +141,11 @@ class Call:
         self._replayable = False
         if response.complete:
             self._end().start(response)
+            return
+        self._interim_answers += response.status < 200
+        if self._interim_answers > MAX_INTERIM_ANSWERS:
+            failure = Failure(f"the member sent over {MAX_INTERIM_ANSWERS} interim answers")
+            self.cancel(failure).abort(failure)
         else:
             self._progress()
             self._reply.start(response)

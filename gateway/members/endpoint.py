@@ -55,7 +55,10 @@ class Endpoint:
 
     async def follow_name(self) -> None:
         """Retire the connections to addresses that the name no longer has."""
-        current = {info[4][0] for info in await self.dialer.path.resolver.addresses()}
+        resolver = self.dialer.path.resolver
+        if resolver.is_fixed:  # the kernel may spell it otherwise, as it does 0.0.0.0
+            return
+        current = {info[4][0] for info in await resolver.addresses()}
         for pool in self.pools:
             pool.retire(
                 lambda c: (c.transport.get_extra_info("peername") or [""])[0] not in current

@@ -21,10 +21,9 @@ from gateway.members.tunnel import connect_request, is_open, proxy_context
 from gateway.sockets import Parked, watch_for_silence
 from gateway.tls.explain import reason_of
 
-# Our own timeout covers the handshake. The buffers are small, as most connections idle, and one
-# call must empty the incoming one (256 KiB at most): what a pause leaves in it waits for more data.
+# The buffers are small, as most connections idle, and one call must empty the incoming one
+# (256 KiB at most): what a pause leaves in it waits for more data.
 _TLS_OPTIONS: dict[str, Any] = {
-    "ssl_handshake_timeout": 86400,
     "ssl_shutdown_timeout": 5,
     "ssl_incoming_bio_size": 4 * (16 * 1024 + 64),
     "ssl_outgoing_bio_size": 2 * (16 * 1024 + 64),
@@ -42,6 +41,9 @@ class Path:
         self._proxy = plan.settings.proxy_url
         first = self._proxy or server
         self.resolver = Resolver(first.host, first.port, plan.settings.health.interval / 2)
+        # Just after our own timeout: aiofastnet's timer keeps an abandoned handshake in memory.
+        seconds = plan.settings.timeouts.connect + 1
+        self._tls_options = {**_TLS_OPTIONS, "ssl_handshake_timeout": seconds}
 
     async def open(
         self,
@@ -56,7 +58,7 @@ class Path:
         if self._proxy is None or self._proxy.scheme == "socks5":
             sock = await self._socket()
             connected()
-            return await _on_socket(sock, context, name)
+            return await self._on_socket(sock, context, name)
 
         tunnel = await self._tunnel(self._proxy)
         connected()
@@ -64,8 +66,11 @@ class Path:
             return tunnel
         parked, loop = Parked(), asyncio.get_running_loop()
         parked.transport = await aiofastnet.start_tls(
-            loop, tunnel.transport, parked, context, server_hostname=name, **_TLS_OPTIONS
+            loop, tunnel.transport, parked, context, server_hostname=name, **self._tls_options
         )
+        # start_tls also returns if the TLS beneath it ends without a goodbye.
+        if parked.transport.get_extra_info("cipher") is None:
+            raise ConnectionResetError
         return parked
 
     async def _socket(self) -> socket.socket:
@@ -101,7 +106,7 @@ class Path:
     async def _tunnel(self, proxy: Proxy) -> Parked:
         context = self._proxy_context if proxy.scheme == "https" else None
         try:
-            parked = await _on_socket(await self._socket(), context, proxy.host)
+            parked = await self._on_socket(await self._socket(), context, proxy.host)
         except OSError as error:
             why = getattr(error, "verify_message", None) or f"it answered {reason_of(error)}"
             message = f"TLS with the proxy {proxy} failed: {why}; check proxyURL and proxyCAFile"
@@ -126,11 +131,10 @@ class Path:
     def _proxy_context(self) -> ssl.SSLContext:
         return proxy_context(self._plan)
 
-
-async def _on_socket(
-    sock: socket.socket, context: ssl.SSLContext | None, name: str | None
-) -> Parked:
-    options = {"ssl": context, "server_hostname": name, **_TLS_OPTIONS} if context else {}
-    loop = asyncio.get_running_loop()
-    _, parked = await aiofastnet.create_connection(loop, Parked, sock=sock, **options)
-    return parked
+    async def _on_socket(
+        self, sock: socket.socket, context: ssl.SSLContext | None, name: str | None
+    ) -> Parked:
+        options = {"ssl": context, "server_hostname": name, **self._tls_options} if context else {}
+        loop = asyncio.get_running_loop()
+        _, parked = await aiofastnet.create_connection(loop, Parked, sock=sock, **options)
+        return parked

@@ -20,7 +20,8 @@ class Resolver:
         self._addresses: list[AddrInfoType] = []
         self._fresh_until = 0.0
         self._lookup: asyncio.Future[OSError | None] | None = None
-        if is_ip(host):
+        self.is_fixed = is_ip(host)
+        if self.is_fixed:
             family = socket.AF_INET6 if ":" in host else socket.AF_INET
             self._addresses = [(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (host, port))]
             self._fresh_until = float("inf")
@@ -38,7 +39,7 @@ class Resolver:
 
     def distrust(self) -> None:
         """The addresses did not work, so the next dial asks again."""
-        if not is_ip(self._host):
+        if not self.is_fixed:
             self._fresh_until = 0
 
     def _look_up(self, done: asyncio.Future[OSError | None]) -> None:

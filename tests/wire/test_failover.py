@@ -1,9 +1,11 @@
 """Retries, several endpoints, and the limits that keep one member's trouble its own."""
 
+import gc
 import socket
 
 import pytest
 
+from gateway.members.dial import Dialer
 from tests.lab.netns import Namespace
 from tests.lab.processes import eventually, free_port
 from tests.wire.peers import OK, WATCHING, Server, head
@@ -135,6 +137,38 @@ def test_a_name_that_moves_is_followed(new_stand, new_member, member_ca, monkeyp
     assert stand.ask().status == 200
     record["member.invalid"] = "127.0.0.2"
     eventually(lambda: stand.ask().status == 200 and new.requests)
+
+
+def test_an_address_that_the_kernel_spells_otherwise_keeps_its_connections(new_stand, new_member):
+    member = new_member(answer=OK)
+    servers = [f"[::ffff:127.0.0.1]:{member.port}", f"127.0.0.1:{free_port()}"]
+    entry = member.cluster(server=servers, tls={"serverName": "127.0.0.1"}, health=QUICK_CHECKS)
+    new_stand(entry).ask()
+    eventually(lambda: len(member.requests) > 3)
+    assert len(member.wires) == 1
+
+
+def test_an_abandoned_handshake_is_freed(new_stand, member, own):
+    def transports():
+        gc.collect()
+        return {id(each) for each in gc.get_objects() if "SSLTransport" in type(each).__name__}
+
+    silent, before = own(Server()), transports()
+    stand = new_stand(member.cluster(server=f"127.0.0.1:{silent.port}", timeouts={"connect": "2s"}))
+    caller = stand.connect()
+    caller.send(head("GET", "/clusters/m/x"))
+    eventually(lambda: silent.wires)[0].receive()
+    assert transports() - before
+    caller.close()
+    eventually(lambda: not transports() - before)
+
+
+def test_a_fault_of_our_own_while_dialling_leaves_no_request_waiting(stand, monkeypatch, logged):
+    monkeypatch.setattr(Dialer, "dial", None)
+    assert stand.ask().status == 500
+    assert [entry["event"] for entry in logged if entry.pop("exc_info", None)] == [
+        "request failed inside the gateway"
+    ]
 
 
 def test_requests_and_streams_have_limits_of_their_own(new_stand, new_member, member):

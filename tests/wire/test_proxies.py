@@ -7,7 +7,7 @@ import ssl
 
 import pytest
 
-from tests.wire.peers import OK, Server, Wire, head, tls_context
+from tests.wire.peers import OK, Cut, Server, Wire, head, tls_context
 
 
 class Proxy(Server):
@@ -85,3 +85,17 @@ def test_a_failed_handshake_is_explained_through_the_proxy(new_stand, member, ow
     proxy = f"127.0.0.1:{own(Proxy('http', member.port)).port}"
     answer = new_stand(member.cluster(proxyURL=proxy, tls={"minVersion": "1.3"})).ask()
     assert "tls.minVersion to 1.2" in answer.complaint
+
+
+def test_a_handshake_that_an_https_proxy_cuts_short_has_failed(new_stand, member, member_ca, own):
+    class HangsUp(Proxy):
+        def _connect(self, wire):
+            super()._connect(wire)
+            wire.receive()
+            wire.drop()
+            raise Cut
+
+    proxy = own(HangsUp("https", member.port, member_ca.issue("proxy")))
+    answer = new_stand(member.cluster(proxyURL=f"https://127.0.0.1:{proxy.port}")).ask()
+    assert answer.status == 502
+    assert "TLS handshake with the member" in answer.complaint
