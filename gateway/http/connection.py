@@ -58,9 +58,15 @@ def bad_request(why: str) -> Failure:
     return Failure(f"the request is malformed: {why}", 400, cause="bad_request")
 
 
+def set_reading(transport: asyncio.Transport, *, on: bool) -> None:
+    # aiofastnet's TLS over another transport raises from its loss until it has told us of that.
+    if not transport.is_closing():
+        (transport.resume_reading if on else transport.pause_reading)()
+
+
 def sever(transport: asyncio.Transport) -> None:
     # Aborted from within data_received, aiofastnet would read on until its buffer overflows.
-    transport.pause_reading()
+    set_reading(transport, on=False)
     transport.abort()
 
 

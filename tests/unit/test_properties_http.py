@@ -167,6 +167,9 @@ class Link:
 
     abort = cut = close
 
+    def is_closing(self):
+        return self.closed
+
     def pause_reading(self): ...
     def resume_reading(self): ...
     def get_write_buffer_size(self):

@@ -2,8 +2,10 @@
 
 import gzip
 import os
+import socket
 
 import pytest
+from h2.settings import SettingCodes
 
 from tests.lab.processes import eventually
 from tests.wire.peers import OK, WATCHING, Cut, chunk, head
@@ -109,6 +111,21 @@ def test_the_member_decides_on_expect_continue(stand, member):
     assert caller.read_message().status == 200
 
 
+def test_interim_answers_are_bounded(stand, member):
+    caller = stand.connect()
+    caller.send(head("GET", "/clusters/m/x"))
+    member.asked().send(b"HTTP/1.1 103 Early Hints\r\nContent-Length: 0\r\n\r\n" * 100 + OK)
+    answer = next(each for each in iter(caller.read_message, None) if each.status != 103)
+    assert answer.status == 502
+    assert "interim answers" in answer.complaint
+
+
+def test_connect_reaches_no_member(new_stand, new_member):
+    member = new_member(answer=OK)
+    assert new_stand(member.cluster()).ask(method="CONNECT").status == 400
+    assert member.wires == []
+
+
 def test_an_answer_before_the_body_ends_both_connections(stand, member):
     caller = stand.connect()
     caller.send(head("PUT", "/clusters/m/x", "Content-Length: 9") + b"part")
@@ -192,6 +209,25 @@ def test_a_body_that_ends_at_a_proper_close_is_whole(stand, member):
     assert caller.read_message().body == b"all of it"
 
 
+def test_a_proper_close_that_comes_while_the_caller_is_slow_still_counts(stand, member):
+    caller = stand.connect_h2(settings={SettingCodes.INITIAL_WINDOW_SIZE: 1})
+    stream = caller.request("GET", "/clusters/m/x")
+    far = member.asked()
+    far.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)  # data and goodbye in one read
+    far.send(b"HTTP/1.1 200 OK\r\n\r\nall of it")
+    far.close()
+    assert caller.read_message(stream).body == b"all of it"
+
+
+def test_a_slow_reader_leaves_no_paused_connection_in_the_pool(new_stand, new_member):
+    member = new_member(answer=WATCHING + chunk(b"all") + b"0\r\nSum: 1\r\n\r\n")
+    stand = new_stand(member.cluster())
+    caller = stand.connect_h2(settings={SettingCodes.INITIAL_WINDOW_SIZE: 1})
+    assert caller.ask("GET", "/clusters/m/x").trailers == [("sum", "1")]
+    assert stand.ask().body == b"all"
+    assert len(member.wires) == 1
+
+
 @pytest.mark.parametrize(
     ("answer", "ending"),
     [
@@ -259,6 +295,8 @@ def test_ambiguous_framing_gets_400_and_reaches_no_member(stand, member, rest):
         b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nab",
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: gzip\r\n\r\n",
         b"HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: unasked\r\n\r\n",
+        b"HTTP/1.1 150 Interim\r\nContent-Length: 5\r\n\r\nextra" + OK,
+        b"HTTP/1.1 150 Interim\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n" + OK,
     ],
 )
 def test_a_malformed_answer_is_a_502(new_stand, new_member, answer):

@@ -12,7 +12,7 @@ import asyncio
 
 import httptools
 
-from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner, sever
+from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner, set_reading, sever
 from gateway.http.http1 import wire
 from gateway.http.messages import Headers, Hop, Request, Response, header
 from gateway.http.stream import CLOSED, Failure, Reply, Stream
@@ -39,7 +39,7 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         self._final: Response | None = None
         self._unparsed = 0
         self._reusable = True
-        self._is_head = self._may_switch = self._tunnel = False
+        self._is_head = self._may_switch = self._tunnel = self._full = False
         self._chunked = self._sent = self._received = self._paused = self._framed = False
 
     def send(self, request: Request, reply: Reply) -> Stream:
@@ -75,6 +75,8 @@ class Http1Client(wire.Collector, asyncio.Protocol):
 
     def write(self, data: bytes) -> None:
         self.transport.write(wire.chunk(data) if self._chunked else data)
+        if self._full:  # perhaps since an earlier request, and the transport says so only once
+            self._reply.pause()
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
         self._sent = True
@@ -90,11 +92,18 @@ class Http1Client(wire.Collector, asyncio.Protocol):
 
     def pause(self) -> None:
         self._paused = True
-        self.transport.pause_reading()
+        if self._tunnel or self._ends_at_close():
+            # Paused within a read, aiofastnet forgets a close_notify that came with the data.
+            asyncio.get_running_loop().call_soon(self._regulate)
+        else:
+            self._regulate()
 
     def resume(self) -> None:
         self._paused = False
-        self.transport.resume_reading()
+        self._regulate()
+
+    def _regulate(self) -> None:
+        set_reading(self.transport, on=not self._paused)
 
     # From the transport.
 
@@ -139,9 +148,11 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             reply.abort(self._owner.explain_loss(self, exc))
 
     def pause_writing(self) -> None:
+        self._full = True
         self._reply.pause()
 
     def resume_writing(self) -> None:
+        self._full = False
         self._reply.resume()
 
     # From the parser.
@@ -166,6 +177,9 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             self._received = self._is_head and status != 101
             if not self._parser.should_keep_alive():
                 self._reusable = False
+        elif hop.codings or int(header(headers, b"content-length") or 0):
+            # The parser may read such a body, which would pass for the final answer's.
+            raise _malformed("an interim answer has a body")
 
     def on_message_complete(self) -> None:
         self._received = self._final is not None
@@ -189,13 +203,17 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             if self._is_head:
                 self._forget_body(body)
                 body = b""
-            # Before the reply hears of it, so that the caller's next request finds us idle.
+            if trailers and is_new:
+                # Until its exchange is over the reply may pause us, so we must not be idle yet.
+                reply.start(final)
+                if self._reply is CLOSED:
+                    return
+                is_new = False
+            # Before the reply hears of the end, so that the caller's next request finds us idle.
             self._release()
         if is_new:
-            final.body, final.complete = body, received and not trailers
+            final.body, final.complete = body, received
             reply.start(final)
-            if trailers:
-                reply.finish(b"", trailers)
         elif received:
             reply.finish(body, trailers)
         elif body:

@@ -87,7 +87,7 @@ class Http1Server(wire.Collector):
     def expire(self) -> None:
         if self._turns and self._turns[0].begun:
             return  # set before this request, whose time is its handler's to watch
-        if self._unparsed:
+        if self._unparsed and not self._turns:
             seconds = self._limits.header_timeout
             message = f"the request's head took over {seconds:g}s (limits.headerTimeout)"
             self._reject(Failure(message, 408, cause="slow_caller"))
@@ -149,6 +149,9 @@ class Http1Server(wire.Collector):
             # The parser skips such a body, and two readers would then disagree on where it ends.
             if hop.codings or int(header(headers, b"content-length") or 0):
                 raise bad_request("an upgrade cannot have a body")
+            # A 2xx would make a tunnel of a connection that we take for reusable.
+            if request.method == b"CONNECT":
+                raise bad_request("a proxy needs a listener in mode connect")
             turn.switching, turn.keep_alive = True, False
             request.upgrade = hop.upgrade if version == "1.1" else b""
         self._turns.append(turn)
