@@ -17,6 +17,7 @@ from gateway.kube.translate.encodings import (
 from tests.e2e.translating import Cluster, holds, qualified
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
 from tests.lab.gateway import Gateway, eventually
+from tests.lab.kubectl import Kubectl
 from tests.unit.translate.manifests import (
     INGRESS_V1,
     INGRESS_V1BETA1,
@@ -112,9 +113,54 @@ def test_each_kind_in_the_version_that_the_member_lacks(through, release, make, 
         make(cluster.namespace) if release == "1.18" else make(cluster.namespace, old_version)
     )
     assert cluster.member.request("GET", cluster.collection(manifest)).status == 404
-    # kubectl sends a v1 budget's selector every time, to any server.
-    second = "configured" if manifest["apiVersion"] == "policy/v1" else "unchanged"
+    second = "configured" if manifest["apiVersion"] == "policy/v1" else "unchanged"  # see below
     apply_patch_watch_delete(cluster.kubectl(), manifest, patch, second)
+
+
+def test_kubectl_resends_a_budgets_selector_with_or_without_the_gateway(through, tmp_path):
+    current = through("1.34")
+    member = current.member
+    direct = Kubectl(tmp_path, member.url, member.ca_file, namespace=current.namespace)
+    for kubectl in (direct, through("1.16").kubectl()):
+        created = kubectl.json("apply", "-f-", input=budget())
+        again = kubectl.run("apply", "-f-", "-v=8", input=budget())
+        assert "configured" in again.stdout
+        assert '{"spec":{"selector":{"matchLabels":{"app":"web"}}}}' in again.stderr.replace(
+            "\\", ""
+        )
+        assert kubectl.json("get", qualified(budget()), "web") == created
+
+
+def test_terms_patched_into_a_budget_that_selects_nothing_take_effect(through):
+    cluster, old = through("1.16"), budget(api_version="policy/v1beta1", selector={})
+    cluster.member.create(cluster.collection(old), old)
+    path = f"{cluster.collection(budget())}/web"
+    assert cluster.request("PATCH", path, budget(), content_type=MERGE_PATCH).status == 200
+    stored = cluster.member.request("GET", f"{cluster.collection(old)}/web").json()
+    assert stored["spec"]["selector"] == budget()["spec"]["selector"]
+
+
+@pytest.mark.parametrize(
+    ("release", "version", "query", "options", "finalizers", "orphans"),
+    [
+        ("1.16", "batch/v1", "", None, [], False),
+        ("1.16", "batch/v1", "", {"gracePeriodSeconds": 0}, [], False),
+        ("1.16", "batch/v1", "?orphanDependents=true", None, [], True),
+        ("1.16", "batch/v1", "", {"propagationPolicy": "Orphan"}, [], True),
+        ("1.16", "batch/v1", "", None, ["orphan"], True),
+        ("1.34", "batch/v1beta1", "?timeout=9s", None, [], True),
+        ("1.34", "batch/v1beta1", "?propagationPolicy=Background", None, [], False),
+    ],
+)
+def test_deleting_a_cron_job_treats_its_jobs_as_the_callers_version_does(
+    through, release, version, query, options, finalizers, orphans
+):
+    cluster, manifest = through(release), cron_job(api_version=version)
+    manifest["metadata"]["finalizers"] = finalizers
+    path = cluster.create(manifest)
+    assert cluster.request("DELETE", path + query, options).status == 200
+    # No garbage collector runs here, so one whose Jobs are to be orphaned stays.
+    assert cluster.request("GET", path).status == (200 if orphans else 404)
 
 
 @pytest.mark.parametrize("release", RELEASES)
@@ -358,13 +404,19 @@ def test_the_members_errors_name_the_callers_fields(through, release, version):
         ("1.16", autoscaler(behavior={"scaleUp": {"selectPolicy": "Disabled"}}), "spec.behavior"),
         # In the member's schema, behind a feature gate that is off.
         ("1.16", runtime_class("gated", overhead={"podFixed": {"cpu": "1"}}), "overhead"),
+        # The CronJob keeps it, and its Jobs lose it.
+        (
+            "1.18",
+            cron_job(job={"ttlSecondsAfterFinished": 0}),
+            "spec.jobTemplate.spec.ttlSecondsAfterFinished",
+        ),
         (
             "1.34",
             endpoint_slice("web", "discovery.k8s.io/v1beta1", topology={"rack": "7"}),
             "endpoints[0].topology",
         ),
     ],
-    ids=["timeZone", "behavior", "gated", "topology"],
+    ids=["timeZone", "behavior", "gated", "ttl", "topology"],
 )
 def test_a_field_that_cannot_be_honoured_is_refused_or_warned_of(through, release, manifest, field):
     strict, lenient = through(release), through(release, "warn")
@@ -398,10 +450,41 @@ def test_a_field_that_cannot_be_honoured_is_refused_or_warned_of(through, releas
     ids=["backend", "metric"],
 )
 def test_an_object_that_is_invalid_without_a_field_is_always_refused(through, manifest, field):
-    cluster = through("1.16", "warn")
+    for cluster in (through("1.16"), through("1.16", "warn")):
+        reply = cluster.request("POST", cluster.collection(manifest), manifest)
+        assert (reply.status, reply.json()["details"]["causes"][0]["field"]) == (422, field)
+        assert "lossy" not in reply.text
+
+
+def test_a_write_that_the_member_refuses_does_not_say_that_a_field_is_kept(through):
+    cluster, manifest = through("1.16", "warn"), cron_job()
+    (container,) = manifest["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    container["livenessProbe"] = {"grpc": {"port": 80}}
     reply = cluster.request("POST", cluster.collection(manifest), manifest)
     assert reply.status == 422
-    assert field in str(reply.headers.get_all("Warning"))
+    assert "livenessProbe.grpc: it judged the object without" in reply.headers["Warning"]
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [
+        {"op": "replace", "path": "/spec/startingDeadlineSeconds", "value": 9},
+        {"op": "replace", "path": "/metadata/labels/tier", "value": "gold"},
+        {"op": "test", "path": "/metadata/finalizers", "value": None},
+        {"op": "test", "path": "/metadata/finalizers", "value": []},
+        {"op": "remove", "path": "/metadata/finalizers"},
+        {"op": "remove", "path": "/spec/jobTemplate/spec/template/spec/containers/" + "9" * 5000},
+    ],
+    ids=range(6),
+)
+def test_a_json_patch_of_something_absent_ends_as_it_does_untranslated(through, operation):
+    cluster = through("1.34")
+    path = cluster.create(cron_job()) + "?dryRun=All"
+    theirs, ours = (
+        cluster.request("PATCH", each, [operation], content_type=JSON_PATCH)
+        for each in (path, path.replace("/v1/", "/v1beta1/"))
+    )
+    assert (ours.status, ours.json().get("spec")) == (theirs.status, theirs.json().get("spec"))
 
 
 def test_path_type_is_warned_of_and_changes_on_the_member_show(through):

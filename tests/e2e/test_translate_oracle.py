@@ -75,7 +75,7 @@ def test_conversion_agrees_with_kubernetes(oracles, kind, written, read, data):
     converted, losses = translation.for_member(manifest, ANYTHING)
     again = server.create(collection(kind.name, read), converted)
     if not (kind.name == "EndpointSlice" and read.endswith("/v1")):  # v1 cannot write topology
-        assert losses == []
+        assert [loss for loss in losses if not loss.gate] == []
         assert content(again) == content(theirs)
 
     wire = server.request("GET", path, headers={"Accept": PROTOBUF}).body

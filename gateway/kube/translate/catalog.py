@@ -58,9 +58,12 @@ class Catalog:
             if known:
                 known.expires = 0
 
-    async def resources(self, caller: Request, api_versions: Iterable[str]) -> Resources:
-        """Raises Refusal if the member will not tell, and has not told before."""
-        return {version: await self._resources_of(caller, version) for version in api_versions}
+    async def resources(
+        self, caller: Request, api_versions: Iterable[str], *, anew: bool = False
+    ) -> Resources:
+        """Raises Refusal if the member will not tell, and has not told before or `anew` is set."""
+        read = self._fetch_resources if anew else self._resources_of
+        return {version: await read(caller, version) for version in api_versions}
 
     async def _resources_of(self, caller: Request, api_version: str) -> list[Object]:
         known = self._resources.get(api_version)
@@ -69,9 +72,7 @@ class Catalog:
         if known:
             known.expires = self._expiry()  # others use it meanwhile, and if the member is down
         try:
-            response = await self._get(caller, f"/apis/{api_version}", _FROM_THE_MEMBER)
-            if response.status != 404 and not succeeded(response):
-                raise Refusal(response)
+            return await self._fetch_resources(caller, api_version)
         except (Failure, Refusal) as error:
             if not known:
                 raise
@@ -79,6 +80,9 @@ class Catalog:
                 known.expires = 0  # the next caller may have the right to look
             return known.value
 
+    async def _fetch_resources(self, caller: Request, api_version: str) -> list[Object]:
+        response = await self._resource_list(caller, api_version, _FROM_THE_MEMBER)
+        known = self._resources.get(api_version)
         entries = (
             elements(as_object(load(response.body)), "resources") if succeeded(response) else []
         )
@@ -88,10 +92,14 @@ class Catalog:
         return entries
 
     async def admit(self, caller: Request, api_version: str) -> None:
-        """Raises Refusal for strangers, so that they cost no parsing and learn no schema."""
-        response = await self._get(caller, f"/apis/{api_version}")
-        if response.status in (401, 403):
+        """Raises Refusal for strangers, so that they cost no memory and learn no schema."""
+        await self._resource_list(caller, api_version)
+
+    async def _resource_list(self, caller: Request, api_version: str, *extra: Header) -> Response:
+        response = await self._get(caller, f"/apis/{api_version}", *extra)
+        if response.status != 404 and not succeeded(response):
             raise Refusal(response)
+        return response
 
     async def schemas(self, caller: Request) -> Schemas:
         async with self._fetching_schemas:

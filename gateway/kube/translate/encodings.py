@@ -65,6 +65,17 @@ for _tag in ("timestamp", "value", "binary"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: str(node.value))
 
 
+def _number(loader: _Loader, node: Any) -> Any:
+    """To an API server 12:30 is text. PyYAML reads it in base 60, which takes quadratic time."""
+    if ":" in node.value:
+        return node.value
+    return yaml.CSafeLoader.yaml_constructors[node.tag](loader, node)
+
+
+for _tag in ("int", "float"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _number)
+
+
 def load_yaml(body: bytes) -> Any:
     """Most clients send JSON even where the media type says YAML."""
     try:

@@ -27,14 +27,28 @@ def json_patch(obj: Object, operations: Any) -> Any:
         try:
             if operation["op"] == "copy":  # each one can double the object
                 copied += len(dump(jsonpointer.resolve_pointer(result, operation["from"])))
-                if copied > MAX_BODY_BYTES:
-                    raise Malformed(f"it copies more than {MAX_BODY_BYTES} bytes")
-            result = jsonpatch.apply_patch(result, [operation], in_place=True)
+            if copied > MAX_BODY_BYTES:
+                break
+            result = _operate(result, operation)
         except _MISFITS:
             # The library's messages quote the whole object.
             where = f"{operation['op']} {str(operation.get('path'))[:200]}"
             raise Inapplicable(f"operation {number} ({where}) does not apply") from None
+    if copied > MAX_BODY_BYTES:
+        raise Malformed(f"it copies more than {MAX_BODY_BYTES} bytes")
     return bounded(result)
+
+
+def _operate(document: Any, operation: Object) -> Any:
+    """Unlike the RFC, an API server replaces an absent field, and tests it as null."""
+    if operation["op"] in ("replace", "test"):
+        parent, name = jsonpointer.JsonPointer(operation["path"]).to_last(document)
+        if isinstance(parent, dict) and name is not None and name not in parent:
+            if operation["op"] == "replace":
+                operation = {**operation, "op": "add"}
+            elif operation.get("value") is None:
+                return document
+    return jsonpatch.apply_patch(document, [operation], in_place=True)
 
 
 _MISFITS = (
@@ -43,6 +57,7 @@ _MISFITS = (
     LookupError,
     RecursionError,
     TypeError,
+    ValueError,
 )
 
 

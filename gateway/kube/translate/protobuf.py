@@ -19,7 +19,7 @@ class UnknownField(Malformed):
     """The caller knows a newer API than our table does. Dropping its field would lose meaning."""
 
 
-class _Field(NamedTuple):
+class Field(NamedTuple):
     name: str
     mark: str  # "[]", "{}", "*" or none
     type: str
@@ -31,11 +31,15 @@ def decode(body: bytes, kind: str) -> Object:
     reader = _Reader()
     envelope = reader.message("Envelope", body[len(MAGIC) :])
     type_meta = envelope.get("typeMeta", {})
-    version = type_meta.get("apiVersion", "").rpartition("/")[2]
     if type_meta.get("kind") != kind:
         raise Malformed(f"it does not hold a {kind}")
-    name = f"{version}.{kind}" if f"{version}.{kind}" in _messages() else kind
+    name = message_name(kind, type_meta.get("apiVersion", ""))
     return {**type_meta, **reader.message(name, envelope.get("raw", b""))}
+
+
+def message_name(kind: str, api_version: str) -> str:
+    own = f"{api_version.rpartition('/')[2]}.{kind}"
+    return own if own in messages() else kind
 
 
 def text_field(number: int, *parts: bytes) -> bytes:
@@ -51,7 +55,7 @@ class _Reader:
         self._fields_left = MAX_VALUES
 
     def message(self, name: str, data: bytes) -> Object:
-        fields = _messages()[name]
+        fields = messages()[name]
         obj: Object = {}
         for number, raw in self._split(data):
             if number in fields:
@@ -60,7 +64,7 @@ class _Reader:
                 raise UnknownField(f"field {number} of {name} is unknown to this gateway")
         return obj
 
-    def _set(self, obj: Object, field: _Field, raw: int | bytes) -> None:
+    def _set(self, obj: Object, field: Field, raw: int | bytes) -> None:
         if field.mark == "{}":
             entry = dict(self._split(_bytes(raw)))
             value = self._value(field.type, entry.get(2, b""))
@@ -98,11 +102,11 @@ class _Reader:
 
 
 @functools.cache
-def _messages() -> dict[str, dict[int, _Field]]:
+def messages() -> dict[str, dict[int, Field]]:
     table = resources.files(__package__).joinpath("protobuf_fields.txt").read_text()
     return {
         name: {
-            int(number): _Field(field, mark, type_name or "string")
+            int(number): Field(field, mark, type_name or "string")
             for number, field, mark, type_name in re.findall(
                 r"(\d+)=(\w*):?(\[\]|\{\}|\*|)(\S*)", fields
             )
@@ -161,6 +165,7 @@ _SCALARS: dict[str, Callable[[int | bytes], object]] = {
     "bool": lambda raw: bool(_integer(raw)),
     "bytes": _bytes,
     "int": _integer,
+    "int64": _integer,
     "string": _text,
 }
 

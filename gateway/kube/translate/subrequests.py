@@ -45,8 +45,12 @@ def with_body(request: Request, media_type: str, document: Object) -> Request:
     return replace(request, headers=with_length(headers, body), body=body)
 
 
+def with_parameter(target: bytes, parameter: str) -> bytes:
+    return target + (b"&" if b"?" in target else b"?") + parameter.encode()
+
+
 def as_dry_run(target: bytes) -> bytes:
-    return target + (b"&" if b"?" in target else b"?") + b"dryRun=All"
+    return with_parameter(target, "dryRun=All")
 
 
 def succeeded(response: Response) -> bool:

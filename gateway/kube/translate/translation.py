@@ -1,11 +1,12 @@
 """One kind, between the version that a caller asks for and the one that a member serves."""
 
 import re
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
-from gateway.kube.translate import carry, managed_fields
+from gateway.kube.translate import carry, field_types, managed_fields
 from gateway.kube.translate.carry import Gap
 from gateway.kube.translate.documents import Object, child, drop_if_empty, elements, ensure
 from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Shape
@@ -20,7 +21,9 @@ class Loss:
 
     gap: Gap
     field: str  # in the caller's version
-    consequence: str  # empty unless the kind tolerates this loss
+    consequence: str = ""  # empty unless the kind tolerates this loss
+    essential: bool = False  # the write is refused whatever `lossy` says
+    gate: str = ""  # the value is stored, and is lost only if this feature gate is off
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,9 @@ class Translation:
     # From the caller to the member.
 
     def problems(self, obj: Object) -> list[Problem]:
-        return list(self.asked_shape.check(obj))
+        misfits = field_types.misfits(obj, self.kind.name, self.asked)
+        wrong = [Problem(misfit.path, "the value has the wrong type") for misfit in misfits]
+        return wrong or list(self.asked_shape.check(obj))
 
     def for_member(self, written: Object, schema: Schema) -> tuple[Object, list[Loss]]:
         """The object to store, and what of it the member will only keep and not act on."""
@@ -75,11 +80,19 @@ class Translation:
                 conversion.field_set(fields)
             managed_fields.fields_to_notes(fields, notes, self.served_shape, schema)
 
-        return obj, [
-            Loss(gap, self.rename_paths(gap.path), self.kind.tolerated.get(gap.pattern, ""))
-            for gap in gaps
-            if not self._is_harmless(gap, obj)
-        ]
+        losses = [self._loss(gap) for gap in gaps if not self._is_harmless(gap, obj)]
+        return obj, [*losses, *self._doubts(obj)]
+
+    def _loss(self, gap: Gap) -> Loss:
+        essential = gap.pattern in self.kind.essential or not carry.can_carry(gap)
+        consequence = self.kind.tolerated.get(gap.pattern, "")
+        return Loss(gap, self.rename_paths(gap.path), consequence, essential)
+
+    def _doubts(self, obj: Object) -> Iterator[Loss]:
+        for path, gate in self.served_shape.doubtful.items():
+            steps = tuple(path.split("."))
+            if (value := child(obj, *steps[:-1]).get(steps[-1])) is not None:
+                yield Loss(Gap(path, steps, value), self.rename_paths(path), gate=gate)
 
     def _needs_carrying(self, gap: Gap) -> bool:
         return carry.can_carry(gap) and gap.value != self.asked_shape.defaults.get(gap.pattern)
@@ -119,6 +132,9 @@ class Translation:
             drop_if_empty(metadata, "annotations")
         for conversion in self._to_caller:
             conversion.body(obj)
+        if notes:  # anybody who can annotate the object can write those
+            for misfit in field_types.misfits(obj, self.kind.name, self.asked):
+                del misfit.parent[misfit.name]
         self.asked_shape.add_defaults(obj)
 
         for fields in managed_fields.relabel(obj, self.served, self.asked):

@@ -1,6 +1,5 @@
 """The handler that stands before one member and takes the requests for versions that it lacks."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -10,16 +9,15 @@ from gateway.http.coroutines import Served, serve
 from gateway.http.messages import Headers, Request, Response, header, with_length, without
 from gateway.http.stream import CLOSED, Failure, Handler, Reply, Stream
 from gateway.kube.requests import RequestInfo, classify
-from gateway.kube.translate import reads
-from gateway.kube.translate.bodies import callers_fault, read_body
+from gateway.kube.translate import deletes, reads
 from gateway.kube.translate.catalog import Catalog, is_denial
 from gateway.kube.translate.discovery import serving, translation_for
-from gateway.kube.translate.documents import MAX_BODY_BYTES, Malformed, as_object
+from gateway.kube.translate.documents import MAX_BODY_BYTES, Malformed
 from gateway.kube.translate.encodings import JSON, accepts_gzip, json_accept
 from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.listings import Listings
-from gateway.kube.translate.subrequests import Refusal, ask, subrequest, with_body
+from gateway.kube.translate.subrequests import Refusal, ask, subrequest
 from gateway.kube.translate.translation import Translation, group_of
 from gateway.kube.translate.verdicts import Invalid
 from gateway.kube.translate.writes import Write
@@ -53,9 +51,9 @@ class Translator:
             asked, resource = match[1].decode(), match[2].decode()
             kind = _KINDS.get((asked, resource))
             if kind and not self._catalog.surely_serves(asked, resource):
-                switch = _Switch()
+                switch = _Switch(request, reply)
                 answer = partial(self._resource, request, kind, asked, switch)
-                switch.turn_to(_serve(request, reply, answer))
+                switch.turn_to(_serve(replace(request, body=b""), reply, answer))
                 return switch
         elif listing := self._listing(request):
             return _serve(request, reply, listing)
@@ -76,7 +74,11 @@ class Translator:
         self, request: Request, kind: Kind, asked: str, switch: "_Switch", caller: Served
     ) -> None:
         translation = await self._translation(request, kind, asked)
-        request = await _with_whole_body(request, caller)
+        if translation and (request.body or not request.complete):
+            await self._catalog.admit(request, translation.served)
+        request = switch.release()
+        if translation:
+            request = await _with_whole_body(request, caller)
         while translation:
             response = await self._translate(request, translation, caller)
             if response is None:
@@ -84,19 +86,21 @@ class Translator:
             if reads.lacks_the_path(response):
                 # After an upgrade of the member. A 404 would say that the object is gone.
                 self._catalog.expire()
-                outdated, translation = translation, await self._translation(request, kind, asked)
-                if translation != outdated:
+                current = await self._translation(request, kind, asked, anew=True)
+                if current != translation:
+                    translation = current
                     continue
-                translation = outdated
             caller.reply.start(reads.converted(response, translation))
             return
         switch.turn_to(self._member(request, caller.reply))
 
-    async def _translation(self, request: Request, kind: Kind, asked: str) -> Translation | None:
+    async def _translation(
+        self, request: Request, kind: Kind, asked: str, *, anew: bool = False
+    ) -> Translation | None:
         try:
-            if serving(kind, await self._catalog.resources(request, [asked])):
+            if serving(kind, await self._catalog.resources(request, [asked], anew=anew)):
                 return None
-            resources = await self._catalog.resources(request, kind.api_versions)
+            resources = await self._catalog.resources(request, kind.api_versions, anew=anew)
         except Refusal as refusal:
             if is_denial(refusal):
                 return None  # the request itself may be allowed, so let the member say
@@ -112,8 +116,10 @@ class Translator:
         try:
             if info.verb in ("create", "update", "patch"):
                 return await self._write(request, info, outgoing, translation)
-            if request.method == b"DELETE" and request.body:
-                outgoing = await self._with_delete_options(request, outgoing, translation)
+            if request.method == b"DELETE":
+                outgoing = await deletes.with_options(
+                    self._member, request, info, outgoing, translation
+                )
             if info.verb not in _STREAMED:
                 return await ask(self._member, outgoing)
             watch = info.verb == "watch"
@@ -127,7 +133,6 @@ class Translator:
     ) -> Response:
         if bool(info.name) == (info.verb == "create") or info.subresource not in ("", "status"):
             raise Failure("this path does not take that method", 405, cause="translate")
-        await self._catalog.admit(request, translation.served)
         schemas = await self._catalog.schemas(request)
         schema = schemas.by_kind.get((translation.served, translation.kind.name))
         if schema is None:
@@ -148,16 +153,6 @@ class Translator:
             outgoing=outgoing,
         ).run()
 
-    async def _with_delete_options(
-        self, request: Request, outgoing: Request, translation: Translation
-    ) -> Request:
-        await self._catalog.admit(request, translation.served)
-        with callers_fault():
-            options = as_object(await asyncio.to_thread(read_body, request, "DeleteOptions"))
-        if options.get("apiVersion") == translation.asked:
-            options["apiVersion"] = translation.served
-        return with_body(outgoing, JSON, options)
-
 
 def _serve(request: Request, reply: Reply, answer: _Answer) -> Stream:
     async def run(caller: Served) -> None:
@@ -173,12 +168,15 @@ def _serve(request: Request, reply: Reply, answer: _Answer) -> Stream:
 
 
 async def _with_whole_body(request: Request, caller: Served) -> Request:
-    if request.upgrade or (request.complete and len(request.body) <= MAX_BODY_BYTES):
+    too_large = Failure(f"the body is larger than {MAX_BODY_BYTES} bytes", 413, cause="too_large")
+    body = request.body
+    if len(body) > MAX_BODY_BYTES:
+        raise too_large
+    if request.upgrade or request.complete:
         return request
     if header(request.headers, b"expect"):
         caller.reply.start(Response(100, [], complete=False))
-    too_large = Failure(f"the body is larger than {MAX_BODY_BYTES} bytes", 413, cause="too_large")
-    body = await caller.read(MAX_BODY_BYTES, too_large)
+    body += await caller.read(MAX_BODY_BYTES - len(body), too_large)
     headers = with_length(without(request.headers, b"expect"), body)
     return replace(request, headers=headers, body=body, complete=True)
 
@@ -204,10 +202,25 @@ def _wants_protobuf(request: Request) -> bool:
 
 
 class _Switch:
-    """The caller's stream, which goes over to the member's if there is nothing to translate."""
+    """The caller's stream, which goes over to the member's if there is nothing to translate.
 
-    _target: Stream = CLOSED
-    _paused = False
+    Until `release` it keeps the caller's body waiting.
+    """
+
+    def __init__(self, request: Request, reply: Reply) -> None:
+        self._held: Request | None = replace(request)
+        self._reply = reply
+        self._target: Stream = CLOSED
+        self._paused = False
+        self._caller_waits = False
+
+    def release(self) -> Request:
+        """The request, with as much of its body as has come. The rest goes to the target."""
+        assert self._held is not None
+        if self._caller_waits:
+            self._reply.resume()
+        request, self._held = self._held, None
+        return request
 
     def turn_to(self, target: Stream) -> None:
         self._target = target
@@ -215,10 +228,20 @@ class _Switch:
             target.pause()
 
     def write(self, data: bytes) -> None:
-        self._target.write(data)
+        if self._held is None:
+            self._target.write(data)
+            return
+        self._held.body += data
+        if not self._caller_waits:
+            self._caller_waits = True
+            self._reply.pause()
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
-        self._target.finish(data, trailers)
+        if self._held is None:
+            self._target.finish(data, trailers)
+        else:
+            self._held.body += data
+            self._held.complete = True
 
     def abort(self, failure: Failure) -> None:
         self._target.abort(failure)

@@ -2,7 +2,6 @@
 
 from gateway.http.messages import Headers, Response
 from gateway.kube.status import status_response, warning
-from gateway.kube.translate.carry import can_carry
 from gateway.kube.translate.kinds.model import Problem
 from gateway.kube.translate.translation import Loss, Translation, group_of
 
@@ -22,22 +21,36 @@ def refused(losses: list[Loss], cluster: str, *, reject_lossy: bool) -> list[Pro
     problems = []
     for loss in _one_of_each(losses):
         lacks = f"cluster {cluster} cannot honour this field"
-        if not can_carry(loss.gap):
-            problems.append(Problem(loss.field, f"{lacks}; remove it"))
+        if loss.essential:
+            problems.append(Problem(loss.field, f"{lacks}; do without it"))
         elif reject_lossy and not loss.consequence:
-            mend = "check its spelling, remove it, or set translate.lossy: warn in the gateway"
-            problems.append(Problem(loss.field, f"{lacks}; {mend}"))
+            first = f" {_unless(loss)};" if loss.gate else "; check its spelling,"
+            mend = "remove it, or set translate.lossy: warn in the gateway"
+            problems.append(Problem(loss.field, f"{lacks}{first} {mend}"))
     return problems
 
 
-def warnings(losses: list[Loss], cluster: str) -> Headers:
+def warnings(losses: list[Loss], cluster: str, *, stored: bool) -> Headers:
+    """For a write that the member refused, they may be what explains its error."""
     return [
         warning(
-            f"cluster {cluster} cannot honour {loss.field[:MAX_FIELD_LENGTH]}: "
-            + (loss.consequence or "the value is kept, but has no effect")
+            f"cluster {cluster} cannot honour {loss.field[:MAX_FIELD_LENGTH]}"
+            + _outcome(loss, stored)
         )
         for loss in _one_of_each(losses)[:MAX_REPORTED]
     ]
+
+
+def _outcome(loss: Loss, stored: bool) -> str:
+    if loss.gate:
+        return f" {_unless(loss)}"
+    if not stored:
+        return ": it judged the object without this field"
+    return f": {loss.consequence or 'the value is kept, but has no effect'}"
+
+
+def _unless(loss: Loss) -> str:
+    return f"unless its feature gate {loss.gate} is on, which by default it is not"
 
 
 def _status(translation: Translation, name: str, problems: list[Problem]) -> Response:

@@ -116,7 +116,9 @@ class Write:
         if problems:
             raise verdicts.Invalid(self.translation, self._name(draft.result), problems)
         response = await ask(self.member, with_body(self.outgoing, draft.media_type, draft.body))
-        warnings = verdicts.warnings(draft.losses, self.cluster)
+        if not succeeded(response) and response.status != 422:
+            return response
+        warnings = verdicts.warnings(draft.losses, self.cluster, stored=succeeded(response))
         return replace(response, headers=[*response.headers, *warnings])
 
     async def _switched_off(self, draft: _Draft) -> set[str]:

@@ -28,6 +28,11 @@ def test_yaml_yields_only_what_json_has():
     assert load_yaml(text) == {"a": expected, "b": expected}
 
 
+@pytest.mark.parametrize("text", ["12:30", "1" + ":1" * 200 + ".5"], ids=["int", "float"])
+def test_yaml_has_no_numbers_in_base_60(text):
+    assert load_yaml(f"a: {text}".encode()) == {"a": text}
+
+
 def alias_bomb(template):
     lines = (template.format(n=n + 1, last=f"*a{n}") for n in range(40))
     return "\n".join(["a0: &a0 {k: v}", *lines]).encode()

@@ -120,8 +120,15 @@ def test_an_upgraded_members_own_value_beats_a_carried_one():
         ("spec.jobTemplate", '{"spec":' * 500 + "1" + "}" * 500),
         ("metadata", '{"uid":["forged"]}'),
         ("metadata.uid", '["forged"]'),
+        # With one of these in a list, a typed client could decode none of it.
+        ("spec.timeZone", "[5]"),
+        ("spec.suspend", '["no"]'),
+        ("spec.failedJobsHistoryLimit", "[2147483648]"),
+        ("spec.failedJobsHistoryLimit", "[true]"),
+        ("spec.jobTemplate", '{"spec":{"template":{"spec":{"volumes":[[1]]}}}}'),
+        ("status", '["text"]'),
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_a_broken_or_forged_note_changes_nothing(name, note):
     stored = cron_job(api_version="batch/v1beta1")
@@ -179,17 +186,47 @@ def test_conditions_that_say_nothing_new_are_no_loss(terminating, lost):
         ({"defaultBackend": {"serviceName": "web"}}, "spec.defaultBackend.serviceName"),
         ({"rules": [{"http": {"paths": [{}]}}]}, "spec.rules[0].http.paths[0].pathType"),
         (
+            {"rules": [{"http": {"paths": [{"pathType": "prefix"}]}}]},
+            "spec.rules[0].http.paths[0].pathType",
+        ),
+        (
             {"defaultBackend": {"service": {"port": {"name": "http", "number": 80}}}},
             "spec.defaultBackend.service.port",
         ),
         (
             {"defaultBackend": {"service": {"port": {"number": "http"}}}},
-            "spec.defaultBackend.service.port",
+            "spec.defaultBackend.service.port.number",
         ),
     ],
 )
 def test_what_v1_refuses_is_not_made_valid_by_converting(spec, field):
     assert [problem.field for problem in NEW_INGRESS.problems(ingress(**spec))] == [field]
+
+
+@pytest.mark.parametrize(
+    ("content", "field"),
+    [
+        ({"spec": {"timeZone": 5, "unheardOf": 5}}, "spec.timeZone"),
+        ({"spec": {"startingDeadlineSeconds": 2**40, "suspend": 0}}, "spec.suspend"),
+        (
+            {"status": {"lastScheduleTime": "2024-02-29T03:00:00Z", "lastSuccessfulTime": "2024"}},
+            "status.lastSuccessfulTime",
+        ),
+        (
+            cron_job(job={"template": {"spec": {"overhead": {"a": "1Mi", "b": 0.5, "c": "1 MB"}}}}),
+            "spec.jobTemplate.spec.template.spec.overhead.c",
+        ),
+    ],
+)
+def test_a_value_of_the_wrong_type_is_refused_though_the_member_may_never_see_it(content, field):
+    assert [problem.field for problem in CRON_JOB.problems(content)] == [field]
+
+
+def test_a_field_whose_gate_cannot_be_seen_is_reported_and_still_stored():
+    written = cron_job(job={"ttlSecondsAfterFinished": 60})
+    stored, losses = CRON_JOB.for_member(written, CRON_JOB_1_18)
+    assert stored["spec"] == written["spec"]
+    assert fields(losses) == ["spec.jobTemplate.spec.ttlSecondsAfterFinished"]
 
 
 def test_owners_are_told_in_the_callers_fields_and_can_be_written_back():

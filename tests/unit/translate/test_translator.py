@@ -106,7 +106,7 @@ async def test_a_version_that_the_member_serves_is_never_touched(member):
     handle = translator(member)
     sent = request("POST", NEW, b"opaque", content_type="application/cbor")
     await fetch_whole(handle, sent, 1000)
-    assert member.requests[-1] is sent
+    assert member.requests[-1] == sent
 
     member.requests.clear()
     handle(sent, CLOSED)
@@ -165,6 +165,13 @@ async def test_an_upgrade_never_makes_an_object_look_gone(member):
         f"GET {NEW}/report": answer(cron_job()),
     }
     assert json.loads((await call(handle, "GET", f"{NEW}/report")).body) == cron_job()
+
+
+async def test_nor_does_an_upgrade_after_which_discovery_fails(member):
+    handle = translator(member)
+    await call(handle, "GET", f"{NEW}/report")
+    member.answers = {"GET /apis/batch/v1": answer({}, 503)}
+    assert (await call(handle, "GET", f"{NEW}/report")).status == 503
 
 
 async def test_failed_discovery_is_an_error_at_first_and_is_ridden_out_later(member):
@@ -251,3 +258,46 @@ async def test_a_caller_that_waits_for_leave_to_send_its_body_gets_it(member):
     stream.finish(json.dumps(cron_job()).encode())
     assert (await heads.get()).status == 201
     assert header(member.sent(b"POST")[0].headers, b"expect") is None
+
+
+class Uploader(Fetched):
+    """A caller whose body follows its head, for as long as it is not told to pause."""
+
+    def __init__(self, handler, target):
+        super().__init__()
+        sent = request("POST", target, b"first ")
+        sent.complete = False
+        self.peer = handler(sent, self)
+        self.sent = 0
+
+    async def upload(self):
+        for _ in range(40):
+            if self._writable.is_set():
+                self.peer.write(b"x" * 50_000)
+                self.sent += 50_000
+            await asyncio.sleep(0)
+
+
+@pytest.mark.parametrize("status", [401, 403, 429])
+async def test_no_body_is_taken_from_a_caller_that_the_member_has_not_accepted(member, status):
+    handle, asked = translator(member), []
+    await call(handle, "GET", f"{NEW}/report")
+    member.answers["GET /apis/batch/v1beta1"] = asked.append
+    caller = Uploader(handle, NEW)
+    await caller.upload()
+    assert caller.sent == 50_000
+    asked[0].start(answer({"kind": "Status"}, status))
+    assert (await caller.head()).status == status
+
+
+async def test_a_body_that_needs_no_translation_is_streamed_to_the_member(member):
+    member.answers["GET /apis/batch/v1"] = resource_list("cronjobs")
+    member.answers[f"POST {NEW}"] = lambda reply: None
+    chunks = []
+    member.write = chunks.append
+    caller = Uploader(translator(member), NEW)
+    await caller.upload()
+    (sent,) = member.sent(b"POST")
+    assert not sent.complete
+    assert sent.body + b"".join(chunks) == b"first " + b"x" * caller.sent
+    assert chunks

@@ -25,4 +25,9 @@ V2BETA2 = Shape(
     ("autoscaling/v2beta2",), to_newest=Conversion(_to_v2), from_newest=Conversion(_from_v2)
 )
 
-KIND = Kind("HorizontalPodAutoscaler", "horizontalpodautoscalers", (V2, V2BETA2))
+KIND = Kind(
+    "HorizontalPodAutoscaler",
+    "horizontalpodautoscalers",
+    (V2, V2BETA2),
+    essential=frozenset({"spec.metrics[].containerResource"}),
+)

@@ -9,11 +9,16 @@ V1 = Shape(("batch/v1",))
 
 V1BETA1 = Shape(
     ("batch/v1beta1",),
+    propagation="Orphan",
+    doubtful={f"{JOB}.ttlSecondsAfterFinished": "TTLAfterFinished"},
     # Alpha, and so off by default, in some release that has no batch/v1 CronJob.
     gated=frozenset(
         {
+            "csi",
             "ephemeral",
             "fsGroupChangePolicy",
+            "gmsaCredentialSpec",
+            "gmsaCredentialSpecName",
             "overhead",
             "preemptionPolicy",
             "procMount",

@@ -22,11 +22,12 @@ def _swap(budget: Object, *, empty_becomes: str, becomes_empty: str) -> None:
         spec["selector"] = _selector(empty_becomes)
     elif terms == _selector(becomes_empty):
         spec["selector"] = {}
+    else:
+        _drop_marker_among_other_terms(spec["selector"])
 
 
 def _to_v1(budget: Object) -> None:
     _swap(budget, empty_becomes="Exists", becomes_empty="DoesNotExist")
-    _drop_marker_among_other_terms(child(budget, "spec", "selector"))
 
 
 def _from_v1(budget: Object) -> None:

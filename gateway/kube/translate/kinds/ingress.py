@@ -9,6 +9,7 @@ from gateway.kube.translate.schema import Schema
 CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 PATH_TYPE = "spec.rules[].http.paths[].pathType"
 DEFAULT_PATH_TYPE = "ImplementationSpecific"
+PATH_TYPES = ("Exact", "Prefix", DEFAULT_PATH_TYPE)
 
 
 def _paths(ingress: Object) -> Iterator[tuple[str, Object]]:
@@ -50,15 +51,13 @@ def _from_v1(ingress: Object) -> None:
 def _check_v1(ingress: Object) -> Iterator[Problem]:
     yield from foreign(child(ingress, "spec"), "spec", "backend")
     for where, path in _paths(ingress):
-        if path.get("pathType") is None:
-            yield Problem(f"{where}.pathType", "pathType must be specified")
+        if path.get("pathType") not in PATH_TYPES:
+            yield Problem(f"{where}.pathType", f"must be one of {', '.join(PATH_TYPES)}")
     for where, backend in _backends(ingress, "defaultBackend"):
         yield from foreign(backend, where, "serviceName", "servicePort")
         port = child(backend, "service", "port")
         if port.get("name") and port.get("number"):
             yield Problem(f"{where}.service.port", "give a name or a number, not both")
-        elif isinstance(port.get("number"), str) or not isinstance(port.get("name") or "", str):
-            yield Problem(f"{where}.service.port", "name takes a string, and number an integer")
 
 
 def _check_v1beta1(ingress: Object) -> Iterator[Problem]:
@@ -182,4 +181,5 @@ KIND = Kind(
     (V1, V1BETA1),
     harmless={"spec.ingressClassName": _class_repeats_annotation},
     tolerated={PATH_TYPE: "its ingress controller decides how paths match"},
+    essential=frozenset({"spec.backend.resource", "spec.rules[].http.paths[].backend.resource"}),
 )

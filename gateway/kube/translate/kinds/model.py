@@ -66,6 +66,7 @@ class Shape:
     api_versions: tuple[str, ...]
     to_newest: Conversion = Conversion()
     from_newest: Conversion = Conversion()
+    propagation: str = "Background"  # of a delete that names no policy
 
     # Where the caller uses this shape:
     check: Callable[[Object], Iterable[Problem]] = lambda obj: ()  # what converting would hide
@@ -77,6 +78,8 @@ class Shape:
     stand_ins: tuple[StandIn, ...] = ()
     unwritable: frozenset[str] = frozenset()  # names in its schema that writes cannot set
     gated: frozenset[str] = frozenset()  # names in its schema that a feature gate may drop
+    # Fields that it keeps whether or not their gate is on, so that no dry run tells. With the gate.
+    doubtful: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -88,6 +91,8 @@ class Kind:
     harmless: Mapping[str, ValueTest] = field(default_factory=dict)
     # Fields that are never refused, with what happens where the member lacks them.
     tolerated: Mapping[str, str] = field(default_factory=dict)
+    # Fields that are always refused where the member lacks them, as the rest is invalid alone.
+    essential: frozenset[str] = frozenset()
 
     @property
     def api_versions(self) -> list[str]:

@@ -1,0 +1,52 @@
+"""A delete's options. What it does to dependents unless told differs between versions."""
+
+import asyncio
+from dataclasses import replace
+
+from gateway.http.messages import Request
+from gateway.http.stream import Handler
+from gateway.kube.requests import RequestInfo
+from gateway.kube.translate.bodies import callers_fault, read_body
+from gateway.kube.translate.documents import Object, as_object, child, load
+from gateway.kube.translate.encodings import JSON
+from gateway.kube.translate.subrequests import ask, subrequest, succeeded, with_body, with_parameter
+from gateway.kube.translate.translation import Translation
+
+_POLICY_OPTIONS = ("propagationPolicy", "orphanDependents")
+_POLICY_FINALIZERS = ("orphan", "foregroundDeletion")
+
+
+async def with_options(
+    member: Handler,
+    request: Request,
+    info: RequestInfo,
+    outgoing: Request,
+    translation: Translation,
+) -> Request:
+    """`outgoing` with the options of `request`. An API server reads the body, or else the query."""
+    options: Object = dict(info.query)
+    if request.body:
+        with callers_fault():
+            options = as_object(await asyncio.to_thread(read_body, request, "DeleteOptions"))
+        if options.get("apiVersion") == translation.asked:
+            options["apiVersion"] = translation.served
+
+    policy = translation.asked_shape.propagation
+    if (
+        policy != translation.served_shape.propagation
+        and all(options.get(name) is None for name in _POLICY_OPTIONS)
+        and not (info.name and await _has_its_own_policy(member, outgoing))
+    ):
+        options["propagationPolicy"] = policy
+        target = with_parameter(outgoing.target, f"propagationPolicy={policy}")
+        outgoing = outgoing if request.body else replace(outgoing, target=target)
+    return with_body(outgoing, JSON, options) if request.body else outgoing
+
+
+async def _has_its_own_policy(member: Handler, delete: Request) -> bool:
+    """A finalizer overrides the version's default, and an option would override the finalizer."""
+    response = await ask(member, subrequest(delete, b"GET", delete.target.partition(b"?")[0]))
+    if not succeeded(response):
+        return False
+    finalizers = child(as_object(load(response.body)), "metadata").get("finalizers")
+    return isinstance(finalizers, list) and any(name in finalizers for name in _POLICY_FINALIZERS)
