@@ -40,6 +40,7 @@ async def check_reach(
             try:
                 async with session.get(
                     f"{target}/version",
+                    headers={"Cache-Control": "no-cache"},
                     ssl=context,
                     server_hostname=server_name,
                     proxy=str(proxy) if proxy else None,

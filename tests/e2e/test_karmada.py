@@ -266,6 +266,8 @@ def test_enroll_makes_an_old_member_reachable_and_unenroll_restores_it(
     )
     assert as_karmada(karmada, "legacy").json()["kind"] == "NamespaceList"
     assert "Nothing to change" in command("enroll", "legacy")
+    # Or the check would pass for a member that has gone down since.
+    assert not gateway.metric("skewgate_discovery_cache_total", cluster="legacy", result="hit")
 
     command("unenroll", "legacy")
     assert state(karmada, "legacy") == before
