@@ -1,6 +1,8 @@
 """The entry point: collects the commands and turns errors into exit codes."""
 
+import contextlib
 import importlib
+import os
 import pkgutil
 import sys
 from typing import Annotated
@@ -43,9 +45,31 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _fill_closed_streams() -> None:
+    """Or the next socket or key file to be opened would take the place of one."""
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:
+            descriptor = os.open(os.devnull, os.O_RDWR)  # the lowest that is free
+            os.set_inheritable(descriptor, True)
+            setattr(sys, name, os.fdopen(descriptor, "r" if name == "stdin" else "w"))
+
+
 def main() -> None:
+    _fill_closed_streams()
     try:
-        build_app()(prog_name="skewgate")
+        try:
+            build_app()(prog_name="skewgate")
+        finally:
+            sys.stdout.flush()
     except CommandError as error:
         print(f"skewgate: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            where = f"{error.filename}: " if error.filename else ""
+            print(f"skewgate: {where}{error.strerror or error}", file=sys.stderr)
+        with contextlib.suppress(OSError):
+            sys.stdout.close()  # or Python would try to flush it once more
+        sys.exit(1)

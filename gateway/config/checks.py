@@ -1,5 +1,6 @@
 """What the schema cannot see: settings that contradict each other or cannot take effect."""
 
+import contextlib
 import functools
 import ipaddress
 import os
@@ -9,13 +10,21 @@ from pathlib import Path
 from gateway.config import credentials
 from gateway.config.files import Files
 from gateway.config.problems import KeyPath, Problem
-from gateway.config.schema import Auth, Ca, Cluster, Config, Listener, ListenerTls, MemberTls
-from gateway.config.spellings import Address, Server, is_ip
-from gateway.tls.authority import Authority
+from gateway.config.schema import (
+    Auth,
+    Ca,
+    Cluster,
+    ClusterDefaults,
+    Config,
+    Listener,
+    ListenerTls,
+    MemberTls,
+)
+from gateway.config.spellings import EVERY_INTERFACE, Address, Server, is_ip
 from gateway.tls.certificates import KeyPair, parse_bundle, parse_key_pair, weakness
 from gateway.tls.policy import CAN_CHOOSE_TLS13_SUITES, Policy
 
-EVERY_INTERFACE = ("", "0.0.0.0", "::")
+P256_SECURITY_LEVEL = 3
 
 
 def _warning(key: KeyPath, message: str) -> Problem:
@@ -76,10 +85,15 @@ def _check_suites(policy: Policy, key_type: str, are_listed: bool) -> Iterator[P
         yield _warning(("tls", "cipherSuites"), message)
 
 
+def check_ca_files(cluster: ClusterDefaults, files: Files) -> Iterator[Problem]:
+    yield from _readable(("tls", "caFile"), files, parse_bundle, cluster.tls.ca_file)
+    yield from _readable(("proxyCAFile",), files, parse_bundle, cluster.proxy_ca_file)
+
+
 def check_cluster(cluster: Cluster, files: Files) -> Iterator[Problem]:
     tls = cluster.tls
     yield from check_policy(tls)
-    yield from _readable(("tls", "caFile"), files, parse_bundle, tls.ca_file)
+    yield from check_ca_files(cluster, files)
     if tls.ca_file and tls.ca_data:
         yield Problem(("tls", "caData"), "caFile is set too; keep one")
     if tls.insecure_skip_verify:
@@ -92,7 +106,6 @@ def check_cluster(cluster: Cluster, files: Files) -> Iterator[Problem]:
         yield _warning(("proxyHeaders",), "no effect without an http or https proxyURL")
     if cluster.proxy_ca_file and scheme != "https":
         yield _warning(("proxyCAFile",), "no effect without an https proxyURL")
-    yield from _readable(("proxyCAFile",), files, parse_bundle, cluster.proxy_ca_file)
 
     if "lossy" in cluster.translate.model_fields_set and not cluster.translate.enabled:
         yield _warning(("translate", "lossy"), "no effect until translate.enabled is true")
@@ -137,16 +150,34 @@ def refuse_weak(pair: KeyPair | None, tls: MemberTls) -> None:
 def check_top_level(config: Config, files: Files) -> Iterator[Problem]:
     ca = config.ca
     yield from _paired(("ca",), ca)
-    yield from _readable(("ca", "certFile"), files, Authority.parse, ca.cert_file, ca.key_file)
+    pair = ca.cert_file, ca.key_file
+    yield from _readable(("ca", "certFile"), files, credentials.parse_authority, *pair)
     if os.path.isfile(config.state_dir):  # noqa: PTH113 (Path.is_file can raise)
         yield Problem(("stateDir",), f"{config.state_dir} is a file; name a folder")
 
 
-def check_listener(listener: Listener, own_ca: Path, files: Files) -> Iterator[Problem]:
+def _check_issued(level: int, ca: Ca, files: Files) -> Iterator[Problem]:
+    """OpenSSL would refuse to serve these, and only when the first caller comes."""
+    key = ("tls", "securityLevel")
+    if level > P256_SECURITY_LEVEL:
+        what = f"the issued certificate has a P-256 key, which passes up to {P256_SECURITY_LEVEL}"
+        yield Problem(key, f"{what}; lower this, or give certFile and keyFile")
+    elif ca.cert_file and ca.key_file:
+        with contextlib.suppress(ValueError):  # reported under `ca`
+            signer = files.load(credentials.parse_authority, ca.cert_file, ca.key_file).certificate
+            if signer.issuer != signer.subject and (weak := weakness(signer, level)):
+                what = f"the intermediate CA in ca.certFile has {weak[0]}"
+                yield Problem(key, f"{what}; replace it, or lower tls.securityLevel to {weak[1]}")
+
+
+def check_listener(listener: Listener, config: Config | None, files: Files) -> Iterator[Problem]:
+    """`config` is None if the top level has errors of its own."""
     tls = listener.tls
     yield from check_policy(tls, key_type="" if tls.given_pairs else "ECDSA")
     yield from _paired(("tls",), tls)
-    if tls.client_ca_file != own_ca:  # which the first start makes
+    if not tls.given_pairs:
+        yield from _check_issued(tls.security_level, config.ca if config else Ca(), files)
+    if config and tls.client_ca_file != config.ca_cert_file:  # which the first start makes
         yield from _readable(("tls", "clientCAFile"), files, parse_bundle, tls.client_ca_file)
     if listener.mode == "stream" and not listener.cluster:
         yield Problem(("mode",), "a stream leads to one cluster; name it with `cluster`")

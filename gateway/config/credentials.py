@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from cryptography import x509
+
 from gateway.config.fields import decode_data
 from gateway.config.files import Files
 from gateway.config.kubeconfig import Context, Entry
 from gateway.config.schema import Auth
 from gateway.http.messages import Header
-from gateway.tls.certificates import KeyPair, parse_bundle, parse_key_pair
+from gateway.tls.authority import Authority
+from gateway.tls.certificates import KeyPair, lifetime_state, parse_bundle, parse_key_pair
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,19 @@ def parse_token(text: str) -> str:
     if not re.fullmatch(r"[!-~]+", text.strip()):
         raise ValueError("expected one token on one line, and nothing else")
     return text.strip()
+
+
+def refuse_out_of_date(certificate: x509.Certificate) -> None:
+    state, reason = lifetime_state(certificate)
+    if state in ("expired", "notYetValid"):
+        mend = "renew it" if state == "expired" else "wait, or correct the clock"
+        raise ValueError(f"the certificate {reason}; {mend}")
+
+
+def parse_authority(cert_text: str, key_text: str) -> Authority:
+    authority = Authority.parse(cert_text, key_text)
+    refuse_out_of_date(authority.certificate)
+    return authority
 
 
 def read_token(path: Path, files: Files) -> str:

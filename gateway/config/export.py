@@ -4,9 +4,9 @@ import base64
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.config.checks import EVERY_INTERFACE
 from gateway.config.kubeconfig import Context
 from gateway.config.schema import Cluster, Listener
+from gateway.config.spellings import EVERY_INTERFACE
 from gateway.text import join_address
 from gateway.tls.certificates import KeyPair
 

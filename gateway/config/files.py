@@ -2,15 +2,18 @@
 
 import codecs
 import re
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 MAX_FILE_BYTES = 16 * 2**20
+RETRY_SECONDS = 2
 
 T = TypeVar("T")
 _Stamp = tuple[int, int, int, int] | None
+_Key = tuple[Callable[..., object], tuple[Path, ...]]
 
 # PEM, PEM in base64, a JWT, and the tokens of EKS, GKE and OpenShift.
 _CONTENTS = re.compile(
@@ -33,7 +36,8 @@ def read_text(path: Path) -> str:
             raw = file.read(2**16)
             raw += file.read(MAX_FILE_BYTES) if len(raw) == 2**16 else b""
     except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}; check the path") from None
+        what = "its owner and mode" if isinstance(error, PermissionError) else "the path"
+        raise ValueError(f"cannot read {path}: {error.strerror}; check {what}") from None
     if len(raw) > MAX_FILE_BYTES:
         raise ValueError(f"{path} is larger than 16 MiB; check that it is the right file")
     try:
@@ -69,6 +73,17 @@ class _Entry:
     value: Any = None
     fault: str = ""
 
+    def read(self, parse: Callable[..., object], paths: tuple[Path, ...]) -> None:
+        try:
+            texts = [read_text(path) for path in paths]
+        except ValueError as error:
+            self.fault = str(error)
+            return
+        try:
+            self.value, self.fault = parse(*texts), ""
+        except ValueError as error:
+            self.fault = f"{' and '.join(map(str, dict.fromkeys(paths)))}: {error}"
+
 
 class Files:
     """Parsed files, kept until they change.
@@ -78,8 +93,10 @@ class Files:
     """
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[object, tuple[Path, ...]], _Entry] = {}
+        self._entries: dict[_Key, _Entry] = {}
+        self._used: set[_Key] = set()
         self._watched: dict[Path, _Stamp] = {}
+        self._retry_at = 0.0
 
     def watch(self, path: Path) -> _Stamp:
         stamp = _stamp(path)
@@ -89,18 +106,11 @@ class Files:
     def load(self, parse: Callable[..., T], *paths: Path) -> T:
         """`parse(*texts)` of these files. Raises ValueError if they have never been good."""
         entry = self._entries.setdefault((parse, paths), _Entry())
+        self._used.add((parse, paths))
         stamps = tuple(map(self.watch, paths))
         if stamps != entry.stamps:
-            entry.stamps, entry.fault = stamps, ""
-            try:
-                texts = [read_text(path) for path in paths]
-            except ValueError as error:
-                entry.fault = str(error)
-            else:
-                try:
-                    entry.value = parse(*texts)
-                except ValueError as error:
-                    entry.fault = f"{' and '.join(map(str, dict.fromkeys(paths)))}: {error}"
+            entry.stamps = stamps
+            entry.read(parse, paths)
         if entry.value is None:
             raise ValueError(entry.fault)
         return cast(T, entry.value)
@@ -118,13 +128,21 @@ class Files:
     def changed(self) -> bool:
         """Whether any file differs from when it was read, or from the last time we asked."""
         before, self._watched = self._watched, {path: _stamp(path) for path in self._watched}
-        return before != self._watched
+        return before != self._watched or self._recovered()
+
+    def _recovered(self) -> bool:
+        """Some faults pass with no change on disk: an I/O error, or a date that has yet to come."""
+        if time.monotonic() < self._retry_at:
+            return False
+        self._retry_at = time.monotonic() + RETRY_SECONDS
+        faulty = {key: entry for key, entry in self._entries.items() if entry.fault}
+        for key, entry in faulty.items():
+            entry.read(*key)
+        return not all(entry.fault for entry in faulty.values())
 
     def start_round(self) -> None:
-        self._watched = {}
+        self._used, self._watched = set(), {}
 
     def forget_unused(self) -> None:
         """Drop the files that nothing has asked for since `start_round`."""
-        self._entries = {
-            key: entry for key, entry in self._entries.items() if key[1][0] in self._watched
-        }
+        self._entries = {key: entry for key, entry in self._entries.items() if key in self._used}

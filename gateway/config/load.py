@@ -188,14 +188,14 @@ def _load(
         if not cluster_entries and not config.karmada:
             problems.append(Problem(("clusters",), "there is no cluster to serve yet", True))
         if not cluster_entries:  # else it shows in the clusters that inherit it
-            inherited = checks.check_policy(config.cluster_defaults.tls)
+            common = config.cluster_defaults
+            inherited = [*checks.check_policy(common.tls), *checks.check_ca_files(common, files)]
             problems += [problem.under("clusterDefaults") for problem in inherited]
 
     def build_listener(entry: object) -> tuple[Listener | None, list[Problem]]:
         listener, found = validate(Listener, entry, folder)
         if listener:
-            own_ca = config.ca_cert_file if config else listener.tls.client_ca_file
-            found += checks.check_listener(listener, own_ca or folder, files)
+            found += checks.check_listener(listener, config, files)
         return listener, found
 
     def build_cluster(entry: object) -> tuple[Cluster | None, list[Problem]]:

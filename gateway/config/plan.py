@@ -7,8 +7,9 @@ config, a renewed certificate and a replaced token.
 from dataclasses import dataclass, field
 
 from gateway.config.credentials import Credential
+from gateway.config.files import Files
 from gateway.config.schema import Cluster, Config, Listener
-from gateway.tls.certificates import KeyPair
+from gateway.tls.certificates import KeyPair, parse_bundle
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,16 @@ class ClusterPlan:
     proxy_trust: bytes | None = None
     credential: Credential | None = None
     credential_fault: str = ""  # why there is none, though the mode needs one
+
+    @classmethod
+    def read(
+        cls, cluster: Cluster, files: Files, credential: Credential | None, fault: str = ""
+    ) -> "ClusterPlan":
+        trust, proxy_trust = (
+            files.load(parse_bundle, path) if path else None
+            for path in (cluster.tls.ca_file, cluster.proxy_ca_file)
+        )
+        return cls(cluster, trust or cluster.tls.ca_data, proxy_trust, credential, fault)
 
 
 @dataclass(frozen=True)

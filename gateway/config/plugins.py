@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import math
 import os
 import time
 from collections.abc import Callable
@@ -18,12 +19,12 @@ log = structlog.get_logger()
 
 RUN_TIMEOUT = 60
 RETRY_SECONDS = 5
-UNDATED_LIFETIME = 600
+UNDATED_REFRESH_SECONDS = 300
 MAX_OUTPUT_BYTES = 2**20
 
 
 async def run_plugin(plugin: Plugin) -> tuple[Credential, float]:
-    """A credential, and the seconds that it is good for. Raises ValueError."""
+    """A credential, and the Unix time at which it expires. Raises ValueError."""
     name = f"the exec plug-in {plugin.command[0]}"
     try:
         async with asyncio.timeout(RUN_TIMEOUT):
@@ -35,6 +36,8 @@ async def run_plugin(plugin: Plugin) -> tuple[Credential, float]:
     except OSError as error:
         raise ValueError(f"cannot run {name}: {error.strerror}; install it") from None
     # Neither of its outputs is repeated: both may hold the credential.
+    if len(output) >= MAX_OUTPUT_BYTES:
+        raise ValueError(f"{name} printed over 1 MiB; run it by hand to see why")
     if code:
         raise ValueError(f"{name} exited with {code}; run it by hand to see why")
     try:
@@ -59,8 +62,7 @@ async def _run(plugin: Plugin) -> tuple[int, bytes]:
     )
     assert process.stdout
     try:
-        await process.stdout.readexactly(MAX_OUTPUT_BYTES)
-        return 0, b""
+        return 0, await process.stdout.readexactly(MAX_OUTPUT_BYTES)
     except asyncio.IncompleteReadError as ended:
         return await process.wait(), ended.partial
     finally:
@@ -74,10 +76,9 @@ def _parse(output: bytes) -> tuple[Credential, float]:
     if status.get("clientCertificateData"):
         key_pair = parse_key_pair(status["clientCertificateData"], status["clientKeyData"])
     token = parse_token(status["token"]) if status.get("token") or not key_pair else ""
-    lifetime: float = UNDATED_LIFETIME
-    if expiry := status.get("expirationTimestamp"):
-        lifetime = datetime.fromisoformat(expiry).timestamp() - time.time()
-    return Credential(token, key_pair), lifetime
+    expiry = status.get("expirationTimestamp")
+    expires = datetime.fromisoformat(expiry).timestamp() if expiry else math.inf
+    return Credential(token, key_pair), expires
 
 
 class Plugins:
@@ -112,15 +113,19 @@ class Plugins:
             self._faults.pop(plugin, None)
 
     async def _refresh(self, plugin: Plugin) -> None:
+        expires = math.inf
         while True:
             before = self._answers.get(plugin), self._faults.get(plugin)
             try:
-                self._answers[plugin], lifetime = await run_plugin(plugin)
+                self._answers[plugin], expires = await run_plugin(plugin)
                 self._faults.pop(plugin, None)
-                pause = max(lifetime / 2, 1)
+                left = expires - time.time()
+                pause = UNDATED_REFRESH_SECONDS if left == math.inf else max(left / 2, 1)
             except ValueError as error:
                 log.error("exec plug-in failed", reason=str(error))
                 self._faults[plugin], pause = str(error), RETRY_SECONDS
+                if expires <= time.time():  # the member's 401 would hide the cause
+                    self._answers.pop(plugin, None)
             if before != (self._answers.get(plugin), self._faults.get(plugin)):
                 self._changed()
             await asyncio.sleep(pause)

@@ -10,6 +10,8 @@ from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from gateway.text import join_address
 
+EVERY_INTERFACE = ("", "0.0.0.0", "::")
+
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _NUMBER = r"(\d{1,15}(?:\.\d{1,9})?)"
 _DURATION_PART = _NUMBER + r" ?(ms|s|m|h|d) ?"
@@ -86,6 +88,11 @@ class Address:
 
     def __str__(self) -> str:
         return join_address(self.host, self.port)
+
+    @property
+    def local(self) -> "Address":
+        """Where this machine reaches a socket that is bound here."""
+        return Address("127.0.0.1", self.port) if self.host in EVERY_INTERFACE else self
 
 
 def parse_address(spelling: str) -> Address:

@@ -8,7 +8,6 @@ from typing import Any
 
 from gateway.config import credentials
 from gateway.config.checks import check_cluster
-from gateway.config.credentials import Credential
 from gateway.config.files import Files
 from gateway.config.kubeconfig import Context, read_kubeconfig
 from gateway.config.load import credential_of, load_file
@@ -19,7 +18,6 @@ from gateway.config.spellings import parse_server
 from gateway.config.validate import validate
 from gateway.errors import UsageError
 from gateway.text import nearest
-from gateway.tls.certificates import parse_bundle
 
 _FLAGS = {
     "caFile": "--ca-file",
@@ -60,7 +58,7 @@ def from_url(
     cluster, faults = _validated(entry, files)
     if cluster is None:
         raise UsageError("; ".join(f"{_FLAGS.get(key, key)}: {why}" for key, why in faults))
-    return Target(name, _plan(cluster, credential_of(cluster, files), files))
+    return Target(name, ClusterPlan.read(cluster, files, credential_of(cluster, files)))
 
 
 def from_config(path: Path, name: str | None) -> list[Target]:
@@ -69,7 +67,7 @@ def from_config(path: Path, name: str | None) -> list[Target]:
     if not clusters:
         raise UsageError(f"{path} lists no cluster; probe a member by its URL")
     return [
-        Target(each, _plan(clusters[each], credential_of(clusters[each], files), files))
+        Target(each, ClusterPlan.read(clusters[each], files, credential_of(clusters[each], files)))
         for each in _chosen(list(clusters), name, f"{path} has no cluster")
     ]
 
@@ -95,7 +93,7 @@ def _from_context(context: Context, paths: tuple[Path, ...], files: Files) -> Ta
         credential = credentials.from_context(context, files)
     kubeconfig = os.pathsep.join(map(str, paths))
     auth = {"mode": "lend", "kubeconfig": kubeconfig, "context": context.name}
-    return Target(context.name, _plan(cluster, credential, files), auth=auth)
+    return Target(context.name, ClusterPlan.read(cluster, files, credential), auth=auth)
 
 
 def _chosen(names: list[str], name: str | None, missing: str) -> list[str]:
@@ -114,11 +112,3 @@ def _validated(entry: object, files: Files) -> tuple[Cluster | None, list[tuple[
         if not each.is_warning
     ]
     return None if faults else cluster, faults
-
-
-def _plan(cluster: Cluster, credential: Credential | None, files: Files) -> ClusterPlan:
-    trust, proxy_trust = (
-        files.load(parse_bundle, path) if path else None
-        for path in (cluster.tls.ca_file, cluster.proxy_ca_file)
-    )
-    return ClusterPlan(cluster, trust or cluster.tls.ca_data, proxy_trust, credential)

@@ -5,6 +5,8 @@ import pickle
 import socket
 from typing import Any
 
+DRAIN = "drain"  # the parent's last order, and the only message that gets no answer
+
 
 class Channel:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

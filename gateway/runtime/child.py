@@ -1,17 +1,24 @@
 """A worker process. Its arguments are descriptors: channel, shared memory, listeners."""
 
+import signal
+import sys
+
+if __name__ == "__main__":
+    # A terminal or systemd sends these to every process, and they are the parent's to act on.
+    # This comes first, as the imports take a while.
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
 import asyncio
 import contextlib
-import signal
 import socket
-import sys
 
 from gateway import log
 from gateway.config.plan import Plan
 from gateway.kube.discovery import SchemaChanges
 from gateway.proxy.worker import Worker
 from gateway.runtime import host
-from gateway.runtime.channel import Channel
+from gateway.runtime.channel import DRAIN, Channel
 
 
 async def _work(channel_fd: int, changes_fd: int, *listener_fds: int) -> None:
@@ -21,18 +28,20 @@ async def _work(channel_fd: int, changes_fd: int, *listener_fds: int) -> None:
     worker = Worker(plan, SchemaChanges(changes_fd))
     await worker.listen([socket.socket(fileno=fd) for fd in listener_fds])
     channel.send(worker.report())
-
     stop = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
 
     async def obey() -> None:
-        """Every message is answered with a report. Without a parent, we drain and exit."""
+        """A plan, or None, is answered with a report. Without a parent, we drain and exit."""
         try:
             with contextlib.suppress(EOFError):
                 while True:
-                    if plan := await channel.receive():
-                        log.configure(plan.config.log.level)
-                        worker.apply(plan)
+                    message = await channel.receive()
+                    if message == DRAIN:
+                        stop.set()
+                        continue
+                    if message:
+                        log.configure(message.config.log.level)
+                        worker.apply(message)
                     channel.send(worker.report())
         finally:
             stop.set()
@@ -44,8 +53,5 @@ async def _work(channel_fd: int, changes_fd: int, *listener_fds: int) -> None:
 
 
 if __name__ == "__main__":
-    # A terminal sends these to the whole process group, and they are the parent's to act on.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     with contextlib.suppress(EOFError):
         host.run(_work(*map(int, sys.argv[1:])))

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import structlog
+from cryptography import x509
 
 from gateway import __version__
 from gateway import log as logs
@@ -30,6 +31,7 @@ from gateway.runtime import host
 from gateway.runtime.planner import Planner
 from gateway.runtime.workers import InProcess, Supervised, Workers
 from gateway.tls import certificates
+from gateway.tls.authority import Authority
 
 if TYPE_CHECKING:
     from gateway.karmada import KarmadaFeed
@@ -45,6 +47,7 @@ class Gateway:
     plan: Plan
     workers: Workers
     admin_address: Address
+    _authority: Authority | None  # the last that could be opened
 
     def __init__(self, source: Source) -> None:
         """Raises ConfigError."""
@@ -120,11 +123,12 @@ class Gateway:
         return reasons + list(_certificate_faults(self.plan))
 
     async def _first_plan(self) -> Plan:
-        self._build_plan(self._loaded)
+        self._authority = self._planner.authority(self._loaded.config)
+        self._build_plan(self._loaded, self._authority)  # which starts the plug-ins
         give_up = time.monotonic() + PLUGIN_PATIENCE
-        while not self._plugins.settled and time.monotonic() < give_up:
+        while not (self._plugins.settled or self._stopping) and time.monotonic() < give_up:
             await asyncio.sleep(0.02)
-        return self._build_plan(self._loaded)
+        return self._build_plan(self._loaded, self._authority)
 
     def _announce(self, workers: int) -> None:
         for fault in _certificate_faults(self.plan):
@@ -140,9 +144,8 @@ class Gateway:
         )
         self.started.set()
 
-    def _build_plan(self, loaded: Loaded) -> Plan:
+    def _build_plan(self, loaded: Loaded, authority: Authority | None) -> Plan:
         config = loaded.config
-        authority = self._planner.authority(config)
         if self.karmada is None:
             return self._planner.plan(config, authority, [], {})
         found, rejected = self.karmada.clusters(loaded, authority.bundle if authority else None)
@@ -172,7 +175,8 @@ class Gateway:
             loaded = self._source(self.files)
             if problems := list(_needs_restart(self._loaded.config, loaded.config)):
                 raise ConfigError(map(loaded.locate, problems))
-            plan = self._build_plan(loaded)
+            authority = self._planner.authority(loaded.config)
+            plan = self._build_plan(loaded, authority)
             for old, new in zip(self.plan.listeners, plan.listeners, strict=True):
                 if new.faults and not old.faults:
                     raise CommandError(new.faults[0])
@@ -186,15 +190,17 @@ class Gateway:
         _warn(tuple(each for each in loaded.warnings if each not in self._loaded.warnings))
         for fault in self.files.faults():
             log.error("a file is unusable, keeping its last good contents", reason=fault)
-        self._loaded, self.reload_error = loaded, ""
+        self._loaded, self._authority, self.reload_error = loaded, authority, ""
         await self._apply(plan)
         self.reloads["ok"] += 1
         log.info("reloaded", clusters=len(plan.clusters))
         logs.configure(plan.config.log.level)
 
     async def _replan(self) -> None:
+        with contextlib.suppress(CommandError, ValueError):  # a reload reports it
+            self._authority = self._planner.authority(self._loaded.config)
         try:
-            await self._apply(self._build_plan(self._loaded))
+            await self._apply(self._build_plan(self._loaded, self._authority))
         except (CommandError, ValueError) as error:
             log.error("cannot renew the running plan", reason=str(error))
 
@@ -213,10 +219,21 @@ def _certificate_faults(plan: Plan) -> Iterator[str]:
     for listener in plan.listeners:
         where = f"listener {listener.settings.address}"
         yield from (f"{where}: {fault}" for fault in listener.faults)
-        states = [certificates.lifetime_state(pair.leaf) for pair in listener.certificates]
-        if states and not any(state in ("valid", "expiring") for state, _ in states):
-            name = certificates.subject(listener.certificates[0].leaf)
-            yield f"{where}: the certificate {name} {states[0][1]}"
+        leaves = [pair.leaf for pair in listener.certificates]
+        if why := _out_of_date(leaves):
+            yield f"{where}: the certificate {why}"
+        elif plan.own_ca and not listener.settings.tls.given_pairs:
+            bundle = x509.load_pem_x509_certificates(plan.own_ca)
+            if why := _out_of_date([ca for ca in bundle if ca.subject == leaves[0].issuer]):
+                yield f"{where}: its CA {why}"
+
+
+def _out_of_date(alternatives: list[x509.Certificate]) -> str:
+    """Empty while any of them is in date."""
+    states = [certificates.lifetime_state(each) for each in alternatives]
+    if not states or any(state in ("valid", "expiring") for state, _ in states):
+        return ""
+    return f"{certificates.subject(alternatives[0])} {states[0][1]}"
 
 
 def _needs_restart(running: Config, wanted: Config) -> Iterator[Problem]:

@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 
-from gateway.config.credentials import Plugin
+from gateway.config.credentials import Credential, Plugin, parse_authority, refuse_out_of_date
 from gateway.config.files import Files
 from gateway.config.load import credential_of
 from gateway.config.plan import ClusterPlan, ListenerPlan, Plan
 from gateway.config.plugins import Plugins
-from gateway.config.schema import Cluster, Config, Listener, ListenerTls
+from gateway.config.problems import ConfigError
+from gateway.config.schema import Auth, Cluster, Config, Listener, ListenerTls
+from gateway.config.spellings import EVERY_INTERFACE
 from gateway.runtime.state import StateFolder
 from gateway.tls import certificates
 from gateway.tls.authority import Authority
@@ -21,15 +23,16 @@ from gateway.tls.policy import Policy, server_context
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-def open_authority(config: Config, files: Files) -> Authority:
+def open_authority(config: Config, files: Files, *, create: bool = True) -> Authority:
     """The CA that was given as files, or else our own, which is made on first use."""
     if config.ca.cert_file and config.ca.key_file:
-        return files.load(Authority.parse, config.ca.cert_file, config.ca.key_file)
+        return files.load(parse_authority, config.ca.cert_file, config.ca.key_file)
     state = StateFolder(config.state_dir)
-    authority = state.open()
-    for path in state.paths:
-        files.watch(path)
-    return authority
+    try:
+        return state.open(create=create)
+    finally:  # after a failure too, or its repair would go unnoticed
+        for path in state.paths:
+            files.watch(path)
 
 
 def given_certificates(tls: ListenerTls, files: Files) -> tuple[list[KeyPair], list[str]]:
@@ -47,9 +50,7 @@ def given_certificates(tls: ListenerTls, files: Files) -> tuple[list[KeyPair], l
 def _serving_pair_parser(policy: Policy) -> Callable[[str, str], KeyPair]:
     def parse(cert_text: str, key_text: str) -> KeyPair:
         pair = certificates.parse_key_pair(cert_text, key_text)
-        state, reason = certificates.lifetime_state(pair.leaf)
-        if state == "expired":
-            raise ValueError(f"the certificate {reason}; renew it")
+        refuse_out_of_date(pair.leaf)
         key_type = "RSA" if certificates.describe_key(pair.leaf).startswith("RSA") else "ECDSA"
         if all(policy.obstacle(version, key_type) for version in policy.versions):
             raise ValueError(f"no suite in tls.cipherSuites works with its {key_type} key; add one")
@@ -69,6 +70,8 @@ class Planner:
         self._files = files
         self._plugins = plugins
         self._issued: dict[object, tuple[KeyPair, float]] = {}
+        self._credentials: dict[Auth, Credential | None] = {}
+        self._has_opened_own_ca = False
 
     def authority(self, config: Config) -> Authority | None:
         """None if nothing needs it, so that given certificates need no writable folder."""
@@ -76,7 +79,12 @@ class Planner:
             not each.tls.given_pairs or each.tls.client_ca_file == config.ca_cert_file
             for each in config.listeners
         )
-        return open_authority(config, self._files) if needed else None
+        if not needed:
+            return None
+        # Callers trust the CA that we have used, so a folder that vanishes gets no new one.
+        authority = open_authority(config, self._files, create=not self._has_opened_own_ca)
+        self._has_opened_own_ca |= config.ca.cert_file is None
+        return authority
 
     def plan(
         self,
@@ -112,6 +120,7 @@ class Planner:
         in_use: set[Plugin] = set()
         plans = {name: self._cluster(cluster, in_use) for name, cluster in clusters.items()}
         self._plugins.keep_only(in_use)
+        self._credentials = {each.auth: self._credentials[each.auth] for each in clusters.values()}
         refused = {name: why for name, why in rejected.items() if name not in clusters}
         own_ca = authority.bundle if authority else None
         return Plan(config, listeners, plans, refused, issued, own_ca)
@@ -120,24 +129,25 @@ class Planner:
         tls, bound = listener.tls, listener.address.host
         pairs, faults = given_certificates(tls, self._files)
         if not tls.given_pairs:
-            own = [] if bound in ("", "0.0.0.0", "::") else [bound]
+            own = [] if bound in EVERY_INTERFACE else [bound]
             pairs = [issue([*tls.hosts, *own, *LOOPBACK])]
         trust = self._files.load(parse_bundle, tls.client_ca_file) if tls.client_ca_file else None
         return ListenerPlan(listener, tuple(pairs), trust, tuple(faults))
 
     def _cluster(self, cluster: Cluster, plugins_in_use: set[Plugin]) -> ClusterPlan:
-        trust, proxy_trust = (
-            self._files.load(parse_bundle, path) if path else None
-            for path in (cluster.tls.ca_file, cluster.proxy_ca_file)
-        )
-        credential, fault = credential_of(cluster, self._files), ""
+        try:
+            credential, fault = credential_of(cluster, self._files), ""
+        except ConfigError as error:  # a reload reports it, and renewals must go on meanwhile
+            credential = self._credentials.get(cluster.auth)
+            fault = "" if credential else str(error)
+        self._credentials[cluster.auth] = credential
         if credential and credential.plugin:
             plugins_in_use.add(credential.plugin)
             try:
                 credential = self._plugins.resolve(credential)
             except ValueError as error:
                 credential, fault = None, str(error)
-        return ClusterPlan(cluster, trust or cluster.tls.ca_data, proxy_trust, credential, fault)
+        return ClusterPlan.read(cluster, self._files, credential, fault)
 
 
 def _hosts_to_issue_for(listeners: Sequence[Listener], clusters: Iterable[Cluster]) -> list[str]:

@@ -42,9 +42,11 @@ class StateFolder:
             found.pop("previous", None)  # a switch that was cut short
         return found
 
-    def open(self) -> Authority:
-        """The signing CA, made on first use."""
-        with self._locked():
+    def open(self, *, create: bool = True) -> Authority:
+        """The signing CA. With `create`, one is made if the folder has no trace of one."""
+        with self._locked(create=create):
+            if create and not (self._current.exists() or self.published.exists()):
+                self._write(self._current, Authority.create().to_pem())
             return self._open()
 
     def publish_next(self) -> None:
@@ -81,17 +83,23 @@ class StateFolder:
 
     def _open(self) -> Authority:
         if not self._current.exists():
-            if self.published.exists():
-                raise CommandError(
-                    f"{self._current} is missing, and callers may trust {self.published}; restore "
-                    "the key, or remove the certificate to start a new CA"
-                )
-            self._write(self._current, Authority.create().to_pem())
+            raise self._missing()
         authorities = self.authorities()
         bundle = b"".join(authority.bundle for authority in authorities.values())
         if not self.published.exists() or self.published.read_bytes() != bundle:
             self._write(self.published, bundle, mode=0o644)
         return dataclasses.replace(authorities["signing"], bundle=bundle)
+
+    def _missing(self) -> CommandError:
+        if self.published.exists():
+            return CommandError(
+                f"{self._current} is missing, and callers may trust {self.published}; restore "
+                "the key, or remove the certificate and restart to begin a new CA"
+            )
+        return UsageError(
+            f"there is no CA in {self.folder} (ca.key is missing); restore it, or name the "
+            "gateway's own folder with stateDir or --state-dir"
+        )
 
     @staticmethod
     def _read(path: Path) -> Authority:
@@ -114,9 +122,12 @@ class StateFolder:
             os.fsync(folder)
 
     @contextlib.contextmanager
-    def _locked(self) -> Iterator[None]:
+    def _locked(self, *, create: bool = False) -> Iterator[None]:
         try:
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if create:
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            elif not self.folder.exists():
+                raise self._missing()
             with _opened(self.folder) as folder:
                 fcntl.flock(folder, fcntl.LOCK_EX)
                 yield

@@ -11,10 +11,11 @@ import structlog
 
 from gateway.config.plan import Plan
 from gateway.counters import Counters
+from gateway.errors import CommandError
 from gateway.kube.discovery import SchemaChanges
 from gateway.proxy.reports import Report
 from gateway.proxy.worker import Worker
-from gateway.runtime.channel import Channel
+from gateway.runtime.channel import DRAIN, Channel
 
 log = structlog.get_logger()
 
@@ -68,7 +69,11 @@ class Supervised:
         return sum(slot.report is not None for slot in self._slots)
 
     async def start(self) -> None:
-        await asyncio.gather(*(slot.start() for slot in self._slots))
+        faults = await asyncio.gather(*(slot.start() for slot in self._slots))
+        if fault := next(filter(None, faults), ""):
+            await self.drain()
+            mend = "lower `workers`, or raise the limits on memory, processes and open files"
+            raise CommandError(f"a worker could not start ({fault}); {mend}")
 
     async def apply(self, plan: Plan) -> None:
         self.plan = plan
@@ -100,11 +105,12 @@ class _Slot:
         self._channel: Channel | None = None
         self._plan: Plan | None = None  # the one that it has
         self._asking: asyncio.Task[None] | None = None
-        self._has_served = asyncio.Event()
+        self._first_start: asyncio.Future[str] = asyncio.Future()
 
-    async def start(self) -> None:
+    async def start(self) -> str:
+        """Empty once it serves. Otherwise why it does not, and it is not tried again."""
         self._keeper = asyncio.create_task(self._keep_alive())
-        await self._has_served.wait()
+        return await self._first_start
 
     async def _keep_alive(self) -> None:
         loop, quick_deaths = asyncio.get_running_loop(), 0
@@ -112,8 +118,12 @@ class _Slot:
             born = loop.time()
             try:
                 outcome: object = await self._run_once()
+                fault = f"exit code {outcome}"
             except OSError as error:
-                outcome = error.strerror
+                outcome = fault = str(error.strerror)
+            if not self._first_start.done():
+                self._first_start.set_result(fault)
+                return
             if self.report:
                 self._parent.inherited.add(self.report.counters)
             self.report = None
@@ -132,8 +142,10 @@ class _Slot:
             self._process = process = await asyncio.create_subprocess_exec(*command, pass_fds=fds)
         self._channel, self._plan = await Channel.over(ours), None
         await self._ask(self._channel)
-        if self.report:
-            self._has_served.set()
+        if self.report and not self._first_start.done():
+            self._first_start.set_result("")
+        if self._parent.stopping:  # it was being started when the others were told
+            self._channel.send(DRAIN)
         try:
             return await process.wait()
         finally:
@@ -158,9 +170,9 @@ class _Slot:
     async def stop(self, patience: float) -> None:
         for sock in self._sockets:
             sock.close()
-        if process := self._process:
+        if self._channel:
+            self._channel.send(DRAIN)
+        await asyncio.wait([self._keeper], timeout=patience)
+        if self._process:
             with contextlib.suppress(ProcessLookupError):
-                process.terminate()
-            await asyncio.wait([self._keeper], timeout=patience)
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
+                self._process.kill()

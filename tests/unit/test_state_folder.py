@@ -75,6 +75,9 @@ def test_a_kill_at_any_point_loses_no_key_and_breaks_no_trust(tmp_path, monkeypa
 
 def test_steps_out_of_order_say_what_comes_first(tmp_path):
     state = StateFolder(tmp_path)
+    with pytest.raises(UsageError, match="there is no CA"):
+        state.publish_next()
+    state.open()
     with pytest.raises(UsageError, match="run `skewgate ca rotate` first"):
         state.switch()
     state.publish_next()

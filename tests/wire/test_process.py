@@ -1,6 +1,9 @@
 """`skewgate serve` as an operator meets it: signals, changing files and workers."""
 
+import contextlib
+import json
 import os
+import shutil
 import signal
 import ssl
 from pathlib import Path
@@ -8,7 +11,7 @@ from pathlib import Path
 import pytest
 from cryptography import x509
 
-from tests.lab.gateway import skewgate
+from tests.lab.gateway import Gateway, skewgate
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually
 from tests.wire.peers import OK, WATCHING, chunk, connect, head
@@ -75,6 +78,36 @@ def test_sigterm_fails_readiness_finishes_requests_and_ends_watches(
     assert asking.read_message().body == b"ok"
     assert gateway.process.wait(30) == 0
     assert gateway.logs(event="request", cluster="slow", status=200)
+
+
+def test_sigterm_to_every_process_keeps_the_workers_accepting_for_the_delay(start_gateway, member):
+    """As systemd stops a unit."""
+    config = {"workers": 2, "shutdown": {"delay": "1h"}, "clusters": [member.cluster()]}
+    gateway = start_gateway(config)
+    watch, workers = open_watch(gateway, member), children(gateway)
+    for pid in (gateway.pid, *workers):
+        os.kill(pid, signal.SIGTERM)
+    gateway.wait_for_log(event="shutting down")
+    assert [status(gateway) for _ in range(8)] == [200] * 8
+    assert watch.is_alive()
+    assert children(gateway) == workers
+    watch.close()
+
+
+def test_a_worker_that_cannot_start_ends_the_gateway_with_the_cause(start_gateway, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\nif 'gateway.runtime.child' in sys.orig_argv: os._exit(7)"
+    )
+    gateway = start_gateway({"workers": 2}, wait=False, env={"PYTHONPATH": str(tmp_path)})
+    assert gateway.process.wait(30) == 1
+    assert "skewgate: a worker could not start (exit code 7)" in gateway.log_tail()
+    assert "Traceback" not in gateway.log_tail()
+
+
+def test_it_serves_and_stops_with_its_standard_streams_closed(tmp_path):
+    gateway = Gateway(tmp_path, {})
+    gateway.command = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *gateway.command]
+    assert gateway.start().stop() == 0
 
 
 def test_reloads_follow_the_file_and_a_bad_one_changes_nothing(start_gateway, member):
@@ -166,6 +199,47 @@ def test_a_members_ca_and_our_token_follow_their_files(start_gateway, member, me
     )
     shown = [gateway.admin(path).text for path in ("/metrics", "/status", "/")]
     assert "second-secret" not in "".join(shown) + gateway.log_file.read_text()
+
+
+def test_a_broken_kubeconfig_or_a_lost_ca_holds_up_no_other_file(
+    start_gateway, member, member_ca, tmp_path
+):
+    kubeconfig, token = tmp_path / "kubeconfig", tmp_path / "token"
+    whole = {
+        "clusters": [{"name": "k", "cluster": {"server": "k.example"}}],
+        "users": [{"name": "k", "user": {"token": "kept"}}],
+        "contexts": [{"name": "k", "context": {"cluster": "k", "user": "k"}}],
+    }
+    kubeconfig.write_text(json.dumps(whole))
+    token.write_text("first")
+    clusters = [
+        member.cluster(auth={"mode": "lend", "tokenFile": token}),
+        member.cluster("k", auth={"mode": "lend", "kubeconfig": kubeconfig}),
+    ]
+    listeners = [{"tls": {"clientCAFile": member_ca.cert_file}}]
+    gateway = start_gateway({"listeners": listeners, "clusters": clusters})
+    state, backup = gateway.ca_file.parent, tmp_path / "backup"
+    shutil.copytree(state, backup)
+    jo = member_ca.issue("jo", client=True)
+
+    def lent(cluster):
+        with contextlib.closing(connect(gateway.port, backup / "ca.crt", pair=jo)) as caller:
+            assert caller.ask("GET", f"/clusters/{cluster}/x").status == 200
+        return member.requests[-1].get("Authorization").removeprefix("Bearer ")
+
+    kubeconfig.write_text("users: [")
+    token.write_text("second")
+    eventually(lambda: lent("m") == "second")
+    assert lent("k") == "kept"
+
+    kubeconfig.write_text(json.dumps(whole))
+    state.rename(tmp_path / "removed")
+    token.write_text("third")
+    eventually(lambda: lent("m") == "third")
+    eventually(lambda: "ca.key is missing" in gateway.logs(event=RELOAD_FAILED)[-1]["reason"])
+    assert gateway.metric("skewgate_last_reload_successful") == 0
+    shutil.copytree(backup, state, dirs_exist_ok=True)
+    eventually(lambda: gateway.metric("skewgate_last_reload_successful"))
 
 
 def test_issued_certificates_renew_and_the_ca_survives_a_restart(start_gateway, member):

@@ -85,6 +85,10 @@ REFUSED = [
         config(listener=f"tls: {{minVersion: 1.2, maxVersion: 1.2, cipherSuites: {RSA_GCM}}}"),
         "and the issued ECDSA certificate",
     ),
+    (
+        config(listener="tls: {securityLevel: 4}"),
+        "securityLevel: the issued certificate has a P-256",
+    ),
     ("clusterDefaults: {tls: {maxVersion: 1.1}}", "clusterDefaults.tls.maxVersion: minVersion"),
     # A credential for callers who have proved nothing.
     (config(LEND), "lend is for verified callers only"),
@@ -112,6 +116,7 @@ REFUSED = [
     (config(listener="tls: {certFile: tls.crt}"), "needs keyFile beside it"),
     # Files.
     (config("tls: {caFile: absent.crt}"), "absent.crt: No such file or directory"),
+    ("clusterDefaults: {tls: {caFile: absent}}", "clusterDefaults.tls.caFile: cannot read"),
     (config("tls: {caFile: .}"), "Is a directory"),
     (config(top="stateDir: token"), "is a file; name a folder"),
     (config(top="ca: {certFile: tls.crt, keyFile: tls.key}"), "this certificate is no CA"),

@@ -66,3 +66,8 @@ def test_a_duration_prints_as_it_is_written(text):
 @pytest.mark.parametrize("text", ["1000", "64Ki", "256Mi", "2Gi"])
 def test_a_size_prints_as_it_is_written(text):
     assert s.format_size(s.parse_size(text)) == text
+
+
+@pytest.mark.parametrize("bound", [":1", "0.0.0.0:1", "[::]:1", "127.0.0.1:1"])
+def test_every_interface_is_reached_on_loopback(bound):
+    assert str(s.parse_address(bound).local) == "127.0.0.1:1"
