@@ -27,17 +27,20 @@ class Sink:
     """Writes lines from a thread, and drops them when the reader of stderr has stopped."""
 
     def __init__(self, descriptor: int) -> None:
-        self.dropped = 0
         self._descriptor = descriptor
         self._lines: collections.deque[bytes] = collections.deque()
         # Each total has one writing thread, so neither needs a lock.
-        self._queued_total = self._written_total = 0
+        self._queued_total = self._written_total = self._overflowed = self._refused = 0
         self._waiting = threading.Event()
         threading.Thread(target=self._run, name="log", daemon=True).start()
 
+    @property
+    def dropped(self) -> int:
+        return self._overflowed + self._refused
+
     def msg(self, line: bytes) -> None:
         if self._queued_total - self._written_total > MAX_QUEUED_BYTES:
-            self.dropped += 1
+            self._overflowed += 1
             return
         self._queued_total += len(line)
         self._lines.append(line)
@@ -69,7 +72,8 @@ class Sink:
                 data = data[os.write(self._descriptor, data) :]
             except BlockingIOError:
                 select.select([], [self._descriptor], [])
-            except OSError:
+            except OSError:  # a closed pipe, or a full disk
+                self._refused += data.count(b"\n")
                 return
 
 

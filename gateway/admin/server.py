@@ -22,7 +22,8 @@ from gateway.admin.view import View
 from gateway.config.spellings import is_ip
 from gateway.text import printable
 
-MAX_STATUS_REQUESTS = 32
+MAX_CONNECTIONS = 32  # within the descriptors that the data path leaves spare
+MAX_STATUS_REQUESTS = 16
 
 _STATUS_HEADERS = {
     "Cache-Control": "no-store",
@@ -101,6 +102,19 @@ def _as_page(status: Status) -> bytes:
     return page.render(Summary(status)).encode()
 
 
+def _bounded(runner: web.AppRunner) -> Callable[[], asyncio.Protocol]:
+    """The oldest connection makes way, so that idle ones cannot keep a liveness probe out."""
+
+    def accept() -> asyncio.Protocol:
+        assert runner.server
+        transports = [each.transport for each in runner.server.connections if each.transport]
+        for transport in transports[: 1 - MAX_CONNECTIONS]:
+            transport.abort()
+        return runner.server()
+
+    return accept
+
+
 @contextlib.asynccontextmanager
 async def serve_admin(view: View, sock: socket.socket) -> AsyncIterator[None]:
     observer = Observer(view)
@@ -112,13 +126,14 @@ async def serve_admin(view: View, sock: socket.socket) -> AsyncIterator[None]:
     app.router.add_get("/metrics", routes.metrics)
     app.router.add_get("/status", routes.status)
     app.router.add_get("/", routes.page)
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
+    listening = await asyncio.get_running_loop().create_server(_bounded(runner), sock=sock)
     following = asyncio.create_task(observer.follow_certificates())
     try:
-        await web.SockSite(runner, sock).start()
         yield
     finally:
+        listening.close()
         following.cancel()
         await runner.cleanup()
         await observer.looks.close()

@@ -45,12 +45,13 @@ async def run_demo(folder: Path, listen: str, admin: str) -> None:
         started = asyncio.create_task(gateway.started.wait())
         await asyncio.wait([running, started], return_when=asyncio.FIRST_COMPLETED)
         if started.done():
-            url, ca = f"https://{gateway.addresses[0]}/clusters/legacy", folder / "state/ca.crt"
+            url = f"https://{gateway.addresses[0].local}/clusters/legacy"
+            ca = gateway.plan.config.ca_cert_file
             await _compare(member.token, member_url, member_ca, url, ca)
             flags = ["--server", url, "--certificate-authority", str(ca), "--token", member.token]
             say("\nTry it, also with --watch:\n")
             say(f"  kubectl --kubeconfig /dev/null {shlex.join(flags)} get pods\n")
-            say(f"Status page: http://{gateway.admin_address}/")
+            say(f"Status page: http://{gateway.admin_address.local}/")
             say("Serving until Ctrl-C.")
         await running
 

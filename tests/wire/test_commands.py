@@ -2,10 +2,13 @@
 
 import base64
 import json
+import os
 import resource
+import signal
 import socket
+import subprocess
 import sys
-from subprocess import CompletedProcess, check_output
+from subprocess import PIPE, CompletedProcess, check_output
 
 import pytest
 import yaml
@@ -13,7 +16,7 @@ from cryptography import x509
 
 from gateway import __version__
 from gateway.cli.main import main
-from tests.lab.gateway import free_port, skewgate
+from tests.lab.gateway import COMMAND, free_port, skewgate
 from tests.lab.pki import Authority
 
 MEMBER = {"name": "m", "server": "m.example"}
@@ -87,6 +90,11 @@ def test_check_refuses_a_serving_certificate_that_serve_would_wait_for(run, tmp_
         (["check", "--kubeconfig", "~no-such-user/k"], {}, "No such file"),
         (["check", "--kubeconfig", "k" * 300], {}, "File name too long"),
         (["check"], {"stateDir": "token"}, "is a file; name a folder"),
+        (["ca", "show", "--state-dir", "a\nb"], {}, "--state-dir: expected the path"),
+        (["ca", "rotate", "--state-dir", "mistyped"], {}, "there is no CA in"),
+        (["demo", "--listen", "8443"], {}, "--listen: '8443' is not an address"),
+        (["demo", "--admin", "9090"], {}, "--admin: '9090' is not an address"),
+        (["status", "--admin", "9090"], {}, "--admin: '9090' is not an address"),
         (["kubeconfig"], {"clusters": []}, "an entry under `clusters`"),
         (["kubeconfig"], {"listeners": [{"address": "127.0.0.1:0"}]}, "give it with --server"),
         (["kubeconfig", "--server", "http://gw"], {"workers": 1}, "--server: "),
@@ -150,6 +158,47 @@ def test_a_port_in_use_exits_with_1_and_no_traceback(tmp_path):
     assert result.returncode == 1
     assert f"skewgate: cannot listen on {address}: Address already in use" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_result_that_cannot_be_written_exits_with_1_and_no_traceback(unbuffered):
+    def version_into(stdout):
+        env = os.environ | {"PYTHONUNBUFFERED": unbuffered}
+        done = subprocess.run([*COMMAND, "--version"], stdout=stdout, stderr=PIPE, env=env)
+        os.close(stdout)
+        return done.returncode, done.stderr.decode()
+
+    unread, pipe = os.pipe()
+    os.close(unread)
+    assert version_into(pipe) == (1, "")
+    full = os.open("/dev/full", os.O_WRONLY)
+    assert version_into(full) == (1, "skewgate: No space left on device\n")
+
+
+def test_ctrl_c_while_the_commands_load_exits_in_silence(run, monkeypatch):
+    monkeypatch.setattr("pkgutil.iter_modules", lambda _: signal.default_int_handler(2, None))
+    try:
+        result = run("--version")
+    except KeyboardInterrupt:
+        pytest.fail("it ends in a traceback")
+    assert (result.returncode, result.stderr) == (130, "")
+
+
+def test_ca_show_says_when_it_had_to_make_the_ca(run):
+    first, again = (run("ca", "show", "--state-dir", "state") for _ in range(2))
+    assert "so a new one was made" in first.stderr
+    assert (again.stdout, again.stderr) == (first.stdout, "")
+
+
+def test_check_refuses_a_ca_that_cannot_issue_a_usable_certificate(run, tmp_path):
+    root = Authority(tmp_path)
+    for authority, cause in (
+        (Authority(tmp_path, "old", expired=True), "the certificate expired at"),
+        (root.intermediate(key="rsa1024"), "lower tls.securityLevel"),
+    ):
+        result = run("check", ca={"certFile": authority.cert_file, "keyFile": authority.key_file})
+        assert (result.returncode, result.stdout) == (2, "")
+        assert cause in result.stderr
 
 
 def test_a_ca_with_serial_number_0_is_read_in_silence(tmp_path):

@@ -105,3 +105,12 @@ def test_connections_over_the_limit_are_closed_at_once(new_stand, member, logged
     held[0].close()
     eventually(lambda: stand.report().connections == 1)
     assert stand.ask().status == 200
+
+
+def test_a_connect_request_that_never_ends_is_refused(new_stand):
+    stand = new_stand(listeners=[{"mode": "connect"}])
+    with socket.create_connection(("127.0.0.1", stand.ports[0])) as sock:
+        sock.sendall(b"CONNECT m.example:443 HTTP/1.1\r\nA: ".ljust(2**15 + 1, b"a"))
+        answer = Wire(sock).read_message()
+    assert answer.status == 431
+    assert "over 32 KiB" in answer.complaint

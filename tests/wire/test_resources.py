@@ -188,6 +188,15 @@ def test_more_callers_than_descriptors_are_refused_until_some_leave(cramped):
     eventually(lambda: is_serving(cramped))
 
 
+def test_silent_connections_to_the_admin_port_keep_out_neither_callers_nor_probes(cramped):
+    host, _, port = cramped.config["admin"]["address"].partition(":")
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_connection((host, port))) for _ in range(300)]
+        assert cramped.is_ready()
+        assert is_serving(cramped)
+        assert Wire(held[0]).is_closed()
+
+
 def test_more_requests_than_descriptors_are_refused_until_some_end(cramped, member):
     release = threading.Event()
     member.answer = lambda _: release.wait(PATIENCE) and OK
@@ -238,6 +247,7 @@ import gc, pathlib, signal, sys
 
 def census(*_):
     gc.collect()
+    sys._clear_type_cache()  # it fills slowly with up to 4,096 names that C code has looked up
     pathlib.Path("census").write_text(f"{sys.getallocatedblocks()}\\n")
 
 signal.signal(signal.SIGUSR1, census)

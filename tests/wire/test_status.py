@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
@@ -96,6 +97,9 @@ def test_a_silent_member_holds_up_neither_the_status_nor_the_others(start_gatewa
     gateway = start_gateway({"clusters": [*entries, new_member(answer=VERSION).cluster()]})
     seen = eventually(lambda: (s := gateway.admin("/status").json())["pendingLooks"] == 1 and s)
     assert [cluster["health"] for cluster in seen["clusters"]] == ["unknown", "up"]
+
+    with ThreadPoolExecutor(24) as pool:  # each waits for the silent one, so they pile up
+        eventually(lambda: 429 in {a.status for a in pool.map(gateway.admin, ["/status"] * 24)})
     assert gateway.stop() == 0
 
 
@@ -171,6 +175,16 @@ def test_a_serving_certificate_that_is_not_usable_is_named_everywhere(
     assert certificate(gateway, **which)["state"] == "stale"
     assert gateway.metric("skewgate_stale_files") == 1
     assert gateway.is_ready()
+
+
+def test_a_ca_that_has_expired_fails_readiness(start_gateway, tmp_path):
+    old = Authority(tmp_path, "old", expired=True)
+    (tmp_path / "ca.key").write_bytes(old.key_file.read_bytes() + old.cert_file.read_bytes())
+    gateway = start_gateway({"stateDir": tmp_path}, wait=False)
+    gateway.wait_for_log(event="serving")
+    readiness = gateway.admin("/readyz")
+    assert readiness.status == 503
+    assert "its CA CN=old expired at" in readiness.text
 
 
 def test_the_command_shows_a_gateway_whose_config_no_longer_loads(

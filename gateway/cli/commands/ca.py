@@ -1,10 +1,11 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from gateway.cli import source as options
-from gateway.cli.output import Format, FormatOption, print_json
+from gateway.cli.output import Format, FormatOption, blaming, note, print_json
 from gateway.errors import UsageError
 from gateway.text import printable
 
@@ -20,11 +21,13 @@ def register(app: typer.Typer) -> None:
 
 
 def _settings(config: Path | None, state_dir: Path | None) -> "Config":
-    from gateway.config.files import Files
+    from gateway.config.files import Files, refuse_contents
     from gateway.config.schema import Config
 
     if config:
         return options.choose_source(config, None, state_dir=state_dir)(Files()).config
+    with blaming("--state-dir"):
+        refuse_contents(state_dir)
     return Config.model_validate({"stateDir": state_dir and str(state_dir)})
 
 
@@ -43,7 +46,10 @@ def show(
     from gateway.tls import certificates
 
     settings = _settings(config, state_dir)
+    is_new = not os.path.lexists(settings.state_dir / "ca.key")
     signing = open_authority(settings, Files())
+    if is_new and not settings.ca.cert_file:
+        note(f"{settings.state_dir} had no CA, so a new one was made")
     own = {} if settings.ca.cert_file else StateFolder(settings.state_dir).authorities()
     roles = {each.certificate: role for role, each in (own or {"signing": signing}).items()}
     shown = [

@@ -1,15 +1,12 @@
-import contextlib
 import functools
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gateway.cli import source as options
+from gateway.cli.output import blaming, note
 from gateway.errors import UsageError
-from gateway.text import printable
 
 if TYPE_CHECKING:
     from gateway.config.schema import Auth, Listener
@@ -78,12 +75,12 @@ def kubeconfig(
     original = read_kubeconfig(options.split_paths(kubeconfig), files) if kubeconfig else None
     contexts = named_contexts(original) if original else {}
     if token_file:
-        with _blaming("--token-file"):
+        with blaming("--token-file"):
             credentials.read_token(token_file, files)
 
     @functools.cache
     def certificate_for(name: str) -> dict[str, Any]:
-        with _blaming("--user or --group"):
+        with blaming("--user or --group"):
             pair = open_authority(settings, files).issue_client(name, group or [], timedelta(days))
         return export.certificate_user(pair)
 
@@ -96,16 +93,16 @@ def kubeconfig(
         if cluster.name in contexts:
             return export.passing_user(contexts[cluster.name])
         mend = "use --token-file, or give kubectl --token or --client-certificate"
-        _note(f"{cluster.name} has no credential in this file; {mend}")
+        note(f"{cluster.name} has no credential in this file; {mend}")
         return {}
 
     targets = [export.Target(each, user_for(each), contexts.get(each.name)) for each in clusters]
     if (user or group) and not certificate_for.cache_info().currsize:
-        _note("--user and --group have no effect, as no cluster takes a certificate from our CA")
+        note("--user and --group have no effect, as no cluster takes a certificate from our CA")
     trust = None if listener.tls.given_pairs else open_authority(settings, files).bundle
     if trust is None:
         mend = "unless it is a public one, give kubectl --certificate-authority"
-        _note(f"the listener's CA is not known here; {mend}")
+        note(f"the listener's CA is not known here; {mend}")
     document = export.build_kubeconfig(targets, url, trust, original.current if original else "")
     print(to_yaml(document), end="")
 
@@ -115,7 +112,7 @@ def _url(server: str | None, listener: "Listener") -> str:
     from gateway.config.spellings import parse_server
 
     if server:
-        with _blaming("--server"):
+        with blaming("--server"):
             return str(parse_server(server))
     if not listener.address.port:
         raise UsageError("the listener's port is chosen when it starts; give it with --server")
@@ -126,17 +123,5 @@ def _caller_name(user: str | None, cluster: str, auth: "Auth") -> str:
     if auth.mode == "impersonate" and not user:
         raise UsageError(f"{cluster} impersonates its callers; say whom with --user")
     if user and auth.allowed_names and user not in auth.allowed_names:
-        _note(f"{cluster} will refuse {user}, who is not among its auth.allowedNames")
+        note(f"{cluster} will refuse {user}, who is not among its auth.allowedNames")
     return user or (auth.allowed_names or ["skewgate-caller"])[0]
-
-
-@contextlib.contextmanager
-def _blaming(option: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise UsageError(printable(f"{option}: {error}")) from None
-
-
-def _note(message: str) -> None:
-    print(f"note: {printable(message)}", file=sys.stderr)

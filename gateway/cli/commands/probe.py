@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from gateway.cli import source as options
-from gateway.cli.output import Format, FormatOption, print_json
+from gateway.cli.output import Format, FormatOption, blaming, print_json
 from gateway.errors import CommandError, UsageError
 from gateway.text import printable
 
@@ -103,10 +103,8 @@ def probe(
 def _seconds(timeout: str) -> float:
     from gateway.config.spellings import parse_duration
 
-    try:
+    with blaming("--timeout"):
         seconds = parse_duration(timeout)
-    except ValueError as error:
-        raise UsageError(f"--timeout: {error}") from None
     if seconds <= 0:
         raise UsageError("--timeout must be longer than 0s")
     return seconds

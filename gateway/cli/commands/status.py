@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gateway.cli import source as options
-from gateway.cli.output import Format, FormatOption, print_json
+from gateway.cli.output import Format, FormatOption, blaming, print_json
 from gateway.errors import CommandError, UsageError
 from gateway.text import printable
 
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 TIMEOUT_SECONDS = 20
 MAX_STATUS_BYTES = 256 * 2**20
-
-_LOOPBACK_FOR = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 def register(app: typer.Typer) -> None:
@@ -66,20 +64,17 @@ def _admin_address(admin: str | None, config: Path | None) -> "Address":
     from gateway.config.document import parse_document
     from gateway.config.files import read_text
     from gateway.config.schema import Admin
-    from gateway.config.spellings import Address, parse_address
+    from gateway.config.spellings import parse_address
 
     if admin and config:
         raise UsageError("give either --admin ADDR or --config FILE")
-    try:
+    with blaming("--config" if config else "--admin"):
         # Only this one key is read: the status matters most when the rest does not load.
         if config:
             section = parse_document(read_text(config), str(config)).data.get("admin")
             admin = section.get("address") if isinstance(section, dict) else None
         written = str(admin or Admin().address).removeprefix("http://").rstrip("/")
-        address = parse_address(written)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    return Address(_LOOPBACK_FOR.get(address.host, address.host), address.port)
+        return parse_address(written).local
 
 
 def _fetch(address: "Address") -> bytes:
