@@ -13,6 +13,7 @@ from gateway.config.plan import Plan
 from gateway.counters import Counters
 from gateway.errors import CommandError
 from gateway.kube.discovery import SchemaChanges
+from gateway.log import dropped_lines
 from gateway.proxy.reports import Report
 from gateway.proxy.worker import Worker
 from gateway.runtime.channel import DRAIN, Channel
@@ -82,7 +83,10 @@ class Supervised:
 
     async def reports(self) -> list[Report]:
         await self._ask_all()
-        return [*(slot.report for slot in self._slots if slot.report), Report(self.inherited)]
+        own = Counters()
+        own.add(self.inherited)
+        own.dropped_log_lines[("",)] += dropped_lines()
+        return [*(slot.report for slot in self._slots if slot.report), Report(own)]
 
     async def _ask_all(self) -> None:
         if asked := [task for slot in self._slots if (task := slot.refresh())]:

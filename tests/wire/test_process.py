@@ -110,6 +110,16 @@ def test_it_serves_and_stops_with_its_standard_streams_closed(tmp_path):
     assert gateway.start().stop() == 0
 
 
+def test_the_parents_lost_log_lines_are_counted(tmp_path):
+    gateway = Gateway(tmp_path, {"workers": 2})
+    gateway.command = ["sh", "-c", 'exec "$@" 2>/dev/full', "sh", *gateway.command]
+    try:
+        gateway.start()
+        eventually(lambda: gateway.metric("skewgate_dropped_log_lines_total"))
+    finally:
+        gateway.kill()
+
+
 def test_reloads_follow_the_file_and_a_bad_one_changes_nothing(start_gateway, member):
     gateway = start_gateway({"clusters": [member.cluster()]})
     watch = open_watch(gateway, member)

@@ -273,16 +273,21 @@ def test_short_connections_leave_no_objects_or_descriptors(new_gateway, member, 
         assert caller.ask("GET", "/clusters/m/x").status == 200
         return (wire.close, wire.drop, wire.reset)[number % 3]()
 
-    def count_after(visits):
+    def come_and_go(visits):
         with ThreadPoolExecutor(16) as pool:
             list(pool.map(visit, range(visits)))
         for gauge in ("skewgate_caller_connections", "skewgate_member_connections"):
             eventually(lambda gauge=gauge: gateway.metric(gauge) == 0)
+
+    def count_objects():
         census = tmp_path / "census"
         census.write_text("")
         gateway.signal(signal.SIGUSR1)
         return int(eventually(lambda: gateway.is_ready() and census.read_text()))
 
-    objects, open_files = count_after(200), descriptors(gateway.pid)
-    assert count_after(2000) - objects < 400  # fewer than the HTTP/2 connections alone
+    come_and_go(200)
+    objects, open_files = count_objects(), descriptors(gateway.pid)
+    come_and_go(2000)
+    # The count sinks for a moment yet, and a leak would stay. 400 is fewer than the HTTP/2 visits.
+    eventually(lambda: count_objects() - objects < 400)
     eventually(lambda: descriptors(gateway.pid) <= open_files)
