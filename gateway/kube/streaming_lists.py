@@ -39,7 +39,8 @@ class StreamingLists:
         self._learning = asyncio.Lock()
 
     def handle(self, request: Request, reply: Reply) -> Stream:
-        if b"sendInitialEvents" not in request.target or (self._member_copes and self._is_known()):
+        is_plain = request.target.find(b"sendInitialEvents") < 0
+        if is_plain or (self._member_copes and self._is_known()):
             return self._member(request, reply)
         query = _streaming_list_query(request)
         if query is None:

@@ -68,7 +68,7 @@ class Routes:
                 "or connect by one of a cluster's `hosts`"
             )
         rest = b"/" + target[len(prefix) :].lstrip(b"/")
-        if b".." in rest or b"%" in rest:
+        if rest.find(b"..") >= 0 or rest.find(b"%") >= 0:
             _refuse_escape(rest)
         return cluster, prefix, rest
 

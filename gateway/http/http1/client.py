@@ -54,8 +54,8 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             self._may_switch, self._reusable = True, False
             fields += wire.upgrade_fields(request.upgrade)
         owner = self._owner
-        line = (request.method, owner.base_path, request.target, owner.authority)
-        self.transport.write(b"%s %s%s HTTP/1.1\r\nHost: %s\r\n%s\r\n%s" % (*line, fields, body))
+        parts = (request.method, owner.base_path, request.target, owner.authority, fields, body)
+        self.transport.write(b"%s %s%s HTTP/1.1\r\nHost: %s\r\n%s\r\n%s" % parts)
         return self
 
     def retire(self) -> None:

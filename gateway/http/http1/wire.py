@@ -68,8 +68,7 @@ def encode_fields(headers: Headers) -> bytes:
 
 
 def declares_length(fields: bytes) -> bool:
-    lower = fields.lower()
-    return b"\ncontent-length:" in lower or lower.startswith(b"content-length:")
+    return (b"\n" + fields).lower().find(b"\ncontent-length:") >= 0
 
 
 def upgrade_fields(protocols: bytes) -> bytes:
