@@ -84,8 +84,8 @@ def _parse_arguments() -> argparse.Namespace:
             metavar="NAME,...",
             help=", ".join(choices),
         )
-    parser.add_argument("--rounds", type=int, default=5, help="default: %(default)s")
-    parser.add_argument("--seconds", type=float, default=0.5, help="of each; default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=21, help="default: %(default)s")
+    parser.add_argument("--seconds", type=float, default=0.25, help="a round; default: %(default)s")
     parser.add_argument("--no-write", action="store_true", help="only print the tables")
     options = parser.parse_args()
     if not (1 <= options.rounds <= 100 and 0.05 <= options.seconds <= 60):

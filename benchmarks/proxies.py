@@ -65,7 +65,7 @@ def _gateway_config(job: Job) -> Path:
         "log": {"access": job.setup.access_log},
         "listeners": [{"address": f"127.0.0.1:{job.port}", "tls": tls}],
         "clusterDefaults": {
-            "pool": {"http2": "always" if job.setup.member_http2 else "streams"},
+            "pool": {"maxIdle": POOL, "http2": "always" if job.setup.member_http2 else "streams"},
             "limits": {"maxRequests": 10_000, "maxStreams": 10_000, "requestsPerSecond": 1_000_000},
             "discovery": {"ttl": "1h"},
         },

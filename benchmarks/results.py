@@ -42,12 +42,16 @@ def _ratios(row: Row, case: Case, versus: Versus, found: Measurements) -> list[f
 
 
 def _spread(values: list[float]) -> Json | None:
+    """The median and the quartiles. The extremes would widen with every added round."""
     if not values:
         return None
+    low, median, high = (
+        statistics.quantiles(values, method="inclusive") if values[1:] else values * 3
+    )
     return {
-        "median": round(statistics.median(values), 4),
-        "low": round(min(values), 4),
-        "high": round(max(values), 4),
+        "median": round(median, 4),
+        "low": round(low, 4),
+        "high": round(high, 4),
         "rounds": [round(value, 4) for value in values],
     }
 

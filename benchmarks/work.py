@@ -120,7 +120,7 @@ def watch_events(events: int = 50, watches: int = 50) -> Requests:
 class Outside(Work):
     """The same requests from wrk or h2load, which check the status but not the body."""
 
-    most_rounds = 3
+    most_rounds = 7
     like: Requests
 
     @property

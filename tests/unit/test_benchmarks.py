@@ -33,7 +33,8 @@ def verdicts(goals):
 def test_ratios_are_taken_within_each_round():
     row = summary("keepalive", skewgate=[100, 300, 240], nginx=[50, 100, 200])
     ratio = row["figures"]["skewgate"]["ratio"]
-    assert (ratio["low"], ratio["median"], ratio["high"]) == (1.2, 2, 3)
+    assert (ratio["low"], ratio["median"], ratio["high"]) == (1.6, 2, 2.5)
+    assert ratio["rounds"] == [2, 3, 1.2]
 
 
 def test_goals_are_met_missed_or_not_measured():
