@@ -35,6 +35,7 @@ class Credential:
     key_pair: KeyPair | None = None
     plugin: Plugin | None = None
     impersonation: tuple[Header, ...] = ()  # a kubeconfig's `as` and its kin
+    server: str = field(default="", repr=False, compare=False)  # that its context names
 
     @property
     def headers(self) -> list[Header]:
@@ -93,7 +94,8 @@ def from_context(context: Context, files: Files) -> Credential:
         key_pair = _key_pair(context.user, files)
         # As in client-go, a credential that is written out wins over a plug-in.
         plugin = None if token or key_pair else _plugin(context.user, context.cluster, files)
-        return Credential(token, key_pair, plugin, _impersonation(context.user))
+        server = str(context.cluster.values.get("server"))
+        return Credential(token, key_pair, plugin, _impersonation(context.user), server)
     except ValueError as error:
         raise context.user.error(str(error)) from None
     except (AttributeError, KeyError, TypeError):

@@ -71,6 +71,7 @@ class Planner:
         self._plugins = plugins
         self._issued: dict[object, tuple[KeyPair, float]] = {}
         self._credentials: dict[Auth, Credential | None] = {}
+        self._planned: Config | None = None
         self._has_opened_own_ca = False
 
     def authority(self, config: Config) -> Authority | None:
@@ -118,7 +119,8 @@ class Planner:
         self.renew_at = min((when for _, when in self._issued.values()), default=float("inf"))
 
         in_use: set[Plugin] = set()
-        plans = {name: self._cluster(cluster, in_use) for name, cluster in clusters.items()}
+        reloaded, self._planned = config is not self._planned, config
+        plans = {name: self._cluster(each, in_use, reloaded) for name, each in clusters.items()}
         self._plugins.keep_only(in_use)
         self._credentials = {each.auth: self._credentials[each.auth] for each in clusters.values()}
         refused = {name: why for name, why in rejected.items() if name not in clusters}
@@ -134,12 +136,17 @@ class Planner:
         trust = self._files.load(parse_bundle, tls.client_ca_file) if tls.client_ca_file else None
         return ListenerPlan(listener, tuple(pairs), trust, tuple(faults))
 
-    def _cluster(self, cluster: Cluster, plugins_in_use: set[Plugin]) -> ClusterPlan:
+    def _cluster(
+        self, cluster: Cluster, plugins_in_use: set[Plugin], reloaded: bool
+    ) -> ClusterPlan:
+        known = self._credentials.get(cluster.auth)
         try:
             credential, fault = credential_of(cluster, self._files), ""
         except ConfigError as error:  # a reload reports it, and renewals must go on meanwhile
-            credential = self._credentials.get(cluster.auth)
-            fault = "" if credential else str(error)
+            credential, fault = known, "" if known else str(error)
+        # A context that now leads elsewhere must wait for a reload, or the old server gets its key.
+        if known and credential and credential.server != known.server and not reloaded:
+            credential = known
         self._credentials[cluster.auth] = credential
         if credential and credential.plugin:
             plugins_in_use.add(credential.plugin)

@@ -252,6 +252,47 @@ def test_a_broken_kubeconfig_or_a_lost_ca_holds_up_no_other_file(
     eventually(lambda: gateway.metric("skewgate_last_reload_successful"))
 
 
+def test_a_refused_kubeconfig_does_not_send_a_new_servers_credential_to_the_old(
+    start_gateway, member, member_ca, tmp_path
+):
+    kubeconfig, token = tmp_path / "kubeconfig", tmp_path / "token"
+
+    def write_kubeconfig(server, secret):
+        whole = {
+            "clusters": [{"name": "k", "cluster": {"server": server}}],
+            "users": [{"name": "k", "user": {"token": secret}}],
+            "contexts": [{"name": "k", "context": {"cluster": "k", "user": "k"}}],
+        }
+        kubeconfig.write_text(json.dumps(whole))
+
+    def lent(cluster):
+        with contextlib.closing(connect(gateway.port, gateway.ca_file, pair=jo)) as caller:
+            assert caller.ask("GET", f"/clusters/{cluster}/x").status == 200
+        return member.requests[-1].get("Authorization").removeprefix("Bearer ")
+
+    write_kubeconfig("old.example", "first")
+    token.write_text("first")
+    clusters = [
+        member.cluster(auth={"mode": "lend", "tokenFile": token}),
+        member.cluster("k", auth={"mode": "lend", "kubeconfig": kubeconfig}),
+    ]
+    listeners = [{"tls": {"clientCAFile": member_ca.cert_file}}]
+    gateway = start_gateway({"listeners": listeners, "clusters": clusters})
+    jo, good = member_ca.issue("jo", client=True), gateway.config_file.read_text()
+
+    gateway.config_file.write_text("clusters: [")
+    write_kubeconfig("old.example", "second")
+    eventually(lambda: lent("k") == "second")
+
+    write_kubeconfig("new.example", "third")
+    token.write_text("second")
+    eventually(lambda: lent("m") == "second")
+    assert lent("k") == "second"
+
+    gateway.config_file.write_text(good)
+    eventually(lambda: lent("k") == "third")
+
+
 def test_issued_certificates_renew_and_the_ca_survives_a_restart(start_gateway, member):
     gateway = start_gateway({"ca": {"certificateLifetime": "3s"}, "clusters": [member.cluster()]})
     trusted, serials = gateway.ca_file.read_bytes(), set()

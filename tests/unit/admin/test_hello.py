@@ -41,6 +41,15 @@ def test_a_hello_names_its_version_and_no_address(version, name, sent):
     assert (hello.versions[-1], hello.server_name) == (version, sent)
 
 
+def test_a_hello_over_32_kib_is_refused_before_it_has_arrived():
+    def start_of(size):
+        return b"\x16\x03\x01\x00\x04\x01" + size.to_bytes(3)
+
+    assert parse_hello(start_of(32 * 1024)) is None
+    with pytest.raises(ValueError, match="not a ClientHello"):
+        parse_hello(start_of(32 * 1024 + 1))
+
+
 def test_an_answer_may_be_cut_into_records_anywhere():
     data = b"".join(record(22, bytes([byte])) for byte in server_hello() + DONE)
     assert {read_answer(data[:end], Version.TLS1_2, [RC4]) for end in range(len(data))} == {None}
