@@ -1,6 +1,7 @@
 """The way to one endpoint: straight over TCP, or through an http, https or socks5 proxy."""
 
 import asyncio
+import contextlib
 import functools
 import os
 import socket
@@ -41,8 +42,7 @@ class Path:
         self._proxy = plan.settings.proxy_url
         first = self._proxy or server
         self.resolver = Resolver(first.host, first.port, plan.settings.health.interval / 2)
-        # Just after our own timeout: aiofastnet's timer keeps an abandoned handshake in memory.
-        seconds = plan.settings.timeouts.connect + 1
+        seconds = plan.settings.timeouts.connect + 1  # so that ours, which explains, comes first
         self._tls_options = {**_TLS_OPTIONS, "ssl_handshake_timeout": seconds}
 
     async def open(
@@ -136,5 +136,22 @@ class Path:
     ) -> Parked:
         options = {"ssl": context, "server_hostname": name, **self._tls_options} if context else {}
         loop = asyncio.get_running_loop()
-        _, parked = await aiofastnet.create_connection(loop, Parked, sock=sock, **options)
-        return parked
+        opening = loop.create_task(aiofastnet.create_connection(loop, Parked, sock=sock, **options))
+        try:
+            await asyncio.wait([opening])
+        except asyncio.CancelledError:
+            # A cancelled handshake would keep its buffers until its timer fires, so make it fail.
+            with contextlib.suppress(OSError):
+                sock.shutdown(socket.SHUT_RDWR)
+            opening.add_done_callback(_discard)
+            raise
+        return opening.result()[1]
+
+
+def _discard(opened: asyncio.Task[tuple[asyncio.Transport, Parked]]) -> None:
+    if opened.cancelled():
+        return
+    if error := opened.exception():
+        error.__traceback__ = None  # or a cycle holds the buffers until the next collection
+    else:
+        opened.result()[0].abort()

@@ -51,7 +51,7 @@ def soak(folder, seconds, *, compare_latency=True):
             before, after = memory[name], usage.memory(pid)
             text = f"memory of the {name}: {before / MB:.1f} MB, then {after / MB:.1f} MB"
             verdict.require(after < before + MEMORY_SLACK, text)
-        crashes = [line for line in gateway.logs() if _tells_of_exception(line)]
+        crashes = [line for line in gateway.logs() if line.get("exception") or line.get("raised")]
         verdict.require(not crashes, f"exceptions in the log: {len(crashes)} {crashes[:1] or ''}")
         code = gateway.stop()
         verdict.require(code == 0, f"exit code after SIGTERM: {code}")
@@ -100,12 +100,6 @@ def _judge_faults(verdict, gateway, load):
     verdict.require(cut_off, f"applied writes whose answer a member's death cut off: {cut_off}")
     left = gateway.metric("skewgate_failures_total", cause="caller_left")
     verdict.require(left, f"requests that the gateway saw their caller leave: {left:.0f}")
-
-
-def _tells_of_exception(line):
-    # aiofastnet reports a member that dies in a handshake this way, though we handle that.
-    is_noise = line.get("message") == "SSL handshake failed"
-    return (line.get("exception") or line.get("raised")) and not is_noise
 
 
 def _judge_latency(verdict, latencies, compare):

@@ -30,12 +30,16 @@ class Stand:
         sockets = [bind(each.address, "")[0] for each in plan.config.listeners]
         self.ports = [sock.getsockname()[1] for sock in sockets]
         self._loop = uvloop.new_event_loop()
-        self._loop.set_exception_handler(lambda _, context: self.errors.append(context))
+        self._loop.set_exception_handler(self._note_error)
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._changes = SchemaChanges.create()
         self._worker = self._call(Worker, plan, self._changes)
         self._begin(self._worker.listen(sockets)).result(PATIENCE)
+
+    def _note_error(self, _, context):
+        if context.get("exception") is not ConnectionResetError:  # as in gateway.log
+            self.errors.append(context)
 
     def _plan(self, config):
         listeners = [{"address": "127.0.0.1:0", **each} for each in config.get("listeners", [{}])]

@@ -155,7 +155,7 @@ def test_an_abandoned_handshake_is_freed(new_stand, member, own):
         return {each for each in gc.get_objects() if issubclass(type(each), SSLTransportBase)}
 
     silent, before = own(Server()), transports()
-    stand = new_stand(member.cluster(server=f"127.0.0.1:{silent.port}", timeouts={"connect": "2s"}))
+    stand = new_stand(member.cluster(server=f"127.0.0.1:{silent.port}", timeouts={"connect": "1h"}))
     caller = stand.connect()
     caller.send(head("GET", "/clusters/m/x"))
     eventually(lambda: silent.wires)[0].receive()
