@@ -81,7 +81,11 @@ class Dialer:
 
         parked = await self.explained(shake_hands, privileged)
         try:
-            return parked, self.accept(parked.transport.get_extra_info("ssl_object"))
+            tls = parked.transport.get_extra_info("ssl_object")
+            if tls.version() is None:  # an alert has followed a TLS 1.3 handshake already
+                sent_one = self.sends_certificate(privileged)
+                raise self.refusal(explain.client_certificate_wanted(sent_one=sent_one))
+            return parked, self.accept(tls)
         except Failure:
             parked.transport.abort()
             raise

@@ -7,7 +7,7 @@ import os
 import socket
 import ssl
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import aiofastnet
 import aiohappyeyeballs
@@ -29,6 +29,18 @@ _TLS_OPTIONS: dict[str, Any] = {
     "ssl_incoming_bio_size": 4 * (16 * 1024 + 64),
     "ssl_outgoing_bio_size": 2 * (16 * 1024 + 64),
 }
+_STATIC_OPENSSL = aiofastnet.OPENSSL_DYN_LIBS is None
+
+
+class _PausedBelow:
+    """With a static OpenSSL, aiofastnet's TLS raises on resuming. So we pause what carries it."""
+
+    def __init__(self, tls: asyncio.Transport, below: asyncio.Transport) -> None:
+        self._tls = tls
+        self.pause_reading, self.resume_reading = below.pause_reading, below.resume_reading
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tls, name)
 
 
 def unreachable(message: str) -> Failure:
@@ -62,15 +74,19 @@ class Path:
 
         tunnel = await self._tunnel(self._proxy)
         connected()
-        if context is None:
-            return tunnel
+        return await self._start_tls(tunnel, context, name) if context else tunnel
+
+    async def _start_tls(self, below: Parked, context: ssl.SSLContext, name: str | None) -> Parked:
         parked, loop = Parked(), asyncio.get_running_loop()
-        parked.transport = await aiofastnet.start_tls(
-            loop, tunnel.transport, parked, context, server_hostname=name, **self._tls_options
+        tls = await aiofastnet.start_tls(
+            loop, below.transport, parked, context, server_hostname=name, **self._tls_options
         )
         # start_tls also returns if the TLS beneath it ends without a goodbye.
-        if parked.transport.get_extra_info("cipher") is None:
+        if tls.get_extra_info("cipher") is None:
             raise ConnectionResetError
+        parked.transport = cast(
+            asyncio.Transport, _PausedBelow(tls, below.transport) if _STATIC_OPENSSL else tls
+        )
         return parked
 
     async def _socket(self) -> socket.socket:
@@ -134,6 +150,8 @@ class Path:
     async def _on_socket(
         self, sock: socket.socket, context: ssl.SSLContext | None, name: str | None
     ) -> Parked:
+        if context and _STATIC_OPENSSL:
+            return await self._start_tls(await self._on_socket(sock, None, None), context, name)
         options = {"ssl": context, "server_hostname": name, **self._tls_options} if context else {}
         loop = asyncio.get_running_loop()
         opening = loop.create_task(aiofastnet.create_connection(loop, Parked, sock=sock, **options))

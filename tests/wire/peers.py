@@ -74,6 +74,10 @@ class Wire:
             return self.sock.recv(2**16)
         except (ssl.SSLEOFError, ConnectionError) as error:
             raise Cut from error
+        except ssl.SSLError as error:  # early releases of Python 3.11 raise only this
+            if error.reason == "UNEXPECTED_EOF_WHILE_READING":
+                raise Cut from error
+            raise
 
     def _fill(self):
         if not (data := self.receive()):

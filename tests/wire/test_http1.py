@@ -3,6 +3,7 @@
 import gzip
 import os
 import socket
+import ssl
 
 import pytest
 from h2.settings import SettingCodes
@@ -317,7 +318,11 @@ def test_surplus_bytes_never_reach_the_next_caller(new_stand, new_member, method
     assert len(member.wires) == 2
 
 
-def test_a_slow_reader_holds_the_member_back(stand, member):
+@pytest.mark.parametrize("openssl", ["this Python's", "static"])
+def test_a_slow_reader_holds_the_member_back(stand, member, openssl, monkeypatch):
+    if openssl == "static":
+        monkeypatch.setattr(ssl.SSLContext, "_aiofastnet_force_fallback_ssl", True, raising=False)
+        monkeypatch.setattr("gateway.members.path._STATIC_OPENSSL", True)
     caller = stand.connect()
     caller.send(head("GET", "/clusters/m/x"))
     far = member.asked()
