@@ -1,10 +1,14 @@
 import os
+import signal
 
 import pytest
 
 pytest.register_assert_rewrite("tests.lab")
 
 from tests.lab.gateway import Gateway  # noqa: E402
+
+# A job in the background inherits "ignore", and would pass it on to the commands that we interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -250,16 +250,10 @@ def test_ports_without_tls_are_told_apart(own):
     assert "does not answer TLS" in probe(f"127.0.0.1:{own(Server()).port}", timeout=1)["error"]
 
 
-def _heed_ctrl_c():
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a job in the background inherits "ignore"
-
-
 def test_ctrl_c_ends_it_without_a_traceback(own):
     silent = own(Server())
     command = [*COMMAND, "probe", f"127.0.0.1:{silent.port}", "--timeout", "1m"]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, preexec_fn=_heed_ctrl_c
-    ) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         eventually(lambda: silent.wires)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()

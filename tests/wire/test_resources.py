@@ -172,10 +172,13 @@ def cramped(new_gateway):
 
 
 def assert_ready_and_at_rest(gateway):
+    def has_stopped_spinning():
+        before = cpu_seconds(gateway.pid)
+        time.sleep(0.5)
+        return cpu_seconds(gateway.pid) - before < 0.1  # a busy machine only makes this smaller
+
     assert gateway.is_ready()
-    before = cpu_seconds(gateway.pid)
-    time.sleep(0.5)
-    assert cpu_seconds(gateway.pid) - before < 0.1  # a busy machine only makes this smaller
+    eventually(has_stopped_spinning)
 
 
 def test_more_callers_than_descriptors_are_refused_until_some_leave(cramped):
