@@ -22,11 +22,11 @@ from gateway.members.tunnel import connect_request, is_open, proxy_context
 from gateway.sockets import Parked, watch_for_silence
 from gateway.tls.explain import reason_of
 
-# The buffers are small, as most connections idle, and one call must empty the incoming one
-# (256 KiB at most): what a pause leaves in it waits for more data.
+# Large reads make large bodies cheap. But one call (256 KiB at most) must empty the incoming
+# buffer: what a pause leaves in it waits for more data.
 _TLS_OPTIONS: dict[str, Any] = {
     "ssl_shutdown_timeout": 5,
-    "ssl_incoming_bio_size": 4 * (16 * 1024 + 64),
+    "ssl_incoming_bio_size": 14 * (16 * 1024 + 64),
     "ssl_outgoing_bio_size": 2 * (16 * 1024 + 64),
 }
 _STATIC_OPENSSL = aiofastnet.OPENSSL_DYN_LIBS is None
