@@ -32,7 +32,7 @@ def render(results: Json) -> str:
     width = 2 * _MARGIN + _COLUMNS * _PANEL
     height = _TOP + -(-len(rows) // _COLUMNS) * panel_height
     title = "What a proxy spends on each operation: shorter is better"
-    note = "CPU time on one core, or memory, and the ratio to nginx. Lines span the rounds."
+    note = "CPU time on one core, or memory, and the ratio to nginx. Lines span the quartiles."
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img">',
