@@ -2,6 +2,7 @@ import pytest
 
 from tests.lab.cluster import Lab
 from tests.lab.gateway import Gateway
+from tests.lab.kubelet import Kubelet
 
 
 @pytest.fixture(scope="session")
@@ -38,3 +39,10 @@ def shared_gateway(lab, tmp_path_factory):
     gateway = Gateway(tmp_path_factory.mktemp("gateway"), config).start()
     yield gateway
     gateway.kill()
+
+
+@pytest.fixture(scope="module")
+def kubelet(member, tmp_path_factory):
+    """A stand-in for the node of the module's `member`."""
+    with Kubelet(tmp_path_factory.mktemp("kubelet"), member) as kubelet:
+        yield kubelet

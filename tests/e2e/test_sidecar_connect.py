@@ -8,7 +8,6 @@ import pytest
 
 from tests.lab.gateway import Gateway
 from tests.lab.kubectl import Kubectl
-from tests.lab.kubelet import Kubelet
 from tests.lab.sidecar import get, get_watch_and_exec, handshake, read_to_end
 
 # Go never sends loopback through HTTPS_PROXY. Only the gateway knows where this name leads.
@@ -19,12 +18,6 @@ ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 @pytest.fixture(scope="module")
 def member(lab):
     return lab.member("1.16")
-
-
-@pytest.fixture(scope="module")
-def kubelet(member, tmp_path_factory):
-    with Kubelet(tmp_path_factory.mktemp("kubelet"), member) as kubelet:
-        yield kubelet
 
 
 @pytest.fixture(scope="module")

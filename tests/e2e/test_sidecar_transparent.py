@@ -15,7 +15,6 @@ import pytest
 
 from tests.lab.gateway import skewgate
 from tests.lab.karmada import ControlPlane
-from tests.lab.kubelet import Kubelet
 from tests.lab.manifests import sidecar as render
 from tests.lab.netns import Namespace, relay_to
 from tests.lab.pki import Authority
@@ -42,12 +41,6 @@ def with_masks(*addresses):
 @pytest.fixture(scope="module")
 def member(lab):
     return lab.member("1.16")
-
-
-@pytest.fixture(scope="module")
-def kubelet(member, tmp_path_factory):
-    with Kubelet(tmp_path_factory.mktemp("kubelet"), member) as kubelet:
-        yield kubelet
 
 
 @pytest.fixture(scope="module")

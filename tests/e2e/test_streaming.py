@@ -26,12 +26,6 @@ def member(old_or_new_member):
     return old_or_new_member
 
 
-@pytest.fixture(scope="module")
-def kubelet(member, tmp_path_factory):
-    with Kubelet(tmp_path_factory.mktemp("kubelet"), member) as kubelet:
-        yield kubelet
-
-
 @pytest.fixture
 def pod(kubelet):
     return kubelet.new_pod()

@@ -211,38 +211,52 @@ def test_a_members_ca_and_our_token_follow_their_files(start_gateway, member, me
     assert "second-secret" not in "".join(shown) + gateway.log_file.read_text()
 
 
-def test_a_broken_kubeconfig_or_a_lost_ca_holds_up_no_other_file(
-    start_gateway, member, member_ca, tmp_path
-):
-    kubeconfig, token = tmp_path / "kubeconfig", tmp_path / "token"
-    whole = {
-        "clusters": [{"name": "k", "cluster": {"server": "k.example"}}],
-        "users": [{"name": "k", "user": {"token": "kept"}}],
-        "contexts": [{"name": "k", "context": {"cluster": "k", "user": "k"}}],
-    }
-    kubeconfig.write_text(json.dumps(whole))
-    token.write_text("first")
-    clusters = [
-        member.cluster(auth={"mode": "lend", "tokenFile": token}),
-        member.cluster("k", auth={"mode": "lend", "kubeconfig": kubeconfig}),
-    ]
-    listeners = [{"tls": {"clientCAFile": member_ca.cert_file}}]
-    gateway = start_gateway({"listeners": listeners, "clusters": clusters})
+class Lender:
+    """A gateway that lends cluster "m" a token file, and cluster "k" a kubeconfig's user."""
+
+    def __init__(self, start_gateway, member, member_ca, folder):
+        self.kubeconfig, self.token = folder / "kubeconfig", folder / "token"
+        self.write_kubeconfig("k.example", "kept")
+        self.token.write_text("first")
+        clusters = [
+            member.cluster(auth={"mode": "lend", "tokenFile": self.token}),
+            member.cluster("k", auth={"mode": "lend", "kubeconfig": self.kubeconfig}),
+        ]
+        listeners = [{"tls": {"clientCAFile": member_ca.cert_file}}]
+        self.gateway = start_gateway({"listeners": listeners, "clusters": clusters})
+        self._trusted = shutil.copy(self.gateway.ca_file, folder)
+        self._member, self._jo = member, member_ca.issue("jo", client=True)
+
+    def write_kubeconfig(self, server, token):
+        whole = {
+            "clusters": [{"name": "k", "cluster": {"server": server}}],
+            "users": [{"name": "k", "user": {"token": token}}],
+            "contexts": [{"name": "k", "context": {"cluster": "k", "user": "k"}}],
+        }
+        self.kubeconfig.write_text(json.dumps(whole))
+
+    def lent(self, cluster):
+        with contextlib.closing(connect(self.gateway.port, self._trusted, pair=self._jo)) as caller:
+            assert caller.ask("GET", f"/clusters/{cluster}/x").status == 200
+        return self._member.requests[-1].get("Authorization").removeprefix("Bearer ")
+
+
+@pytest.fixture
+def lender(start_gateway, member, member_ca, tmp_path):
+    return Lender(start_gateway, member, member_ca, tmp_path)
+
+
+def test_a_broken_kubeconfig_or_a_lost_ca_holds_up_no_other_file(lender, tmp_path):
+    gateway, token, lent = lender.gateway, lender.token, lender.lent
     state, backup = gateway.ca_file.parent, tmp_path / "backup"
     shutil.copytree(state, backup)
-    jo = member_ca.issue("jo", client=True)
 
-    def lent(cluster):
-        with contextlib.closing(connect(gateway.port, backup / "ca.crt", pair=jo)) as caller:
-            assert caller.ask("GET", f"/clusters/{cluster}/x").status == 200
-        return member.requests[-1].get("Authorization").removeprefix("Bearer ")
-
-    kubeconfig.write_text("users: [")
+    lender.kubeconfig.write_text("users: [")
     token.write_text("second")
     eventually(lambda: lent("m") == "second")
     assert lent("k") == "kept"
 
-    kubeconfig.write_text(json.dumps(whole))
+    lender.write_kubeconfig("k.example", "kept")
     state.rename(tmp_path / "removed")
     token.write_text("third")
     eventually(lambda: lent("m") == "third")
@@ -252,39 +266,15 @@ def test_a_broken_kubeconfig_or_a_lost_ca_holds_up_no_other_file(
     eventually(lambda: gateway.metric("skewgate_last_reload_successful"))
 
 
-def test_a_refused_kubeconfig_does_not_send_a_new_servers_credential_to_the_old(
-    start_gateway, member, member_ca, tmp_path
-):
-    kubeconfig, token = tmp_path / "kubeconfig", tmp_path / "token"
-
-    def write_kubeconfig(server, secret):
-        whole = {
-            "clusters": [{"name": "k", "cluster": {"server": server}}],
-            "users": [{"name": "k", "user": {"token": secret}}],
-            "contexts": [{"name": "k", "context": {"cluster": "k", "user": "k"}}],
-        }
-        kubeconfig.write_text(json.dumps(whole))
-
-    def lent(cluster):
-        with contextlib.closing(connect(gateway.port, gateway.ca_file, pair=jo)) as caller:
-            assert caller.ask("GET", f"/clusters/{cluster}/x").status == 200
-        return member.requests[-1].get("Authorization").removeprefix("Bearer ")
-
-    write_kubeconfig("old.example", "first")
-    token.write_text("first")
-    clusters = [
-        member.cluster(auth={"mode": "lend", "tokenFile": token}),
-        member.cluster("k", auth={"mode": "lend", "kubeconfig": kubeconfig}),
-    ]
-    listeners = [{"tls": {"clientCAFile": member_ca.cert_file}}]
-    gateway = start_gateway({"listeners": listeners, "clusters": clusters})
-    jo, good = member_ca.issue("jo", client=True), gateway.config_file.read_text()
+def test_a_refused_kubeconfig_does_not_send_a_new_servers_credential_to_the_old(lender):
+    gateway, token, lent = lender.gateway, lender.token, lender.lent
+    good = gateway.config_file.read_text()
 
     gateway.config_file.write_text("clusters: [")
-    write_kubeconfig("old.example", "second")
+    lender.write_kubeconfig("k.example", "second")
     eventually(lambda: lent("k") == "second")
 
-    write_kubeconfig("new.example", "third")
+    lender.write_kubeconfig("new.example", "third")
     token.write_text("second")
     eventually(lambda: lent("m") == "second")
     assert lent("k") == "second"
