@@ -15,8 +15,8 @@ import orjson
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor
 
+from gateway.net.timing import TokenBucket
 from gateway.text import printable
-from gateway.timing import TokenBucket
 
 MAX_QUEUED_BYTES = 8 * 2**20
 MAX_RATE_KEYS = 4096

@@ -14,9 +14,9 @@ from cryptography import x509
 from gateway.admin.members import KnownEndpoint, KnownMember
 from gateway.admin.slices import in_slices
 from gateway.config.files import Files, read_text
-from gateway.config.plan import ListenerPlan, Plan
-from gateway.probe.facts import Facts
+from gateway.plan.model import ListenerPlan, Plan
 from gateway.text import printable
+from gateway.tls.certificate_info import Facts
 from gateway.tls.certificates import lifetime_state, parse_certificates
 
 log = structlog.get_logger()

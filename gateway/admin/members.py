@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gateway.admin.looks import CERTIFICATE_CAUSES, Look, Looks, Sight, is_modern
-from gateway.config.plan import ClusterPlan, Plan
+from gateway.admin.probes import CERTIFICATE_CAUSES, Look, Looks, Sight, is_modern
 from gateway.http.messages import Hop
+from gateway.plan.model import ClusterPlan, Plan
 from gateway.proxy.reports import ClusterReport, EndpointReport, Report
 from gateway.tls.versions import Version
 

@@ -15,11 +15,11 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.metrics_core import Metric
 
 from gateway.admin import page
-from gateway.admin.observer import Observer
+from gateway.admin.collector import Observer
 from gateway.admin.status import Status
 from gateway.admin.summary import Summary
 from gateway.admin.view import View
-from gateway.config.spellings import is_ip
+from gateway.config.values import is_ip
 from gateway.text import printable
 
 MAX_CONNECTIONS = 32  # within the descriptors that the data path leaves spare

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Protocol
 
 from gateway.config.files import Files
-from gateway.config.plan import Plan
+from gateway.plan.model import Plan
 from gateway.proxy.reports import Report
 
 

@@ -10,7 +10,7 @@ import typer
 from gateway.errors import UsageError
 
 if TYPE_CHECKING:
-    from gateway.config.load import Source
+    from gateway.plan.load import Source
 
 ConfigOption = Annotated[
     Path | None,
@@ -68,7 +68,7 @@ def choose_source(
     admin: str | None = None,
     state_dir: Path | None = None,
 ) -> "Source":
-    from gateway.config.load import load_file, load_kubeconfig
+    from gateway.plan.load import load_file, load_kubeconfig
 
     if bool(config) == bool(kubeconfig):
         raise UsageError("give either --config FILE or --kubeconfig FILE")

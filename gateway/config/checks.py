@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from gateway.config import credentials
 from gateway.config.files import Files
 from gateway.config.problems import KeyPath, Problem
 from gateway.config.schema import (
@@ -20,7 +19,8 @@ from gateway.config.schema import (
     ListenerTls,
     MemberTls,
 )
-from gateway.config.spellings import EVERY_INTERFACE, Address, Server, is_ip
+from gateway.config.values import EVERY_INTERFACE, Address, Server, is_ip
+from gateway.tls.authority import parse_authority
 from gateway.tls.certificates import KeyPair, parse_bundle, parse_key_pair, weakness
 from gateway.tls.policy import CAN_CHOOSE_TLS13_SUITES, Policy
 
@@ -128,11 +128,6 @@ def _check_auth(cluster: Cluster, files: Files) -> Iterator[Problem]:
     if auth.context and not auth.kubeconfig:
         yield Problem(("auth", "context"), "needs kubeconfig beside it; add that")
     yield from _paired(("auth",), auth)
-    if auth.token_file:
-        try:
-            credentials.read_token(auth.token_file, files)
-        except ValueError as error:
-            yield Problem(("auth", "tokenFile"), str(error))
     if auth.cert_file and auth.key_file:
         try:
             pair = files.load(parse_key_pair, auth.cert_file, auth.key_file)
@@ -151,7 +146,7 @@ def check_top_level(config: Config, files: Files) -> Iterator[Problem]:
     ca = config.ca
     yield from _paired(("ca",), ca)
     pair = ca.cert_file, ca.key_file
-    yield from _readable(("ca", "certFile"), files, credentials.parse_authority, *pair)
+    yield from _readable(("ca", "certFile"), files, parse_authority, *pair)
     if os.path.isfile(config.state_dir):  # noqa: PTH113 (Path.is_file can raise)
         yield Problem(("stateDir",), f"{config.state_dir} is a file; name a folder")
 
@@ -164,7 +159,7 @@ def _check_issued(level: int, ca: Ca, files: Files) -> Iterator[Problem]:
         yield Problem(key, f"{what}; lower this, or give certFile and keyFile")
     elif ca.cert_file and ca.key_file:
         with contextlib.suppress(ValueError):  # reported under `ca`
-            signer = files.load(credentials.parse_authority, ca.cert_file, ca.key_file).certificate
+            signer = files.load(parse_authority, ca.cert_file, ca.key_file).certificate
             if signer.issuer != signer.subject and (weak := weakness(signer, level)):
                 what = f"the intermediate CA in ca.certFile has {weak[0]}"
                 yield Problem(key, f"{what}; replace it, or lower tls.securityLevel to {weak[1]}")

@@ -22,7 +22,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from gateway.config import spellings
+from gateway.config import values
 from gateway.config.files import decode_text, refuse_contents
 from gateway.tls.certificates import parse_bundle
 from gateway.tls.suites import Suite, parse_suites
@@ -133,7 +133,7 @@ def _header_value(text: str) -> str:
 
 
 def _up_to(longest: str, *, zero: bool = False) -> AfterValidator:
-    limit = spellings.parse_duration(longest)
+    limit = values.parse_duration(longest)
 
     def check(seconds: float) -> float:
         if seconds > limit:
@@ -153,16 +153,16 @@ _STRING = _shown_as("string")
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Size = Annotated[
     int,
-    _read(spellings.parse_size),
+    _read(values.parse_size),
     Field(ge=1),
-    PlainSerializer(spellings.format_size),
+    PlainSerializer(values.format_size),
     _shown_as("string", "integer"),
 ]
 HeadSize = Annotated[Size, Field(le=64 * 2**20), _shown_as("string", "integer")]
 _Seconds = Annotated[
     float,
-    _read(spellings.parse_duration),
-    PlainSerializer(spellings.format_duration),
+    _read(values.parse_duration),
+    PlainSerializer(values.format_duration),
     _shown_as("string", "number"),
 ]
 Duration = Annotated[_Seconds, _up_to("3650d", zero=True)]
@@ -175,11 +175,11 @@ FilePaths = Annotated[
     PlainSerializer(lambda paths: os.pathsep.join(map(str, paths))),
     _STRING,
 ]
-Host = Annotated[str, _read(spellings.parse_host), _STRING]
+Host = Annotated[str, _read(values.parse_host), _STRING]
 Hosts = Annotated[tuple[Host, ...], OneOrMany]
-Address = Annotated[spellings.Address, _read(spellings.parse_address), _AS_TEXT, _STRING]
-Server = Annotated[spellings.Server, _read(spellings.parse_server), _AS_TEXT, _STRING]
-Proxy = Annotated[spellings.Proxy, _read(spellings.parse_proxy), _AS_TEXT, _STRING]
+Address = Annotated[values.Address, _read(values.parse_address), _AS_TEXT, _STRING]
+Server = Annotated[values.Server, _read(values.parse_server), _AS_TEXT, _STRING]
+Proxy = Annotated[values.Proxy, _read(values.parse_proxy), _AS_TEXT, _STRING]
 ClusterName = Annotated[str, _read(_cluster_name), _shown_as("string", "number")]
 HeaderName = Annotated[str, _read(_header_name), _STRING]
 SecretHeaderValue = Annotated[

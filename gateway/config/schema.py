@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 from gateway.config import fields as f
 from gateway.config.fields import AnyCase, OneOrMany, Section
 from gateway.config.karmada import Karmada
-from gateway.config.spellings import Address
+from gateway.config.values import Address
 from gateway.tls.policy import Policy
 from gateway.tls.suites import default_suites
 from gateway.tls.versions import Version

@@ -13,8 +13,8 @@ import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from gateway.kube.requests import is_set
-from gateway.kube.status import status_response
+from gateway.kube.api.request_info import is_set
+from gateway.kube.api.status import status_response
 from gateway.tls.certificates import KeyPair, timestamp
 from gateway.tls.policy import Policy, server_context
 from gateway.tls.suites import default_suites

@@ -10,10 +10,10 @@ from pathlib import Path
 import aiohttp
 import yaml
 
-from gateway.config.load import load_file
-from gateway.config.spellings import Address
+from gateway.config.values import Address
 from gateway.demo.member import DemoMember
 from gateway.errors import CommandError
+from gateway.plan.load import load_file
 from gateway.runtime import host
 from gateway.runtime.gateway import Gateway
 from gateway.tls.authority import Authority

@@ -15,14 +15,14 @@ import aiohttp
 import orjson
 
 from gateway import __version__
-from gateway.config import credentials, schema
-from gateway.config.credentials import Credential, Plugin
+from gateway.config import schema
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
-from gateway.config.kubeconfig import read_kubeconfig
-from gateway.config.plugins import run_plugin
 from gateway.config.problems import ConfigError
 from gateway.config.validate import validate
+from gateway.credentials.credential import Credential, Plugin, from_context
+from gateway.credentials.kubeconfig import read_kubeconfig
+from gateway.credentials.plugins import run_plugin
 from gateway.errors import CommandError
 from gateway.text import printable
 from gateway.tls.certificates import parse_bundle
@@ -120,7 +120,7 @@ class Api:
         if cluster is None:
             raise context.cluster.error("; ".join(map(str, problems)))
         tls, proxy = cluster.tls, cluster.proxy_url
-        credential = await self._resolve(credentials.from_context(context, self._files))
+        credential = await self._resolve(from_context(context, self._files))
         try:
             trust = self._files.load(parse_bundle, tls.ca_file) if tls.ca_file else tls.ca_data
             verify, identity = not tls.insecure_skip_verify, credential.key_pair

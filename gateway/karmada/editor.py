@@ -10,7 +10,7 @@ from gateway.karmada import bundles
 from gateway.karmada.annotations import ADDED_CAS
 from gateway.karmada.api import Api, ApiError, Json
 from gateway.karmada.objects import ClusterObject, Trust
-from gateway.kube.translate.patches import merge_patch
+from gateway.kube.codec.patches import merge_patch
 from gateway.text import printable
 from gateway.tls.certificates import subject
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from gateway.config.fields import CLUSTER_NAME
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
-from gateway.config.load import Loaded
 from gateway.config.schema import Cluster
 from gateway.karmada.api import Api
 from gateway.karmada.events import Complaint, Events
-from gateway.karmada.mirror import Mirror
 from gateway.karmada.objects import CLUSTERS, ClusterObject, SecretRef, Trust
+from gateway.karmada.reflector import Mirror
 from gateway.karmada.verdicts import CaSource, Verdict, judge
+from gateway.plan.load import Loaded
 from gateway.tls.certificates import parse_bundle, timestamp
 
 

@@ -7,10 +7,10 @@ import time
 import aiohttp
 
 from gateway.config.schema import MemberTls
-from gateway.config.spellings import Address, parse_proxy, parse_server
+from gateway.config.values import Address, parse_proxy, parse_server
 from gateway.errors import CommandError
 from gateway.karmada.api import describe_failure, read_body, status_message
-from gateway.karmada.enrolment import Route
+from gateway.karmada.patches import Route
 from gateway.tls.policy import client_context
 from gateway.tls.versions import Version
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from gateway.config import checks
 from gateway.config.files import Files
-from gateway.config.load import Loaded
 from gateway.config.problems import Problem
 from gateway.config.schema import Cluster, Listener
-from gateway.config.spellings import Server, parse_proxy
+from gateway.config.values import Server, parse_proxy
 from gateway.karmada import annotations, bundles
 from gateway.karmada.objects import ClusterObject, Trust
+from gateway.plan.load import Loaded
 from gateway.text import printable
 
 MAX_REASON_LENGTH = 900  # an Event's message holds 1024

@@ -17,8 +17,8 @@ import orjson
 from gateway.http.coroutines import Served, fetch, fetch_whole, serve
 from gateway.http.messages import Request, Response, without
 from gateway.http.stream import Failure, Handler, Reply, Stream
-from gateway.kube.requests import classify, is_set
-from gateway.kube.status import status_response, warning
+from gateway.kube.api.request_info import classify, is_set
+from gateway.kube.api.status import status_response, warning
 
 FIRST_TO_REFUSE = (1, 19)
 VERSION_SECONDS = 30.0  # members get upgraded, and rolled back

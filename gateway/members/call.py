@@ -12,8 +12,8 @@ from gateway.http.connection import Client
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import CLOSED, Failure, Reply, Stream, internal_error
 from gateway.members.endpoint import Endpoint, Health
-from gateway.sockets import limit_unacknowledged
-from gateway.timing import Deadlines
+from gateway.net.sockets import limit_unacknowledged
+from gateway.net.timing import Deadlines
 
 MAX_HELD_BYTES = 64 * 1024
 MAX_INTERIM_ANSWERS = 16  # HTTP/2's flow control does not hold them back

@@ -15,11 +15,11 @@ from dataclasses import dataclass
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from gateway.config.plan import ClusterPlan
 from gateway.http.messages import Hop
 from gateway.http.stream import Failure
-from gateway.members.path import Path
-from gateway.timing import Deadlines
+from gateway.members.connector import Path
+from gateway.net.timing import Deadlines
+from gateway.plan.model import ClusterPlan
 from gateway.tls import explain
 from gateway.tls.explain import Explanation
 from gateway.tls.layer import Application, TlsLayer, negotiated, peer_chain

@@ -10,15 +10,15 @@ from typing import TypeVar
 
 from cryptography import x509
 
-from gateway.config.plan import ClusterPlan
-from gateway.config.spellings import Server, is_ip
+from gateway.config.values import Server, is_ip
 from gateway.counters import Counters
 from gateway.http.messages import Hop
 from gateway.http.stream import Failure
+from gateway.members.connector import Path
 from gateway.members.diagnose import diagnose
-from gateway.members.path import Path
-from gateway.sockets import Parked
-from gateway.timing import Deadlines
+from gateway.net.sockets import Parked
+from gateway.net.timing import Deadlines
+from gateway.plan.model import ClusterPlan
 from gateway.tls import certificates, explain
 from gateway.tls.explain import Explanation
 from gateway.tls.layer import negotiated

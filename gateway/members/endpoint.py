@@ -4,11 +4,11 @@ import enum
 
 import structlog
 
-from gateway.config.plan import ClusterPlan
-from gateway.config.spellings import Server
+from gateway.config.values import Server
 from gateway.http.stream import Failure
 from gateway.members.dial import Dialer, Surroundings
 from gateway.members.pool import Pool
+from gateway.plan.model import ClusterPlan
 
 log = structlog.get_logger()
 

@@ -3,14 +3,14 @@
 import asyncio
 import contextlib
 
-from gateway.config.plan import ClusterPlan
 from gateway.http.coroutines import fetch_whole
 from gateway.http.messages import Request
 from gateway.http.stream import CLOSED, Failure, Reply, Stream
 from gateway.members.call import Call, Upload
 from gateway.members.dial import Surroundings
 from gateway.members.endpoint import Endpoint, Health
-from gateway.timing import TokenBucket
+from gateway.net.timing import TokenBucket
+from gateway.plan.model import ClusterPlan
 
 RECHECK_SECONDS = 1
 MAX_CHECK_BYTES = 2**20

@@ -17,7 +17,7 @@ from gateway.http.http2.client import Http2Client
 from gateway.http.messages import Hop, Request
 from gateway.http.stream import Failure
 from gateway.members.dial import Dialer, Surroundings
-from gateway.sockets import Parked, limit_unacknowledged
+from gateway.net.sockets import Parked, limit_unacknowledged
 from gateway.tls import explain
 
 HTTP2_RETRY_SECONDS = 300  # members get upgraded

@@ -8,7 +8,7 @@ from time import monotonic
 
 from aiohappyeyeballs import AddrInfoType
 
-from gateway.config.spellings import is_ip
+from gateway.config.values import is_ip
 
 
 class Resolver:

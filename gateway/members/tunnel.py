@@ -5,9 +5,9 @@ import ssl
 
 import httptools
 
-from gateway.config.plan import ClusterPlan
 from gateway.config.schema import MemberTls
-from gateway.config.spellings import Proxy, Server
+from gateway.config.values import Proxy, Server
+from gateway.plan.model import ClusterPlan
 from gateway.text import join_address
 from gateway.tls.policy import client_context
 

@@ -11,13 +11,13 @@ from typing import Any
 from cryptography import x509
 
 from gateway.config.schema import MemberTls
-from gateway.config.spellings import is_ip, parse_host
-from gateway.probe.facts import fingerprint
+from gateway.config.values import is_ip, parse_host
 from gateway.probe.handshake import shake_hands
 from gateway.probe.route import Unreachable
 from gateway.probe.survey import Findings, unexplained
 from gateway.probe.targets import Target
 from gateway.tls import certificates
+from gateway.tls.certificate_info import fingerprint
 from gateway.tls.explain import Explanation
 from gateway.tls.suites import SUITES, Suite, default_suites
 from gateway.tls.versions import Version

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import trio
 from cryptography import x509
 
-from gateway.config.credentials import Credential
 from gateway.config.schema import MemberTls
-from gateway.config.spellings import is_ip
-from gateway.probe.release import VersionAnswer, version_request
+from gateway.config.values import is_ip
+from gateway.credentials.credential import Credential
+from gateway.members.version import VersionAnswer, version_request
 from gateway.probe.route import Route
 from gateway.tls import certificates, explain
 from gateway.tls.explain import Explanation

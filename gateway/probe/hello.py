@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gateway.config.spellings import is_ip
+from gateway.config.values import is_ip
 from gateway.tls.suites import SUITES, Suite
 from gateway.tls.versions import Version
 

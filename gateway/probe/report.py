@@ -7,11 +7,11 @@ from typing import Any
 import trio
 
 from gateway.probe.entry import Suggestion, suggest
-from gateway.probe.facts import Facts
 from gateway.probe.route import Route
 from gateway.probe.survey import Findings, Offer, survey
 from gateway.probe.targets import Target
 from gateway.tls import certificates
+from gateway.tls.certificate_info import Facts
 from gateway.tls.versions import Version
 
 TARGETS_AT_ONCE = 8

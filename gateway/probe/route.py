@@ -12,9 +12,9 @@ import python_socks
 import trio
 from python_socks.async_.trio import Proxy as SocksProxy
 
-from gateway.config.plan import ClusterPlan
-from gateway.config.spellings import Proxy, Server
+from gateway.config.values import Proxy, Server
 from gateway.members.tunnel import connect_request, is_open, proxy_context
+from gateway.plan.model import ClusterPlan
 from gateway.tls.explain import reason_of
 
 

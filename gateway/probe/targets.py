@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gateway.config import credentials
 from gateway.config.checks import check_cluster
 from gateway.config.files import Files
-from gateway.config.kubeconfig import Context, read_kubeconfig
-from gateway.config.load import credential_of, load_file
-from gateway.config.plan import ClusterPlan
 from gateway.config.problems import ConfigError
 from gateway.config.schema import Cluster
-from gateway.config.spellings import parse_server
 from gateway.config.validate import validate
+from gateway.config.values import parse_server
+from gateway.credentials.credential import from_context
+from gateway.credentials.kubeconfig import Context, read_kubeconfig
 from gateway.errors import UsageError
+from gateway.plan.load import credential_of, load_file
+from gateway.plan.model import ClusterPlan
 from gateway.text import nearest
 
 _FLAGS = {
@@ -90,7 +90,7 @@ def _from_context(context: Context, paths: tuple[Path, ...], files: Files) -> Ta
         raise context.cluster.error("; ".join(f"{key}: {why}" for key, why in faults))
     credential = None
     with contextlib.suppress(ConfigError):  # nearly all of a probe needs none
-        credential = credentials.from_context(context, files)
+        credential = from_context(context, files)
     kubeconfig = os.pathsep.join(map(str, paths))
     auth = {"mode": "lend", "kubeconfig": kubeconfig, "context": context.name}
     return Target(context.name, ClusterPlan.read(cluster, files, credential), auth=auth)

@@ -1,1 +1,1 @@
-"""The callers' side: listeners, routing, identity and the exchange."""
+"""A request inside the gateway: its route, its identity, and the exchange with the cluster."""

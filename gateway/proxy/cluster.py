@@ -1,11 +1,11 @@
 """One cluster's chain of handlers, from translation down to its member."""
 
-from gateway.config.plan import ClusterPlan
 from gateway.http.stream import Handler
 from gateway.kube.discovery import Discovery, SchemaChanges, Store
 from gateway.kube.streaming_lists import StreamingLists
 from gateway.members.dial import Surroundings
 from gateway.members.member import Member
+from gateway.plan.model import ClusterPlan
 
 
 class ServedCluster:

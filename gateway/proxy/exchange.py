@@ -9,14 +9,14 @@ import structlog
 from gateway.counters import DURATION_BUCKETS
 from gateway.http.messages import Headers, Hop, Request, Response, header
 from gateway.http.stream import CLOSED, Failure, Reply, Stream
-from gateway.kube.requests import RequestInfo, classify
-from gateway.kube.status import status_response
-from gateway.kube.watches import Boundaries
+from gateway.kube.api.request_info import RequestInfo, classify
+from gateway.kube.api.status import status_response
+from gateway.kube.codec.watches import Boundaries
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.identity import Identity, act_for
 from gateway.proxy.rewrite import add_forwarded_for, relocate
 from gateway.proxy.routes import Site
-from gateway.proxy.shared import Shared
+from gateway.proxy.state import Shared
 
 log = structlog.get_logger()
 

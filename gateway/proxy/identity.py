@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from cryptography import x509
 
-from gateway.config.credentials import Credential
-from gateway.config.plan import ClusterPlan
+from gateway.credentials.credential import Credential
 from gateway.http.messages import Header, Request, header
 from gateway.http.stream import Failure
+from gateway.plan.model import ClusterPlan
 from gateway.tls import certificates
 
 

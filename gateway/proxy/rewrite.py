@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from gateway.config.spellings import Server
+from gateway.config.values import Server
 from gateway.http.messages import Headers
 
 

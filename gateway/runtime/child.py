@@ -14,11 +14,11 @@ import contextlib
 import socket
 
 from gateway import log
-from gateway.config.plan import Plan
 from gateway.kube.discovery import SchemaChanges
-from gateway.proxy.worker import Worker
+from gateway.plan.model import Plan
 from gateway.runtime import host
 from gateway.runtime.channel import DRAIN, Channel
+from gateway.runtime.worker import Worker
 
 
 async def _work(channel_fd: int, changes_fd: int, *listener_fds: int) -> None:

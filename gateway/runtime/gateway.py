@@ -19,17 +19,17 @@ from gateway import __version__
 from gateway import log as logs
 from gateway.admin.server import serve_admin
 from gateway.config.files import Files
-from gateway.config.load import Loaded, Source
-from gateway.config.plan import Plan
-from gateway.config.plugins import Plugins
 from gateway.config.problems import ConfigError, KeyPath, Problem
 from gateway.config.schema import Config
-from gateway.config.spellings import Address
+from gateway.config.values import Address
+from gateway.credentials.plugins import Plugins
 from gateway.errors import CommandError
+from gateway.plan.load import Loaded, Source
+from gateway.plan.model import Plan
 from gateway.proxy.reports import Report
 from gateway.runtime import host
 from gateway.runtime.planner import Planner
-from gateway.runtime.workers import InProcess, Supervised, Workers
+from gateway.runtime.supervisor import InProcess, Supervised, Workers
 from gateway.tls import certificates
 from gateway.tls.authority import Authority
 

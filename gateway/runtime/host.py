@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from gateway.config.spellings import Address
+from gateway.config.values import Address
 from gateway.errors import CommandError
-from gateway.proxy.worker import BACKLOG
-from gateway.sockets import watch_for_silence
+from gateway.net.sockets import watch_for_silence
+from gateway.runtime.worker import BACKLOG
 
 CALLER_SILENCE_SECONDS = 30
 MAX_DESCRIPTORS = 2**20

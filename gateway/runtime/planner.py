@@ -6,17 +6,17 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import timedelta
 
-from gateway.config.credentials import Credential, Plugin, parse_authority, refuse_out_of_date
 from gateway.config.files import Files
-from gateway.config.load import credential_of
-from gateway.config.plan import ClusterPlan, ListenerPlan, Plan
-from gateway.config.plugins import Plugins
 from gateway.config.problems import ConfigError
 from gateway.config.schema import Auth, Cluster, Config, Listener, ListenerTls
-from gateway.config.spellings import EVERY_INTERFACE
+from gateway.config.values import EVERY_INTERFACE
+from gateway.credentials.credential import Credential, Plugin
+from gateway.credentials.plugins import Plugins
+from gateway.plan.load import credential_of
+from gateway.plan.model import ClusterPlan, ListenerPlan, Plan
 from gateway.runtime.state import StateFolder
 from gateway.tls import certificates
-from gateway.tls.authority import Authority
+from gateway.tls.authority import Authority, parse_authority
 from gateway.tls.certificates import KeyPair, parse_bundle
 from gateway.tls.policy import Policy, server_context
 
@@ -50,7 +50,7 @@ def given_certificates(tls: ListenerTls, files: Files) -> tuple[list[KeyPair], l
 def _serving_pair_parser(policy: Policy) -> Callable[[str, str], KeyPair]:
     def parse(cert_text: str, key_text: str) -> KeyPair:
         pair = certificates.parse_key_pair(cert_text, key_text)
-        refuse_out_of_date(pair.leaf)
+        certificates.refuse_out_of_date(pair.leaf)
         key_type = "RSA" if certificates.describe_key(pair.leaf).startswith("RSA") else "ECDSA"
         if all(policy.obstacle(version, key_type) for version in policy.versions):
             raise ValueError(f"no suite in tls.cipherSuites works with its {key_type} key; add one")

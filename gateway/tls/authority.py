@@ -91,6 +91,12 @@ class Authority:
         return x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
 
 
+def parse_authority(cert_text: str, key_text: str) -> Authority:
+    authority = Authority.parse(cert_text, key_text)
+    certificates.refuse_out_of_date(authority.certificate)
+    return authority
+
+
 def _builder(
     subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, until: datetime
 ) -> x509.CertificateBuilder:

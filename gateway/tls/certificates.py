@@ -163,3 +163,10 @@ def lifetime_state(certificate: x509.Certificate) -> tuple[str, str]:
     if (end - now).days < 30 and end - now < (end - start) / 5:
         return "expiring", f"expires at {timestamp(end)}"
     return "valid", f"is valid until {timestamp(end)}"
+
+
+def refuse_out_of_date(certificate: x509.Certificate) -> None:
+    state, reason = lifetime_state(certificate)
+    if state in ("expired", "notYetValid"):
+        mend = "renew it" if state == "expired" else "wait, or correct the clock"
+        raise ValueError(f"the certificate {reason}; {mend}")

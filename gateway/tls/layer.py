@@ -14,7 +14,7 @@ from typing import Protocol
 from cryptography import x509
 
 from gateway.http.messages import Hop
-from gateway.timing import Deadlines
+from gateway.net.timing import Deadlines
 from gateway.tls.suites import BY_NAME
 from gateway.tls.versions import parse_version
 

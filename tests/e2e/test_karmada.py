@@ -14,12 +14,12 @@ import yaml
 from gateway.cli.main import main
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
-from gateway.config.load import load_file
 from gateway.karmada import KarmadaFeed
 from gateway.karmada.api import Api, ApiError
-from gateway.karmada.enroll import Enroller, Wishes
-from gateway.karmada.mirror import Mirror
+from gateway.karmada.enroller import Enroller, Wishes
 from gateway.karmada.objects import ClusterObject
+from gateway.karmada.reflector import Mirror
+from gateway.plan.load import load_file
 from tests.lab.client import client_context, request
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import Gateway, eventually, free_port
@@ -170,7 +170,7 @@ async def test_a_status_update_is_no_news_and_no_token_is_kept(karmada, member, 
 
 
 async def test_410_gone_brings_a_new_list(karmada, member, monkeypatch):
-    monkeypatch.setattr("gateway.karmada.mirror.PAGE_SIZE", 1)
+    monkeypatch.setattr("gateway.karmada.reflector.PAGE_SIZE", 1)
     karmada.join("stays", member)
     karmada.join("leaves", member)
     seen = []

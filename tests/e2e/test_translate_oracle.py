@@ -11,11 +11,11 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from gateway.kube.translate import protobuf
-from gateway.kube.translate.encodings import PROTOBUF, STRATEGIC_PATCH
+from gateway.kube.codec import protobuf
+from gateway.kube.codec.encodings import PROTOBUF, STRATEGIC_PATCH
+from gateway.kube.schema.member import ANYTHING, read_schemas
+from gateway.kube.schema.strategic import strategic_patch
 from gateway.kube.translate.kinds import KINDS
-from gateway.kube.translate.schema import ANYTHING, read_schemas
-from gateway.kube.translate.strategic import strategic_patch
 from gateway.kube.translate.translation import Translation
 from tests.unit.translate.manifests import collection, cron_job
 from tests.unit.translate.strategies import cron_job_patches, objects

@@ -16,12 +16,12 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from gateway.config import spellings
+from gateway.config import values
 from gateway.config.describe import effective_settings, to_yaml
 from gateway.config.document import parse_document
 from gateway.config.files import Files
-from gateway.config.load import load_file, load_kubeconfig
 from gateway.config.problems import ConfigError
+from gateway.plan.load import load_file, load_kubeconfig
 from gateway.tls import certificates
 from gateway.tls.suites import parse_suites
 from gateway.tls.versions import parse_version
@@ -34,12 +34,12 @@ PIECES = [
     *("&a ", "*a", "<<: ", "- ", "---\n", "!!str ", "null", "\\ud800", "9" * 30, "x" * 300),
 ]
 SPELLINGS = {
-    spellings.parse_duration: "1h30.5m",
-    spellings.parse_size: "1.5MiB",
-    spellings.parse_host: "bücher.example",
-    spellings.parse_address: "[fe80::1%eth0]:8443",
-    spellings.parse_server: "https://[2001:db8::1]:6443/a%20b/",
-    spellings.parse_proxy: "socks5://jo:p%40ss@proxy.example:1080",
+    values.parse_duration: "1h30.5m",
+    values.parse_size: "1.5MiB",
+    values.parse_host: "bücher.example",
+    values.parse_address: "[fe80::1%eth0]:8443",
+    values.parse_server: "https://[2001:db8::1]:6443/a%20b/",
+    values.parse_proxy: "socks5://jo:p%40ss@proxy.example:1080",
     parse_version: "VersionTLS12",
     parse_suites: "AES128-SHA:TLS_AES_128_GCM_SHA256",
 }
@@ -85,7 +85,7 @@ class Fuzzer:
         parse, sample = self.random.choice([*SPELLINGS.items()])
         with contextlib.suppress(ValueError):
             value = parse(self.mutate(sample))
-            if isinstance(value, spellings.Server | spellings.Address):
+            if isinstance(value, values.Server | values.Address):
                 assert parse(str(value)) == value
 
     def document(self):

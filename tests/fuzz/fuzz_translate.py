@@ -14,14 +14,15 @@ from itertools import permutations
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gateway.kube.translate import discovery, protobuf
-from gateway.kube.translate.documents import Malformed, dump
-from gateway.kube.translate.encodings import load_yaml
+from gateway.kube.codec import protobuf
+from gateway.kube.codec.documents import Malformed, dump
+from gateway.kube.codec.encodings import load_yaml
+from gateway.kube.codec.patches import json_patch, merge_patch
+from gateway.kube.codec.streams import ListRewriter, Pieces, WatchRewriter
+from gateway.kube.schema.member import ANYTHING, Schema
+from gateway.kube.schema.strategic import strategic_patch
+from gateway.kube.translate import discovery
 from gateway.kube.translate.kinds import KINDS
-from gateway.kube.translate.patches import json_patch, merge_patch
-from gateway.kube.translate.schema import ANYTHING, Schema
-from gateway.kube.translate.strategic import strategic_patch
-from gateway.kube.translate.streams import ListRewriter, Pieces, WatchRewriter
 from gateway.kube.translate.translation import Translation
 from tests.unit.translate import manifests, schemas
 from tests.unit.translate.strategies import objects

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED, Failure
-from gateway.kube.requests import classify
-from gateway.kube.watches import Boundaries
+from gateway.kube.api.request_info import classify
+from gateway.kube.codec.watches import Boundaries
 from gateway.tls.hello import parse_hello
 from tests.unit import test_properties_http as http
 from tests.unit.test_properties_routes import ROUTES, WAYS_IN, readings, tails

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.http.messages import Response
-from gateway.kube.watches import Boundaries
+from gateway.kube.codec.watches import Boundaries
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 JSON = (b"Content-Type", b"application/json")

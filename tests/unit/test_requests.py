@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.kube.requests import classify
+from gateway.kube.api.request_info import classify
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import threading
 import uvloop
 
 from gateway.config.files import Files
-from gateway.config.load import load_file
-from gateway.config.plugins import Plugins
+from gateway.credentials.plugins import Plugins
 from gateway.kube.discovery import SchemaChanges
-from gateway.proxy.worker import Worker
+from gateway.plan.load import load_file
 from gateway.runtime.host import bind
 from gateway.runtime.planner import Planner
+from gateway.runtime.worker import Worker
 from tests.wire.http2_peer import Http2Peer
 from tests.wire.peers import PATIENCE, connect
 

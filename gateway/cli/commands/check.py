@@ -30,8 +30,8 @@ def check(
     """
     from gateway.config.describe import effective_settings, json_schema, to_yaml
     from gateway.config.files import Files
-    from gateway.config.kubeconfig import read_kubeconfig
     from gateway.config.problems import ConfigError, Problem
+    from gateway.credentials.kubeconfig import read_kubeconfig
     from gateway.runtime.planner import given_certificates
 
     if schema:

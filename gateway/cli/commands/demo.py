@@ -18,7 +18,7 @@ def register(app: typer.Typer) -> None:
 
 def demo(listen: ListenOption = "127.0.0.1:0", admin: AdminOption = "127.0.0.1:0") -> None:
     """Run a built-in TLS 1.2-only member, and a gateway in front of it, on loopback."""
-    from gateway.config.spellings import parse_address
+    from gateway.config.values import parse_address
     from gateway.demo.show import run_demo
     from gateway.runtime import host
 

@@ -10,7 +10,7 @@ from gateway.errors import CommandError, UsageError
 
 if TYPE_CHECKING:
     from gateway.config.schema import Config
-    from gateway.karmada.enroll import Enroller
+    from gateway.karmada.enroller import Enroller
 
 
 class Mode(enum.StrEnum):
@@ -90,8 +90,8 @@ def enroll(
 
     It is safe to interrupt and to repeat. Repeat it after each step of `ca rotate`.
     """
-    from gateway.config.spellings import parse_address, parse_duration
-    from gateway.karmada.enroll import Wishes
+    from gateway.config.values import parse_address, parse_duration
+    from gateway.karmada.enroller import Wishes
 
     settings = _settings(config)
     first = settings.listeners[0].mode if settings else "reverse"
@@ -156,7 +156,7 @@ def _run(
     from gateway.config.files import Files
     from gateway.config.karmada import Karmada
     from gateway.karmada.api import Api, explain
-    from gateway.karmada.enroll import Enroller
+    from gateway.karmada.enroller import Enroller
 
     if not CLUSTER_NAME.fullmatch(name):
         raise UsageError(f"{name!r} is not a cluster's name; see `kubectl get clusters`")

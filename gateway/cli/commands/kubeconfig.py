@@ -56,12 +56,13 @@ def kubeconfig(
     """
     from datetime import timedelta
 
-    from gateway.config import credentials, export
     from gateway.config.describe import to_yaml
     from gateway.config.files import Files
-    from gateway.config.kubeconfig import read_kubeconfig
-    from gateway.config.load import named_contexts
     from gateway.config.schema import Cluster
+    from gateway.credentials import export
+    from gateway.credentials.kubeconfig import read_kubeconfig
+    from gateway.credentials.tokens import read_token
+    from gateway.plan.load import named_contexts
     from gateway.runtime.planner import open_authority
 
     files = Files()
@@ -76,7 +77,7 @@ def kubeconfig(
     contexts = named_contexts(original) if original else {}
     if token_file:
         with blaming("--token-file"):
-            credentials.read_token(token_file, files)
+            read_token(token_file, files)
 
     @functools.cache
     def certificate_for(name: str) -> dict[str, Any]:
@@ -108,8 +109,8 @@ def kubeconfig(
 
 
 def _url(server: str | None, listener: "Listener") -> str:
-    from gateway.config.export import listener_url
-    from gateway.config.spellings import parse_server
+    from gateway.config.values import parse_server
+    from gateway.credentials.export import listener_url
 
     if server:
         with blaming("--server"):

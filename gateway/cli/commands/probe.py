@@ -101,7 +101,7 @@ def probe(
 
 
 def _seconds(timeout: str) -> float:
-    from gateway.config.spellings import parse_duration
+    from gateway.config.values import parse_duration
 
     with blaming("--timeout"):
         seconds = parse_duration(timeout)

@@ -13,7 +13,7 @@ from gateway.errors import CommandError, UsageError
 from gateway.text import printable
 
 if TYPE_CHECKING:
-    from gateway.config.spellings import Address
+    from gateway.config.values import Address
 
 TIMEOUT_SECONDS = 20
 MAX_STATUS_BYTES = 256 * 2**20
@@ -64,7 +64,7 @@ def _admin_address(admin: str | None, config: Path | None) -> "Address":
     from gateway.config.document import parse_document
     from gateway.config.files import read_text
     from gateway.config.schema import Admin
-    from gateway.config.spellings import parse_address
+    from gateway.config.values import parse_address
 
     if admin and config:
         raise UsageError("give either --admin ADDR or --config FILE")

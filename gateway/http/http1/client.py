@@ -16,7 +16,7 @@ from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner, set_re
 from gateway.http.http1 import wire
 from gateway.http.messages import Headers, Hop, Request, Response, header
 from gateway.http.stream import CLOSED, Failure, Reply, Stream
-from gateway.timing import Deadlines
+from gateway.net.timing import Deadlines
 
 
 class _Surplus(Exception):

@@ -17,7 +17,7 @@ from gateway.http.connection import BODILESS_STATUSES, Limits, Link, Service, ba
 from gateway.http.http1 import wire
 from gateway.http.messages import Headers, Request, Response, header
 from gateway.http.stream import CLOSED, Failure, Stream, caller_left
-from gateway.timing import Deadlines
+from gateway.net.timing import Deadlines
 
 MAX_WAITING_BYTES = 64 * 1024
 FIRST_REQUEST_SECONDS = 2  # while draining, for a request that is on its way

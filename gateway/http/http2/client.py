@@ -13,7 +13,7 @@ from gateway.http.http2.multiplex import Http2Stream, Multiplex
 from gateway.http.http2.session import Session
 from gateway.http.messages import Hop, Request, Response
 from gateway.http.stream import Failure, Reply, Stream
-from gateway.timing import Deadlines
+from gateway.net.timing import Deadlines
 
 MAX_STREAMS = 1000  # so that one lost connection ends only so many
 MAX_RESPONSE_FIELDS = 8192

@@ -21,7 +21,7 @@ from gateway.http.http2 import fields
 from gateway.http.http2.session import CONNECTION_WINDOW, STREAM_WINDOW, Session
 from gateway.http.messages import Headers
 from gateway.http.stream import CLOSED, Failure, Stream
-from gateway.timing import Deadlines
+from gateway.net.timing import Deadlines
 
 FRAME_BYTES = 16 * 1024
 FLUSH_BYTES = 128 * 1024

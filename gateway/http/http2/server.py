@@ -10,7 +10,7 @@ from gateway.http.http2.multiplex import Http2Stream, Multiplex
 from gateway.http.http2.session import Session
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import CLOSED, Failure, caller_left
-from gateway.timing import Deadlines, TokenBucket
+from gateway.net.timing import Deadlines, TokenBucket
 
 RESETS_PER_SECOND = 200
 _REQUEST_PSEUDO_HEADERS = {b":method", b":scheme", b":authority", b":path"}

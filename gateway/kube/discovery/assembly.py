@@ -13,7 +13,7 @@ from gateway.kube.discovery import aggregated
 from gateway.kube.discovery.aggregated import GroupVersion, Listing
 from gateway.kube.discovery.cache import Bypass, Cache
 from gateway.kube.discovery.documents import Answer, Document
-from gateway.kube.discovery.question import Key, Question
+from gateway.kube.discovery.request import Key, Question
 
 FAN_OUT = 8
 MAX_GROUP_VERSIONS = 2048

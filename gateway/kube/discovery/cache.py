@@ -19,7 +19,7 @@ from gateway.http.messages import Response, without
 from gateway.http.stream import Failure, Handler
 from gateway.kube.discovery.changes import SchemaChanges
 from gateway.kube.discovery.documents import Answer, Document
-from gateway.kube.discovery.question import Key, Question
+from gateway.kube.discovery.request import Key, Question
 from gateway.kube.discovery.store import Shelf, Store
 
 PATIENCE_SECONDS = 3.0  # how long a fetch is waited for when there is another way to answer

@@ -14,7 +14,7 @@ from collections.abc import Callable
 
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import Failure, Reply
-from gateway.kube.requests import classify
+from gateway.kube.api.request_info import classify
 
 # A member accepts a CRD before it serves the type, and one of several API servers waits 5 s on
 # purpose. What it says during this time is passed on, but is not given out again as fresh.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from email.utils import formatdate
 
 from gateway.http.messages import Header, Headers, Response, header, without
-from gateway.kube.discovery.question import digest
-from gateway.kube.status import warning
+from gateway.kube.api.status import warning
+from gateway.kube.discovery.request import digest
 
 # What describes the document. The rest (Audit-Id, Date, cookies) describes one request for it.
 _REPLAYED = frozenset(

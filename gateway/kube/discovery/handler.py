@@ -10,7 +10,7 @@ from gateway.kube.discovery.aggregated import wanted_version
 from gateway.kube.discovery.assembly import assemble, assembled_key
 from gateway.kube.discovery.cache import Bypass, Cache
 from gateway.kube.discovery.changes import SchemaChanges, SchemaWrite, changes_schema
-from gateway.kube.discovery.question import Question, match_target, read_question
+from gateway.kube.discovery.request import Question, match_target, read_question
 from gateway.kube.discovery.store import Store
 
 

@@ -4,7 +4,7 @@ from collections import Counter, OrderedDict
 from typing import NamedTuple
 
 from gateway.kube.discovery.documents import Document
-from gateway.kube.discovery.question import Key
+from gateway.kube.discovery.request import Key
 
 # What Python spends on an entry and on a document, besides the bytes in them. Rounded up.
 ENTRY_BYTES = 1024

@@ -6,9 +6,9 @@ from typing import Any
 
 from gateway.http.messages import Request
 from gateway.http.stream import Failure
-from gateway.kube.translate import protobuf
-from gateway.kube.translate.documents import Malformed, bounded, load
-from gateway.kube.translate.encodings import (
+from gateway.kube.codec import protobuf
+from gateway.kube.codec.documents import Malformed, bounded, load
+from gateway.kube.codec.encodings import (
     APPLY_PATCH,
     JSON,
     JSON_PATCH,
@@ -20,7 +20,7 @@ from gateway.kube.translate.encodings import (
     load_yaml,
     media_type,
 )
-from gateway.kube.translate.patches import Inapplicable
+from gateway.kube.codec.patches import Inapplicable
 
 _OBJECT_TYPES = (JSON, YAML, PROTOBUF)
 _PATCH_TYPES = (JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH)

@@ -18,8 +18,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.kube.translate.documents import Malformed, Object, bounded, child, dump, ensure, load
-from gateway.kube.translate.schema import Schema
+from gateway.kube.codec.documents import Malformed, Object, bounded, child, dump, ensure, load
+from gateway.kube.schema.member import Schema
 
 CARRIED = "carried.skewgate.io/"
 MOVED = "moved.skewgate.io/"  # says that a stand-in is in use

@@ -12,11 +12,11 @@ from typing import Generic, TypeVar
 
 from gateway.http.messages import Header, Request, Response, header
 from gateway.http.stream import Failure, Handler
+from gateway.kube.api.subrequests import Refusal, ask, subrequest, succeeded
+from gateway.kube.codec.documents import Object, as_object, elements, load
+from gateway.kube.schema.member import Schemas, read_schemas
 from gateway.kube.translate.discovery import Resources
-from gateway.kube.translate.documents import Object, as_object, elements, load
 from gateway.kube.translate.kinds import KINDS
-from gateway.kube.translate.schema import Schemas, read_schemas
-from gateway.kube.translate.subrequests import Refusal, ask, subrequest, succeeded
 
 MAX_RESOURCE_LIST_BYTES = 1024 * 1024
 MAX_OPENAPI_BYTES = 128 * 1024 * 1024  # 3 MB, plus the schema of every CRD

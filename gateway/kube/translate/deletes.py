@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from gateway.http.messages import Request
 from gateway.http.stream import Handler
-from gateway.kube.requests import RequestInfo
+from gateway.kube.api.request_info import RequestInfo
+from gateway.kube.api.subrequests import ask, subrequest, succeeded, with_body, with_parameter
+from gateway.kube.codec.documents import Object, as_object, child, load
+from gateway.kube.codec.encodings import JSON
 from gateway.kube.translate.bodies import callers_fault, read_body
-from gateway.kube.translate.documents import Object, as_object, child, load
-from gateway.kube.translate.encodings import JSON
-from gateway.kube.translate.subrequests import ask, subrequest, succeeded, with_body, with_parameter
 from gateway.kube.translate.translation import Translation
 
 _POLICY_OPTIONS = ("propagationPolicy", "orphanDependents")

@@ -6,7 +6,7 @@ Additions come last, so that the member's preferred versions and groups stay pre
 from collections.abc import Mapping
 from copy import deepcopy
 
-from gateway.kube.translate.documents import Object, child, elements
+from gateway.kube.codec.documents import Object, child, elements
 from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.translation import Translation, group_of

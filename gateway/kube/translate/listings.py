@@ -10,14 +10,14 @@ from dataclasses import replace
 from gateway.http.coroutines import Served, fetch
 from gateway.http.messages import Request, Response, header, without
 from gateway.http.stream import Handler
+from gateway.kube.api.subrequests import Refusal, ask, subrequest, with_new_body
+from gateway.kube.codec.documents import Object, as_object, dump, load
+from gateway.kube.codec.encodings import JSON, content_coding, json_accept
 from gateway.kube.translate import discovery
 from gateway.kube.translate.catalog import Catalog, is_denial
 from gateway.kube.translate.discovery import Resources
-from gateway.kube.translate.documents import Object, as_object, dump, load
-from gateway.kube.translate.encodings import JSON, content_coding, json_accept
 from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.openapi import dry_run_operations
-from gateway.kube.translate.subrequests import Refusal, ask, subrequest, with_new_body
 
 
 class Listings:

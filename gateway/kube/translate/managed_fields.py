@@ -5,10 +5,10 @@ Entries in a third version stay as they are, as an API server leaves them.
 
 from collections.abc import Iterable, Iterator
 
+from gateway.kube.codec.documents import Object, child, elements, ensure
+from gateway.kube.schema.member import Schema
 from gateway.kube.translate.carry import MOVED, NOTES, noted_field
-from gateway.kube.translate.documents import Object, child, elements, ensure
 from gateway.kube.translate.kinds.model import Shape
-from gateway.kube.translate.schema import Schema
 
 
 def relabel(obj: Object, old_version: str, new_version: str) -> Iterator[Object]:

@@ -11,8 +11,8 @@ translation exists to carry.
 
 from collections.abc import Iterable
 
-from gateway.kube.translate.documents import dump
-from gateway.kube.translate.protobuf import text_field as field
+from gateway.kube.codec.documents import dump
+from gateway.kube.codec.protobuf import text_field as field
 from gateway.kube.translate.translation import Translation
 
 

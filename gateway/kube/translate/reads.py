@@ -6,16 +6,16 @@ from dataclasses import replace
 from gateway.http.coroutines import Fetched, Served, fetch
 from gateway.http.messages import Request, Response, without
 from gateway.http.stream import Handler
-from gateway.kube.translate.documents import Malformed, as_object, child, dump, load
-from gateway.kube.translate.encodings import JSON, content_coding, media_type
-from gateway.kube.translate.streams import Gzipped, ListRewriter, Rewriter, WatchRewriter
-from gateway.kube.translate.subrequests import (
+from gateway.kube.api.subrequests import (
     Refusal,
     pieces_of,
     read_whole,
     succeeded,
     with_new_body,
 )
+from gateway.kube.codec.documents import Malformed, as_object, child, dump, load
+from gateway.kube.codec.encodings import JSON, content_coding, media_type
+from gateway.kube.codec.streams import Gzipped, ListRewriter, Rewriter, WatchRewriter
 from gateway.kube.translate.translation import Translation
 
 

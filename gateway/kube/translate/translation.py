@@ -6,11 +6,12 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
-from gateway.kube.translate import carry, field_types, managed_fields
+from gateway.kube.codec.documents import Object, child, drop_if_empty, elements, ensure
+from gateway.kube.schema import field_types
+from gateway.kube.schema.member import Schema
+from gateway.kube.translate import carry, managed_fields
 from gateway.kube.translate.carry import Gap
-from gateway.kube.translate.documents import Object, child, drop_if_empty, elements, ensure
 from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Shape
-from gateway.kube.translate.schema import Schema
 
 _NOTE_IN_PATH = re.compile(rf"metadata\.annotations\.({'|'.join(map(re.escape, carry.NOTES))})")
 

@@ -8,16 +8,16 @@ from functools import partial
 from gateway.http.coroutines import Served, serve
 from gateway.http.messages import Headers, Request, Response, header, with_length, without
 from gateway.http.stream import CLOSED, Failure, Handler, Reply, Stream
-from gateway.kube.requests import RequestInfo, classify
+from gateway.kube.api.request_info import RequestInfo, classify
+from gateway.kube.api.subrequests import Refusal, ask, subrequest
+from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed
+from gateway.kube.codec.encodings import JSON, accepts_gzip, json_accept
 from gateway.kube.translate import deletes, reads
 from gateway.kube.translate.catalog import Catalog, is_denial
 from gateway.kube.translate.discovery import serving, translation_for
-from gateway.kube.translate.documents import MAX_BODY_BYTES, Malformed
-from gateway.kube.translate.encodings import JSON, accepts_gzip, json_accept
 from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.listings import Listings
-from gateway.kube.translate.subrequests import Refusal, ask, subrequest
 from gateway.kube.translate.translation import Translation, group_of
 from gateway.kube.translate.verdicts import Invalid
 from gateway.kube.translate.writes import Write

@@ -1,7 +1,7 @@
 """How a caller is told that a write is invalid, or will not mean all that it says."""
 
 from gateway.http.messages import Headers, Response
-from gateway.kube.status import status_response, warning
+from gateway.kube.api.status import status_response, warning
 from gateway.kube.translate.kinds.model import Problem
 from gateway.kube.translate.translation import Loss, Translation, group_of
 

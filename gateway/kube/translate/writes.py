@@ -26,11 +26,16 @@ from typing import Any
 
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Failure, Handler
-from gateway.kube.requests import RequestInfo
-from gateway.kube.translate import verdicts
-from gateway.kube.translate.bodies import callers_fault, read_body
-from gateway.kube.translate.carry import ENVELOPE
-from gateway.kube.translate.documents import (
+from gateway.kube.api.request_info import RequestInfo
+from gateway.kube.api.subrequests import (
+    Refusal,
+    as_dry_run,
+    ask,
+    subrequest,
+    succeeded,
+    with_body,
+)
+from gateway.kube.codec.documents import (
     Object,
     as_object,
     bounded,
@@ -40,18 +45,13 @@ from gateway.kube.translate.documents import (
     load,
     names_in_use,
 )
-from gateway.kube.translate.encodings import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH, media_type
-from gateway.kube.translate.patches import json_patch, merge_patch, merge_patch_between
-from gateway.kube.translate.schema import Schema
-from gateway.kube.translate.strategic import strategic_patch
-from gateway.kube.translate.subrequests import (
-    Refusal,
-    as_dry_run,
-    ask,
-    subrequest,
-    succeeded,
-    with_body,
-)
+from gateway.kube.codec.encodings import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH, media_type
+from gateway.kube.codec.patches import json_patch, merge_patch, merge_patch_between
+from gateway.kube.schema.member import Schema
+from gateway.kube.schema.strategic import strategic_patch
+from gateway.kube.translate import verdicts
+from gateway.kube.translate.bodies import callers_fault, read_body
+from gateway.kube.translate.carry import ENVELOPE
 from gateway.kube.translate.translation import Loss, Translation
 
 MAX_PATCH_ATTEMPTS = 20

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.members.version import MAX_ANSWER_BYTES, VersionAnswer
 from gateway.probe.hello import Answer, NotTls, client_hello, number_of, read_answer
-from gateway.probe.release import MAX_ANSWER_BYTES, VersionAnswer
 from gateway.tls.hello import parse_hello
 from gateway.tls.suites import BY_NAME, SUITES
 from gateway.tls.versions import Version

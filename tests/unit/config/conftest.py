@@ -4,8 +4,8 @@ import textwrap
 import pytest
 
 from gateway.config.files import Files
-from gateway.config.load import load_file
 from gateway.config.problems import ConfigError
+from gateway.plan.load import load_file
 from tests.lab.pki import Authority
 
 

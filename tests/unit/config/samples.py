@@ -3,7 +3,7 @@
 import json
 
 from gateway.config.files import Files
-from gateway.config.load import load_file
+from gateway.plan.load import load_file
 from tests.lab.pki import Authority
 
 

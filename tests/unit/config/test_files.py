@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from gateway.config import files as files_module
-from gateway.config.credentials import parse_token
 from gateway.config.files import Files, read_text
 from gateway.config.schema import ListenerTls
+from gateway.credentials.credential import parse_token
 from gateway.runtime.planner import given_certificates
 from gateway.tls import authority
 
@@ -60,7 +60,7 @@ def test_a_certificate_from_a_clock_that_is_ahead_waits_for_its_time(files, fold
     assert given_certificates(tls, files) == old
     assert "is not valid before" in files.faults()[0]
 
-    monkeypatch.setattr("gateway.config.credentials.lifetime_state", lambda _: ("valid", ""))
+    monkeypatch.setattr("gateway.tls.certificates.lifetime_state", lambda _: ("valid", ""))
     assert files.changed()
     assert given_certificates(tls, files) == ([early], [])
 

@@ -7,9 +7,9 @@ import pytest
 import yaml
 
 from gateway.config.files import Files
-from gateway.config.load import credential_of, load_kubeconfig
 from gateway.config.problems import ConfigError
-from gateway.config.spellings import Proxy, Server
+from gateway.config.values import Proxy, Server
+from gateway.plan.load import credential_of, load_kubeconfig
 
 EXEC = {"apiVersion": "client.authentication.k8s.io/v1", "command": "bin/login"}
 

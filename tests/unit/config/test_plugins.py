@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import uvloop
 
-from gateway.config import plugins
-from gateway.config.credentials import Credential, Plugin
+from gateway.credentials import plugins
+from gateway.credentials.credential import Credential, Plugin
 
 
 def shell(script):

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.config import spellings as s
+from gateway.config import values as s
 
 READ = [
     (s.parse_duration, "30", 30),

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from gateway.http.messages import Request
-from gateway.kube.discovery.question import read_question
+from gateway.kube.discovery.request import read_question
 from tests.unit.discovery.fakes import DOWN, HANG, KUBECTL_ACCEPT, Call, error, ok, resource_list
 
 

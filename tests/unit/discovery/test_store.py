@@ -1,7 +1,7 @@
 import tracemalloc
 
 from gateway.kube.discovery.documents import Document
-from gateway.kube.discovery.question import Key, digest
+from gateway.kube.discovery.request import Key, digest
 from gateway.kube.discovery.store import Shelf, Store
 
 

@@ -1,11 +1,11 @@
 import pytest
 
 from gateway.errors import CommandError
-from gateway.karmada import bundles, enrolment
+from gateway.karmada import bundles, patches
 from gateway.karmada.editor import hide_password
-from gateway.karmada.enrolment import Route
 from gateway.karmada.objects import ClusterObject, Trust
-from gateway.kube.translate.patches import merge_patch
+from gateway.karmada.patches import Route
+from gateway.kube.codec.patches import merge_patch
 from gateway.tls.authority import Authority
 
 OURS, NEXT, THEIRS = (Authority.create().bundle for _ in range(3))
@@ -20,14 +20,14 @@ def cluster(**spec):
 
 
 def enrolled(document, route):
-    enrolment.check_fit(ClusterObject.of(document), route)
-    for step in (enrolment.record, enrolment.switch):
+    patches.check_fit(ClusterObject.of(document), route)
+    for step in (patches.record, patches.switch):
         document = merge_patch(document, step(ClusterObject.of(document), route))
     return document
 
 
 def restored(document):
-    return merge_patch(document, enrolment.restore(ClusterObject.of(document)))
+    return merge_patch(document, patches.restore(ClusterObject.of(document)))
 
 
 def after(trust, patch):
@@ -45,7 +45,7 @@ def after(trust, patch):
 )
 def test_enrolling_twice_is_once_and_unenrolling_restores(route, spec):
     once = enrolled(cluster(**spec), route)
-    assert enrolment.current_route(ClusterObject.of(once)) == route.url
+    assert patches.current_route(ClusterObject.of(once)) == route.url
     assert enrolled(once, route) == once
     assert restored(once) == cluster(**spec)
 
@@ -68,7 +68,7 @@ def test_an_endpoint_set_by_hand_since_is_the_members_new_one():
     assert restored(edited) == cluster(**moved)
     assert restored(enrolled(edited, STANDALONE)) == cluster(**moved)
     with pytest.raises(CommandError, match="edited meanwhile"):
-        enrolment.switch(ClusterObject.of(edited), STANDALONE)
+        patches.switch(ClusterObject.of(edited), STANDALONE)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_an_endpoint_set_by_hand_since_is_the_members_new_one():
 )
 def test_what_cannot_work_is_refused_with_its_mend(document, route, mend):
     with pytest.raises(CommandError, match=mend):
-        enrolment.check_fit(ClusterObject.of(document), route)
+        patches.check_fit(ClusterObject.of(document), route)
 
 
 @pytest.mark.parametrize(
@@ -95,22 +95,22 @@ def test_what_cannot_work_is_refused_with_its_mend(document, route, mend):
 def test_a_bundle_comes_back_byte_for_byte_after_a_rotation(bundle):
     trust = Trust(bundle)
     for ca in (OURS, OURS + NEXT, NEXT):
-        trust = after(trust, enrolment.add_trust(trust, ca))
-        trust = after(trust, enrolment.drop_trust(trust, keep=ca))
+        trust = after(trust, patches.add_trust(trust, ca))
+        trust = after(trust, patches.drop_trust(trust, keep=ca))
         assert bundles.read(trust.bundle) == bundles.read(bundle + b"\n" + ca)
         assert b"-----END CERTIFICATE----------BEGIN" not in trust.bundle
-    assert after(trust, enrolment.drop_trust(trust)) == Trust(bundle)
+    assert after(trust, patches.drop_trust(trust)) == Trust(bundle)
 
 
 def test_a_ca_added_after_ours_stays_on_a_line_of_its_own():
     trust = Trust(THEIRS.rstrip())
-    trust = after(trust, enrolment.add_trust(trust, OURS))
+    trust = after(trust, patches.add_trust(trust, OURS))
     assert bundles.remove(trust.bundle + NEXT, trust.added) == THEIRS + NEXT
 
 
 def test_the_members_own_ca_is_not_taken_for_the_gateways():
     with pytest.raises(CommandError, match="--ca-file"):
-        enrolment.add_trust(Trust(THEIRS), THEIRS)
+        patches.add_trust(Trust(THEIRS), THEIRS)
 
 
 def test_a_proxys_password_is_not_shown():

@@ -2,10 +2,10 @@ import pytest
 import yaml
 
 from gateway.config.files import Files
-from gateway.config.load import load_file
 from gateway.karmada import annotations, bundles
 from gateway.karmada.objects import ClusterObject, Trust
 from gateway.karmada.verdicts import CaSource, Verdict, judge
+from gateway.plan.load import load_file
 from gateway.tls.authority import Authority
 
 OURS, THEIRS, RETIRED = (Authority.create().bundle for _ in range(3))

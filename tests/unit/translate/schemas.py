@@ -1,6 +1,6 @@
 """Schemas of old members, cut down to the fields that the test manifests use."""
 
-from gateway.kube.translate.schema import Schema
+from gateway.kube.schema.member import Schema
 
 
 def definition(outline):

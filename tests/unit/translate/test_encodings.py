@@ -1,9 +1,9 @@
 import pytest
 
-from gateway.kube.translate import protobuf
-from gateway.kube.translate.documents import Malformed, bounded
-from gateway.kube.translate.encodings import JSON, PROTOBUF, json_accept, load_yaml
-from gateway.kube.translate.protobuf import text_field as field
+from gateway.kube.codec import protobuf
+from gateway.kube.codec.documents import Malformed, bounded
+from gateway.kube.codec.encodings import JSON, PROTOBUF, json_accept, load_yaml
+from gateway.kube.codec.protobuf import text_field as field
 
 TABLE = ";as=Table;v=v1;g=meta.k8s.io"
 

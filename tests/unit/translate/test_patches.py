@@ -2,15 +2,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.kube.translate.documents import Malformed
-from gateway.kube.translate.patches import (
+from gateway.kube.codec.documents import Malformed
+from gateway.kube.codec.patches import (
     Inapplicable,
     json_patch,
     merge_patch,
     merge_patch_between,
 )
-from gateway.kube.translate.schema import ANYTHING
-from gateway.kube.translate.strategic import strategic_patch
+from gateway.kube.schema.member import ANYTHING
+from gateway.kube.schema.strategic import strategic_patch
 
 keys = st.sampled_from("abc")
 values = st.recursive(

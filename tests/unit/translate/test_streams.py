@@ -4,9 +4,9 @@ import zlib
 
 import pytest
 
-from gateway.kube.translate import streams
-from gateway.kube.translate.documents import Malformed
-from gateway.kube.translate.streams import Gzipped, ListRewriter, Pieces, WatchRewriter
+from gateway.kube.codec import streams
+from gateway.kube.codec.documents import Malformed
+from gateway.kube.codec.streams import Gzipped, ListRewriter, Pieces, WatchRewriter
 
 LIST = {"n": 12.5e3, "items": [{"name": 'ä"]},\\'}, {"name": "😀", "items": []}], "last": 10}
 

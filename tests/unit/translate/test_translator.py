@@ -10,8 +10,8 @@ import pytest
 from gateway.http.coroutines import Fetched, fetch, fetch_whole
 from gateway.http.messages import Request, Response, header
 from gateway.http.stream import CLOSED, Failure
+from gateway.kube.codec.encodings import MERGE_PATCH
 from gateway.kube.translate import Translator
-from gateway.kube.translate.encodings import MERGE_PATCH
 from gateway.kube.translate.writes import MAX_PATCH_ATTEMPTS
 from tests.unit.translate.manifests import collection, cron_job
 from tests.unit.translate.schemas import CRON_JOB_1_18

@@ -1,6 +1,6 @@
 """HorizontalPodAutoscaler: v2 leaves out two empty status fields that v2beta2 requires."""
 
-from gateway.kube.translate.documents import Object, child
+from gateway.kube.codec.documents import Object, child
 from gateway.kube.translate.kinds.model import Conversion, Kind, Shape
 
 _EMPTY_STATUS = {"currentReplicas": 0, "conditions": None}

@@ -3,7 +3,7 @@
 Kubernetes keeps the meaning with a label that no pod has, and so do we.
 """
 
-from gateway.kube.translate.documents import Object, child
+from gateway.kube.codec.documents import Object, child
 from gateway.kube.translate.kinds.model import Conversion, Kind, Shape, one_of
 
 NO_POD_HAS = "pdb.kubernetes.io/deprecated-v1beta1-empty-selector-match"

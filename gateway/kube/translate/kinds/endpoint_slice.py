@@ -5,7 +5,7 @@ What is left of the topology can be read in v1, as deprecatedTopology, but not w
 
 from collections.abc import Iterator
 
-from gateway.kube.translate.documents import (
+from gateway.kube.codec.documents import (
     Object,
     child,
     drop_if_empty,
@@ -14,6 +14,7 @@ from gateway.kube.translate.documents import (
     numbered,
     rename,
 )
+from gateway.kube.schema.member import Schema
 from gateway.kube.translate.kinds.model import (
     Conversion,
     Kind,
@@ -23,7 +24,6 @@ from gateway.kube.translate.kinds.model import (
     foreign,
     one_of,
 )
-from gateway.kube.translate.schema import Schema
 
 ZONE = "topology.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"

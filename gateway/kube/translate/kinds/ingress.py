@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from gateway.kube.translate.documents import Object, child, drop_if_empty, ensure, numbered, rename
+from gateway.kube.codec.documents import Object, child, drop_if_empty, ensure, numbered, rename
+from gateway.kube.schema.member import Schema
 from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Shape, StandIn, foreign
-from gateway.kube.translate.schema import Schema
 
 CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 PATH_TYPE = "spec.rules[].http.paths[].pathType"

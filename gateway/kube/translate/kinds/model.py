@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from gateway.kube.translate.documents import Object
-from gateway.kube.translate.schema import Schema
+from gateway.kube.codec.documents import Object
+from gateway.kube.schema.member import Schema
 
 # Edits its argument, which may be partial or invalid, and raises nothing.
 Edit = Callable[[Object], None]

@@ -1,0 +1,71 @@
+"""Gathers what the admin port shows, and keeps the log told about certificates."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+import structlog
+from prometheus_client.metrics_core import Metric
+
+from gateway.admin import metrics, status
+from gateway.admin.inventory import Held, Journal, take_inventory
+from gateway.admin.members import KnownMember, finished_handshakes, known_members
+from gateway.admin.probes import Looks
+from gateway.admin.slices import in_slices
+from gateway.admin.view import View
+from gateway.proxy.reports import Report
+
+log = structlog.get_logger()
+
+LOOK_PATIENCE = 2
+POLL_SECONDS = 1  # for a new plan, or a file gone bad
+ROUND_SECONDS = 30  # for the calendar, and for certificates that members have shown
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    reports: list[Report]
+    members: list[KnownMember]
+    inventory: list[Held]
+
+
+class Observer:
+    def __init__(self, view: View) -> None:
+        self.looks = Looks()
+        self._view = view
+        self._journal = Journal()
+        self._gathering = asyncio.Lock()  # so that the journal never goes back in time
+
+    async def metrics(self) -> list[Metric]:
+        seen = await self._gather()
+        return await in_slices(metrics.collect(self._view, seen.reports, seen.inventory))
+
+    async def status(self) -> status.Status:
+        view = self._view
+        handshakes = finished_handshakes(await view.reports())
+        await self.looks.refresh(view.plan, handshakes, LOOK_PATIENCE)
+        pending = self.looks.pending
+        seen = await self._gather()
+        return await status.describe(view, seen.reports, seen.members, seen.inventory, pending)
+
+    async def follow_certificates(self) -> None:
+        """Connects to nothing, and runs until cancelled."""
+        view, plan, faults, due = self._view, None, None, 0.0
+        while True:
+            if view.plan is not plan or view.files.faults() != faults or time.monotonic() >= due:
+                plan, faults, due = view.plan, view.files.faults(), time.monotonic() + ROUND_SECONDS
+                try:
+                    await self._gather()
+                except Exception:  # the next round may do better, and nobody awaits this task
+                    log.exception("cannot list the certificates")
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _gather(self) -> _Gathered:
+        reports = await self._view.reports()
+        async with self._gathering:
+            plan = self._view.plan
+            self.looks.keep_only(plan)
+            members = await in_slices(known_members(plan, reports, self.looks))
+            inventory = await take_inventory(plan, self._view.files, members)
+            await self._journal.note(inventory)
+        return _Gathered(reports, members, inventory)

@@ -1,0 +1,1 @@
+"""The gateway's own credentials: kubeconfigs, token files and exec plug-ins."""

@@ -1,0 +1,74 @@
+"""A kubeconfig for callers: every cluster, through the gateway."""
+
+import base64
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.config.schema import Cluster, Listener
+from gateway.config.values import EVERY_INTERFACE
+from gateway.credentials.kubeconfig import Context
+from gateway.text import join_address
+from gateway.tls.certificates import KeyPair
+
+# The keys of a kubeconfig's user whose effect is a header, and so reaches the member.
+_PASSING_KEYS = (
+    *("token", "tokenFile", "username", "password", "auth-provider"),
+    *("as", "as-uid", "as-groups", "as-user-extra"),
+)
+
+
+def _data(pem: bytes) -> str:
+    return base64.b64encode(pem).decode()
+
+
+def listener_url(listener: Listener) -> str:
+    host = listener.address.host
+    if host in EVERY_INTERFACE:
+        host = next(iter(listener.tls.hosts), "127.0.0.1")
+    return f"https://{join_address(host, listener.address.port)}"
+
+
+def certificate_user(pair: KeyPair) -> dict[str, Any]:
+    return {"client-certificate-data": _data(pair.chain), "client-key-data": _data(pair.key)}
+
+
+def passing_user(context: Context) -> dict[str, Any]:
+    values = context.user.values if context.user else {}
+    return {key: values[key] for key in _PASSING_KEYS if key in values}
+
+
+@dataclass
+class Target:
+    cluster: Cluster
+    user: dict[str, Any]
+    original: Context | None = None  # whose name and namespace are kept
+
+    @property
+    def context_name(self) -> str:
+        return self.original.name if self.original else self.cluster.name
+
+
+def build_kubeconfig(
+    targets: list[Target], url: str, trust: bytes | None, current: str
+) -> dict[str, Any]:
+    clusters, users, contexts = [], [], []
+    for target in targets:
+        name = f"skewgate-{target.cluster.name}"  # so that it merges with the original file
+        cluster = {"server": f"{url}/clusters/{target.cluster.name}"}
+        if trust:
+            cluster["certificate-authority-data"] = _data(trust)
+        context = {"cluster": name, "user": name}
+        if target.original and target.original.namespace:
+            context["namespace"] = target.original.namespace
+        clusters.append({"name": name, "cluster": cluster})
+        users.append({"name": name, "user": dict(target.user)})
+        contexts.append({"name": target.context_name, "context": context})
+    names = [target.context_name for target in targets]
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": current if current in names else names[0],
+        "clusters": clusters,
+        "users": users,
+        "contexts": contexts,
+    }

@@ -1,0 +1,1 @@
+"""Conventions of the Kubernetes API: request info, Status, versions, requests as the caller."""

@@ -1,0 +1,1 @@
+"""Kubernetes' encodings: JSON, YAML, protobuf, list and watch streams, and patches."""

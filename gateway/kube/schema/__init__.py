@@ -1,0 +1,1 @@
+"""Which fields a kind has, their types, and how their lists merge."""

@@ -1,0 +1,122 @@
+"""Strategic merge patches: merge patches in which some lists merge by a key, steered by directives.
+
+The member cannot apply these for us, as the patch is in a version that it lacks.
+"""
+
+from collections import deque
+from typing import Any
+
+from gateway.kube.codec.documents import Malformed, Object, as_object, dump
+from gateway.kube.schema.member import ANYTHING, Schema
+
+_ACTION = "$patch"
+_RETAIN = "$retainKeys"
+_ORDER = "$setElementOrder/"
+_REMOVE = "$deleteFromPrimitiveList/"
+
+
+def strategic_patch(obj: Object, patch: Any, schema: Schema, replaced: frozenset[str]) -> Object:
+    """`replaced` has the paths of objects that are never merged. `obj` is left as it is."""
+    return _Merger(replaced).objects(obj, as_object(patch), schema, "")
+
+
+class _Merger:
+    def __init__(self, replaced: frozenset[str]) -> None:
+        self._replaced = replaced
+
+    def objects(self, old: Any, patch: Object, schema: Schema, path: str) -> Object:
+        action = patch.get(_ACTION)
+        if action == "delete":
+            return {}
+        if action not in (None, "replace"):
+            raise Malformed(f"{_ACTION} is neither replace nor delete")
+        keeps_old = isinstance(old, dict) and not action and path not in self._replaced
+        result = dict(old) if keeps_old else {}
+        if _RETAIN in patch:
+            retained = set(map(str, _directive(patch, _RETAIN)))
+            result = {name: value for name, value in result.items() if name in retained}
+
+        for name in _fields_touched(patch):
+            inner = schema.field(name) or ANYTHING
+            value = patch.get(name, [])
+            if value is None:
+                result.pop(name, None)
+            elif isinstance(value, dict):
+                inner_path = f"{path}.{name}" if path else name
+                result[name] = self.objects(result.get(name), value, inner, inner_path)
+            elif not isinstance(value, list):
+                result[name] = value
+            elif name in patch or name in result:
+                result[name] = self._lists(result.get(name), patch, name, inner)
+        return result
+
+    def _lists(self, old: Any, parent: Object, name: str, schema: Schema) -> list[Any]:
+        changes: list[Any] = parent.get(name, [])
+        order = _directive(parent, _ORDER + name)
+        removals = _directive(parent, _REMOVE + name)
+        if not (schema.merges or order or removals) and name in parent:
+            return changes
+        if {_ACTION: "replace"} in changes:
+            return [change for change in changes if change != {_ACTION: "replace"}]
+        # For a list that the member lacks, the order directive gives the key away.
+        key = schema.merge_key or next((k for e in order if isinstance(e, dict) for k in e), "")
+
+        gone = {dump(value) for value in removals}
+        gone |= {_identity(change, key) for change in changes if _deletes(change)}
+        before = [
+            e for e in (old if isinstance(old, list) else []) if _identity(e, key) not in gone
+        ]
+        merged = list(before)
+        positions = _positions(before, key)
+        for change in changes:
+            if _deletes(change):
+                continue
+            if key and not (isinstance(change, dict) and key in change):
+                raise Malformed(f"an element of {name} lacks its merge key, {key}")
+            position = positions.setdefault(_identity(change, key), len(merged))
+            if position == len(merged):
+                merged.append(None)
+            merged[position] = (
+                self.objects(merged[position], change, schema, "[]") if key else change
+            )
+        wanted = order or [change for change in changes if not _deletes(change)]
+        return _arranged(merged, wanted, before, key)
+
+
+def _arranged(merged: list[Any], wanted: list[Any], before: list[Any], key: str) -> list[Any]:
+    """What the patch names comes in its order; the rest stays ahead of what it was ahead of."""
+    rank, old_rank = _positions(wanted, key), _positions(before, key)
+    unnamed = deque(element for element in merged if _identity(element, key) not in rank)
+    named = [element for element in merged if _identity(element, key) in rank]
+    result = []
+    for element in sorted(named, key=lambda element: rank[_identity(element, key)]):
+        was_at = old_rank.get(_identity(element, key), -1)
+        while unnamed and old_rank.get(_identity(unnamed[0], key), was_at) < was_at:
+            result.append(unnamed.popleft())
+        result.append(element)
+    return [*result, *unnamed]
+
+
+def _fields_touched(patch: Object) -> list[str]:
+    names = (key.removeprefix(_ORDER).removeprefix(_REMOVE) for key in patch)
+    return [name for name in dict.fromkeys(names) if name not in (_ACTION, _RETAIN)]
+
+
+def _directive(patch: Object, name: str) -> list[Any]:
+    values = patch.get(name, [])
+    if not isinstance(values, list):
+        raise Malformed(f"{name} is not a list")
+    return values
+
+
+def _deletes(change: Any) -> bool:
+    return isinstance(change, dict) and change.get(_ACTION) == "delete"
+
+
+def _identity(element: Any, key: str) -> bytes:
+    return dump(element.get(key) if key and isinstance(element, dict) else element)
+
+
+def _positions(values: list[Any], key: str) -> dict[bytes, int]:
+    """Where each identity first appears."""
+    return {_identity(value, key): index for index, value in reversed(list(enumerate(values)))}

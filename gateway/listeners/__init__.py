@@ -1,0 +1,1 @@
+"""Accepting callers' connections and their TLS, with a module for each listener mode."""

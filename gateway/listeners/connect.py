@@ -1,0 +1,83 @@
+"""Mode connect: an HTTP proxy that opens tunnels only to members, and ends the TLS inside them."""
+
+import asyncio
+from http import HTTPStatus
+
+import httptools
+import structlog
+
+from gateway.config.values import parse_address
+from gateway.http.connection import bad_request
+from gateway.http.http1.wire import encode_fields
+from gateway.http.stream import Failure
+from gateway.kube.api.status import status_response
+from gateway.listeners.pending import Doorway
+from gateway.proxy.routes import Site
+from gateway.text import join_address
+
+log = structlog.get_logger()
+
+MAX_HEAD_BYTES = 32 * 1024
+
+
+async def greet_connect(door: Doorway) -> None:
+    try:
+        async with asyncio.timeout(door.shared.handshake_timeout):
+            site = await _read_request(door)
+        if not door.shared.routes.knows(site):
+            what = f"{join_address(*site)} is no member's server, and this is not an open proxy"
+            raise Failure(
+                f"{what}; add the cluster, or list it in NO_PROXY", 403, cause="not_member"
+            )
+    except Failure as failure:
+        _refuse(door, failure)
+        return
+    # Nothing may follow this head: Go's client would take it for the start of TLS.
+    door.transport.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+    door.stand_in_for(site)
+
+
+class _Head:
+    target = b""
+    complete = False
+
+    def on_url(self, part: bytes) -> None:
+        self.target += part
+
+    def on_headers_complete(self) -> None:
+        self.complete = True
+
+
+async def _read_request(door: Doorway) -> Site:
+    head, size = _Head(), 0
+    parser = httptools.HttpRequestParser(head)
+    while not head.complete:
+        if not door.received:
+            await door.more()
+        data, door.received = door.received, b""
+        size += len(data)
+        try:
+            parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            door.received = data[upgrade.args[0] :]
+        except httptools.HttpParserError:
+            raise bad_request("this listener takes CONNECT, on an http:// proxy URL") from None
+        if size > MAX_HEAD_BYTES:
+            raise Failure("the CONNECT request is over 32 KiB", 431, cause="too_large")
+    if parser.get_method() != b"CONNECT":
+        raise Failure("this listener takes only CONNECT", 405, cause="bad_request")
+    try:
+        address = parse_address(head.target.decode("ascii"))
+    except ValueError:
+        raise bad_request("CONNECT needs host:port") from None
+    return address.host, address.port
+
+
+def _refuse(door: Doorway, failure: Failure) -> None:
+    door.shared.counters.failures["", failure.cause] += 1
+    log.warning("tunnel refused", cause=failure.cause, reason=failure.message)
+    response = status_response(failure.status, f"skewgate: {failure.message}")
+    line = f"HTTP/1.1 {response.status} {HTTPStatus(response.status).phrase}\r\n".encode()
+    fields = encode_fields([*response.headers, (b"Connection", b"close")])
+    if not door.lost:
+        door.transport.write(b"".join((line, fields, b"\r\n", response.body)))

@@ -1,0 +1,181 @@
+"""Mode stream: any protocol inside TLS, re-originated under one cluster's policy.
+
+Both hops must agree on ALPN, so the member's handshake comes first: it picks from the caller's
+list, and the caller is then offered that one. No byte crosses until the caller's own handshake
+has shown that it may use our certificate.
+"""
+
+import asyncio
+import ssl
+import time
+from collections.abc import Callable
+
+import structlog
+
+from gateway.http.messages import Hop
+from gateway.http.stream import Failure
+from gateway.listeners.caller import Caller
+from gateway.listeners.pending import Doorway
+from gateway.listeners.relay import RelayEnd
+from gateway.members.dial import Dialer
+from gateway.members.endpoint import Endpoint, Health
+from gateway.proxy.cluster import ServedCluster
+from gateway.proxy.exchange import Origin
+from gateway.proxy.identity import earned_credential
+from gateway.tls.layer import Application, TlsLayer
+
+log = structlog.get_logger()
+
+
+class _Relayed(TlsLayer):
+    """A TLS connection whose contents go into a relay."""
+
+    end: RelayEnd
+    shaken: asyncio.Future[Exception | None]
+
+    def prepare(self) -> None:
+        self.end = RelayEnd(self, self.cut)
+        self.shaken = asyncio.get_running_loop().create_future()
+
+    def established(self) -> Application:
+        self._conclude(None)
+        return self.end
+
+    def failed(self, error: Exception) -> None:
+        self._conclude(error if isinstance(error, OSError) else ConnectionResetError())
+
+    def _conclude(self, error: Exception | None) -> None:
+        if not self.shaken.done():
+            self.shaken.set_result(error)
+
+
+class _StreamCaller(Caller, _Relayed):
+    def established(self) -> Application:
+        self._note_origin()
+        return super().established()
+
+    def failed(self, error: Exception) -> None:
+        Caller.failed(self, error)
+        _Relayed.failed(self, error)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._conclude(ConnectionResetError())
+
+
+class _Stream:
+    kind = "stream"
+
+    def __init__(self, door: Doorway, cluster: ServedCluster) -> None:
+        self.cluster: ServedCluster | None = cluster
+        self._served = cluster
+        self._door = door
+
+    def wind_down(self) -> None: ...
+
+    def break_off(self) -> None:
+        self._door.abort()
+
+    async def run(self, server_name: str, protocols: tuple[str, ...]) -> None:
+        door, began = self._door, time.monotonic()
+        member, endpoint, hop = await self._dial_any(protocols)
+        endpoint.load += 1
+        try:
+            chosen = member.tls.selected_alpn_protocol()
+            context = door.contexts.named(server_name, (chosen,) if chosen else ())
+            caller = _StreamCaller(door.shared, door.contexts.plan, context)
+            caller.prepare()
+            door.pass_to(caller)
+            if await caller.shaken or caller.origin is None:
+                return
+            try:
+                self._check(caller.origin)
+            except Failure:
+                caller.abort()
+                raise
+            caller.end.join(member.end)
+            await asyncio.wait([caller.end.closed, member.end.closed])
+            self._log(caller.origin, hop, chosen or "", time.monotonic() - began)
+        finally:
+            endpoint.load -= 1
+            member.abort()
+
+    def _check(self, origin: Origin) -> None:
+        if self._served.holds_credential:
+            if origin.identity is None:
+                raise Failure("the caller has no verified certificate", 401, cause="identity")
+            earned_credential(origin.identity, self._served.plan)
+
+    async def _dial_any(self, protocols: tuple[str, ...]) -> tuple[_Relayed, Endpoint, Hop]:
+        endpoints = sorted(self._served.member.endpoints, key=lambda e: (e.health, e.load))
+        for endpoint in endpoints:
+            try:
+                member, hop = await self._dial(endpoint.dialer, protocols)
+            except Failure as failure:
+                endpoint.mark(Health.DOWN, failure.message, failure.cause)
+                if endpoint is endpoints[-1]:
+                    raise
+            else:
+                endpoint.mark(Health.UP)
+                return member, endpoint, hop
+        raise AssertionError("a cluster has at least one server")
+
+    async def _dial(self, dialer: Dialer, protocols: tuple[str, ...]) -> tuple[_Relayed, Hop]:
+        privileged, deadlines = self._served.holds_credential, self._door.shared.deadlines
+
+        async def shake_hands(connected: Callable[[], None]) -> _Relayed:
+            context: ssl.SSLContext = dialer.context(privileged, protocols)
+            member = _Relayed(context, deadlines, float("inf"), dialer.name)
+            member.prepare()
+            (await dialer.path.open(connected=connected)).hand_over(member)
+            try:
+                if error := await member.shaken:
+                    raise error
+            except BaseException:
+                member.abort()
+                raise
+            return member
+
+        member = await dialer.explained(shake_hands, privileged)
+        try:
+            return member, dialer.accept(member.tls)
+        except Failure:
+            member.abort()
+            raise
+
+    def _log(self, origin: Origin, hop: Hop, protocol: str, seconds: float) -> None:
+        if access_log := self._door.shared.access_log:
+            access_log.info(
+                "stream",
+                cluster=self._served.name,
+                duration=round(seconds, 6),
+                protocol=protocol,
+                caller=origin.address.decode(),
+                caller_certificate=origin.identity.user if origin.identity else "",
+                caller_tls=origin.hop.tls,
+                caller_cipher=origin.hop.cipher,
+                member_tls=hop.tls,
+                member_cipher=hop.cipher,
+            )
+
+
+async def greet_stream(door: Doorway) -> None:
+    hello, shared = await door.hello(), door.shared
+    settings = door.contexts.plan.settings
+    if hello is None or not set(hello.versions) & set(settings.tls.policy.versions):
+        # The handshake will fail, with an alert for the caller and its explanation in the log.
+        door.pass_to(Caller(shared, door.contexts.plan, door.contexts.named("")))
+        return
+    cluster = shared.routes.clusters[str(settings.cluster)]
+    stream = _Stream(door, cluster)
+    shared.work.add(stream)
+    try:
+        await stream.run(hello.server_name, hello.protocols)
+    except Failure as failure:
+        shared.counters.failures[cluster.name, failure.cause] += 1
+        cluster.last_error = time.time(), failure.message
+        log.warning(
+            "stream failed", cluster=cluster.name, cause=failure.cause, reason=failure.message
+        )
+    finally:
+        shared.work.discard(stream)

@@ -1,0 +1,175 @@
+"""The way to one endpoint: straight over TCP, or through an http, https or socks5 proxy."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import socket
+import ssl
+from collections.abc import Callable
+from typing import Any, cast
+
+import aiofastnet
+import aiohappyeyeballs
+import python_socks
+from python_socks.async_.asyncio import Proxy as SocksProxy
+
+from gateway.config.values import Proxy, Server
+from gateway.http.stream import Failure
+from gateway.members.resolve import Resolver
+from gateway.members.tunnel import connect_request, is_open, proxy_context
+from gateway.net.sockets import Parked, watch_for_silence
+from gateway.plan.model import ClusterPlan
+from gateway.tls.explain import reason_of
+
+# Large reads make large bodies cheap. But one call (256 KiB at most) must empty the incoming
+# buffer: what a pause leaves in it waits for more data.
+_TLS_OPTIONS: dict[str, Any] = {
+    "ssl_shutdown_timeout": 5,
+    "ssl_incoming_bio_size": 14 * (16 * 1024 + 64),
+    "ssl_outgoing_bio_size": 2 * (16 * 1024 + 64),
+}
+_STATIC_OPENSSL = aiofastnet.OPENSSL_DYN_LIBS is None
+
+
+class _PausedBelow:
+    """With a static OpenSSL, aiofastnet's TLS raises on resuming. So we pause what carries it."""
+
+    def __init__(self, tls: asyncio.Transport, below: asyncio.Transport) -> None:
+        self._tls = tls
+        self.pause_reading, self.resume_reading = below.pause_reading, below.resume_reading
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tls, name)
+
+
+def unreachable(message: str) -> Failure:
+    return Failure(message, 503, cause="unreachable", unprocessed=True)
+
+
+class Path:
+    def __init__(self, server: Server, plan: ClusterPlan) -> None:
+        self._server = server
+        self._plan = plan
+        self._proxy = plan.settings.proxy_url
+        first = self._proxy or server
+        self.resolver = Resolver(first.host, first.port, plan.settings.health.interval / 2)
+        seconds = plan.settings.timeouts.connect + 1  # so that ours, which explains, comes first
+        self._tls_options = {**_TLS_OPTIONS, "ssl_handshake_timeout": seconds}
+
+    async def open(
+        self,
+        context: ssl.SSLContext | None = None,
+        name: str | None = None,
+        connected: Callable[[], None] = lambda: None,
+    ) -> Parked:
+        """A connection to the endpoint, with TLS if there is a `context`.
+
+        Raises Failure if the endpoint is out of reach, and OSError if its handshake fails.
+        """
+        if self._proxy is None or self._proxy.scheme == "socks5":
+            sock = await self._socket()
+            connected()
+            return await self._on_socket(sock, context, name)
+
+        tunnel = await self._tunnel(self._proxy)
+        connected()
+        return await self._start_tls(tunnel, context, name) if context else tunnel
+
+    async def _start_tls(self, below: Parked, context: ssl.SSLContext, name: str | None) -> Parked:
+        parked, loop = Parked(), asyncio.get_running_loop()
+        tls = await aiofastnet.start_tls(
+            loop, below.transport, parked, context, server_hostname=name, **self._tls_options
+        )
+        # start_tls also returns if the TLS beneath it ends without a goodbye.
+        if tls.get_extra_info("cipher") is None:
+            raise ConnectionResetError
+        parked.transport = cast(
+            asyncio.Transport, _PausedBelow(tls, below.transport) if _STATIC_OPENSSL else tls
+        )
+        return parked
+
+    async def _socket(self) -> socket.socket:
+        target = self._proxy or self._server
+        setting = "proxyURL" if self._proxy else "server"
+        try:
+            sock = await self._connect()
+        except socket.gaierror as error:
+            message = f"cannot resolve {target.host}: {error.strerror}; check `{setting}`"
+            raise unreachable(message) from None
+        except OSError as error:
+            self.resolver.distrust()
+            why = os.strerror(error.errno) if error.errno else "no address answers"
+            raise unreachable(f"cannot connect to {target}: {why}; check `{setting}`") from None
+        except (python_socks.ProxyError, python_socks.ProxyTimeoutError, EOFError) as error:
+            message = f"the proxy {target} did not lead to {self._server}: {error}; check proxyURL"
+            raise unreachable(message) from None
+        watch_for_silence(sock, self._plan.settings.health.patience)
+        return sock
+
+    async def _connect(self) -> socket.socket:
+        addresses = await self.resolver.addresses()
+        proxy, server = self._proxy, self._server
+        if proxy and proxy.scheme == "socks5":
+            user, password = proxy.user or None, proxy.password or None
+            host = str(addresses[0][4][0])
+            socks = SocksProxy(
+                python_socks.ProxyType.SOCKS5, host, proxy.port, user, password, True
+            )
+            return await socks.connect(server.host, server.port)
+        return await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
+
+    async def _tunnel(self, proxy: Proxy) -> Parked:
+        context = self._proxy_context if proxy.scheme == "https" else None
+        try:
+            parked = await self._on_socket(await self._socket(), context, proxy.host)
+        except OSError as error:
+            why = getattr(error, "verify_message", None) or f"it answered {reason_of(error)}"
+            message = f"TLS with the proxy {proxy} failed: {why}; check proxyURL and proxyCAFile"
+            raise Failure(message, cause="proxy", unprocessed=True) from None
+
+        try:
+            headers = self._plan.settings.proxy_headers
+            parked.transport.write(connect_request(self._server, proxy, headers))
+            while not is_open(parked.received):
+                await parked.more()
+        except BaseException as error:
+            parked.transport.abort()
+            if isinstance(error, ConnectionError):
+                what = f"the proxy {proxy} {error} when asked for {self._server.authority}"
+                message = f"{what}; check proxyURL and proxyHeaders"
+                raise Failure(message, cause="proxy", unprocessed=True) from None
+            raise
+        parked.received = b""
+        return parked
+
+    @functools.cached_property
+    def _proxy_context(self) -> ssl.SSLContext:
+        return proxy_context(self._plan)
+
+    async def _on_socket(
+        self, sock: socket.socket, context: ssl.SSLContext | None, name: str | None
+    ) -> Parked:
+        if context and _STATIC_OPENSSL:
+            return await self._start_tls(await self._on_socket(sock, None, None), context, name)
+        options = {"ssl": context, "server_hostname": name, **self._tls_options} if context else {}
+        loop = asyncio.get_running_loop()
+        opening = loop.create_task(aiofastnet.create_connection(loop, Parked, sock=sock, **options))
+        try:
+            await asyncio.wait([opening])
+        except asyncio.CancelledError:
+            # A cancelled handshake would keep its buffers until its timer fires, so make it fail.
+            with contextlib.suppress(OSError):
+                sock.shutdown(socket.SHUT_RDWR)
+            opening.add_done_callback(_discard)
+            raise
+        return opening.result()[1]
+
+
+def _discard(opened: asyncio.Task[tuple[asyncio.Transport, Parked]]) -> None:
+    if opened.cancelled():
+        return
+    if error := opened.exception():
+        error.__traceback__ = None  # or a cycle holds the buffers until the next collection
+    else:
+        opened.result()[0].abort()

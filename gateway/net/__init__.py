@@ -1,0 +1,1 @@
+"""Sockets, deadlines and rate limits, below every protocol."""

@@ -1,0 +1,48 @@
+"""What the listeners, connections and exchanges of one worker have in common."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from structlog.typing import FilteringBoundLogger
+
+from gateway.counters import Counters
+from gateway.http.connection import Limits
+from gateway.net.timing import Deadlines
+from gateway.proxy.cluster import ServedCluster
+from gateway.proxy.routes import Routes
+
+
+class Connection(Protocol):
+    def drain(self) -> None:
+        """Close when the work in hand is done."""
+
+    def abort(self) -> None: ...
+
+
+class Work(Protocol):
+    """An exchange, or a relayed stream."""
+
+    cluster: ServedCluster | None
+
+    @property
+    def kind(self) -> str:
+        """request, watch or stream (logs and tunnels)."""
+
+    def wind_down(self) -> None:
+        """End now if the caller can resume elsewhere."""
+
+    def break_off(self) -> None: ...
+
+
+@dataclass
+class Shared:
+    deadlines: Deadlines
+    counters: Counters
+    routes: Routes
+    limits: Limits
+    handshake_timeout: float = 0
+    max_connections: int = 0
+    access_log: FilteringBoundLogger | None = None
+    draining: bool = False
+    connections: set[Connection] = field(default_factory=set)
+    work: set[Work] = field(default_factory=set)

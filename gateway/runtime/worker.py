@@ -1,0 +1,186 @@
+"""The data path of one process: serves a plan, swaps it for the next, and drains."""
+
+import asyncio
+import os
+import resource
+import socket
+import ssl
+import sys
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from gateway import log
+from gateway.config.schema import Cluster, Limits
+from gateway.counters import Counters
+from gateway.http import connection
+from gateway.kube.discovery import SchemaChanges, Store
+from gateway.listeners.caller import Caller
+from gateway.listeners.contexts import Contexts, trusts_less
+from gateway.listeners.listener import Listener
+from gateway.members.dial import Surroundings
+from gateway.net.timing import Deadlines
+from gateway.plan.model import ListenerPlan, Plan
+from gateway.proxy.cluster import ServedCluster
+from gateway.proxy.reports import Report, report_cluster
+from gateway.proxy.routes import Routes
+from gateway.proxy.state import Shared, Work
+
+BACKLOG = 4096
+SPARE_DESCRIPTORS = 64  # for the admin port, reloads and name lookups
+
+
+class Worker:
+    def __init__(self, plan: Plan, changes: SchemaChanges) -> None:
+        limits = plan.config.limits
+        self._plan = plan
+        self._changes = changes
+        self._store = Store(limits.discovery_cache_bytes)
+        self._around = Surroundings(Deadlines(), Counters())
+        self._shared = Shared(
+            self._around.deadlines, self._around.counters, Routes({}, {}), _http_limits(limits)
+        )
+        self._listeners = [
+            Listener(self._shared, Contexts(each, plan.issued)) for each in plan.listeners
+        ]
+        self._servers: list[asyncio.Server] = []
+        self.apply(plan)
+
+    async def listen(self, sockets: Sequence[socket.socket]) -> None:
+        loop = asyncio.get_running_loop()
+        for listener, sock in zip(self._listeners, sockets, strict=True):
+            self._servers.append(
+                await loop.create_server(listener.accept, sock=sock, backlog=BACKLOG)
+            )
+
+    def apply(self, plan: Plan) -> None:
+        shared, config = self._shared, plan.config
+        previous, self._plan = self._plan, plan
+        shared.limits = _http_limits(config.limits)
+        shared.handshake_timeout = config.limits.handshake_timeout
+        self._around.max_connections = descriptors = _descriptors_per_side()
+        shared.max_connections = min(config.limits.max_connections, descriptors)
+        shared.access_log = log.access_logger() if config.log.access else None
+        self._around.own_certificates = _own_certificates(plan)
+        self._swap_clusters(plan)
+        for listener, wanted in zip(self._listeners, plan.listeners, strict=True):
+            old = listener.contexts.plan
+            if wanted != old or plan.issued != previous.issued:
+                listener.contexts = Contexts(wanted, plan.issued)
+            if trusts_less(wanted, old):
+                self._dismiss_verified_callers(old)
+
+    def _swap_clusters(self, plan: Plan) -> None:
+        old, new = self._shared.routes.clusters, {}
+        for name, wanted in plan.clusters.items():
+            if name in old and old[name].plan == wanted:
+                new[name] = old[name]
+            else:
+                new[name] = ServedCluster(wanted, self._around, self._store, self._changes)
+        # Or callers that another listener has verified could borrow a stream's certificate.
+        streamed = (new[each.cluster] for each in plan.config.listeners if each.cluster)
+        reserved = {
+            each.name: "it is for its stream listener" for each in streamed if each.holds_credential
+        }
+        self._shared.routes = Routes(new, plan.rejected | reserved)
+        self._shared.counters.keep_only(set(new))
+
+        replaced = [cluster for name, cluster in old.items() if new.get(name) is not cluster]
+        for cluster in replaced:
+            cluster.close()
+        outdated = {
+            cluster.name
+            for cluster in replaced
+            if cluster.name not in new
+            or _reach(cluster.plan.settings) != _reach(new[cluster.name].plan.settings)
+        }
+        if outdated:
+            work = self._shared.work
+            self._phase_out(each for each in work if each.cluster and each.cluster.name in outdated)
+
+    def _dismiss_verified_callers(self, listener: ListenerPlan) -> None:
+        """Their certificates may be from the CA that was removed, so they must show them again."""
+        for caller in list(self._shared.connections):
+            if (
+                isinstance(caller, Caller)
+                and caller.listener.settings.address == listener.settings.address
+                and (caller.origin is None or caller.origin.identity)
+            ):
+                caller.abort()
+
+    def _phase_out(self, work: Iterable[Work]) -> None:
+        """End watches now, and whatever else is left after the grace period."""
+        ending = list(work)
+        for each in ending:
+            each.wind_down()
+
+        def break_off() -> None:
+            for each in self._shared.work.intersection(ending):
+                each.break_off()
+
+        if ending:
+            asyncio.get_running_loop().call_later(self._plan.config.shutdown.grace, break_off)
+
+    async def drain(self) -> None:
+        shared, loop = self._shared, asyncio.get_running_loop()
+        shared.draining = True
+        for server in self._servers:
+            server.close()
+        for caller in list(shared.connections):
+            caller.drain()
+        for each in list(shared.work):
+            each.wind_down()
+        give_up = loop.time() + self._plan.config.shutdown.grace
+        while shared.connections and loop.time() < give_up:
+            await asyncio.sleep(0.02)
+        for each in list(shared.work):
+            each.break_off()
+        await asyncio.sleep(0)
+        for caller in list(shared.connections):
+            caller.abort()
+        for cluster in shared.routes.clusters.values():
+            cluster.close()
+
+    def report(self) -> Report:
+        shared = self._shared
+        shared.counters.dropped_log_lines[("",)] = log.dropped_lines()
+        return Report(
+            shared.counters,
+            len(shared.connections),
+            len(asyncio.all_tasks()),
+            Counter((each.cluster.name, each.kind) for each in shared.work if each.cluster),
+            {name: report_cluster(cluster) for name, cluster in shared.routes.clusters.items()},
+            os.getpid(),
+        )
+
+
+def _reach(cluster: Cluster) -> object:
+    """The settings that an open stream depends on. Renewed CAs and credentials are not."""
+    tls = cluster.tls.model_copy(update={"ca_data": None})
+    return cluster.server, tls.model_dump(), cluster.proxy_url, cluster.auth, cluster.translate
+
+
+def _own_certificates(plan: Plan) -> frozenset[bytes]:
+    listeners = (each for each in plan.listeners if not each.settings.tls.given_pairs)
+    pairs = [*plan.issued.values(), *(pair for each in listeners for pair in each.certificates)]
+    footer = b"-----END CERTIFICATE-----"
+    leaves = (pair.chain.partition(footer)[0] + footer for pair in pairs)
+    return frozenset(ssl.PEM_cert_to_DER_cert(leaf.decode()) for leaf in leaves)
+
+
+def _http_limits(limits: Limits) -> connection.Limits:
+    return connection.Limits(
+        limits.max_header_bytes,
+        limits.max_headers,
+        limits.max_url_bytes,
+        limits.max_streams_per_connection,
+        limits.header_timeout,
+        limits.idle_timeout,
+    )
+
+
+def _descriptors_per_side() -> int:
+    """Callers get half, and members the other half."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return (
+        sys.maxsize if limit == resource.RLIM_INFINITY else max(1, (limit - SPARE_DESCRIPTORS) // 2)
+    )
