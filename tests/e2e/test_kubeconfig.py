@@ -14,7 +14,7 @@ from tests.lab.gateway import COMMAND, eventually, free_port, skewgate
 from tests.lab.kubectl import Kubectl
 from tests.lab.kubelet import Kubelet
 from tests.lab.processes import Daemon
-from tests.wire.test_proxies import Proxy
+from tests.wire.proxy_peer import Proxy
 
 ARN = "arn:aws:eks:eu-west-1:111122223333:cluster/prod"
 PLUGIN = """

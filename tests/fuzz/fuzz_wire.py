@@ -17,14 +17,15 @@ from gateway.http.stream import CLOSED, Failure
 from gateway.kube.api.request_info import classify
 from gateway.kube.codec.watches import Boundaries
 from gateway.tls.hello import parse_hello
-from tests.unit import test_properties_http as http
-from tests.unit.test_properties_routes import ROUTES, WAYS_IN, readings, tails
-from tests.unit.test_properties_watches import JSON, PROTOBUF
+from tests.unit.codec.watch_events import JSON, PROTOBUF
+from tests.unit.http import messages as samples
+from tests.unit.http.circuit import LIMITS, Circuit, Http1, Http2, Link, NoDeadlines
+from tests.unit.proxy.targets import ROUTES, WAYS_IN, readings, tails
 
 fuzz = settings(
     max_examples=300, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
-protocols = st.sampled_from([http.Http1, http.Http2])
+protocols = st.sampled_from([Http1, Http2])
 noise = st.binary(max_size=6)
 WORDS = b"/ /api /apis /v1 /namespaces /watch /proxy /pods /log ? watch = & % %2f %ff".split()
 words = st.lists(st.sampled_from(WORDS) | noise, max_size=10).map(b"".join)
@@ -56,7 +57,7 @@ def traffic(draw, protocol, messages):
     parts = []
     for turn, message in enumerate(draw(st.lists(messages, min_size=1, max_size=3))):
         parts.append(protocol.encode(message, draw(st.sampled_from([2 * turn + 1, 1]))))
-        if protocol is http.Http2:
+        if protocol is Http2:
             parts += draw(st.lists(frames(), max_size=3))
     return draw(damaged(b"".join(parts)))
 
@@ -104,27 +105,27 @@ def client_hellos(data, record_size):
 
 
 @fuzz
-@given(protocols, protocols, http.sizes, st.data())
+@given(protocols, protocols, samples.sizes, st.data())
 def servers(caller, member, sizes, data):
     methods = st.sampled_from([b"GET", b"POST", b"HEAD", b"CONNECT"])
     starts = st.tuples(methods, st.just(b"/"))
-    sent = data.draw(traffic(caller, http.hostile(starts) | starts.flatmap(http.messages)))
-    link, circuit = http.Link(sizes), http.Circuit(caller, member, None)
+    sent = data.draw(traffic(caller, samples.hostile(starts) | starts.flatmap(samples.messages)))
+    link, circuit = Link(sizes), Circuit(caller, member, None)
     if data.draw(st.booleans(), "answer at once"):
         circuit.handle = lambda _, reply: reply.start(Response(200, [], b"ok")) or CLOSED
-    server = caller.server(link, circuit, http.LIMITS, http.NoDeadlines())
+    server = caller.server(link, circuit, LIMITS, NoDeadlines())
     link.feed(server, caller.greetings[0] + sent)
     server.connection_lost(None)
 
 
 @fuzz
-@given(protocols, st.sampled_from([b"GET", b"HEAD", b"POST"]), http.sizes, st.data())
+@given(protocols, st.sampled_from([b"GET", b"HEAD", b"POST"]), samples.sizes, st.data())
 def clients(member, method, sizes, data):
-    sent = data.draw(traffic(member, http.hostile_responses | http.messages((b"200",))))
-    link = http.Link(sizes)
-    client = member.client(link, http.Circuit(None, member, None))
+    sent = data.draw(traffic(member, samples.hostile_responses | samples.messages((b"200",))))
+    link = Link(sizes)
+    client = member.client(link, Circuit(None, member, None))
     link.feed(client, member.greetings[1])
-    for _ in range(3 if member is http.Http2 else 1):
+    for _ in range(3 if member is Http2 else 1):
         body = bytes(100_000 if method == b"POST" else 0)  # more than a window takes
         client.send(Request(method, b"/", [], body, complete=not body), _Reply())
     link.feed(client, sent)

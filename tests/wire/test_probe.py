@@ -13,7 +13,7 @@ from gateway.probe.report import probe_all
 from tests.lab.gateway import COMMAND, eventually, free_port, skewgate
 from tests.lab.pki import Authority
 from tests.wire.peers import Server, Wire
-from tests.wire.test_proxies import Proxy
+from tests.wire.proxy_peer import Proxy
 
 BODY = b'{"gitVersion": "v1.15.12"}'
 VERSION = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(BODY), BODY)

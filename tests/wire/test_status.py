@@ -14,24 +14,9 @@ from tests.lab.client import request
 from tests.lab.gateway import eventually, free_port, skewgate
 from tests.lab.pki import Authority
 from tests.wire.peers import OK, Server
+from tests.wire.status import VERSION, certificate, clusters, status
 
 ROOT = Path(__file__).parents[2]
-BODY = b'{"gitVersion": "v1.15.12"}'
-VERSION = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(BODY), BODY)
-
-
-def status(gateway):
-    """Once every look has ended."""
-    return eventually(lambda: (s := gateway.admin("/status").json())["pendingLooks"] == 0 and s)
-
-
-def clusters(gateway):
-    return {cluster["name"]: cluster for cluster in status(gateway)["clusters"]}
-
-
-def certificate(gateway, **fields):
-    (found,) = [c for c in status(gateway)["certificates"] if fields.items() <= c.items()]
-    return found
 
 
 def test_only_the_status_looks_at_members_and_only_once(start_gateway, new_member, tmp_path):

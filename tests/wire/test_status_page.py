@@ -12,7 +12,7 @@ import subprocess
 import pytest
 
 from tests.lab.gateway import eventually
-from tests.wire.test_status import VERSION, status
+from tests.wire.status import VERSION, status
 
 SUBJECT = "<img src=x onerror=document.title='owned'>"
 NAME = "</td><script>document.title='owned'</script>"

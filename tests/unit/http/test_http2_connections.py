@@ -1,32 +1,22 @@
-"""Faults that fuzzing, the soak and reading found, each cut down to its smallest input."""
+"""Races and faults on one HTTP/2 connection, each in its smallest form."""
 
 import pytest
 from hyperframe.frame import ContinuationFrame, HeadersFrame, SettingsFrame
 
-from gateway.http.connection import Limits
 from gateway.http.http2.server import Http2Server
 from gateway.http.messages import Request
 from gateway.http.stream import caller_left
-from tests.unit.test_properties_http import (
-    FINE,
-    INNOCENT,
+from tests.unit.http.circuit import (
+    DEFAULT_LIMITS,
     Circuit,
+    Heard,
     Http1,
     Http2,
     Link,
     NoDeadlines,
     as_http2,
 )
-
-DEFAULT_LIMITS = Limits(256 * 1024, 4096, 64 * 1024, 1000, 30, 120)
-
-
-class Heard(list):
-    start = abort = list.append
-    paused = False
-
-    def pause(self):
-        self.paused = True
+from tests.unit.http.messages import FINE
 
 
 def test_an_answer_that_crosses_our_reset_harms_no_other_stream():
@@ -69,39 +59,3 @@ def test_settings_cannot_make_us_keep_more():
     assert not link.closed
     assert len(server.session.remote_settings) < 10
     assert server.session.encoder.header_table_size == 4096
-
-
-def test_a_caller_that_never_reads_is_closed_even_with_half_a_head_pending():
-    link = Link([2**20])
-    server = Http1.server(link, Circuit(Http1, Http1, None), DEFAULT_LIMITS, NoDeadlines())
-    server.pause_writing()
-    link.feed(server, Http1.encode(INNOCENT))
-    link.feed(server, b"GET /")
-    server.expire()
-    assert link.closed
-
-
-def test_an_upload_is_held_back_on_a_connection_that_was_full_before_it():
-    link, uploader = Link([2**20]), Heard()
-    client = Http1.client(link, Circuit(Http1, Http1, None))
-    client.send(Request(b"POST", b"/answered-unread", [], b"large"), Heard())
-    client.pause_writing()
-    link.feed(client, Http1.encode(FINE))
-    client.send(Request(b"POST", b"/next", [], complete=False), uploader).write(b"more")
-    assert uploader.paused
-
-
-class Lost(Link):
-    """aiofastnet's TLS over another transport, between its loss and our hearing of that."""
-
-    pause_reading = resume_reading = None
-
-
-def test_a_transport_that_is_already_lost_is_left_alone():
-    link, heard = Lost([2**20]), Heard()
-    stream = Http1.client(link, Circuit(Http1, Http1, None)).send(Request(b"GET", b"/", []), heard)
-    link.closed = True
-    stream.pause()
-    stream.resume()
-    stream.abort(caller_left())
-    assert heard == []

@@ -8,11 +8,8 @@ import h2.config
 import h2.connection
 import h2.events
 import h11
-import pytest
 from hpack import Encoder
 from hyperframe.frame import DataFrame, HeadersFrame, SettingsFrame
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
 from gateway.http.connection import Limits
 from gateway.http.http1.client import Http1Client
@@ -22,9 +19,6 @@ from gateway.http.http2.server import Http2Server
 from gateway.http.messages import Hop, Response
 from gateway.http.stream import Failure
 
-seeded = settings(
-    derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
-)
 LIMITS = Limits(4096, 64, 1024, 100, 30, 120)
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 FRAMING = (b"host", b"transfer-encoding", b"connection")
@@ -232,122 +226,12 @@ class Circuit:
         return Failure("lost")
 
 
-def spelled(*parts, **sizes):
-    return st.lists(st.sampled_from(parts), **{"max_size": 4, **sizes}).map(b"".join)
+DEFAULT_LIMITS = Limits(256 * 1024, 4096, 64 * 1024, 1000, 30, 120)
 
 
-SMUGGLED = b"GET /smuggled HTTP/1.1\r\nhost: a\r\n\r\n"
-sizes = st.lists(st.integers(1, 12) | st.integers(1, 300), min_size=1, max_size=6)
-chunks = st.lists(spelled(b"a", b"\r\n", b"0\r\n\r\n", b"\0\xff", SMUGGLED), max_size=3)
-fields = st.tuples(
-    st.sampled_from([b"x-a", b"x-b", b"impersonate-group", b"authorization"]),
-    spelled(b"a", b"a, b", b"a:\tb", b"\xe9", b'"'),
-)
+class Heard(list):
+    start = abort = list.append
+    paused = False
 
-
-@st.composite
-def messages(draw, start):
-    message = Message(start, draw(st.lists(fields, max_size=3)), draw(chunks))
-    if draw(st.booleans()):
-        message.headers.append((b"content-length", b"%d" % len(b"".join(message.chunks))))
-    elif message.chunks:
-        message.trailers = draw(st.lists(fields, max_size=2))
-    return message
-
-
-@st.composite
-def exchanges(draw):
-    pairs = []
-    for turn in range(draw(st.integers(1, 3))):
-        method = draw(st.sampled_from([b"GET", b"POST", b"PATCH", b"HEAD"]))
-        request = draw(messages((method, b"/%d?a=%%20&a" % turn)))
-        response = draw(messages((draw(st.sampled_from([b"200", b"201", b"409"])),)))
-        if method == b"HEAD":
-            response = Message(response.start, [(b"content-length", b"7")])
-        pairs.append((request, response))
-    return pairs
-
-
-@pytest.mark.parametrize("member", [Http1, Http2])
-@pytest.mark.parametrize("caller", [Http1, Http2])
-@settings(seeded, max_examples=60)
-@given(pairs=exchanges(), sizes=sizes)
-def test_any_split_of_the_bytes_gives_the_same_exchange(caller, member, pairs, sizes):
-    requests, responses = zip(*pairs, strict=True)
-    answers = {request.start: response for request, response in pairs}
-    circuit = Circuit(caller, member, lambda request: answers[request.start], sizes)
-    got = caller.decode(circuit.call(*requests), [each.start[0] for each in requests])
-    assert [each.meaning for each in circuit.arrived] == [each.meaning for each in requests]
-    assert [got[turn].meaning for turn in sorted(got)] == [each.meaning for each in responses]
-
-
-BREAKERS = (
-    b"\r\n",
-    b"\n",
-    b"\r",
-    b"\0",
-    b" ",
-    b"\t",
-    b":",
-    b"\r\n\r\n" + SMUGGLED,
-    b"\r\nx-new: 1",
-)
-NAMES = (b"x-a", b"content-length", b"transfer-encoding", b"connection", b"te", b"upgrade", b"host")
-VALUES = (b"", b"0", b"1", b"5", b"+1", b"1, 1", b"99", b"chunked", b"gzip", b"content-length")
-INNOCENT = Message((b"POST", b"/innocent"), [(b"content-length", b"2")], [b"hi"])
-FINE = Message((b"200",), [(b"content-length", b"4")], [b"fine"])
-
-
-@st.composite
-def hostile(draw, starts):
-    """Misleading framing fields, or a sound message with one breaker where it does not belong."""
-    start = draw(starts)
-    if draw(st.booleans()):
-        misleading = st.tuples(st.sampled_from(NAMES), st.sampled_from(VALUES))
-        headers, trailers = (draw(st.lists(misleading, max_size=most)) for most in (2, 1))
-        return Message(start, headers, draw(chunks), trailers)
-    texts = [b"x-a", b"ab", b"x-b", b"cd", *start]
-    which = draw(st.sampled_from(range(len(texts))))
-    text = texts[which]
-    at = draw(st.sampled_from([1, 0, len(text)]))
-    texts[which] = text[:at] + draw(st.sampled_from(BREAKERS)) + text[at:]
-    return Message(tuple(texts[4:]), [tuple(texts[:2])], [b"body"], [tuple(texts[2:4])])
-
-
-hostile_requests = hostile(st.tuples(st.sampled_from([b"GET", b"POST"]), st.just(b"/hostile")))
-hostile_responses = hostile(
-    st.tuples(st.sampled_from([b"200", b"404", b"204", b"304", b"101", b"103"]))
-)
-
-
-def assert_nothing_was_made_up(got, sent):
-    start, headers, body, trailers = got.meaning
-    assert start == sent.start
-    assert set(headers + trailers) <= {(n, v.strip()) for n, v in sent.headers + sent.trailers}
-    assert body in (b"".join(sent.chunks), b"")
-
-
-@pytest.mark.parametrize(("caller", "member"), [(Http2, Http1), (Http1, Http2)])
-@settings(seeded, max_examples=200)
-@given(request=hostile_requests, sizes=sizes)
-def test_no_request_breaks_the_framing_toward_the_member(caller, member, request, sizes):
-    circuit = Circuit(caller, member, lambda _: FINE, sizes)
-    circuit.call(request)
-    if caller is Http2 and circuit.arrived:  # in HTTP/1.1, a line break is the caller's own syntax
-        [arrived] = circuit.arrived
-        assert_nothing_was_made_up(arrived, request)
-    assert caller.decode(circuit.call(INNOCENT), [b"POST"])[0].meaning == FINE.meaning
-    assert circuit.arrived[-1].meaning == INNOCENT.meaning
-
-
-@pytest.mark.parametrize(("caller", "member"), [(Http2, Http1), (Http1, Http2)])
-@settings(seeded, max_examples=200)
-@given(response=hostile_responses, sizes=sizes)
-def test_no_response_breaks_the_framing_toward_the_caller(caller, member, response, sizes):
-    first = Message((b"GET", b"/hostile"))
-    circuit = Circuit(caller, member, lambda r: response if r.start == first.start else FINE, sizes)
-    got = caller.decode(circuit.call(first, INNOCENT), [b"GET", b"POST"])
-    if member is Http2 and 0 in got:
-        assert_nothing_was_made_up(got[0], response)
-    if caller is Http2 or 1 in got:  # an HTTP/1.1 caller loses its connection to a broken answer
-        assert got[1].meaning == FINE.meaning
+    def pause(self):
+        self.paused = True
