@@ -12,7 +12,7 @@ from benchmarks import members
 from benchmarks.proxies import PREFIX, USUAL, Job, Setup, command_for
 from benchmarks.servers import Server, running
 from benchmarks.toolchain import DIRECT
-from gateway.bench.plan import Target
+from gateway.bench.plan import BenchTarget
 from gateway.errors import CommandError
 from tests.lab.client import client_context, request
 from tests.lab.cluster import ADMIN_TOKEN
@@ -37,8 +37,8 @@ class Subject:
     pid: int | None = None
     startup_seconds: float = 0.0
 
-    def target(self, path: str) -> Target:
-        return Target("127.0.0.1", self.port, self.prefix + path)
+    def target(self, path: str) -> BenchTarget:
+        return BenchTarget("127.0.0.1", self.port, self.prefix + path)
 
     def get(self, path: str) -> bytes:
         context = client_context(self.ca_file)

@@ -12,7 +12,7 @@ from benchmarks import members, stage
 from benchmarks.stage import Subject
 from benchmarks.toolchain import executable, image_python
 from benchmarks.watch_source import EVENT
-from gateway.bench.connection import Connection, Route
+from gateway.bench.connection import Connection, Destination
 from gateway.bench.cpu import CpuMeter, family_of
 from gateway.bench.failures import FAILURES, cause_of
 from gateway.bench.http import Http1
@@ -198,7 +198,7 @@ class IdleWatches(Work):
             for connection in held:
                 connection.close()
 
-    async def _open_watches(self, plan: Plan, route: Route, held: list[Connection]) -> None:
+    async def _open_watches(self, plan: Plan, route: Destination, held: list[Connection]) -> None:
         while len(held) < self.watches:
             held.append(connection := Connection(route))
             http, received = Http1(plan), b""

@@ -49,8 +49,8 @@ class Sink:
 
     debug = info = warning = error = critical = exception = msg
 
-    def flush(self, patience: float = 1) -> None:
-        give_up = time.monotonic() + patience
+    def flush(self, timeout: float = 1) -> None:
+        give_up = time.monotonic() + timeout
         while self._written_total < self._queued_total and time.monotonic() < give_up:
             time.sleep(0.005)
 

@@ -8,16 +8,16 @@ import structlog
 from prometheus_client.metrics_core import Metric
 
 from gateway.admin import metrics, status
-from gateway.admin.inventory import Held, Journal, take_inventory
+from gateway.admin.inventory import CertificateRecord, Journal, take_inventory
 from gateway.admin.members import KnownMember, finished_handshakes, known_members
-from gateway.admin.probes import Looks
+from gateway.admin.probes import MemberProbes
 from gateway.admin.slices import in_slices
 from gateway.admin.view import View
 from gateway.proxy.reports import Report
 
 log = structlog.get_logger()
 
-LOOK_PATIENCE = 2
+PROBE_WAIT_SECONDS = 2
 POLL_SECONDS = 1  # for a new plan, or a file gone bad
 ROUND_SECONDS = 30  # for the calendar, and for certificates that members have shown
 
@@ -26,12 +26,12 @@ ROUND_SECONDS = 30  # for the calendar, and for certificates that members have s
 class _Gathered:
     reports: list[Report]
     members: list[KnownMember]
-    inventory: list[Held]
+    inventory: list[CertificateRecord]
 
 
-class Observer:
+class Collector:
     def __init__(self, view: View) -> None:
-        self.looks = Looks()
+        self.probes = MemberProbes()
         self._view = view
         self._journal = Journal()
         self._gathering = asyncio.Lock()  # so that the journal never goes back in time
@@ -43,8 +43,8 @@ class Observer:
     async def status(self) -> status.Status:
         view = self._view
         handshakes = finished_handshakes(await view.reports())
-        await self.looks.refresh(view.plan, handshakes, LOOK_PATIENCE)
-        pending = self.looks.pending
+        await self.probes.refresh(view.plan, handshakes, PROBE_WAIT_SECONDS)
+        pending = self.probes.pending
         seen = await self._gather()
         return await status.describe(view, seen.reports, seen.members, seen.inventory, pending)
 
@@ -64,8 +64,8 @@ class Observer:
         reports = await self._view.reports()
         async with self._gathering:
             plan = self._view.plan
-            self.looks.keep_only(plan)
-            members = await in_slices(known_members(plan, reports, self.looks))
+            self.probes.keep_only(plan)
+            members = await in_slices(known_members(plan, reports, self.probes))
             inventory = await take_inventory(plan, self._view.files, members)
             await self._journal.note(inventory)
         return _Gathered(reports, members, inventory)

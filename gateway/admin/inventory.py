@@ -16,7 +16,7 @@ from gateway.admin.slices import in_slices
 from gateway.config.files import Files, read_text
 from gateway.plan.model import ListenerPlan, Plan
 from gateway.text import printable
-from gateway.tls.certificate_info import Facts
+from gateway.tls.certificate_info import CertificateInfo
 from gateway.tls.certificates import lifetime_state, parse_certificates
 
 log = structlog.get_logger()
@@ -25,10 +25,10 @@ MAX_PARSED = 8192
 
 
 @dataclass(slots=True)
-class Held:
+class CertificateRecord:
     role: str  # serving, issued, ownCA, callerCA, client, memberCA, proxyCA or member
     source: str  # a file, an endpoint, or words
-    facts: Facts | None  # None: there is none that can be read
+    info: CertificateInfo | None  # None: there is none that can be read
     state: str
     reason: str
     clusters: tuple[str, ...] = ()
@@ -40,35 +40,41 @@ class Held:
 
     @property
     def key(self) -> tuple[str, str, str, str]:
-        return self.role, self.cluster, self.source, self.facts.sha256 if self.facts else ""
+        return self.role, self.cluster, self.source, self.info.sha256 if self.info else ""
 
     def describe(self) -> dict[str, Any]:
         unread = {"subject": None, "notAfter": None, "state": self.state, "reason": self.reason}
-        facts = self.facts.describe((self.state, self.reason)) if self.facts else unread
-        return {"role": self.role, "source": self.source, "clusters": self.clusters, **facts}
+        info = self.info.describe((self.state, self.reason)) if self.info else unread
+        return {"role": self.role, "source": self.source, "clusters": self.clusters, **info}
 
 
-async def take_inventory(plan: Plan, files: Files, members: Iterable[KnownMember]) -> list[Held]:
-    taking = _Taking(files)
+async def take_inventory(
+    plan: Plan, files: Files, members: Iterable[KnownMember]
+) -> list[CertificateRecord]:
+    builder = _InventoryBuilder(files)
     shown = (_of_endpoint(m.plan.settings.name, each) for m in members for each in m.endpoints)
-    found = itertools.chain(taking.own(plan), taking.of_clusters(plan), filter(None, shown))
-    return list(dict(await in_slices((held.key, held) for held in found)).values())
+    found = itertools.chain(builder.own(plan), builder.of_clusters(plan), filter(None, shown))
+    return list(dict(await in_slices((record.key, record) for record in found)).values())
 
 
-def _of_endpoint(cluster: str, endpoint: KnownEndpoint) -> Held | None:
-    facts = _read_der(endpoint.certificate) if endpoint.certificate else None
-    state, reason = lifetime_state(facts.certificate) if facts else ("", "")
+def _of_endpoint(cluster: str, endpoint: KnownEndpoint) -> CertificateRecord | None:
+    info = _read_der(endpoint.certificate) if endpoint.certificate else None
+    state, reason = lifetime_state(info.certificate) if info else ("", "")
     if endpoint.rejected and state not in ("expired", "notYetValid"):
         state, reason = "rejected", printable(endpoint.fault)
-    return Held("member", endpoint.server, facts, state, reason, (cluster,)) if state else None
+    return (
+        CertificateRecord("member", endpoint.server, info, state, reason, (cluster,))
+        if state
+        else None
+    )
 
 
-class _Taking:
+class _InventoryBuilder:
     def __init__(self, files: Files) -> None:
         self._files = files
         self._faults = "\n".join(files.faults())
 
-    def own(self, plan: Plan) -> Iterator[Held]:
+    def own(self, plan: Plan) -> Iterator[CertificateRecord]:
         for listener in plan.listeners:
             yield from self._of_listener(listener)
         if plan.own_ca:
@@ -76,7 +82,7 @@ class _Taking:
         for host, pair in plan.issued.items():
             yield from self._bundle("issued", f"issued for {host}", pair.chain)
 
-    def _of_listener(self, listener: ListenerPlan) -> Iterator[Held]:
+    def _of_listener(self, listener: ListenerPlan) -> Iterator[CertificateRecord]:
         tls = listener.settings.tls
         paths = [cert_file for cert_file, _ in tls.given_pairs]
         unnamed = f"listener {listener.settings.address}"
@@ -85,14 +91,16 @@ class _Taking:
             if path:
                 paths.remove(path)
             source = printable(str(path or unnamed))
-            yield Held("serving", source, _read_file(path), "unusable", printable(fault))
+            yield CertificateRecord(
+                "serving", source, _read_file(path), "unusable", printable(fault)
+            )
         for index, pair in enumerate(listener.certificates):
             origin = paths[index] if index < len(paths) else f"issued for {unnamed}"
             yield from self._bundle("serving", origin, pair.chain)
         if listener.client_trust and tls.client_ca_file:
             yield from self._bundle("callerCA", tls.client_ca_file, listener.client_trust)
 
-    def of_clusters(self, plan: Plan) -> Iterator[Held]:
+    def of_clusters(self, plan: Plan) -> Iterator[CertificateRecord]:
         """A bundle that many clusters share is listed once."""
         users: dict[tuple[str, Path | str, bytes], list[str]] = {}
         for name, cluster in plan.clusters.items():
@@ -113,14 +121,16 @@ class _Taking:
 
     def _bundle(
         self, role: str, origin: Path | str, pem: bytes, clusters: tuple[str, ...] = ()
-    ) -> Iterator[Held]:
+    ) -> Iterator[CertificateRecord]:
         fault = self._fault(role, origin)
-        for facts in _read_pem(pem):
-            state, reason = lifetime_state(facts.certificate)
+        for info in _read_pem(pem):
+            state, reason = lifetime_state(info.certificate)
             if fault:
                 state = "stale" if state == "valid" else state
                 reason = f"{reason}, and stays in use because its file is unusable: {fault}"
-            yield Held(role, printable(str(origin)), facts, state, printable(reason), clusters)
+            yield CertificateRecord(
+                role, printable(str(origin)), info, state, printable(reason), clusters
+            )
 
     def _fault(self, role: str, origin: Path | str) -> str:
         # Asking walks every file, and there may be a CA's for each cluster. A CA's fault names
@@ -133,21 +143,21 @@ class _Taking:
 
 
 @functools.lru_cache(maxsize=MAX_PARSED)
-def _read_pem(pem: bytes) -> tuple[Facts, ...]:
-    return tuple(map(Facts.of, x509.load_pem_x509_certificates(pem)))
+def _read_pem(pem: bytes) -> tuple[CertificateInfo, ...]:
+    return tuple(map(CertificateInfo.of, x509.load_pem_x509_certificates(pem)))
 
 
 @functools.lru_cache(maxsize=MAX_PARSED)
-def _read_der(der: bytes) -> Facts | None:
+def _read_der(der: bytes) -> CertificateInfo | None:
     with contextlib.suppress(ValueError, x509.InvalidVersion):
-        return Facts.of(x509.load_der_x509_certificate(der))
+        return CertificateInfo.of(x509.load_der_x509_certificate(der))
     return None
 
 
-def _read_file(path: Path | None) -> Facts | None:
+def _read_file(path: Path | None) -> CertificateInfo | None:
     """A certificate that cannot be served may still say whose it is."""
     with contextlib.suppress(ValueError):
-        return Facts.of(parse_certificates(read_text(path))[0]) if path else None
+        return CertificateInfo.of(parse_certificates(read_text(path))[0]) if path else None
     return None
 
 
@@ -157,21 +167,21 @@ class Journal:
     def __init__(self) -> None:
         self._logged: dict[object, tuple[str, str]] = {}
 
-    async def note(self, inventory: Iterable[Held]) -> None:
+    async def note(self, inventory: Iterable[CertificateRecord]) -> None:
         self._logged = dict(await in_slices(map(self._note, inventory)))
 
-    def _note(self, held: Held) -> tuple[object, tuple[str, str]]:
-        key, condition = held.key, (held.state, held.reason)
+    def _note(self, record: CertificateRecord) -> tuple[object, tuple[str, str]]:
+        key, condition = record.key, (record.state, record.reason)
         if self._logged.get(key) != condition:
             level = {"valid": log.info, "expiring": log.warning, "stale": log.warning}
-            level.get(held.state, log.error)(
+            level.get(record.state, log.error)(
                 "certificate",
-                role=held.role,
-                cluster=held.cluster,
-                source=held.source,
-                subject=held.facts.subject if held.facts else "",
-                state=held.state,
-                reason=held.reason,
-                expires=held.facts.not_after if held.facts else "",
+                role=record.role,
+                cluster=record.cluster,
+                source=record.source,
+                subject=record.info.subject if record.info else "",
+                state=record.state,
+                reason=record.reason,
+                expires=record.info.not_after if record.info else "",
             )
         return key, condition

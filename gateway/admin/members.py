@@ -4,14 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gateway.admin.probes import CERTIFICATE_CAUSES, Look, Looks, Sight, is_modern
-from gateway.http.messages import Hop
+from gateway.admin.probes import (
+    CERTIFICATE_CAUSES,
+    EndpointProbe,
+    MemberProbe,
+    MemberProbes,
+    is_modern,
+)
+from gateway.http.messages import Negotiated
 from gateway.plan.model import ClusterPlan, Plan
 from gateway.proxy.reports import ClusterReport, EndpointReport, Report
 from gateway.tls.versions import Version
 
 _WORST_LAST = ("unknown", "up", "unready", "down", "silent")
-_UNSEEN = Sight()
+_UNSEEN = EndpointProbe()
 
 
 @dataclass(slots=True)
@@ -20,7 +26,7 @@ class KnownEndpoint:
     health: str = "unknown"
     fault: str = ""
     connections: int = 0
-    hop: Hop | None = None
+    negotiated: Negotiated | None = None
     certificate: bytes = b""  # as DER
     rejected: bool = False  # the fault is its certificate's
 
@@ -29,7 +35,7 @@ class KnownEndpoint:
 class KnownMember:
     plan: ClusterPlan
     endpoints: list[KnownEndpoint]
-    look: Look | None
+    probe: MemberProbe | None
     reports: list[ClusterReport]
 
     @property
@@ -40,13 +46,15 @@ class KnownMember:
         return "unready" if "unready" in known else "down" if known else "unknown"
 
     @property
-    def sights(self) -> list[Sight]:
-        return list(self.look.sights.values()) if self.look else []
+    def endpoint_probes(self) -> list[EndpointProbe]:
+        return list(self.probe.endpoint_probes.values()) if self.probe else []
 
     @property
     def kubernetes(self) -> str:
         """Where anonymous access is off, a caller's request may have shown it."""
-        seen = [sight.kubernetes for sight in self.sights] + [each.version for each in self.reports]
+        seen = [endpoint_probe.kubernetes for endpoint_probe in self.endpoint_probes] + [
+            each.version for each in self.reports
+        ]
         return next(filter(None, seen), "")
 
     @property
@@ -56,17 +64,24 @@ class KnownMember:
     @property
     def hints(self) -> list[str]:
         """Where the member has outgrown its policy."""
-        return list(dict.fromkeys(filter(None, map(self._hint, self.sights))))
+        return list(dict.fromkeys(filter(None, map(self._hint, self.endpoint_probes))))
 
-    def _hint(self, sight: Sight) -> str:
-        tls, hop, best = self.plan.settings.tls, sight.hop, sight.best
+    def _hint(self, endpoint_probe: EndpointProbe) -> str:
+        tls, negotiated, best = (
+            self.plan.settings.tls,
+            endpoint_probe.negotiated,
+            endpoint_probe.best,
+        )
         if best.version and best.version > tls.max_version:
             what = f"the member supports TLS {best.version}, and its policy stops at"
             return f"{what} {tls.max_version}; raise or remove tls.maxVersion"
-        if hop and not is_modern(hop.cipher) and is_modern(best.suite):
-            what = f"the member supports {best.suite}, and its policy leads to {hop.cipher}"
+        if negotiated and not is_modern(negotiated.cipher) and is_modern(best.suite):
+            what = f"the member supports {best.suite}, and its policy leads to {negotiated.cipher}"
             return f"{what}; remove tls.cipherSuites"
-        all_newer = all(each.hop and each.hop.tls >= Version.TLS1_2 for each in self.sights)
+        all_newer = all(
+            each.negotiated and each.negotiated.tls >= Version.TLS1_2
+            for each in self.endpoint_probes
+        )
         if tls.min_version < Version.TLS1_2 and all_newer:
             return f"the member no longer needs TLS {tls.min_version}; remove tls.minVersion"
         return ""
@@ -81,21 +96,23 @@ def finished_handshakes(reports: Sequence[Report]) -> Counter[str]:
     return finished
 
 
-def known_members(plan: Plan, reports: Sequence[Report], looks: Looks) -> Iterator[KnownMember]:
+def known_members(
+    plan: Plan, reports: Sequence[Report], probes: MemberProbes
+) -> Iterator[KnownMember]:
     handshakes = finished_handshakes(reports)
     for name, cluster in plan.clusters.items():
-        look = looks.of(cluster)
+        probe = probes.of(cluster)
         theirs = [report.clusters[name] for report in reports if name in report.clusters]
         endpoints = []
         for server in map(str, cluster.settings.server):
             endpoint = _from_traffic(
                 server, [e for each in theirs for e in each.endpoints if e.server == server]
             )
-            if look:
-                is_later = look.handshakes == handshakes[name]
-                _fill_in(endpoint, look.sights.get(server, _UNSEEN), is_later)
+            if probe:
+                is_later = probe.handshakes == handshakes[name]
+                _fill_in(endpoint, probe.endpoint_probes.get(server, _UNSEEN), is_later)
             endpoints.append(endpoint)
-        yield KnownMember(cluster, endpoints, look, theirs)
+        yield KnownMember(cluster, endpoints, probe, theirs)
 
 
 def _from_traffic(server: str, reports: list[EndpointReport]) -> KnownEndpoint:
@@ -105,20 +122,23 @@ def _from_traffic(server: str, reports: list[EndpointReport]) -> KnownEndpoint:
         if _WORST_LAST.index(report.health) > _WORST_LAST.index(known.health):
             known.health, known.fault = report.health, report.fault
             known.rejected = report.cause in CERTIFICATE_CAUSES
-        if report.hop and (report.connections or not known.hop):
-            known.hop, known.certificate = report.hop, report.certificate
+        if report.negotiated and (report.connections or not known.negotiated):
+            known.negotiated, known.certificate = report.negotiated, report.certificate
     if known.rejected:
         known.certificate = b""  # that is the last one accepted
     return known
 
 
-def _fill_in(known: KnownEndpoint, sight: Sight, is_later: bool) -> None:
+def _fill_in(known: KnownEndpoint, endpoint_probe: EndpointProbe, is_later: bool) -> None:
     if known.health == "unknown" or (known.health == "up" and is_later):
-        if sight.fault or sight.certificate:
-            known.health, known.fault = "down" if sight.fault else "up", sight.fault
-            known.rejected = sight.rejected
-            known.certificate = sight.certificate or known.certificate
-        known.hop = known.hop or sight.hop
-    elif known.rejected == sight.rejected and not known.certificate:
+        if endpoint_probe.fault or endpoint_probe.certificate:
+            known.health, known.fault = (
+                "down" if endpoint_probe.fault else "up",
+                endpoint_probe.fault,
+            )
+            known.rejected = endpoint_probe.rejected
+            known.certificate = endpoint_probe.certificate or known.certificate
+        known.negotiated = known.negotiated or endpoint_probe.negotiated
+    elif known.rejected == endpoint_probe.rejected and not known.certificate:
         # Traffic's bad news stands, since requests are routed by it.
-        known.certificate = sight.certificate
+        known.certificate = endpoint_probe.certificate

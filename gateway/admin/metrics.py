@@ -13,7 +13,7 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.process_collector import ProcessCollector
 
 from gateway import __version__
-from gateway.admin.inventory import Held
+from gateway.admin.inventory import CertificateRecord
 from gateway.admin.view import View
 from gateway.counters import DURATION_BUCKETS, Counters, Labels
 from gateway.proxy.reports import Report
@@ -34,7 +34,9 @@ def family(
     return metric
 
 
-def collect(view: View, reports: list[Report], inventory: list[Held]) -> Iterator[Metric]:
+def collect(
+    view: View, reports: list[Report], inventory: list[CertificateRecord]
+) -> Iterator[Metric]:
     total = Counters()
     for report in reports:
         total.add(report.counters)
@@ -111,19 +113,21 @@ def _gauges(view: View, reports: list[Report]) -> Iterator[Metric]:
         yield GaugeMetricFamily("skewgate_karmada_synced", "Whether it is heard.", value=synced)
 
 
-def _certificates(inventory: list[Held]) -> Iterator[Metric]:
+def _certificates(inventory: list[CertificateRecord]) -> Iterator[Metric]:
     expiry: dict[Labels, float] = {}
-    info: dict[Labels, float] = {}
-    for held in inventory:
-        facts = held.facts
-        who = (facts.subject, facts.sha256[:16]) if facts else ("", "")
-        labels = (held.role, held.cluster, held.source, *who)
-        info[(*labels, held.state, held.reason)] = 1
-        if facts:
-            expiry[labels] = facts.certificate.not_valid_after_utc.timestamp()
+    states: dict[Labels, float] = {}
+    for record in inventory:
+        info = record.info
+        who = (info.subject, info.sha256[:16]) if info else ("", "")
+        labels = (record.role, record.cluster, record.source, *who)
+        states[(*labels, record.state, record.reason)] = 1
+        if info:
+            expiry[labels] = info.certificate.not_valid_after_utc.timestamp()
 
     names = "role cluster source subject fingerprint"
-    yield family(GaugeMetricFamily, "certificate_info", "Always 1.", f"{names} state reason", info)
+    yield family(
+        GaugeMetricFamily, "certificate_info", "Always 1.", f"{names} state reason", states
+    )
     yield family(
         GaugeMetricFamily, "certificate_expiry_timestamp_seconds", "Unix time.", names, expiry
     )

@@ -15,7 +15,7 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 from prometheus_client.metrics_core import Metric
 
 from gateway.admin import page
-from gateway.admin.collector import Observer
+from gateway.admin.collector import Collector
 from gateway.admin.status import Status
 from gateway.admin.summary import Summary
 from gateway.admin.view import View
@@ -43,9 +43,9 @@ class _Collected:
 
 
 class _Routes:
-    def __init__(self, view: View, observer: Observer, *, on_loopback: bool) -> None:
+    def __init__(self, view: View, collector: Collector, *, on_loopback: bool) -> None:
         self._view = view
-        self._observer = observer
+        self._collector = collector
         self._on_loopback = on_loopback
         self._status_requests = asyncio.Semaphore(MAX_STATUS_REQUESTS)
         # A single worker shares this loop, and writing out a thousand clusters would stall it.
@@ -60,7 +60,7 @@ class _Routes:
         return web.Response(text=text, status=503 if reasons else 200)
 
     async def metrics(self, _: web.Request) -> web.Response:
-        collected = _Collected(await self._observer.metrics())
+        collected = _Collected(await self._collector.metrics())
         body = await asyncio.wrap_future(self.writer.submit(generate_latest, collected))
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
@@ -81,7 +81,7 @@ class _Routes:
             text = "too many requests for the status; try again\n"
             return web.Response(text=text, status=429, headers={"Retry-After": "1"})
         async with self._status_requests:
-            status = await self._observer.status()
+            status = await self._collector.status()
             body = await asyncio.wrap_future(self.writer.submit(write, status))
         return web.Response(body=body, headers={"Content-Type": content_type, **_STATUS_HEADERS})
 
@@ -117,9 +117,9 @@ def _bounded(runner: web.AppRunner) -> Callable[[], asyncio.Protocol]:
 
 @contextlib.asynccontextmanager
 async def serve_admin(view: View, sock: socket.socket) -> AsyncIterator[None]:
-    observer = Observer(view)
+    collector = Collector(view)
     on_loopback = ipaddress.ip_address(sock.getsockname()[0]).is_loopback
-    routes = _Routes(view, observer, on_loopback=on_loopback)
+    routes = _Routes(view, collector, on_loopback=on_loopback)
     app = web.Application()
     app.router.add_get("/livez", routes.livez)
     app.router.add_get("/readyz", routes.readyz)
@@ -129,12 +129,12 @@ async def serve_admin(view: View, sock: socket.socket) -> AsyncIterator[None]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     listening = await asyncio.get_running_loop().create_server(_bounded(runner), sock=sock)
-    following = asyncio.create_task(observer.follow_certificates())
+    following = asyncio.create_task(collector.follow_certificates())
     try:
         yield
     finally:
         listening.close()
         following.cancel()
         await runner.cleanup()
-        await observer.looks.close()
+        await collector.probes.close()
         routes.writer.shutdown(wait=False, cancel_futures=True)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gateway import __version__
-from gateway.admin.inventory import Held
+from gateway.admin.inventory import CertificateRecord
 from gateway.admin.members import KnownEndpoint, KnownMember
 from gateway.admin.slices import in_slices
 from gateway.admin.view import View
@@ -20,8 +20,8 @@ async def describe(
     view: View,
     reports: Sequence[Report],
     members: Sequence[KnownMember],
-    inventory: Sequence[Held],
-    pending_looks: int,
+    inventory: Sequence[CertificateRecord],
+    pending_probes: int,
 ) -> Status:
     counts: defaultdict[object, Counter[object]] = defaultdict(Counter)
     for report in reports:
@@ -29,9 +29,11 @@ async def describe(
             counts[cluster][kind] += count
         for (name, result), count in report.counters.cache.items():
             counts[name][result] += count
-    shown = {(held.cluster, held.source): held for held in inventory if held.role == "member"}
+    shown = {
+        (record.cluster, record.source): record for record in inventory if record.role == "member"
+    }
     clusters = await in_slices(_cluster(m, counts[m.plan.settings.name], shown) for m in members)
-    certificates = await in_slices(held.describe() for held in inventory)
+    certificates = await in_slices(record.describe() for record in inventory)
 
     unready = view.unready()
     return {
@@ -43,7 +45,7 @@ async def describe(
         "staleFiles": view.files.faults(),
         "workers": sum(bool(report.pid) for report in reports),
         "connections": sum(report.connections for report in reports),
-        "pendingLooks": pending_looks,
+        "pendingLooks": pending_probes,
         "listeners": [
             {"address": str(each.address), "mode": each.mode, "policy": str(each.tls.policy)}
             for each in view.plan.config.listeners
@@ -56,13 +58,18 @@ async def describe(
 
 
 def _cluster(
-    member: KnownMember, counts: Counter[object], shown: Mapping[tuple[str, str], Held]
+    member: KnownMember, counts: Counter[object], shown: Mapping[tuple[str, str], CertificateRecord]
 ) -> Status:
     settings, error = member.plan.settings, member.last_error
     tls = settings.tls
     from_cache = counts["hit"] + counts["stale"]
     answers = from_cache + counts["miss"]
-    why_unknown = next(filter(None, (sight.kubernetes_fault for sight in member.sights)), None)
+    why_unknown = next(
+        filter(
+            None, (endpoint_probe.kubernetes_fault for endpoint_probe in member.endpoint_probes)
+        ),
+        None,
+    )
     return {
         "name": settings.name,
         "health": member.health,
@@ -92,20 +99,25 @@ def _cluster(
         },
         "lastError": error and {"time": _moment(error[0]), "message": error[1]},
         "hints": member.hints,
-        "lastLook": member.look and _moment(member.look.taken),
+        "lastLook": member.probe and _moment(member.probe.taken),
     }
 
 
-def _endpoint(endpoint: KnownEndpoint, held: Held | None) -> Status:
-    hop = endpoint.hop
+def _endpoint(endpoint: KnownEndpoint, record: CertificateRecord | None) -> Status:
+    negotiated = endpoint.negotiated
     return {
         "server": endpoint.server,
         "health": endpoint.health,
         "error": endpoint.fault or None,
         "connections": endpoint.connections,
-        "negotiated": hop and {"version": hop.tls, "suite": hop.cipher, "protocol": hop.protocol},
-        "certificate": held
-        and {"state": held.state, "notAfter": held.facts and held.facts.not_after},
+        "negotiated": negotiated
+        and {
+            "version": negotiated.tls,
+            "suite": negotiated.cipher,
+            "protocol": negotiated.protocol,
+        },
+        "certificate": record
+        and {"state": record.state, "notAfter": record.info and record.info.not_after},
     }
 
 

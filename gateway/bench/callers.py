@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import trio
 
-from gateway.bench.connection import Connection, Route
+from gateway.bench.connection import Connection, Destination
 from gateway.bench.failures import FAILURES, NOT_RESUMED, cause_of
 from gateway.bench.http import Conversation, converse
 from gateway.bench.plan import Mode, Plan
@@ -43,7 +43,7 @@ def negotiated(tls: ssl.SSLObject) -> Negotiated:
 
 
 class Caller:
-    def __init__(self, plan: Plan, route: Route) -> None:
+    def __init__(self, plan: Plan, route: Destination) -> None:
         self._plan = plan
         self._route = route
         self._failures_in_a_row = 0

@@ -21,7 +21,7 @@ _GOODBYE_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class Destination:
     family: socket.AddressFamily
     address: Any
     server_name: str
@@ -29,7 +29,7 @@ class Route:
 
 
 class Connection:
-    def __init__(self, route: Route, session: ssl.SSLSession | None = None) -> None:
+    def __init__(self, route: Destination, session: ssl.SSLSession | None = None) -> None:
         self._address = route.address
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.tls = route.context.wrap_bio(

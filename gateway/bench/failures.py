@@ -20,7 +20,7 @@ NOT_RESUMED = "session not resumed"
 WRONG_BODY = "wrong body"
 
 # By a part of the cause; the first that fits is used.
-_MENDS = {
+_FIXES = {
     "mismatch": "give a name from its certificate with --server-name",
     "certificate not trusted": "give its CA with --ca-file, or use --insecure",
     "certificate required": "give a client certificate with --cert-file and --key-file",
@@ -55,6 +55,6 @@ def cause_of(error: BaseException) -> str:
     return printable(str(error))
 
 
-def with_mend(cause: str) -> str:
-    mend = next((mend for part, mend in _MENDS.items() if part in cause), None)
-    return f"{cause} ({mend})" if mend else cause
+def with_fix(cause: str) -> str:
+    fix = next((fix for part, fix in _FIXES.items() if part in cause), None)
+    return f"{cause} ({fix})" if fix else cause

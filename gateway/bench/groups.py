@@ -38,8 +38,8 @@ def parse_groups(spelling: str) -> tuple[str, ...]:
     for name in names:
         if name.lower() not in _SPELLINGS:
             guess = nearest(name, GROUPS)
-            mend = f"did you mean {guess}?" if guess else f"use {', '.join(GROUPS)}"
-            raise ValueError(f"{name!r} is not a key exchange group: {mend}")
+            fix = f"did you mean {guess}?" if guess else f"use {', '.join(GROUPS)}"
+            raise ValueError(f"{name!r} is not a key exchange group: {fix}")
     return tuple(dict.fromkeys(_SPELLINGS[name.lower()] for name in names))
 
 

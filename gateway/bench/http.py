@@ -19,7 +19,7 @@ _CONNECTION_WINDOW = 1024 * 1024 * 1024
 
 
 @dataclass(slots=True)
-class Answer:
+class BenchResponse:
     """Checks a body as it arrives, and keeps none of it."""
 
     plan: Plan
@@ -61,7 +61,7 @@ class Conversation(Protocol):
 
     def outgoing(self) -> bytes: ...
 
-    def feed(self, data: bytes) -> list[Answer]:
+    def feed(self, data: bytes) -> list[BenchResponse]:
         """The answers that `data` completes. b"" says that the server has closed."""
 
 
@@ -84,15 +84,15 @@ class Http1:
         self._request = b"\r\n".join(lines) + b"\r\n\r\n"
         self._plan = plan
         self._parser = httptools.HttpResponseParser(self)
-        self._answer = Answer(plan, 0)
+        self._answer = BenchResponse(plan, 0)
         self._unsent = b""
         self._framed = False
-        self._done: list[Answer] = []
+        self._done: list[BenchResponse] = []
         self.waiting = 0
         self.has_room = True
 
     def ask(self, started: float) -> None:
-        self._answer = Answer(self._plan, started)
+        self._answer = BenchResponse(self._plan, started)
         self._unsent, self._framed = self._request, False
         self.waiting, self.has_room = 1, False
 
@@ -100,7 +100,7 @@ class Http1:
         data, self._unsent = self._unsent, b""
         return data
 
-    def feed(self, data: bytes) -> list[Answer]:
+    def feed(self, data: bytes) -> list[BenchResponse]:
         if not data:
             if self._framed or self._answer.status < 200:
                 raise Failure(CLOSED)
@@ -164,7 +164,7 @@ class Http2:
         )
         self._h2.initiate_connection()
         self._h2.increment_flow_control_window(_CONNECTION_WINDOW)
-        self._answers: dict[int, Answer] = {}
+        self._answers: dict[int, BenchResponse] = {}
         self._room = 1  # until the server's SETTINGS say how many streams it takes
         self._going_away = False
 
@@ -179,12 +179,12 @@ class Http2:
     def ask(self, started: float) -> None:
         stream = self._h2.get_next_available_stream_id()
         self._h2.send_headers(stream, self._request, end_stream=True)
-        self._answers[stream] = Answer(self._plan, started)
+        self._answers[stream] = BenchResponse(self._plan, started)
 
     def outgoing(self) -> bytes:
         return bytes(self._h2.data_to_send())
 
-    def feed(self, data: bytes) -> list[Answer]:
+    def feed(self, data: bytes) -> list[BenchResponse]:
         if not data:
             raise Failure(CLOSED)
         try:
@@ -192,7 +192,7 @@ class Http2:
         except (H2Error, KeyError, ValueError):
             raise Failure("malformed HTTP/2") from None
 
-    def _on(self, event: Any) -> list[Answer]:
+    def _on(self, event: Any) -> list[BenchResponse]:
         if isinstance(event, events.DataReceived):
             self._answers[event.stream_id].add(event.data)
             self._h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
@@ -210,7 +210,7 @@ class Http2:
             return self._on_goaway(event.error_code, event.last_stream_id)
         return []
 
-    def _on_goaway(self, code: int, last_stream: int) -> list[Answer]:
+    def _on_goaway(self, code: int, last_stream: int) -> list[BenchResponse]:
         if code or not last_stream:  # a server that takes no request at all has refused us
             raise Failure(f"HTTP/2 GOAWAY, code {code}")
         self._going_away = True

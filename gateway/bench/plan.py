@@ -30,7 +30,7 @@ class Mode(enum.StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class BenchTarget:
     host: str
     port: int
     path: str = "/"
@@ -67,7 +67,7 @@ class Offer:
 class Plan:
     """The run ends at `duration` seconds or `count` operations, whichever comes first."""
 
-    target: Target
+    target: BenchTarget
     mode: Mode = Mode.HANDSHAKE
     offer: Offer = Offer()
     headers: tuple[Header, ...] = field(default=(), repr=False)  # may hold a token
@@ -103,7 +103,7 @@ def _share(total: int, parts: int, index: int) -> int:
     return total // parts + (index < total % parts)
 
 
-def parse_target(url: str) -> Target:
+def parse_target(url: str) -> BenchTarget:
     # No message repeats the URL, which might hold a password.
     try:
         parts = urlsplit(url if "://" in url else f"https://{url}")
@@ -117,7 +117,7 @@ def parse_target(url: str) -> Target:
     if not re.fullmatch(r"[\w.:%-]+", host):
         raise UsageError("the URL names no host; use https://HOST:PORT/")
     path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-    return Target(host, 443 if port is None else port, quote(path, safe="%/?:@!$&'()*+,;=[]"))
+    return BenchTarget(host, 443 if port is None else port, quote(path, safe="%/?:@!$&'()*+,;=[]"))
 
 
 def parse_header(line: str) -> Header:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway.bench.callers import MOST_FAILURES_IN_A_ROW
-from gateway.bench.failures import with_mend
+from gateway.bench.failures import with_fix
 from gateway.bench.plan import Plan
 from gateway.bench.runner import Result
 from gateway.text import printable
@@ -87,7 +87,7 @@ def as_text(outcomes: Sequence[Result | Refused]) -> str:
     for number, result in enumerate(results, 1):
         errors = result.tally.errors.most_common()
         for note in (
-            *(f"error: {times} x {with_mend(cause)}" for cause, times in errors),
+            *(f"error: {times} x {with_fix(cause)}" for cause, times in errors),
             *(f"warning: {warning}" for warning in warnings_about(result)),
         ):
             notes.setdefault(note, []).append(number)

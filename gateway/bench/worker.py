@@ -16,10 +16,10 @@ from multiprocessing.connection import Connection as Pipe
 import trio
 
 from gateway.bench.callers import CALLERS, Budget, Caller, now
-from gateway.bench.connection import RecordedConnection, Route
+from gateway.bench.connection import Destination, RecordedConnection
 from gateway.bench.context import client_context
 from gateway.bench.cpu import own_busy_seconds
-from gateway.bench.failures import FAILURES, cause_of, with_mend
+from gateway.bench.failures import FAILURES, cause_of, with_fix
 from gateway.bench.groups import chosen_group, offered_groups
 from gateway.bench.messages import Finished, Progress, Ready, Unreachable
 from gateway.bench.plan import Plan
@@ -46,7 +46,7 @@ async def work(plan: Plan, pipe: Pipe) -> None:
             caller.close()
 
 
-async def find_route(plan: Plan) -> tuple[Route, str | None]:
+async def find_route(plan: Plan) -> tuple[Destination, str | None]:
     """The first of the host's addresses that completes a handshake, and the group it chose."""
     target, context = plan.target, client_context(plan.offer)
     try:
@@ -55,15 +55,15 @@ async def find_route(plan: Plan) -> tuple[Route, str | None]:
         raise Unreachable(f"cannot resolve {target.host}: {error.strerror}") from None
     causes = []
     for family, _, _, _, address in found:
-        route = Route(family, address, plan.offer.server_name or target.host, context)
+        route = Destination(family, address, plan.offer.server_name or target.host, context)
         try:
             return route, await _try_handshake(plan, route)
         except FAILURES as error:
-            causes.append(with_mend(cause_of(error)))
+            causes.append(with_fix(cause_of(error)))
     raise Unreachable("; ".join(dict.fromkeys(causes)))
 
 
-async def _try_handshake(plan: Plan, route: Route) -> str | None:
+async def _try_handshake(plan: Plan, route: Destination) -> str | None:
     with RecordedConnection(route) as connection:
         with trio.fail_after(plan.timeout):
             await connection.open()

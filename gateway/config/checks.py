@@ -138,8 +138,8 @@ def _check_auth(cluster: Cluster, files: Files) -> Iterator[Problem]:
 
 def refuse_weak(pair: KeyPair | None, tls: MemberTls) -> None:
     if pair and (weak := weakness(pair.leaf, tls.security_level)):
-        mend = f"replace it, or set tls.securityLevel to {weak[1]}"
-        raise ValueError(f"the client certificate has {weak[0]}; {mend}")
+        fix = f"replace it, or set tls.securityLevel to {weak[1]}"
+        raise ValueError(f"the client certificate has {weak[0]}; {fix}")
 
 
 def check_top_level(config: Config, files: Files) -> Iterator[Problem]:

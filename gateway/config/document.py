@@ -27,7 +27,7 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _NULLS = ("", "~", "null", "Null", "NULL")
 _PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|map|seq)")
 _TOO_DEEP = f"it nests deeper than {MAX_DEPTH} levels; flatten it"
-_SYNTAX_MENDS = {
+_SYNTAX_FIXES = {
     r"\t": "indent with spaces, not tabs",
     r"\[[0-9A-Fa-f:]+\]:\d": "put quotes around an IPv6 address",
     r"[\u2018-\u201d]": "retype its curly quotes",
@@ -92,9 +92,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, text: str, name: str) -> Proble
     number = error.problem_mark.line if error.problem_mark else 0
     # The parser may notice a fault only on the next line.
     near = "\n".join(text.split("\n", number + 1)[max(number - 1, 0) : number + 1])[:2000]
-    mend = next(mend for sign, mend in _SYNTAX_MENDS.items() if re.search(sign, near, re.MULTILINE))
+    fix = next(fix for sign, fix in _SYNTAX_FIXES.items() if re.search(sign, near, re.MULTILINE))
     too_deep = "nesting depth" in str(error.problem)  # libyaml's own bound, met as it looks ahead
-    message = _TOO_DEEP if too_deep else f"not valid YAML ({error.problem}); {mend}"
+    message = _TOO_DEEP if too_deep else f"not valid YAML ({error.problem}); {fix}"
     return Problem((), message, place=f"{name}:{number + 1}")
 
 
@@ -132,8 +132,8 @@ class _Reader:
                 raise self._refusal(event, "there is a second YAML document; keep one")
             if not isinstance(root.value, dict):
                 is_comment = isinstance(root.value, str) and root.value.startswith(("//", "/*"))
-                mend = "start comments with #" if is_comment else "check that it is the right file"
-                raise self._refusal(event, f"expected `key: value` lines at the top; {mend}")
+                fix = "start comments with #" if is_comment else "check that it is the right file"
+                raise self._refusal(event, f"expected `key: value` lines at the top; {fix}")
             self._document.data, self._document.lines = root
         return self._document
 

@@ -167,7 +167,7 @@ class Health(Section):
     """How long one check may take."""
 
     @property
-    def patience(self) -> float:
+    def silence_timeout(self) -> float:
         """How long a connection may be silent before it is probed. Twice that, and it is dead."""
         return self.interval + self.timeout
 

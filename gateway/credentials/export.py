@@ -38,7 +38,7 @@ def passing_user(context: Context) -> dict[str, Any]:
 
 
 @dataclass
-class Target:
+class ExportedCluster:
     cluster: Cluster
     user: dict[str, Any]
     original: Context | None = None  # whose name and namespace are kept
@@ -49,7 +49,7 @@ class Target:
 
 
 def build_kubeconfig(
-    targets: list[Target], url: str, trust: bytes | None, current: str
+    targets: list[ExportedCluster], url: str, trust: bytes | None, current: str
 ) -> dict[str, Any]:
     clusters, users, contexts = [], [], []
     for target in targets:

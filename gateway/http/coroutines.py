@@ -15,7 +15,7 @@ from gateway.http.stream import CLOSED, Failure, Handler, Reply, Stream, caller_
 BUFFER_BYTES = 256 * 1024
 
 
-class Party:
+class AsyncBody:
     """A coroutine's end of an exchange. `async for` yields the body that the peer sends."""
 
     def __init__(self, peer: Stream = CLOSED) -> None:
@@ -91,7 +91,7 @@ class Party:
         self._writable.set()
 
 
-class Fetched(Party):
+class IncomingResponse(AsyncBody):
     """A response on its way in. All of its body is read from here, none from `response.body`."""
 
     _response: Response | None = None
@@ -107,15 +107,23 @@ class Fetched(Party):
         if response.status >= 200:
             body, self._finished = response.body, response.complete
             self._response = Response(
-                response.status, response.headers, b"", False, b"", response.hop, response.cache
+                response.status,
+                response.headers,
+                b"",
+                False,
+                b"",
+                response.negotiated,
+                response.cache,
             )
             self.write(body)
 
 
 @contextlib.asynccontextmanager
-async def fetch(handler: Handler, request: Request) -> AsyncIterator[tuple[Response, Fetched]]:
+async def fetch(
+    handler: Handler, request: Request
+) -> AsyncIterator[tuple[Response, IncomingResponse]]:
     """Send a request and yield its response's head and body. Leaving early aborts the exchange."""
-    fetched = Fetched()
+    fetched = IncomingResponse()
     fetched.peer = handler(request, fetched)
     try:
         yield await fetched.head(), fetched
@@ -131,7 +139,7 @@ async def fetch_whole(handler: Handler, request: Request, limit: int) -> Respons
     return response
 
 
-class Served(Party):
+class IncomingRequest(AsyncBody):
     """A request being answered by a task, which is cancelled if the caller leaves."""
 
     task: asyncio.Task[None]
@@ -142,7 +150,7 @@ class Served(Party):
         self._finished = request.complete
         self.write(request.body)
 
-    async def relay(self, response: Response, body: Fetched) -> None:
+    async def relay(self, response: Response, body: IncomingResponse) -> None:
         """Answer with a fetched response as it is."""
         self.reply.start(response)
         async for chunk in body:
@@ -158,7 +166,9 @@ class Served(Party):
 _running: set[asyncio.Task[None]] = set()
 
 
-def serve(request: Request, reply: Reply, answer: Callable[[Served], Awaitable[None]]) -> Stream:
+def serve(
+    request: Request, reply: Reply, answer: Callable[[IncomingRequest], Awaitable[None]]
+) -> Stream:
     """Run `answer` as the handler of one request. A `Failure` that it raises aborts the reply."""
 
     async def run() -> None:
@@ -169,7 +179,7 @@ def serve(request: Request, reply: Reply, answer: Callable[[Served], Awaitable[N
         except Exception:
             reply.abort(internal_error())
 
-    served = Served(request, reply)
+    served = IncomingRequest(request, reply)
     served.task = asyncio.create_task(run())
     _running.add(served.task)
     served.task.add_done_callback(_running.discard)

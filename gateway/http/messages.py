@@ -12,7 +12,7 @@ Headers = list[Header]
 
 
 @dataclass(frozen=True, slots=True)
-class Hop:
+class Negotiated:
     """What one connection negotiated."""
 
     tls: str
@@ -39,7 +39,7 @@ class Response:
     body: bytes = b""  # as much as came with the head
     complete: bool = True  # False: the rest follows on the stream
     upgrade: bytes = b""  # with status 101: the protocol switched to
-    hop: Hop | None = None  # the connection it came over; None if we made it
+    negotiated: Negotiated | None = None  # the connection it came over; None if we made it
     cache: str = ""  # "hit", "miss" or "stale" where a cache took part
 
 

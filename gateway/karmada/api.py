@@ -206,11 +206,11 @@ def _decode(data: bytes) -> Json:
 
 
 def _refusal(status: int, body: bytes) -> ApiError:
-    mends = {
+    fixes = {
         401: "; renew the credential in the kubeconfig",
         403: "; grant that, as config/karmada-rbac.yaml does",
     }
     message = status_message(body) or "no reason given"
     if status == 404 and message.startswith(("no reason", "the server could not find")):
-        mends[404] = "; check that the kubeconfig leads to karmada-apiserver, not to its host"
-    return ApiError(f"Karmada answered {status}: {message}{mends.get(status, '')}", status)
+        fixes[404] = "; check that the kubeconfig leads to karmada-apiserver, not to its host"
+    return ApiError(f"Karmada answered {status}: {message}{fixes.get(status, '')}", status)

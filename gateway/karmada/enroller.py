@@ -12,13 +12,13 @@ from gateway.karmada.annotations import MODE
 from gateway.karmada.api import Api, ApiError
 from gateway.karmada.editor import Editor, hide_password
 from gateway.karmada.objects import ClusterObject, Trust, cluster_path
-from gateway.karmada.patches import Mode, Route
+from gateway.karmada.patches import GatewayRoute, Mode
 from gateway.karmada.reach import check_reach
 from gateway.text import printable
 
 
 @dataclass(frozen=True, slots=True)
-class Wishes:
+class EnrollOptions:
     """What `enroll` was asked for. With no mode or URL, an enrolled cluster keeps its own."""
 
     ca: bytes
@@ -26,7 +26,7 @@ class Wishes:
     default_mode: Mode
     gateway_url: str | None
     via: Address | None
-    patience: float | None  # None: do not check
+    timeout: float | None  # None: do not check
 
 
 class Enroller:
@@ -40,23 +40,23 @@ class Enroller:
         )
         self._secret: Editor[Trust] | None = None
 
-    async def enroll(self, wishes: Wishes) -> None:
+    async def enroll(self, options: EnrollOptions) -> None:
         cluster = await self._open()
-        route = _choose_route(cluster, wishes)
+        route = _choose_route(cluster, options)
         patches.check_fit(cluster, route)
 
         trusted = not cluster.insecure and await self._edit_secret(
-            lambda trust: patches.add_trust(trust, wishes.ca)
+            lambda trust: patches.add_trust(trust, options.ca)
         )
         self._did(trusted, f"Added the gateway's CA to caBundle in the Secret {cluster.secret}.")
         recorded = await self._cluster.change(lambda now: patches.record(now, route))
         self._did(recorded, f"Recorded the enrolment in the annotations of {self._name}.")
 
-        if route.url and wishes.patience is not None and not self._dry_run:
+        if route.url and options.timeout is not None and not self._dry_run:
             member_url = patches.own_spec(cluster)["apiEndpoint"]
             try:
                 await check_reach(
-                    self._name, member_url, route, wishes.ca, wishes.via, wishes.patience
+                    self._name, member_url, route, options.ca, options.via, options.timeout
                 )
             except CommandError as error:
                 outcome = "Karmada's route is unchanged. Run this again, or unenroll to tidy up."
@@ -70,7 +70,7 @@ class Enroller:
         self._did(switched, f"Pointed spec.{next(iter(spec), '')} at the gateway.")
         # Last, so that a wrong --ca-file fails the check before it costs the right CA.
         dropped = not cluster.insecure and await self._edit_secret(
-            lambda trust: patches.drop_trust(trust, keep=wishes.ca)
+            lambda trust: patches.drop_trust(trust, keep=options.ca)
         )
         self._did(dropped, "Removed the gateway's former CA from caBundle.")
 
@@ -143,13 +143,13 @@ class Enroller:
             self._say("A dry run: nothing was written, and the gateway was not asked.")
 
 
-def _choose_route(cluster: ClusterObject, wishes: Wishes) -> Route:
+def _choose_route(cluster: ClusterObject, options: EnrollOptions) -> GatewayRoute:
     modes: dict[str | None, Mode] = {each: each for each in patches.MODES}
-    mode = wishes.mode or modes.get(cluster.annotations.get(MODE), wishes.default_mode)
+    mode = options.mode or modes.get(cluster.annotations.get(MODE), options.default_mode)
     same_mode = cluster.annotations.get(MODE, mode) == mode
-    url = wishes.gateway_url or patches.current_route(cluster)
+    url = options.gateway_url or patches.current_route(cluster)
     if not same_mode:
-        return Route(mode)  # which check_fit refuses
+        return GatewayRoute(mode)  # which check_fit refuses
     if mode == "transparent" and url:
         raise UsageError("mode transparent leaves the Cluster's addresses; drop --gateway-url")
     if mode == "standalone" and not url:
@@ -159,15 +159,15 @@ def _choose_route(cluster: ClusterObject, wishes: Wishes) -> Route:
         )
     try:
         if mode == "standalone":
-            return Route(mode, str(parse_server(url)))
+            return GatewayRoute(mode, str(parse_server(url)))
         if url and parse_proxy(url).scheme != "http":
             raise ValueError("a listener in mode connect has an http:// address")
-        return Route(mode, url and str(parse_proxy(url)))
+        return GatewayRoute(mode, url and str(parse_proxy(url)))
     except ValueError as error:
         raise UsageError(f"--gateway-url: {error}") from None
 
 
-def _is_loopback(route: Route) -> bool:
+def _is_loopback(route: GatewayRoute) -> bool:
     host = (parse_server if route.mode == "standalone" else parse_proxy)(route.url).host
     return host == "localhost" or (is_ip(host) and ipaddress.ip_address(host).is_loopback)
 

@@ -49,18 +49,18 @@ class Events:
         self.error = ""
         self._standing: set[Complaint] = set()
         self._posted: set[Complaint] = set()
-        self._news = asyncio.Event()
+        self._updated = asyncio.Event()
 
     def update(self, standing: set[Complaint]) -> None:
         for each in standing - self._standing:
             log.warning("check the Cluster", cluster=each.cluster, reason=each.message)
         self._standing = standing
         self._posted &= standing
-        self._news.set()
+        self._updated.set()
 
     async def run(self, api: Api) -> None:
-        while await self._news.wait():
-            self._news.clear()
+        while await self._updated.wait():
+            self._updated.clear()
             while complaint := next(iter(self._standing - self._posted), None):
                 if not await self._post(api, complaint):
                     await asyncio.sleep(RETRY_SECONDS)

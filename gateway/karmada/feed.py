@@ -10,7 +10,7 @@ from gateway.config.schema import Cluster
 from gateway.karmada.api import Api
 from gateway.karmada.events import Complaint, Events
 from gateway.karmada.objects import CLUSTERS, ClusterObject, SecretRef, Trust
-from gateway.karmada.reflector import Mirror
+from gateway.karmada.reflector import Reflector
 from gateway.karmada.verdicts import CaSource, Verdict, judge
 from gateway.plan.load import Loaded
 from gateway.tls.certificates import parse_bundle, timestamp
@@ -22,8 +22,8 @@ class KarmadaFeed:
         self._settings = settings
         self._files = files
         self._changed = changed
-        self._objects = Mirror(CLUSTERS, ClusterObject.of, changed)
-        self._secrets: dict[SecretRef, Mirror[Trust]] = {}
+        self._objects = Reflector(CLUSTERS, ClusterObject.of, changed)
+        self._secrets: dict[SecretRef, Reflector[Trust]] = {}
         self._secrets_differ = asyncio.Event()
         self._events = Events()
         self._verdicts: dict[str, Verdict] = {}
@@ -34,14 +34,14 @@ class KarmadaFeed:
         async with Api(self._settings, self._files) as api, asyncio.TaskGroup() as group:
             group.create_task(self._objects.run(api))
             group.create_task(self._events.run(api))
-            tasks: dict[Mirror[Trust], asyncio.Task[None]] = {}
+            tasks: dict[Reflector[Trust], asyncio.Task[None]] = {}
             while await self._secrets_differ.wait():
                 self._secrets_differ.clear()
                 wanted = set(self._secrets.values())
-                for mirror in tasks.keys() - wanted:
-                    tasks.pop(mirror).cancel()
-                for mirror in wanted - tasks.keys():
-                    tasks[mirror] = group.create_task(mirror.run(api))
+                for reflector in tasks.keys() - wanted:
+                    tasks.pop(reflector).cancel()
+                for reflector in wanted - tasks.keys():
+                    tasks[reflector] = group.create_task(reflector.run(api))
 
     def clusters(
         self, loaded: Loaded, own_ca: bytes | None
@@ -118,26 +118,26 @@ class KarmadaFeed:
     def _ca_secret(self, subject: ClusterObject) -> CaSource:
         if subject.secret is None or subject.insecure:
             return CaSource()
-        mirror, place = self._secrets[subject.secret], f"caBundle in the Secret {subject.secret}"
-        if trust := mirror.items.get(subject.secret.name):
+        reflector, place = self._secrets[subject.secret], f"caBundle in the Secret {subject.secret}"
+        if trust := reflector.items.get(subject.secret.name):
             return CaSource(place, trust)
         instead = f"or put {subject.name}.crt in karmada.caDirectory"
-        if mirror.heard_at:
+        if reflector.heard_at:
             fault = f"there is no Secret {subject.secret}; correct spec.secretRef, {instead}"
             return CaSource(place, fault=fault)
-        if 400 <= mirror.error_status < 500 and mirror.error_status not in (401, 429):
-            return CaSource(place, fault=f"cannot read {place}: {mirror.error}, {instead}")
+        if 400 <= reflector.error_status < 500 and reflector.error_status not in (401, 429):
+            return CaSource(place, fault=f"cannot read {place}: {reflector.error}, {instead}")
         return CaSource(place, fault=f"{place} is not read yet; try again", pending=True)
 
     def _follow_secrets(self, wanted: set[SecretRef]) -> None:
         """One watch each, by name: RBAC can then grant those Secrets and no others."""
         if wanted != self._secrets.keys():
-            self._secrets = {ref: self._secrets.get(ref) or self._mirror(ref) for ref in wanted}
+            self._secrets = {ref: self._secrets.get(ref) or self._reflector(ref) for ref in wanted}
             self._secrets_differ.set()
 
-    def _mirror(self, ref: SecretRef) -> Mirror[Trust]:
+    def _reflector(self, ref: SecretRef) -> Reflector[Trust]:
         query = {"fieldSelector": f"metadata.name={ref.name}"}
-        return Mirror(ref.collection, Trust.of, self._changed, query)
+        return Reflector(ref.collection, Trust.of, self._changed, query)
 
 
 def _complaint(subject: ClusterObject, verdict: Verdict) -> Complaint:

@@ -21,7 +21,7 @@ MODES: tuple[Mode, ...] = get_args(Mode)
 
 
 @dataclass(frozen=True, slots=True)
-class Route:
+class GatewayRoute:
     """How Karmada is to reach the gateway."""
 
     mode: Mode
@@ -58,7 +58,7 @@ def own_spec(cluster: ClusterObject) -> dict[str, str]:
     }
 
 
-def check_fit(cluster: ClusterObject, route: Route) -> None:
+def check_fit(cluster: ClusterObject, route: GatewayRoute) -> None:
     """Raises CommandError if this route cannot work for this cluster."""
     name, own = cluster.name, own_spec(cluster)
     if (mode := cluster.annotations.get(MODE, route.mode)) != route.mode:
@@ -69,8 +69,8 @@ def check_fit(cluster: ClusterObject, route: Route) -> None:
     try:
         server = parse_server(own["apiEndpoint"])
     except ValueError as error:
-        mend = " (karmada-agent sets it from --cluster-api-endpoint)" if cluster.pulls else ""
-        raise CommandError(f"spec.apiEndpoint of {name}: {error}{mend}") from None
+        fix = " (karmada-agent sets it from --cluster-api-endpoint)" if cluster.pulls else ""
+        raise CommandError(f"spec.apiEndpoint of {name}: {error}{fix}") from None
     if route.mode == "standalone":
         gateway = parse_server(route.url)
         if (server.host, server.port) == (gateway.host, gateway.port):
@@ -86,10 +86,10 @@ def check_fit(cluster: ClusterObject, route: Route) -> None:
             "use --mode standalone, or --mode connect with --gateway-url"
         )
     if cluster.secret is None and not cluster.insecure:
-        mend = "start karmada-agent with --report-secrets=KubeCredentials,KubeImpersonator"
+        fix = "start karmada-agent with --report-secrets=KubeCredentials,KubeImpersonator"
         raise CommandError(
             f"{name} has no spec.secretRef, so there is no caBundle to add our CA to; "
-            + (mend if cluster.pulls else "set one")
+            + (fix if cluster.pulls else "set one")
         )
 
 
@@ -113,7 +113,7 @@ def drop_trust(trust: Trust, keep: bytes = b"") -> Json:
     return _secret_patch(trust, Trust(bundles.remove(trust.bundle, stale), trust.added - stale))
 
 
-def record(cluster: ClusterObject, route: Route) -> Json:
+def record(cluster: ClusterObject, route: GatewayRoute) -> Json:
     """Notes what `switch` will overwrite, where the gateway looks first."""
     own = own_spec(cluster)
     names = {"apiEndpoint": ENDPOINT, "proxyURL": PROXY_URL}
@@ -122,7 +122,7 @@ def record(cluster: ClusterObject, route: Route) -> Json:
     return {"metadata": {"annotations": changes}} if changes else {}
 
 
-def switch(cluster: ClusterObject, route: Route) -> Json:
+def switch(cluster: ClusterObject, route: GatewayRoute) -> Json:
     if record(cluster, route):
         raise CommandError(f"{cluster.name} was edited meanwhile; run this again")
     return _spec_patch(cluster, route.spec(cluster.name))

@@ -10,7 +10,7 @@ from gateway.config.schema import MemberTls
 from gateway.config.values import Address, parse_proxy, parse_server
 from gateway.errors import CommandError
 from gateway.karmada.api import describe_failure, read_body, status_message
-from gateway.karmada.patches import Route
+from gateway.karmada.patches import GatewayRoute
 from gateway.tls.policy import client_context
 from gateway.tls.versions import Version
 
@@ -22,9 +22,9 @@ _FROM_THE_MEMBER = (200, 401, 403)
 
 
 async def check_reach(
-    name: str, member_url: str, route: Route, ca: bytes, via: Address | None, patience: float
+    name: str, member_url: str, route: GatewayRoute, ca: bytes, via: Address | None, timeout: float
 ) -> None:
-    """Tries for `patience` seconds, as the gateway may be catching up. Raises CommandError."""
+    """Tries for `timeout` seconds, as the gateway may be catching up. Raises CommandError."""
     standalone = route.mode == "standalone"
     target = parse_server(route.spec(name)["apiEndpoint"] if standalone else member_url)
     proxy, server_name = None if standalone else parse_proxy(route.url), target.host
@@ -34,7 +34,7 @@ async def check_reach(
         target = dataclasses.replace(target, host=via.host, port=via.port)
     context = client_context(dataclasses.replace(MemberTls().policy, lowest=Version.TLS1_3), ca)
 
-    give_up = time.monotonic() + patience
+    give_up = time.monotonic() + timeout
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(ATTEMPT_SECONDS)) as session:
         while True:
             try:
@@ -51,13 +51,13 @@ async def check_reach(
                     message = status_message(await read_body(response))
                     fault = f"the gateway answered {response.status}: {message}"
             except (aiohttp.ClientError, OSError) as error:
-                fault = f"{via or route.url}: {describe_failure(error)}; {_mend(error)}"
+                fault = f"{via or route.url}: {describe_failure(error)}; {_fix(error)}"
             if time.monotonic() >= give_up:
                 raise CommandError(f"{name} is not reached through the gateway: {fault}")
             await asyncio.sleep(PAUSE_SECONDS)
 
 
-def _mend(error: Exception) -> str:
+def _fix(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return "see the gateway's log for why it does not serve this cluster"
     if isinstance(error, aiohttp.ClientSSLError):

@@ -21,7 +21,7 @@ FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 5.0
 
 
-class Mirror(Generic[T]):
+class Reflector(Generic[T]):
     """Keeps only `reduce(object)`, and calls `changed` only when that differs."""
 
     def __init__(

@@ -65,8 +65,8 @@ def judge(
         cluster, found = loaded.build_cluster(sections | base | {"tls": tls}, files)
         problems += found
         if cluster and any(checks.leads_back(cluster.server[0], each) for each in listeners):
-            mend = f"give the member's own address in {annotations.ENDPOINT}"
-            problems.append(Problem(("server",), f"this leads back to the gateway; {mend}"))
+            fix = f"give the member's own address in {annotations.ENDPOINT}"
+            problems.append(Problem(("server",), f"this leads back to the gateway; {fix}"))
         errors = [_in_its_words(each, subject) for each in problems if not each.is_warning]
         warnings = tuple(_in_its_words(each, subject) for each in problems if each.is_warning)
         return None if errors else cluster, _reason(". ".join(errors)), warnings

@@ -14,7 +14,7 @@ from functools import partial
 
 import orjson
 
-from gateway.http.coroutines import Served, fetch, fetch_whole, serve
+from gateway.http.coroutines import IncomingRequest, fetch, fetch_whole, serve
 from gateway.http.messages import Request, Response, without
 from gateway.http.stream import Failure, Handler, Reply, Stream
 from gateway.kube.api.request_info import classify, is_set
@@ -47,7 +47,9 @@ class StreamingLists:
             return self._member(request, reply)
         return serve(request, reply, partial(self._answer, request, query))
 
-    async def _answer(self, request: Request, query: dict[str, str], caller: Served) -> None:
+    async def _answer(
+        self, request: Request, query: dict[str, str], caller: IncomingRequest
+    ) -> None:
         # The member sees the watch first, so a caller that it turns away hears only from it.
         async with fetch(self._member, request) as (response, events):
             if response.status == 200:

@@ -11,25 +11,25 @@ from gateway.http.messages import Request, Response
 from gateway.http.stream import Failure, Reply, Stream
 from gateway.kube.api.status import status_response
 from gateway.plan.model import ListenerPlan
-from gateway.proxy.exchange import Exchange, Origin
+from gateway.proxy.exchange import CallerInfo, Exchange
 from gateway.proxy.identity import read_identity
 from gateway.proxy.routes import Site
-from gateway.proxy.state import Connection, Shared
+from gateway.proxy.state import Connection, WorkerState
 from gateway.tls.explain import explain_caller
-from gateway.tls.layer import Application, TlsLayer, negotiated
+from gateway.tls.layer import Application, TlsLayer, read_negotiated
 
 log = structlog.get_logger()
 
 
-def admit(shared: Shared, connection: Connection) -> bool:
+def admit(state: WorkerState, connection: Connection) -> bool:
     """Count a new connection in, or close it if there are too many."""
-    if len(shared.connections) < shared.max_connections:
-        shared.connections.add(connection)
+    if len(state.connections) < state.max_connections:
+        state.connections.add(connection)
         return True
-    shared.counters.refused_connections[("",)] += 1
+    state.counters.refused_connections[("",)] += 1
     log.warning(
         "connection refused",
-        reason=f"{shared.max_connections} are open; raise limits.maxConnections and `ulimit -n`",
+        reason=f"{state.max_connections} are open; raise limits.maxConnections and `ulimit -n`",
     )
     connection.abort()
     return False
@@ -38,18 +38,18 @@ def admit(shared: Shared, connection: Connection) -> bool:
 class Caller(TlsLayer):
     """The server's end of TLS on any listener. Subclasses say what runs inside."""
 
-    def __init__(self, shared: Shared, listener: ListenerPlan, context: ssl.SSLContext) -> None:
-        super().__init__(context, shared.deadlines, shared.handshake_timeout)
+    def __init__(self, state: WorkerState, listener: ListenerPlan, context: ssl.SSLContext) -> None:
+        super().__init__(context, state.deadlines, state.handshake_timeout)
         self.listener = listener
-        self.origin: Origin | None = None
-        self._shared = shared
+        self.caller_info: CallerInfo | None = None
+        self._state = state
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        admit(self._shared, self)
+        admit(self._state, self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._shared.connections.discard(self)
+        self._state.connections.discard(self)
         super().connection_lost(exc)
 
     def drain(self) -> None: ...
@@ -59,27 +59,29 @@ class Caller(TlsLayer):
         peer: str = (self.raw.get_extra_info("peername") or ["unknown"])[0]
         return peer.removeprefix("::ffff:")
 
-    def _note_origin(self) -> Origin:
+    def _record_caller(self) -> CallerInfo:
         tls = self.tls
-        self.origin = Origin(self._address.encode(), negotiated(tls), getattr(tls, "sni", ""))
+        self.caller_info = CallerInfo(
+            self._address.encode(), read_negotiated(tls), getattr(tls, "sni", "")
+        )
         # OpenSSL hands a certificate out only once it has verified it.
         if self.listener.client_trust and (verified := tls.getpeercert(binary_form=True)):
-            self.origin.identity = read_identity(verified)
-        self._shared.counters.handshakes["", "caller", self.origin.hop.tls, "ok"] += 1
-        return self.origin
+            self.caller_info.identity = read_identity(verified)
+        self._state.counters.handshakes["", "caller", self.caller_info.negotiated.tls, "ok"] += 1
+        return self.caller_info
 
     def failed(self, error: Exception) -> None:
         if self.first_bytes or isinstance(error, TimeoutError):  # else it was a TCP probe
             note_failed_handshake(
-                self._shared, self.listener, self._address, error, self.first_bytes
+                self._state, self.listener, self._address, error, self.first_bytes
             )
 
 
 def note_failed_handshake(
-    shared: Shared, listener: ListenerPlan, caller: str, error: Exception, first_bytes: bytes
+    state: WorkerState, listener: ListenerPlan, caller: str, error: Exception, first_bytes: bytes
 ) -> None:
     why = explain_caller(error, first_bytes, listener.settings.tls.policy)
-    shared.counters.handshakes["", "caller", "none", why.cause] += 1
+    state.counters.handshakes["", "caller", "none", why.cause] += 1
     log.warning(
         "TLS handshake failed",
         side="caller",
@@ -95,11 +97,11 @@ class HttpCaller(Caller):
     app: Http1Server | Http2Server | None
 
     def established(self) -> Application:
-        origin, shared = self._note_origin(), self._shared
-        origin.site = self.site
-        kind = Http2Server if origin.hop.protocol == "h2" else Http1Server
-        server = kind(self, self, shared.limits, shared.deadlines)
-        if shared.draining:
+        caller_info, state = self._record_caller(), self._state
+        caller_info.site = self.site
+        kind = Http2Server if caller_info.negotiated.protocol == "h2" else Http1Server
+        server = kind(self, self, state.limits, state.deadlines)
+        if state.draining:
             server.drain()
         return server
 
@@ -108,11 +110,11 @@ class HttpCaller(Caller):
             self.app.drain()
 
     def handle(self, request: Request, reply: Reply) -> Stream:
-        assert self.origin
-        return Exchange(self._shared, self.origin, request, reply).begin()
+        assert self.caller_info
+        return Exchange(self._state, self.caller_info, request, reply).begin()
 
     def refuse(self, failure: Failure) -> Response:
-        self._shared.counters.failures["", failure.cause] += 1
+        self._state.counters.failures["", failure.cause] += 1
         log.warning(
             "request refused", caller=self._address, cause=failure.cause, reason=failure.message
         )

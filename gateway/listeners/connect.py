@@ -11,7 +11,7 @@ from gateway.http.connection import bad_request
 from gateway.http.http1.wire import encode_fields
 from gateway.http.stream import Failure
 from gateway.kube.api.status import status_response
-from gateway.listeners.pending import Doorway
+from gateway.listeners.pending import PendingConnection
 from gateway.proxy.routes import Site
 from gateway.text import join_address
 
@@ -20,21 +20,21 @@ log = structlog.get_logger()
 MAX_HEAD_BYTES = 32 * 1024
 
 
-async def greet_connect(door: Doorway) -> None:
+async def accept_connect(pending: PendingConnection) -> None:
     try:
-        async with asyncio.timeout(door.shared.handshake_timeout):
-            site = await _read_request(door)
-        if not door.shared.routes.knows(site):
+        async with asyncio.timeout(pending.state.handshake_timeout):
+            site = await _read_request(pending)
+        if not pending.state.routes.knows(site):
             what = f"{join_address(*site)} is no member's server, and this is not an open proxy"
             raise Failure(
                 f"{what}; add the cluster, or list it in NO_PROXY", 403, cause="not_member"
             )
     except Failure as failure:
-        _refuse(door, failure)
+        _refuse(pending, failure)
         return
     # Nothing may follow this head: Go's client would take it for the start of TLS.
-    door.transport.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-    door.stand_in_for(site)
+    pending.transport.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+    pending.stand_in_for(site)
 
 
 class _Head:
@@ -48,18 +48,18 @@ class _Head:
         self.complete = True
 
 
-async def _read_request(door: Doorway) -> Site:
+async def _read_request(pending: PendingConnection) -> Site:
     head, size = _Head(), 0
     parser = httptools.HttpRequestParser(head)
     while not head.complete:
-        if not door.received:
-            await door.more()
-        data, door.received = door.received, b""
+        if not pending.received:
+            await pending.more()
+        data, pending.received = pending.received, b""
         size += len(data)
         try:
             parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
-            door.received = data[upgrade.args[0] :]
+            pending.received = data[upgrade.args[0] :]
         except httptools.HttpParserError:
             raise bad_request("this listener takes CONNECT, on an http:// proxy URL") from None
         if size > MAX_HEAD_BYTES:
@@ -73,11 +73,11 @@ async def _read_request(door: Doorway) -> Site:
     return address.host, address.port
 
 
-def _refuse(door: Doorway, failure: Failure) -> None:
-    door.shared.counters.failures["", failure.cause] += 1
+def _refuse(pending: PendingConnection, failure: Failure) -> None:
+    pending.state.counters.failures["", failure.cause] += 1
     log.warning("tunnel refused", cause=failure.cause, reason=failure.message)
     response = status_response(failure.status, f"skewgate: {failure.message}")
     line = f"HTTP/1.1 {response.status} {HTTPStatus(response.status).phrase}\r\n".encode()
     fields = encode_fields([*response.headers, (b"Connection", b"close")])
-    if not door.lost:
-        door.transport.write(b"".join((line, fields, b"\r\n", response.body)))
+    if not pending.lost:
+        pending.transport.write(b"".join((line, fields, b"\r\n", response.body)))

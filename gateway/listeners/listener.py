@@ -5,34 +5,34 @@ import asyncio
 import structlog
 
 from gateway.listeners.caller import HttpCaller
-from gateway.listeners.connect import greet_connect
+from gateway.listeners.connect import accept_connect
 from gateway.listeners.contexts import Contexts
-from gateway.listeners.pending import Doorway
-from gateway.listeners.stream import greet_stream
-from gateway.listeners.transparent import greet_transparent
-from gateway.proxy.state import Shared
+from gateway.listeners.pending import PendingConnection
+from gateway.listeners.stream import accept_stream
+from gateway.listeners.transparent import accept_transparent
+from gateway.proxy.state import WorkerState
 
 log = structlog.get_logger()
 
-_GREETINGS = {"connect": greet_connect, "transparent": greet_transparent, "stream": greet_stream}
+_ACCEPTORS = {"connect": accept_connect, "transparent": accept_transparent, "stream": accept_stream}
 
 
 class Listener:
-    def __init__(self, shared: Shared, contexts: Contexts) -> None:
+    def __init__(self, state: WorkerState, contexts: Contexts) -> None:
         self.contexts = contexts  # a reload replaces them
-        self._shared = shared
+        self._state = state
 
     def accept(self) -> asyncio.Protocol:
         contexts = self.contexts
         plan = contexts.plan
         if not plan.certificates:
-            return Doorway(self._shared, contexts, _turn_away)
+            return PendingConnection(self._state, contexts, _turn_away)
         if plan.settings.mode == "reverse":
-            return HttpCaller(self._shared, plan, contexts.default)
-        return Doorway(self._shared, contexts, _GREETINGS[plan.settings.mode])
+            return HttpCaller(self._state, plan, contexts.default)
+        return PendingConnection(self._state, contexts, _ACCEPTORS[plan.settings.mode])
 
 
-async def _turn_away(door: Doorway) -> None:
-    plan = door.contexts.plan
+async def _turn_away(pending: PendingConnection) -> None:
+    plan = pending.contexts.plan
     reason = f"there is no usable certificate: {'; '.join(plan.faults)}"
     log.warning("connection refused", listener=str(plan.settings.address), reason=reason)

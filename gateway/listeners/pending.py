@@ -9,27 +9,30 @@ from gateway.listeners.caller import Caller, HttpCaller, admit, note_failed_hand
 from gateway.listeners.contexts import Contexts
 from gateway.net.sockets import HalfOpen
 from gateway.proxy.routes import Site
-from gateway.proxy.state import Shared
+from gateway.proxy.state import WorkerState
 from gateway.tls.hello import MAX_HELLO_BYTES, ClientHello, parse_hello
 
 log = structlog.get_logger()
 
 
-class Doorway(HalfOpen):
-    """Runs `greet` for as long as it takes, and closes the connection unless that passed it on."""
+class PendingConnection(HalfOpen):
+    """Runs `accept` for as long as it takes, and closes the connection unless that passed it on."""
 
     def __init__(
-        self, shared: Shared, contexts: Contexts, greet: Callable[["Doorway"], Awaitable[None]]
+        self,
+        state: WorkerState,
+        contexts: Contexts,
+        accept: Callable[["PendingConnection"], Awaitable[None]],
     ) -> None:
         super().__init__()
-        self.shared = shared
+        self.state = state
         self.contexts = contexts
-        self._greet = greet
+        self._accept = accept
         self._task: asyncio.Task[None] | None = None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
-        if admit(self.shared, self):
+        if admit(self.state, self):
             self._task = asyncio.create_task(self._run())
 
     def data_received(self, data: bytes) -> None:
@@ -39,7 +42,7 @@ class Doorway(HalfOpen):
 
     async def _run(self) -> None:
         try:
-            await self._greet(self)
+            await self._accept(self)
         except ConnectionError:
             pass
         except TimeoutError as error:
@@ -47,17 +50,17 @@ class Doorway(HalfOpen):
         except Exception:
             log.exception("connection failed inside the gateway")
         finally:
-            self.shared.connections.discard(self)
+            self.state.connections.discard(self)
             if not self.lost and self.transport.get_protocol() is self:
                 self.transport.close()
 
     def note_failure(self, error: Exception) -> None:
         caller = (self.transport.get_extra_info("peername") or ["unknown"])[0]
-        note_failed_handshake(self.shared, self.contexts.plan, caller, error, self.received)
+        note_failed_handshake(self.state, self.contexts.plan, caller, error, self.received)
 
     async def hello(self) -> ClientHello | None:
         """None if the caller does not speak TLS. Its bytes stay unread for whoever comes next."""
-        async with asyncio.timeout(self.shared.handshake_timeout):
+        async with asyncio.timeout(self.state.handshake_timeout):
             try:
                 while (hello := parse_hello(self.received)) is None:
                     await self.more()
@@ -67,12 +70,12 @@ class Doorway(HalfOpen):
 
     def stand_in_for(self, site: Site) -> None:
         """Serve the connection as that member would, under a certificate for its name."""
-        caller = HttpCaller(self.shared, self.contexts.plan, self.contexts.named(site[0]))
+        caller = HttpCaller(self.state, self.contexts.plan, self.contexts.named(site[0]))
         caller.site = site
         self.pass_to(caller)
 
     def pass_to(self, caller: Caller) -> None:
-        self.shared.connections.discard(self)
+        self.state.connections.discard(self)
         self.hand_over(caller)
 
     def drain(self) -> None: ...

@@ -12,15 +12,15 @@ from collections.abc import Callable
 
 import structlog
 
-from gateway.http.messages import Hop
+from gateway.http.messages import Negotiated
 from gateway.http.stream import Failure
 from gateway.listeners.caller import Caller
-from gateway.listeners.pending import Doorway
+from gateway.listeners.pending import PendingConnection
 from gateway.listeners.relay import RelayEnd
 from gateway.members.dial import Dialer
 from gateway.members.endpoint import Endpoint, Health
 from gateway.proxy.cluster import ServedCluster
-from gateway.proxy.exchange import Origin
+from gateway.proxy.exchange import CallerInfo
 from gateway.proxy.identity import earned_credential
 from gateway.tls.layer import Application, TlsLayer
 
@@ -51,7 +51,7 @@ class _Relayed(TlsLayer):
 
 class _StreamCaller(Caller, _Relayed):
     def established(self) -> Application:
-        self._note_origin()
+        self._record_caller()
         return super().established()
 
     def failed(self, error: Exception) -> None:
@@ -66,68 +66,70 @@ class _StreamCaller(Caller, _Relayed):
 class _Stream:
     kind = "stream"
 
-    def __init__(self, door: Doorway, cluster: ServedCluster) -> None:
+    def __init__(self, pending: PendingConnection, cluster: ServedCluster) -> None:
         self.cluster: ServedCluster | None = cluster
         self._served = cluster
-        self._door = door
+        self._pending = pending
 
     def wind_down(self) -> None: ...
 
     def break_off(self) -> None:
-        self._door.abort()
+        self._pending.abort()
 
     async def run(self, server_name: str, protocols: tuple[str, ...]) -> None:
-        door, began = self._door, time.monotonic()
-        member, endpoint, hop = await self._dial_any(protocols)
+        pending, began = self._pending, time.monotonic()
+        member, endpoint, negotiated = await self._dial_any(protocols)
         endpoint.load += 1
         try:
             chosen = member.tls.selected_alpn_protocol()
-            context = door.contexts.named(server_name, (chosen,) if chosen else ())
-            caller = _StreamCaller(door.shared, door.contexts.plan, context)
+            context = pending.contexts.named(server_name, (chosen,) if chosen else ())
+            caller = _StreamCaller(pending.state, pending.contexts.plan, context)
             caller.prepare()
-            door.pass_to(caller)
-            if await caller.shaken or caller.origin is None:
+            pending.pass_to(caller)
+            if await caller.shaken or caller.caller_info is None:
                 return
             try:
-                self._check(caller.origin)
+                self._check(caller.caller_info)
             except Failure:
                 caller.abort()
                 raise
             caller.end.join(member.end)
             await asyncio.wait([caller.end.closed, member.end.closed])
-            self._log(caller.origin, hop, chosen or "", time.monotonic() - began)
+            self._log(caller.caller_info, negotiated, chosen or "", time.monotonic() - began)
         finally:
             endpoint.load -= 1
             member.abort()
 
-    def _check(self, origin: Origin) -> None:
+    def _check(self, caller_info: CallerInfo) -> None:
         if self._served.holds_credential:
-            if origin.identity is None:
+            if caller_info.identity is None:
                 raise Failure("the caller has no verified certificate", 401, cause="identity")
-            earned_credential(origin.identity, self._served.plan)
+            earned_credential(caller_info.identity, self._served.plan)
 
-    async def _dial_any(self, protocols: tuple[str, ...]) -> tuple[_Relayed, Endpoint, Hop]:
+    async def _dial_any(self, protocols: tuple[str, ...]) -> tuple[_Relayed, Endpoint, Negotiated]:
         endpoints = sorted(self._served.member.endpoints, key=lambda e: (e.health, e.load))
         for endpoint in endpoints:
             try:
-                member, hop = await self._dial(endpoint.dialer, protocols)
+                member, negotiated = await self._dial(endpoint.dialer, protocols)
             except Failure as failure:
                 endpoint.mark(Health.DOWN, failure.message, failure.cause)
                 if endpoint is endpoints[-1]:
                     raise
             else:
                 endpoint.mark(Health.UP)
-                return member, endpoint, hop
+                return member, endpoint, negotiated
         raise AssertionError("a cluster has at least one server")
 
-    async def _dial(self, dialer: Dialer, protocols: tuple[str, ...]) -> tuple[_Relayed, Hop]:
-        privileged, deadlines = self._served.holds_credential, self._door.shared.deadlines
+    async def _dial(
+        self, dialer: Dialer, protocols: tuple[str, ...]
+    ) -> tuple[_Relayed, Negotiated]:
+        privileged, deadlines = self._served.holds_credential, self._pending.state.deadlines
 
         async def shake_hands(connected: Callable[[], None]) -> _Relayed:
             context: ssl.SSLContext = dialer.context(privileged, protocols)
             member = _Relayed(context, deadlines, float("inf"), dialer.name)
             member.prepare()
-            (await dialer.path.open(connected=connected)).hand_over(member)
+            (await dialer.connector.open(connected=connected)).hand_over(member)
             try:
                 if error := await member.shaken:
                     raise error
@@ -143,39 +145,41 @@ class _Stream:
             member.abort()
             raise
 
-    def _log(self, origin: Origin, hop: Hop, protocol: str, seconds: float) -> None:
-        if access_log := self._door.shared.access_log:
+    def _log(
+        self, caller_info: CallerInfo, negotiated: Negotiated, protocol: str, seconds: float
+    ) -> None:
+        if access_log := self._pending.state.access_log:
             access_log.info(
                 "stream",
                 cluster=self._served.name,
                 duration=round(seconds, 6),
                 protocol=protocol,
-                caller=origin.address.decode(),
-                caller_certificate=origin.identity.user if origin.identity else "",
-                caller_tls=origin.hop.tls,
-                caller_cipher=origin.hop.cipher,
-                member_tls=hop.tls,
-                member_cipher=hop.cipher,
+                caller=caller_info.address.decode(),
+                caller_certificate=caller_info.identity.user if caller_info.identity else "",
+                caller_tls=caller_info.negotiated.tls,
+                caller_cipher=caller_info.negotiated.cipher,
+                member_tls=negotiated.tls,
+                member_cipher=negotiated.cipher,
             )
 
 
-async def greet_stream(door: Doorway) -> None:
-    hello, shared = await door.hello(), door.shared
-    settings = door.contexts.plan.settings
+async def accept_stream(pending: PendingConnection) -> None:
+    hello, state = await pending.hello(), pending.state
+    settings = pending.contexts.plan.settings
     if hello is None or not set(hello.versions) & set(settings.tls.policy.versions):
         # The handshake will fail, with an alert for the caller and its explanation in the log.
-        door.pass_to(Caller(shared, door.contexts.plan, door.contexts.named("")))
+        pending.pass_to(Caller(state, pending.contexts.plan, pending.contexts.named("")))
         return
-    cluster = shared.routes.clusters[str(settings.cluster)]
-    stream = _Stream(door, cluster)
-    shared.work.add(stream)
+    cluster = state.routes.clusters[str(settings.cluster)]
+    stream = _Stream(pending, cluster)
+    state.work.add(stream)
     try:
         await stream.run(hello.server_name, hello.protocols)
     except Failure as failure:
-        shared.counters.failures[cluster.name, failure.cause] += 1
+        state.counters.failures[cluster.name, failure.cause] += 1
         cluster.last_error = time.time(), failure.message
         log.warning(
             "stream failed", cluster=cluster.name, cause=failure.cause, reason=failure.message
         )
     finally:
-        shared.work.discard(stream)
+        state.work.discard(stream)

@@ -13,7 +13,7 @@ from functools import partial
 
 import structlog
 
-from gateway.listeners.pending import Doorway
+from gateway.listeners.pending import PendingConnection
 from gateway.listeners.relay import RelayEnd
 from gateway.net.sockets import HalfOpen, watch_for_silence
 from gateway.proxy.routes import Site
@@ -28,15 +28,15 @@ HELLO_SECONDS = 1  # in some protocols the server speaks first
 _own_ports: set[int] = set()
 
 
-async def greet_transparent(door: Doorway) -> None:
-    destination = _original_destination(door.transport)
-    routes = door.shared.routes
+async def accept_transparent(pending: PendingConnection) -> None:
+    destination = _original_destination(pending.transport)
+    routes = pending.state.routes
     if destination is None:  # through a host alias, so only the name can say which member
-        hello = await door.hello()
-        name, port = hello.server_name if hello else "", door.contexts.plan.settings.address.port
+        hello = await pending.hello()
+        name, port = hello.server_name if hello else "", pending.contexts.plan.settings.address.port
         site = (name, port) if routes.knows((name, port)) else routes.site_named(name)
         if site:
-            door.stand_in_for(site)
+            pending.stand_in_for(site)
         else:
             reason = "it was not redirected, and its SNI is no member's name; check hostAliases"
             log.warning("connection refused", server_name=name[:256], reason=reason)
@@ -44,17 +44,17 @@ async def greet_transparent(door: Doorway) -> None:
 
     hello = None
     if routes.knows(destination):
-        hello = await door.hello()
+        hello = await pending.hello()
     elif destination[1] in routes.ports:
         with contextlib.suppress(TimeoutError, ConnectionError):
             async with asyncio.timeout(HELLO_SECONDS):
-                hello = await door.hello()
+                hello = await pending.hello()
     # A name says more than an address, which a member may share with other services.
     site = (hello.server_name or destination[0], destination[1]) if hello else None
-    if site and door.shared.routes.knows(site):
-        door.stand_in_for(site)
+    if site and pending.state.routes.knows(site):
+        pending.stand_in_for(site)
     else:
-        await _pass_on(door, destination)
+        await _pass_on(pending, destination)
 
 
 def _original_destination(transport: asyncio.Transport) -> Site | None:
@@ -75,13 +75,13 @@ def _original_destination(transport: asyncio.Transport) -> Site | None:
     return None if original == local else original
 
 
-async def _pass_on(door: Doorway, destination: Site) -> None:
-    if door.lost or door.transport.is_closing():
+async def _pass_on(pending: PendingConnection, destination: Site) -> None:
+    if pending.lost or pending.transport.is_closing():
         return
-    if door.transport.get_extra_info("peername")[1] in _own_ports:
+    if pending.transport.get_extra_info("peername")[1] in _own_ports:
         reason = "the redirect catches the gateway's own traffic; exempt the gateway's user id"
         log.error("connection refused", reason=reason)
-        _reset(door.transport)
+        _reset(pending.transport)
         return
     loop = asyncio.get_running_loop()
     family = socket.AF_INET6 if ":" in destination[0] else socket.AF_INET
@@ -100,14 +100,16 @@ async def _pass_on(door: Doorway, destination: Site) -> None:
             where = join_address(*destination)
             reason = os.strerror(error.errno) if error.errno else "timed out"
             log.warning("cannot pass a connection on", destination=where, reason=reason)
-            _reset(door.transport)
+            _reset(pending.transport)
             return
         stack.callback(far.transport.abort)
-        ends = [RelayEnd(each.transport, partial(_reset, each.transport)) for each in (door, far)]
+        ends = [
+            RelayEnd(each.transport, partial(_reset, each.transport)) for each in (pending, far)
+        ]
         ends[0].join(ends[1])
-        if not door.transport.is_closing():
-            door.transport.resume_reading()
-        door.hand_over(ends[0])
+        if not pending.transport.is_closing():
+            pending.transport.resume_reading()
+        pending.hand_over(ends[0])
         far.hand_over(ends[1])
         # The pod's other containers stop before the gateway, so this holds up no shutdown.
         await asyncio.wait([end.closed for end in ends])

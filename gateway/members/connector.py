@@ -18,7 +18,7 @@ from gateway.config.values import Proxy, Server
 from gateway.http.stream import Failure
 from gateway.members.resolve import Resolver
 from gateway.members.tunnel import connect_request, is_open, proxy_context
-from gateway.net.sockets import Parked, watch_for_silence
+from gateway.net.sockets import BufferingProtocol, watch_for_silence
 from gateway.plan.model import ClusterPlan
 from gateway.tls.explain import reason_of
 
@@ -47,7 +47,7 @@ def unreachable(message: str) -> Failure:
     return Failure(message, 503, cause="unreachable", unprocessed=True)
 
 
-class Path:
+class Connector:
     def __init__(self, server: Server, plan: ClusterPlan) -> None:
         self._server = server
         self._plan = plan
@@ -62,7 +62,7 @@ class Path:
         context: ssl.SSLContext | None = None,
         name: str | None = None,
         connected: Callable[[], None] = lambda: None,
-    ) -> Parked:
+    ) -> BufferingProtocol:
         """A connection to the endpoint, with TLS if there is a `context`.
 
         Raises Failure if the endpoint is out of reach, and OSError if its handshake fails.
@@ -76,18 +76,20 @@ class Path:
         connected()
         return await self._start_tls(tunnel, context, name) if context else tunnel
 
-    async def _start_tls(self, below: Parked, context: ssl.SSLContext, name: str | None) -> Parked:
-        parked, loop = Parked(), asyncio.get_running_loop()
+    async def _start_tls(
+        self, below: BufferingProtocol, context: ssl.SSLContext, name: str | None
+    ) -> BufferingProtocol:
+        buffered, loop = BufferingProtocol(), asyncio.get_running_loop()
         tls = await aiofastnet.start_tls(
-            loop, below.transport, parked, context, server_hostname=name, **self._tls_options
+            loop, below.transport, buffered, context, server_hostname=name, **self._tls_options
         )
         # start_tls also returns if the TLS beneath it ends without a goodbye.
         if tls.get_extra_info("cipher") is None:
             raise ConnectionResetError
-        parked.transport = cast(
+        buffered.transport = cast(
             asyncio.Transport, _PausedBelow(tls, below.transport) if _STATIC_OPENSSL else tls
         )
-        return parked
+        return buffered
 
     async def _socket(self) -> socket.socket:
         target = self._proxy or self._server
@@ -104,7 +106,7 @@ class Path:
         except (python_socks.ProxyError, python_socks.ProxyTimeoutError, EOFError) as error:
             message = f"the proxy {target} did not lead to {self._server}: {error}; check proxyURL"
             raise unreachable(message) from None
-        watch_for_silence(sock, self._plan.settings.health.patience)
+        watch_for_silence(sock, self._plan.settings.health.silence_timeout)
         return sock
 
     async def _connect(self) -> socket.socket:
@@ -119,10 +121,10 @@ class Path:
             return await socks.connect(server.host, server.port)
         return await aiohappyeyeballs.start_connection(addresses, happy_eyeballs_delay=0.25)
 
-    async def _tunnel(self, proxy: Proxy) -> Parked:
+    async def _tunnel(self, proxy: Proxy) -> BufferingProtocol:
         context = self._proxy_context if proxy.scheme == "https" else None
         try:
-            parked = await self._on_socket(await self._socket(), context, proxy.host)
+            buffered = await self._on_socket(await self._socket(), context, proxy.host)
         except OSError as error:
             why = getattr(error, "verify_message", None) or f"it answered {reason_of(error)}"
             message = f"TLS with the proxy {proxy} failed: {why}; check proxyURL and proxyCAFile"
@@ -130,18 +132,18 @@ class Path:
 
         try:
             headers = self._plan.settings.proxy_headers
-            parked.transport.write(connect_request(self._server, proxy, headers))
-            while not is_open(parked.received):
-                await parked.more()
+            buffered.transport.write(connect_request(self._server, proxy, headers))
+            while not is_open(buffered.received):
+                await buffered.more()
         except BaseException as error:
-            parked.transport.abort()
+            buffered.transport.abort()
             if isinstance(error, ConnectionError):
                 what = f"the proxy {proxy} {error} when asked for {self._server.authority}"
                 message = f"{what}; check proxyURL and proxyHeaders"
                 raise Failure(message, cause="proxy", unprocessed=True) from None
             raise
-        parked.received = b""
-        return parked
+        buffered.received = b""
+        return buffered
 
     @functools.cached_property
     def _proxy_context(self) -> ssl.SSLContext:
@@ -149,12 +151,14 @@ class Path:
 
     async def _on_socket(
         self, sock: socket.socket, context: ssl.SSLContext | None, name: str | None
-    ) -> Parked:
+    ) -> BufferingProtocol:
         if context and _STATIC_OPENSSL:
             return await self._start_tls(await self._on_socket(sock, None, None), context, name)
         options = {"ssl": context, "server_hostname": name, **self._tls_options} if context else {}
         loop = asyncio.get_running_loop()
-        opening = loop.create_task(aiofastnet.create_connection(loop, Parked, sock=sock, **options))
+        opening = loop.create_task(
+            aiofastnet.create_connection(loop, BufferingProtocol, sock=sock, **options)
+        )
         try:
             await asyncio.wait([opening])
         except asyncio.CancelledError:
@@ -166,7 +170,7 @@ class Path:
         return opening.result()[1]
 
 
-def _discard(opened: asyncio.Task[tuple[asyncio.Transport, Parked]]) -> None:
+def _discard(opened: asyncio.Task[tuple[asyncio.Transport, BufferingProtocol]]) -> None:
     if opened.cancelled():
         return
     if error := opened.exception():

@@ -15,24 +15,24 @@ from dataclasses import dataclass
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from gateway.http.messages import Hop
+from gateway.http.messages import Negotiated
 from gateway.http.stream import Failure
-from gateway.members.connector import Path
+from gateway.members.connector import Connector
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ClusterPlan
 from gateway.tls import explain
 from gateway.tls.explain import Explanation
-from gateway.tls.layer import Application, TlsLayer, negotiated, peer_chain
+from gateway.tls.layer import Application, TlsLayer, peer_chain, read_negotiated
 from gateway.tls.policy import ANYTHING, Policy, client_context
 from gateway.tls.suites import BY_NAME
 from gateway.tls.versions import Version
 
-GLANCE_SECONDS = 5
+INSPECT_SECONDS = 5
 _ALERT, _HANDSHAKE = b"\x15", b"\x16"
 
 
 @dataclass
-class Glance:
+class HandshakeResult:
     """What one handshake showed."""
 
     version: Version | None = None  # None: the member refused the offer
@@ -42,17 +42,19 @@ class Glance:
     speaks_tls: bool = True
 
 
-class _Glancer(TlsLayer):
-    result: asyncio.Future[Glance]
+class _Inspector(TlsLayer):
+    result: asyncio.Future[HandshakeResult]
 
     def established(self) -> Application:
-        hop: Hop = negotiated(self.tls)
-        self._conclude(Glance(Version(hop.tls), hop.cipher, peer_chain(self.tls)))
+        negotiated: Negotiated = read_negotiated(self.tls)
+        self._conclude(
+            HandshakeResult(Version(negotiated.tls), negotiated.cipher, peer_chain(self.tls))
+        )
         self.close()
         return asyncio.Protocol()
 
     def failed(self, error: Exception) -> None:
-        glance = Glance(speaks_tls=self.first_bytes[:1] in (b"", _ALERT, _HANDSHAKE))
+        glance = HandshakeResult(speaks_tls=self.first_bytes[:1] in (b"", _ALERT, _HANDSHAKE))
         if self.flights > 1 and (cipher := self.tls.cipher()):
             chosen = int.from_bytes(self.first_bytes[9:11])  # in the ServerHello
             glance.version = next((v for v in Version if v.wire == chosen), None)
@@ -60,7 +62,7 @@ class _Glancer(TlsLayer):
             glance.chain, glance.refused_us = peer_chain(self.tls), True
         self._conclude(glance)
 
-    def _conclude(self, glance: Glance) -> None:
+    def _conclude(self, glance: HandshakeResult) -> None:
         if not self.result.done():
             self.result.set_result(glance)
 
@@ -70,21 +72,23 @@ def _unverified(policy: Policy) -> ssl.SSLContext:
     return client_context(policy, None, verify=False)
 
 
-async def glance_at(path: Path, name: str, policy: Policy, deadlines: Deadlines) -> Glance:
+async def inspect_handshake(
+    connector: Connector, name: str, policy: Policy, deadlines: Deadlines
+) -> HandshakeResult:
     """Shake hands under this policy without verifying, and hang up."""
-    glancer = _Glancer(_unverified(policy), deadlines, GLANCE_SECONDS, name)
+    glancer = _Inspector(_unverified(policy), deadlines, INSPECT_SECONDS, name)
     glancer.result = asyncio.get_running_loop().create_future()
     with contextlib.suppress(Failure, TimeoutError):
-        async with asyncio.timeout(GLANCE_SECONDS):
-            parked = await path.open()
-        parked.hand_over(glancer)
+        async with asyncio.timeout(INSPECT_SECONDS):
+            buffered = await connector.open()
+        buffered.hand_over(glancer)
         return await glancer.result
-    return Glance()
+    return HandshakeResult()
 
 
 async def diagnose(
     error: OSError,
-    path: Path,
+    connector: Connector,
     name: str,
     plan: ClusterPlan,
     deadlines: Deadlines,
@@ -95,13 +99,15 @@ async def diagnose(
     """`sent_one`: whether the failed handshake had a client certificate."""
     policy = plan.settings.tls.policy
     if isinstance(error, ssl.SSLCertVerificationError):
-        seen = await glance_at(path, name, dataclasses.replace(policy, security_level=0), deadlines)
+        seen = await inspect_handshake(
+            connector, name, dataclasses.replace(policy, security_level=0), deadlines
+        )
         if seen.chain and seen.chain[0].public_bytes(Encoding.DER) in own_certificates:
             return explain.leads_back()
         trusted = x509.load_pem_x509_certificates(plan.trust) if plan.trust else []
         return explain.explain_certificate(error, seen.chain, trusted, name, policy.security_level)
 
-    seen = await glance_at(path, name, policy, deadlines)
+    seen = await inspect_handshake(connector, name, policy, deadlines)
     if not seen.speaks_tls:
         return explain.not_tls()
     if seen.refused_us or (seen.version and sent_one and isinstance(error, ssl.SSLError)):
@@ -109,10 +115,10 @@ async def diagnose(
     if seen.version:
         return Explanation("closed", "a second handshake worked, so try again")
     for highest in dict.fromkeys((policy.highest, Version.TLS1_3)):
-        seen = await glance_at(
-            path, name, dataclasses.replace(ANYTHING, highest=highest), deadlines
+        seen = await inspect_handshake(
+            connector, name, dataclasses.replace(ANYTHING, highest=highest), deadlines
         )
         if seen.version:
             return explain.explain_mismatch(policy, seen.version, seen.suite)
-    mend = "check `server` and tls.serverName, or run `skewgate probe` on it"
-    return Explanation("closed", f"it takes no version or suite that we have; {mend}")
+    fix = "check `server` and tls.serverName, or run `skewgate probe` on it"
+    return Explanation("closed", f"it takes no version or suite that we have; {fix}")

@@ -12,16 +12,16 @@ from cryptography import x509
 
 from gateway.config.values import Server, is_ip
 from gateway.counters import Counters
-from gateway.http.messages import Hop
+from gateway.http.messages import Negotiated
 from gateway.http.stream import Failure
-from gateway.members.connector import Path
+from gateway.members.connector import Connector
 from gateway.members.diagnose import diagnose
-from gateway.net.sockets import Parked
+from gateway.net.sockets import BufferingProtocol
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ClusterPlan
 from gateway.tls import certificates, explain
 from gateway.tls.explain import Explanation
-from gateway.tls.layer import negotiated
+from gateway.tls.layer import read_negotiated
 from gateway.tls.policy import client_context
 
 DIAGNOSIS_SECONDS = 5  # how long one diagnosis explains further failures of its kind
@@ -33,7 +33,7 @@ _shared_context = functools.lru_cache(maxsize=256)(client_context)
 
 
 @dataclass
-class Surroundings:
+class DialContext:
     """What all members of one worker share."""
 
     deadlines: Deadlines
@@ -44,14 +44,14 @@ class Surroundings:
 
 
 class Dialer:
-    def __init__(self, server: Server, plan: ClusterPlan, around: Surroundings) -> None:
+    def __init__(self, server: Server, plan: ClusterPlan, dial_context: DialContext) -> None:
         self.server = server
-        self.path = Path(server, plan)
+        self.connector = Connector(server, plan)
         self.name = plan.settings.tls.server_name or server.host
-        self.hop: Hop | None = None  # of the latest handshake
+        self.negotiated: Negotiated | None = None  # of the latest handshake
         self.certificate = b""  # likewise, as DER
         self._plan = plan
-        self._around = around
+        self._dial_context = dial_context
         self._diagnosis: tuple[object, float, asyncio.Task[Explanation]] | None = None
         # OpenSSL never compares an address with the common name, so then we do.
         self._checks_name = plan.settings.tls.allow_common_name and is_ip(self.name)
@@ -73,21 +73,23 @@ class Dialer:
             message = f"{what}; replace it, or lower tls.securityLevel"
             raise Failure(message, cause="client_certificate", unprocessed=True) from None
 
-    async def dial(self, privileged: bool, alpn: Sequence[str]) -> tuple[Parked, Hop]:
+    async def dial(
+        self, privileged: bool, alpn: Sequence[str]
+    ) -> tuple[BufferingProtocol, Negotiated]:
         """Raises Failure."""
 
-        async def shake_hands(connected: Callable[[], None]) -> Parked:
-            return await self.path.open(self.context(privileged, alpn), self.name, connected)
+        async def shake_hands(connected: Callable[[], None]) -> BufferingProtocol:
+            return await self.connector.open(self.context(privileged, alpn), self.name, connected)
 
-        parked = await self.explained(shake_hands, privileged)
+        buffered = await self.explained(shake_hands, privileged)
         try:
-            tls = parked.transport.get_extra_info("ssl_object")
+            tls = buffered.transport.get_extra_info("ssl_object")
             if tls.version() is None:  # an alert has followed a TLS 1.3 handshake already
                 sent_one = self.sends_certificate(privileged)
                 raise self.refusal(explain.client_certificate_wanted(sent_one=sent_one))
-            return parked, self.accept(tls)
+            return buffered, self.accept(tls)
         except Failure:
-            parked.transport.abort()
+            buffered.transport.abort()
             raise
 
     async def explained(
@@ -103,26 +105,26 @@ class Dialer:
             what = "answer the TLS handshake" if connected.is_set() else "take the connection"
             if connected.is_set():
                 self._count("none", "timeout")
-            self.path.resolver.distrust()
-            mend = "check `server` and that its port speaks TLS, or raise timeouts.connect"
-            message = f"{self.server} did not {what} in {seconds:g}s; {mend}"
+            self.connector.resolver.distrust()
+            fix = "check `server` and that its port speaks TLS, or raise timeouts.connect"
+            message = f"{self.server} did not {what} in {seconds:g}s; {fix}"
             raise Failure(message, 504, cause="timeout", unprocessed=True) from None
         except OSError as error:
             raise self.refusal(await self._diagnose(error, privileged), error) from None
 
-    def accept(self, tls: ssl.SSLObject) -> Hop:
+    def accept(self, tls: ssl.SSLObject) -> Negotiated:
         """The checks that OpenSSL leaves to us, on a finished handshake. Raises Failure."""
         certificate = tls.getpeercert(binary_form=True) or b""
-        if certificate in self._around.own_certificates:
+        if certificate in self._dial_context.own_certificates:
             raise self.refusal(explain.leads_back())
         if self._checks_name and not self._plan.settings.tls.insecure_skip_verify:
             leaf = x509.load_der_x509_certificate(certificate)
             names = certificates.alternative_names(leaf) or [certificates.common_name(leaf)]
             if self.name not in names:
                 raise self.refusal(explain.explain_name(leaf, self.name))
-        self.hop, self.certificate = negotiated(tls), certificate
-        self._count(self.hop.tls, "ok")
-        return self.hop
+        self.negotiated, self.certificate = read_negotiated(tls), certificate
+        self._count(self.negotiated.tls, "ok")
+        return self.negotiated
 
     def refusal(self, why: Explanation, error: OSError | None = None) -> Failure:
         self._count("none", why.cause)
@@ -141,16 +143,18 @@ class Dialer:
         if not known or known[0] != kind or (known[2].done() and known[1] < monotonic()):
             work = diagnose(
                 error,
-                self.path,
+                self.connector,
                 self.name,
                 self._plan,
-                self._around.deadlines,
+                self._dial_context.deadlines,
                 sent_one=self.sends_certificate(privileged),
-                own_certificates=self._around.own_certificates,
+                own_certificates=self._dial_context.own_certificates,
             )
             known = (kind, monotonic() + DIAGNOSIS_SECONDS, asyncio.create_task(work))
             self._diagnosis = known
         return await asyncio.shield(known[2])
 
     def _count(self, version: str, result: str) -> None:
-        self._around.counters.handshakes[self._plan.settings.name, "member", version, result] += 1
+        self._dial_context.counters.handshakes[
+            self._plan.settings.name, "member", version, result
+        ] += 1

@@ -6,7 +6,7 @@ import structlog
 
 from gateway.config.values import Server
 from gateway.http.stream import Failure
-from gateway.members.dial import Dialer, Surroundings
+from gateway.members.dial import DialContext, Dialer
 from gateway.members.pool import Pool
 from gateway.plan.model import ClusterPlan
 
@@ -23,15 +23,15 @@ class Health(enum.IntEnum):
 
 
 class Endpoint:
-    def __init__(self, server: Server, plan: ClusterPlan, around: Surroundings) -> None:
-        self.dialer = Dialer(server, plan, around)
+    def __init__(self, server: Server, plan: ClusterPlan, dial_context: DialContext) -> None:
+        self.dialer = Dialer(server, plan, dial_context)
         self.health = Health.UP
         self.fault = self.cause = ""
         self.load = 0
         self._cluster = plan.settings.name
         # Indexed by Request.privileged: our certificate is only ever on the second's connections.
         self.pools = tuple(
-            Pool(self.dialer, plan.settings, around, privileged=privileged)
+            Pool(self.dialer, plan.settings, dial_context, privileged=privileged)
             for privileged in (False, True)
         )
 
@@ -55,7 +55,7 @@ class Endpoint:
 
     async def follow_name(self) -> None:
         """Retire the connections to addresses that the name no longer has."""
-        resolver = self.dialer.path.resolver
+        resolver = self.dialer.connector.resolver
         if resolver.is_fixed:  # the kernel may spell it otherwise, as it does 0.0.0.0
             return
         current = {info[4][0] for info in await resolver.addresses()}

@@ -7,7 +7,7 @@ from gateway.http.coroutines import fetch_whole
 from gateway.http.messages import Request
 from gateway.http.stream import CLOSED, Failure, Reply, Stream
 from gateway.members.call import Call, Upload
-from gateway.members.dial import Surroundings
+from gateway.members.dial import DialContext
 from gateway.members.endpoint import Endpoint, Health
 from gateway.net.timing import TokenBucket
 from gateway.plan.model import ClusterPlan
@@ -17,12 +17,12 @@ MAX_CHECK_BYTES = 2**20
 
 
 class Member:
-    def __init__(self, plan: ClusterPlan, around: Surroundings) -> None:
+    def __init__(self, plan: ClusterPlan, dial_context: DialContext) -> None:
         self.settings = settings = plan.settings
-        self.endpoints = [Endpoint(server, plan, around) for server in settings.server]
-        self.deadlines = around.deadlines
+        self.endpoints = [Endpoint(server, plan, dial_context) for server in settings.server]
+        self.deadlines = dial_context.deadlines
         self.timeout = settings.timeouts.request
-        self._counters = around.counters
+        self._counters = dial_context.counters
         # Both are indexed by Request.long_lived.
         self._running = [0, 0]
         self._most = (settings.limits.max_requests, settings.limits.max_streams)

@@ -14,10 +14,10 @@ from gateway.config.schema import Cluster
 from gateway.http.connection import Client
 from gateway.http.http1.client import Http1Client
 from gateway.http.http2.client import Http2Client
-from gateway.http.messages import Hop, Request
+from gateway.http.messages import Negotiated, Request
 from gateway.http.stream import Failure
-from gateway.members.dial import Dialer, Surroundings
-from gateway.net.sockets import Parked, limit_unacknowledged
+from gateway.members.dial import DialContext, Dialer
+from gateway.net.sockets import BufferingProtocol, limit_unacknowledged
 from gateway.tls import explain
 
 HTTP2_RETRY_SECONDS = 300  # members get upgraded
@@ -26,7 +26,7 @@ _CERTIFICATE_ALERTS = ("CERTIFICATE_REQUIRED", "BAD_CERTIFICATE", "UNKNOWN_CA", 
 
 class Pool:
     def __init__(
-        self, dialer: Dialer, settings: Cluster, around: Surroundings, *, privileged: bool
+        self, dialer: Dialer, settings: Cluster, dial_context: DialContext, *, privileged: bool
     ) -> None:
         self.authority = dialer.server.authority.encode()
         self.base_path = dialer.server.path.encode()
@@ -34,7 +34,7 @@ class Pool:
         self.connections: set[Client] = set()
         self._dialer = dialer
         self._settings = settings
-        self._around = around
+        self._dial_context = dial_context
         self._privileged = privileged
         self._max_idle = settings.pool.max_idle
         self._http2_for_all = settings.pool.http2 == "always"
@@ -68,9 +68,9 @@ class Pool:
                 return client
         return self._as_http1(*await self._dial(["http/1.1"]))
 
-    async def _dial(self, alpn: list[str]) -> tuple[Parked, Hop]:
-        everyones, place = self._around.connections, object()
-        if len(everyones) >= self._around.max_connections:
+    async def _dial(self, alpn: list[str]) -> tuple[BufferingProtocol, Negotiated]:
+        everyones, place = self._dial_context.connections, object()
+        if len(everyones) >= self._dial_context.max_connections:
             message = "the gateway is out of file descriptors; try again, or raise `ulimit -n`"
             raise Failure(message, 429, cause="overload", unprocessed=True)
         everyones.add(place)
@@ -84,27 +84,29 @@ class Pool:
 
     async def _grow(self) -> Failure | None:
         try:
-            parked, hop = await self._dial(["h2", "http/1.1"])
-            if hop.protocol == "h2":
-                await self._as_http2(parked, hop)
+            buffered, negotiated = await self._dial(["h2", "http/1.1"])
+            if negotiated.protocol == "h2":
+                await self._as_http2(buffered, negotiated)
             else:
                 self._http2_from = monotonic() + HTTP2_RETRY_SECONDS
-                self._as_http1(parked, hop).rest()
+                self._as_http1(buffered, negotiated).rest()
         except Failure as failure:
             return failure
         finally:
             self._growing = None
         return None
 
-    def _as_http1(self, parked: Parked, hop: Hop) -> Http1Client:
-        client = Http1Client(parked.transport, hop, self, self._around.deadlines)
-        self._adopt(parked, client)
+    def _as_http1(self, buffered: BufferingProtocol, negotiated: Negotiated) -> Http1Client:
+        client = Http1Client(buffered.transport, negotiated, self, self._dial_context.deadlines)
+        self._adopt(buffered, client)
         return client
 
-    async def _as_http2(self, parked: Parked, hop: Hop) -> None:
-        patience = self._settings.health.patience
-        client = Http2Client(parked.transport, hop, self, self._around.deadlines, patience)
-        self._adopt(parked, client)
+    async def _as_http2(self, buffered: BufferingProtocol, negotiated: Negotiated) -> None:
+        ping_interval = self._settings.health.silence_timeout
+        client = Http2Client(
+            buffered.transport, negotiated, self, self._dial_context.deadlines, ping_interval
+        )
+        self._adopt(buffered, client)
         await client.greeted.wait()  # its settings say how many streams it takes
         if client.loss:
             raise client.loss
@@ -114,13 +116,13 @@ class Pool:
             self._http2_from = monotonic() + HTTP2_RETRY_SECONDS
             client.retire()
 
-    def _adopt(self, parked: Parked, client: Http1Client | Http2Client) -> None:
+    def _adopt(self, buffered: BufferingProtocol, client: Http1Client | Http2Client) -> None:
         self.connections.add(client)
-        self._around.connections.add(client)
-        limit_unacknowledged(parked.transport, 2 * self._settings.health.patience)
-        parked.hand_over(client)
+        self._dial_context.connections.add(client)
+        limit_unacknowledged(buffered.transport, 2 * self._settings.health.silence_timeout)
+        buffered.hand_over(client)
         if client not in self.connections:
-            loss = self.explain_loss(client, parked.error)
+            loss = self.explain_loss(client, buffered.error)
             loss.unprocessed = True
             raise loss
 
@@ -143,7 +145,7 @@ class Pool:
 
     def lost(self, client: Client) -> None:
         self.connections.discard(client)
-        self._around.connections.discard(client)
+        self._dial_context.connections.discard(client)
         self._idle.pop(client, None)
         if client in self._shared:
             self._shared.remove(client)
@@ -157,6 +159,6 @@ class Pool:
             return dialer.refusal(explain.client_certificate_wanted(sent_one=sent_one), error)
         what = "went silent" if isinstance(error, TimeoutError) else "closed the connection"
         message = f"the member at {dialer.server} {what} before its answer was complete"
-        if not client.used and dialer.hop and dialer.hop.tls == "1.3":
+        if not client.used and dialer.negotiated and dialer.negotiated.tls == "1.3":
             message += " (so does one that demands a client certificate: see auth.certFile)"
         return Failure(message, cause="closed")

@@ -7,7 +7,7 @@ import socket
 from typing import cast
 
 
-class Parked(asyncio.Protocol):
+class BufferingProtocol(asyncio.Protocol):
     """Holds a connection, and what arrives on it, until we know which protocol it is for."""
 
     transport: asyncio.Transport
@@ -45,7 +45,7 @@ class Parked(asyncio.Protocol):
             protocol.connection_lost(self.error)
 
 
-class HalfOpen(Parked):
+class HalfOpen(BufferingProtocol):
     """For plain TCP, where a peer may half-close before the connection is handed over."""
 
     _at_eof = False

@@ -15,7 +15,7 @@ from gateway.config.values import is_ip, parse_host
 from gateway.probe.handshake import shake_hands
 from gateway.probe.route import Unreachable
 from gateway.probe.survey import Findings, unexplained
-from gateway.probe.targets import Target
+from gateway.probe.targets import ProbeTarget
 from gateway.tls import certificates
 from gateway.tls.certificate_info import fingerprint
 from gateway.tls.explain import Explanation
@@ -35,7 +35,7 @@ class Suggestion:
     )  # what to do before pasting, or why there is none
 
 
-async def suggest(target: Target, endpoints: Sequence[Findings]) -> Suggestion:
+async def suggest(target: ProbeTarget, endpoints: Sequence[Findings]) -> Suggestion:
     """One entry for all of a cluster's endpoints that answer."""
     usable = [found for found in endpoints if found.best]
     if not usable:
@@ -147,7 +147,7 @@ def _suites_to_list(
     return tuple(s for s in SUITES if s in wanted or (s.is_tls13 and not wanted))
 
 
-def _write_entry(target: Target, tls: MemberTls, endpoints: Sequence[Findings]) -> Suggestion:
+def _write_entry(target: ProbeTarget, tls: MemberTls, endpoints: Sequence[Findings]) -> Suggestion:
     """Keeps the cluster's other settings, but for their secrets."""
     assert target.plan
     cluster, notes = target.plan.settings, []
@@ -173,8 +173,8 @@ def _write_entry(target: Target, tls: MemberTls, endpoints: Sequence[Findings]) 
     if any(found.client_certificate == "required" for found in endpoints):
         credential = target.plan.credential
         if not (credential and (credential.key_pair or credential.plugin)):
-            mend = "add auth with mode lend or impersonate, certFile and keyFile"
-            notes.append(f"The server demands a client certificate: {mend}.")
+            fix = "add auth with mode lend or impersonate, certFile and keyFile"
+            notes.append(f"The server demands a client certificate: {fix}.")
         elif target.auth:
             entry["auth"] = target.auth
     if entry.get("auth", {}).get("mode", "passthrough") != "passthrough":

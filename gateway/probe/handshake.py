@@ -11,7 +11,7 @@ from gateway.config.schema import MemberTls
 from gateway.config.values import is_ip
 from gateway.credentials.credential import Credential
 from gateway.members.version import VersionAnswer, version_request
-from gateway.probe.route import Route
+from gateway.probe.route import ProbeRoute
 from gateway.tls import certificates, explain
 from gateway.tls.explain import Explanation
 from gateway.tls.layer import peer_chain
@@ -60,7 +60,7 @@ class Handshake:
             self._messages.add((way, message))
 
     def explain_certificate(
-        self, chain: Sequence[x509.Certificate], tls: MemberTls, route: Route
+        self, chain: Sequence[x509.Certificate], tls: MemberTls, route: ProbeRoute
     ) -> Explanation | None:
         """None if the certificate was not the trouble. OpenSSL keeps no chain that it refuses."""
         name = tls.server_name or route.server.host
@@ -74,7 +74,7 @@ class Handshake:
 
 
 async def shake_hands(
-    route: Route,
+    route: ProbeRoute,
     tls: MemberTls,
     *,
     alpn: Sequence[str] = (),

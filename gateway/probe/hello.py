@@ -69,7 +69,7 @@ class NotTls(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class HelloReply:
     suite: Suite | None = None
     refusal: str = ""  # what the server did instead of choosing one
 
@@ -108,7 +108,7 @@ def client_hello(version: Version, suites: Sequence[Suite], name: str) -> bytes:
     return b"\x16\x03\x01" + _vector(2, b"\x01" + _vector(3, hello))
 
 
-def read_answer(data: bytes, version: Version, offered: Sequence[Suite]) -> Answer | None:
+def read_answer(data: bytes, version: Version, offered: Sequence[Suite]) -> HelloReply | None:
     """None while more bytes are needed. Raises NotTls."""
     if data and (data[0] not in (_ALERT, _HANDSHAKE) or data[1:2] not in (b"", b"\x03")):
         raise NotTls
@@ -119,16 +119,16 @@ def read_answer(data: bytes, version: Version, offered: Sequence[Suite]) -> Answ
         chosen, number = _read_server_hello(messages[_SERVER_HELLO])
         if chosen != version.wire:
             other = next((f"TLS {v}" for v in Version if v.wire == chosen), "another version")
-            return Answer(refusal=f"answers with {other}")
+            return HelloReply(refusal=f"answers with {other}")
         if _BY_NUMBER.get(number) not in offered:
-            return Answer(refusal="chooses a suite that was not offered")
+            return HelloReply(refusal="chooses a suite that was not offered")
         # Before 1.3 a server may choose, and then find that it cannot sign for its choice.
         if version is Version.TLS1_3 or _SERVER_HELLO_DONE in messages:
-            return Answer(_BY_NUMBER[number])
+            return HelloReply(_BY_NUMBER[number])
     for kind, body in records:
         if kind == _ALERT and len(body) == 2 and body[0] == _FATAL:
-            return Answer(refusal=f"answers the alert '{_ALERTS.get(body[1], body[1])}'")
-    return Answer(refusal="never ends its answer") if len(data) > MAX_ANSWER_BYTES else None
+            return HelloReply(refusal=f"answers the alert '{_ALERTS.get(body[1], body[1])}'")
+    return HelloReply(refusal="never ends its answer") if len(data) > MAX_ANSWER_BYTES else None
 
 
 def _frames(data: bytes, type_size: int, length_size: int) -> Iterator[tuple[int, bytes]]:

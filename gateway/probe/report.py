@@ -7,11 +7,11 @@ from typing import Any
 import trio
 
 from gateway.probe.entry import Suggestion, suggest
-from gateway.probe.route import Route
+from gateway.probe.route import ProbeRoute
 from gateway.probe.survey import Findings, Offer, survey
-from gateway.probe.targets import Target
+from gateway.probe.targets import ProbeTarget
 from gateway.tls import certificates
-from gateway.tls.certificate_info import Facts
+from gateway.tls.certificate_info import CertificateInfo
 from gateway.tls.versions import Version
 
 TARGETS_AT_ONCE = 8
@@ -21,11 +21,11 @@ Report = dict[str, Any]
 _CANNOT = "Karmada's cluster proxy cannot reach this server"
 
 
-async def probe_all(targets: Sequence[Target], timeout: float) -> list[Report]:
+async def probe_all(targets: Sequence[ProbeTarget], timeout: float) -> list[Report]:
     reports: list[Report] = [{} for _ in targets]
     turns = trio.CapacityLimiter(TARGETS_AT_ONCE)
 
-    async def probe_into(report: Report, target: Target) -> None:
+    async def probe_into(report: Report, target: ProbeTarget) -> None:
         async with turns:
             report.update(await _probe(target, timeout))
 
@@ -35,10 +35,10 @@ async def probe_all(targets: Sequence[Target], timeout: float) -> list[Report]:
     return reports
 
 
-async def _probe(target: Target, timeout: float) -> Report:
+async def _probe(target: ProbeTarget, timeout: float) -> Report:
     if target.plan:
         plan = target.plan
-        endpoints = [await survey(Route(each, plan, timeout)) for each in plan.settings.server]
+        endpoints = [await survey(ProbeRoute(each, plan, timeout)) for each in plan.settings.server]
         first, *others = map(_describe, endpoints)
         suggestion = await suggest(target, endpoints)
     else:
@@ -84,7 +84,7 @@ def _describe(found: Findings) -> Report:
         return report | {"connectError": f"{what}; turn on a newer suite on the server"}
     return report | {
         "alpn": found.protocols,
-        "chain": [Facts.of(certificate).describe() for certificate in found.chain],
+        "chain": [CertificateInfo.of(certificate).describe() for certificate in found.chain],
         "verifies": found.distrust is None,
         "verifyError": found.distrust and found.distrust.text,
         "clientCertificate": found.client_certificate,

@@ -23,7 +23,7 @@ class Unreachable(Exception):
 
 
 @dataclass
-class Route:
+class ProbeRoute:
     server: Server
     plan: ClusterPlan
     timeout: float  # for connecting, and again for each answer
@@ -44,7 +44,7 @@ class Route:
     async def _open(self) -> trio.abc.Stream:
         proxy = self.plan.settings.proxy_url
         first = proxy or self.server
-        mend = "check the proxy's URL" if proxy else "check the address"
+        fix = "check the proxy's URL" if proxy else "check the address"
         try:
             with trio.fail_after(self.timeout):
                 if proxy is None:
@@ -52,14 +52,14 @@ class Route:
                 return await (self._socks if proxy.scheme == "socks5" else self._tunnel)(proxy)
         except (trio.TooSlowError, python_socks.ProxyTimeoutError):
             what = f"{first} did not take the connection in {self.timeout:g}s"
-            raise Unreachable(f"{what}; {mend}, or raise --timeout") from None
+            raise Unreachable(f"{what}; {fix}, or raise --timeout") from None
         except socket.gaierror as error:
-            raise Unreachable(f"cannot resolve {first.host}: {error.strerror}; {mend}") from None
+            raise Unreachable(f"cannot resolve {first.host}: {error.strerror}; {fix}") from None
         except OSError as error:
-            raise Unreachable(f"cannot connect to {first}: {_why(error)}; {mend}") from None
+            raise Unreachable(f"cannot connect to {first}: {_why(error)}; {fix}") from None
         except (python_socks.ProxyError, EOFError) as error:
             what = f"the proxy {first} did not lead to {self.server}: {error}"
-            raise Unreachable(f"{what}; {mend}") from None
+            raise Unreachable(f"{what}; {fix}") from None
 
     async def _socks(self, proxy: Proxy) -> trio.abc.Stream:
         user, password = proxy.user or None, proxy.password or None
@@ -84,8 +84,8 @@ class Route:
             await trio.aclose_forcefully(stream)
             if isinstance(cause := error.__cause__, ssl.SSLError):
                 why = getattr(cause, "verify_message", None) or f"it answered {reason_of(cause)}"
-                mend = "check proxyURL and proxyCAFile"
-                raise Unreachable(f"TLS with the proxy {proxy} failed: {why}; {mend}") from None
+                fix = "check proxyURL and proxyCAFile"
+                raise Unreachable(f"TLS with the proxy {proxy} failed: {why}; {fix}") from None
             if isinstance(error, ConnectionError | trio.BrokenResourceError):
                 did = error if isinstance(error, ConnectionError) else "closed the connection"
                 what = f"the proxy {proxy} {did} when asked for {self.server.authority}"

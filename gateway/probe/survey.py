@@ -8,8 +8,8 @@ from cryptography import x509
 
 from gateway.config.schema import MemberTls
 from gateway.probe.handshake import Handshake, shake_hands
-from gateway.probe.hello import Answer, NotTls, client_hello, read_answer
-from gateway.probe.route import Route, Unreachable
+from gateway.probe.hello import HelloReply, NotTls, client_hello, read_answer
+from gateway.probe.route import ProbeRoute, Unreachable
 from gateway.tls import explain
 from gateway.tls.explain import Explanation
 from gateway.tls.policy import available_suites
@@ -35,7 +35,7 @@ class Offer:
 
 @dataclass
 class Findings:
-    route: Route
+    route: ProbeRoute
     fault: str = ""  # why it is not known to speak TLS
     offers: dict[Version, Offer] = field(default_factory=dict)
     protocols: list[str] = field(default_factory=list)
@@ -56,7 +56,7 @@ class Findings:
         return max((v for v, offer in self.offers.items() if offer.usable), default=None)
 
 
-async def survey(route: Route) -> Findings:
+async def survey(route: ProbeRoute) -> Findings:
     found = Findings(route, offers={version: Offer() for version in Version})
     try:
         async with trio.open_nursery() as nursery:
@@ -73,7 +73,7 @@ async def survey(route: Route) -> Findings:
     return found
 
 
-def _why_no_tls(offer: Offer, route: Route) -> str:
+def _why_no_tls(offer: Offer, route: ProbeRoute) -> str:
     if offer.silent:
         what = f"it takes the connection, and does not answer TLS in {route.timeout:g}s"
         return f"{what}; check the port, or raise --timeout"
@@ -81,7 +81,7 @@ def _why_no_tls(offer: Offer, route: Route) -> str:
     return f"{what}; check the port and the server name"
 
 
-async def _scan(route: Route, version: Version, offer: Offer) -> None:
+async def _scan(route: ProbeRoute, version: Version, offer: Offer) -> None:
     """Offer every suite, take out the one that the server chose, and ask again."""
     left = [suite for suite in SUITES if suite.works_with(version)]
     while left:
@@ -95,7 +95,7 @@ async def _scan(route: Route, version: Version, offer: Offer) -> None:
         offer.usable = (await shake_hands(route, _unverified(route, version))).passed
 
 
-async def _say_hello(route: Route, version: Version, suites: list[Suite]) -> Answer | None:
+async def _say_hello(route: ProbeRoute, version: Version, suites: list[Suite]) -> HelloReply | None:
     """None: no answer in time."""
     async with route.connect() as stream:
         with trio.move_on_after(route.timeout):
@@ -106,11 +106,11 @@ async def _say_hello(route: Route, version: Version, suites: list[Suite]) -> Ans
                     received += data
                     if answer := read_answer(received, version, suites):
                         return answer
-            return Answer(refusal="closes the connection")
+            return HelloReply(refusal="closes the connection")
     return None
 
 
-def _unverified(route: Route, version: Version) -> MemberTls:
+def _unverified(route: ProbeRoute, version: Version) -> MemberTls:
     wide = {"min_version": version, "max_version": version, "cipher_suites": SUITES}
     unverified = {"security_level": 0, "insecure_skip_verify": True}
     return route.plan.settings.tls.model_copy(update=wide | unverified)

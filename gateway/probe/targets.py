@@ -29,7 +29,7 @@ _FLAGS = {
 
 
 @dataclass(frozen=True)
-class Target:
+class ProbeTarget:
     name: str
     plan: ClusterPlan | None = None
     fault: str = ""  # why there is no plan
@@ -43,7 +43,7 @@ def from_url(
     proxy_url: str | None,
     cert_file: Path | None,
     key_file: Path | None,
-) -> Target:
+) -> ProbeTarget:
     try:
         name = parse_server(url).host.strip("_:-") or "member"
     except ValueError as error:
@@ -58,21 +58,23 @@ def from_url(
     cluster, faults = _validated(entry, files)
     if cluster is None:
         raise UsageError("; ".join(f"{_FLAGS.get(key, key)}: {why}" for key, why in faults))
-    return Target(name, ClusterPlan.read(cluster, files, credential_of(cluster, files)))
+    return ProbeTarget(name, ClusterPlan.read(cluster, files, credential_of(cluster, files)))
 
 
-def from_config(path: Path, name: str | None) -> list[Target]:
+def from_config(path: Path, name: str | None) -> list[ProbeTarget]:
     files = Files()
     clusters = {cluster.name: cluster for cluster in load_file(path, files).config.clusters}
     if not clusters:
         raise UsageError(f"{path} lists no cluster; probe a member by its URL")
     return [
-        Target(each, ClusterPlan.read(clusters[each], files, credential_of(clusters[each], files)))
+        ProbeTarget(
+            each, ClusterPlan.read(clusters[each], files, credential_of(clusters[each], files))
+        )
         for each in _chosen(list(clusters), name, f"{path} has no cluster")
     ]
 
 
-def from_kubeconfig(paths: tuple[Path, ...], name: str | None) -> list[Target]:
+def from_kubeconfig(paths: tuple[Path, ...], name: str | None) -> list[ProbeTarget]:
     """A context that is broken is reported in its place, and keeps no other from being probed."""
     files, targets = Files(), []
     kubeconfig = read_kubeconfig(paths, files)
@@ -80,11 +82,11 @@ def from_kubeconfig(paths: tuple[Path, ...], name: str | None) -> list[Target]:
         try:
             targets.append(_from_context(kubeconfig.context(each), paths, files))
         except ConfigError as error:
-            targets.append(Target(each, fault=str(error)))
+            targets.append(ProbeTarget(each, fault=str(error)))
     return targets
 
 
-def _from_context(context: Context, paths: tuple[Path, ...], files: Files) -> Target:
+def _from_context(context: Context, paths: tuple[Path, ...], files: Files) -> ProbeTarget:
     cluster, faults = _validated(context.cluster_entry(), files)
     if cluster is None:
         raise context.cluster.error("; ".join(f"{key}: {why}" for key, why in faults))
@@ -93,7 +95,7 @@ def _from_context(context: Context, paths: tuple[Path, ...], files: Files) -> Ta
         credential = from_context(context, files)
     kubeconfig = os.pathsep.join(map(str, paths))
     auth = {"mode": "lend", "kubeconfig": kubeconfig, "context": context.name}
-    return Target(context.name, ClusterPlan.read(cluster, files, credential), auth=auth)
+    return ProbeTarget(context.name, ClusterPlan.read(cluster, files, credential), auth=auth)
 
 
 def _chosen(names: list[str], name: str | None, missing: str) -> list[str]:

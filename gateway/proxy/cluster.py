@@ -3,21 +3,21 @@
 from gateway.http.stream import Handler
 from gateway.kube.discovery import Discovery, SchemaChanges, Store
 from gateway.kube.streaming_lists import StreamingLists
-from gateway.members.dial import Surroundings
+from gateway.members.dial import DialContext
 from gateway.members.member import Member
 from gateway.plan.model import ClusterPlan
 
 
 class ServedCluster:
     def __init__(
-        self, plan: ClusterPlan, around: Surroundings, store: Store, changes: SchemaChanges
+        self, plan: ClusterPlan, dial_context: DialContext, store: Store, changes: SchemaChanges
     ) -> None:
         settings = plan.settings
         self.plan = plan
         self.name = settings.name
         self.holds_credential = settings.auth.mode != "passthrough"
         self.last_error: tuple[float, str] | None = None  # when, and what
-        self.member = Member(plan, around)
+        self.member = Member(plan, dial_context)
         self.streaming_lists = StreamingLists(self.member.handle)
         self._discovery = Discovery(
             self.name,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import structlog
 
 from gateway.counters import DURATION_BUCKETS
-from gateway.http.messages import Headers, Hop, Request, Response, header
+from gateway.http.messages import Headers, Negotiated, Request, Response, header
 from gateway.http.stream import CLOSED, Failure, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, classify
 from gateway.kube.api.status import status_response
@@ -16,21 +16,21 @@ from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.identity import Identity, act_for
 from gateway.proxy.rewrite import add_forwarded_for, relocate
 from gateway.proxy.routes import Site
-from gateway.proxy.state import Shared
+from gateway.proxy.state import WorkerState
 
 log = structlog.get_logger()
 
 _UNROUTED = RequestInfo("other", "")
-_NO_HOP = Hop("", "", "")
+_NOT_NEGOTIATED = Negotiated("", "", "")
 _WITH_LOCATION = frozenset({201, 202, 300, 301, 302, 303, 307, 308})
 
 
 @dataclass(slots=True)
-class Origin:
+class CallerInfo:
     """What we know of the connection that a request came on."""
 
     address: bytes
-    hop: Hop
+    negotiated: Negotiated
     server_name: str = ""
     site: Site | None = None
     identity: Identity | None = None
@@ -39,11 +39,13 @@ class Origin:
 class Exchange:
     """The Reply that the cluster answers to."""
 
-    def __init__(self, shared: Shared, origin: Origin, request: Request, reply: Reply) -> None:
+    def __init__(
+        self, state: WorkerState, caller_info: CallerInfo, request: Request, reply: Reply
+    ) -> None:
         self.cluster: ServedCluster | None = None
         self.handler: Stream = CLOSED
-        self._shared = shared
-        self._origin = origin
+        self._state = state
+        self._caller_info = caller_info
         self._request = request
         self._reply = reply
         self._began = time.monotonic()
@@ -51,17 +53,17 @@ class Exchange:
         self._prefix = b""
         self._response: Response | None = None
         self._events: Boundaries | None = None
-        self._winding_down = shared.draining
+        self._winding_down = state.draining
 
     def begin(self) -> Stream:
-        request, origin, shared = self._request, self._origin, self._shared
+        request, caller_info, state = self._request, self._caller_info, self._state
         try:
-            route = shared.routes.find(request.target, origin.server_name, origin.site)
+            route = state.routes.find(request.target, caller_info.server_name, caller_info.site)
             cluster, self._prefix, request.target = route
             self.cluster = cluster
             self._info = info = classify(request.method, request.target)
             if cluster.holds_credential:
-                act_for(origin.identity, request, cluster.plan)
+                act_for(caller_info.identity, request, cluster.plan)
         except Failure as failure:
             self.abort(failure)
             return CLOSED
@@ -70,9 +72,9 @@ class Exchange:
         if request.upgrade and b"h2" in request.upgrade.lower():
             request.upgrade = b""
         request.long_lived = info.long_lived or bool(request.upgrade)
-        add_forwarded_for(request.headers, origin.address)
+        add_forwarded_for(request.headers, caller_info.address)
 
-        shared.work.add(self)
+        state.work.add(self)
         handler = cluster.handle(request, self)
         if self._reply is CLOSED:
             return CLOSED
@@ -181,9 +183,9 @@ class Exchange:
         reply, self._reply, self.handler, self._events = self._reply, CLOSED, CLOSED, None
         if reply is CLOSED:
             return reply
-        shared, response = self._shared, self._response
-        shared.work.discard(self)
-        counters = shared.counters
+        state, response = self._state, self._response
+        state.work.discard(self)
+        counters = state.counters
         name = self.cluster.name if self.cluster else ""
         status = response.status if response else failure.status if failure else 0
         seconds = time.monotonic() - self._began
@@ -195,16 +197,16 @@ class Exchange:
             counters.failures[name, failure.cause] += 1
         if response and response.cache:
             counters.cache[name, response.cache] += 1
-        if shared.access_log:
-            shared.access_log.info("request", **self._describe(name, status, seconds, failure))
+        if state.access_log:
+            state.access_log.info("request", **self._describe(name, status, seconds, failure))
         return reply
 
     def _describe(
         self, cluster: str, status: int, seconds: float, failure: Failure | None
     ) -> dict[str, object]:
         # The query is left out: an exec has its command there, and so perhaps a secret.
-        info, origin, response = self._info, self._origin, self._response
-        member = (response and response.hop) or _NO_HOP
+        info, caller_info, response = self._info, self._caller_info, self._response
+        member = (response and response.negotiated) or _NOT_NEGOTIATED
         user = header(self._request.headers, b"impersonate-user") or b""
         audit_id = (response and header(response.headers, b"audit-id")) or b""
         return {
@@ -220,11 +222,11 @@ class Exchange:
             "audit_id": audit_id[:64].decode(errors="replace"),
             "cache": response.cache if response else "",
             "error": failure.cause if failure else "",
-            "caller": origin.address.decode(),
-            "caller_certificate": origin.identity.user if origin.identity else "",
-            "caller_tls": origin.hop.tls,
-            "caller_cipher": origin.hop.cipher,
-            "caller_protocol": origin.hop.protocol,
+            "caller": caller_info.address.decode(),
+            "caller_certificate": caller_info.identity.user if caller_info.identity else "",
+            "caller_tls": caller_info.negotiated.tls,
+            "caller_cipher": caller_info.negotiated.cipher,
+            "caller_protocol": caller_info.negotiated.protocol,
             "member_tls": member.tls,
             "member_cipher": member.cipher,
             "member_protocol": member.protocol,

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gateway.counters import Counters
-from gateway.http.messages import Hop
+from gateway.http.messages import Negotiated
 from gateway.members.endpoint import Endpoint
 from gateway.proxy.cluster import ServedCluster
 
@@ -15,7 +15,7 @@ class EndpointReport:
     health: str  # unknown, up, unready, down or silent
     fault: str
     connections: int
-    hop: Hop | None  # of the latest handshake
+    negotiated: Negotiated | None  # of the latest handshake
     certificate: bytes  # likewise, as DER; empty before the first
     cause: str = ""  # of the fault, as in Failure
 
@@ -44,14 +44,14 @@ def report_cluster(cluster: ServedCluster) -> ClusterReport:
 
 def _report_endpoint(endpoint: Endpoint) -> EndpointReport:
     dialer = endpoint.dialer
-    health = endpoint.health.name.lower() if dialer.hop or endpoint.fault else "unknown"
+    health = endpoint.health.name.lower() if dialer.negotiated or endpoint.fault else "unknown"
     connections = sum(len(pool.connections) for pool in endpoint.pools)
     return EndpointReport(
         str(dialer.server),
         health,
         endpoint.fault,
         connections,
-        dialer.hop,
+        dialer.negotiated,
         dialer.certificate,
         endpoint.cause,
     )

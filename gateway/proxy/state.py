@@ -35,7 +35,7 @@ class Work(Protocol):
 
 
 @dataclass
-class Shared:
+class WorkerState:
     deadlines: Deadlines
     counters: Counters
     routes: Routes

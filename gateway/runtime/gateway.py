@@ -40,7 +40,7 @@ log = structlog.get_logger()
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 0.2
-PLUGIN_PATIENCE = 10
+PLUGIN_WAIT_SECONDS = 10
 
 
 class Gateway:
@@ -125,7 +125,7 @@ class Gateway:
     async def _first_plan(self) -> Plan:
         self._authority = self._planner.authority(self._loaded.config)
         self._build_plan(self._loaded, self._authority)  # which starts the plug-ins
-        give_up = time.monotonic() + PLUGIN_PATIENCE
+        give_up = time.monotonic() + PLUGIN_WAIT_SECONDS
         while not (self._plugins.settled or self._stopping) and time.monotonic() < give_up:
             await asyncio.sleep(0.02)
         return self._build_plan(self._loaded, self._authority)

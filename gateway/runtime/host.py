@@ -46,8 +46,8 @@ def bind(address: Address, setting: str, copies: int = 1) -> list[socket.socket]
         return [_listen(address, shared=True) for _ in range(copies)]
     except OSError as error:
         why = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        mend = "stop what uses it, or change" if error.errno == errno.EADDRINUSE else "change"
-        raise CommandError(f"cannot listen on {address}: {why}; {mend} {setting}") from None
+        fix = "stop what uses it, or change" if error.errno == errno.EADDRINUSE else "change"
+        raise CommandError(f"cannot listen on {address}: {why}; {fix} {setting}") from None
 
 
 def _listen(address: Address, *, shared: bool) -> socket.socket:

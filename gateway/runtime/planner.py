@@ -57,8 +57,8 @@ def _serving_pair_parser(policy: Policy) -> Callable[[str, str], KeyPair]:
         try:
             server_context(policy, pair)
         except ssl.SSLError as error:
-            mend = "replace it, or lower tls.securityLevel"
-            raise ValueError(f"OpenSSL refuses it ({error.reason}); {mend}") from None
+            fix = "replace it, or lower tls.securityLevel"
+            raise ValueError(f"OpenSSL refuses it ({error.reason}); {fix}") from None
         return pair
 
     return parse

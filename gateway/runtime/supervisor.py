@@ -73,8 +73,8 @@ class Supervised:
         faults = await asyncio.gather(*(slot.start() for slot in self._slots))
         if fault := next(filter(None, faults), ""):
             await self.drain()
-            mend = "lower `workers`, or raise the limits on memory, processes and open files"
-            raise CommandError(f"a worker could not start ({fault}); {mend}")
+            fix = "lower `workers`, or raise the limits on memory, processes and open files"
+            raise CommandError(f"a worker could not start ({fault}); {fix}")
 
     async def apply(self, plan: Plan) -> None:
         self.plan = plan
@@ -94,8 +94,8 @@ class Supervised:
 
     async def drain(self) -> None:
         self.stopping = True
-        patience = self.plan.config.shutdown.grace + ANSWER_SECONDS
-        await asyncio.gather(*(slot.stop(patience) for slot in self._slots))
+        timeout = self.plan.config.shutdown.grace + ANSWER_SECONDS
+        await asyncio.gather(*(slot.stop(timeout) for slot in self._slots))
 
 
 class _Slot:
@@ -171,12 +171,12 @@ class _Slot:
                 if self._plan is self._parent.plan:
                     return
 
-    async def stop(self, patience: float) -> None:
+    async def stop(self, timeout: float) -> None:
         for sock in self._sockets:
             sock.close()
         if self._channel:
             self._channel.send(DRAIN)
-        await asyncio.wait([self._keeper], timeout=patience)
+        await asyncio.wait([self._keeper], timeout=timeout)
         if self._process:
             with contextlib.suppress(ProcessLookupError):
                 self._process.kill()

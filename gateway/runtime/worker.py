@@ -17,13 +17,13 @@ from gateway.kube.discovery import SchemaChanges, Store
 from gateway.listeners.caller import Caller
 from gateway.listeners.contexts import Contexts, trusts_less
 from gateway.listeners.listener import Listener
-from gateway.members.dial import Surroundings
+from gateway.members.dial import DialContext
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ListenerPlan, Plan
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.reports import Report, report_cluster
 from gateway.proxy.routes import Routes
-from gateway.proxy.state import Shared, Work
+from gateway.proxy.state import Work, WorkerState
 
 BACKLOG = 4096
 SPARE_DESCRIPTORS = 64  # for the admin port, reloads and name lookups
@@ -35,12 +35,15 @@ class Worker:
         self._plan = plan
         self._changes = changes
         self._store = Store(limits.discovery_cache_bytes)
-        self._around = Surroundings(Deadlines(), Counters())
-        self._shared = Shared(
-            self._around.deadlines, self._around.counters, Routes({}, {}), _http_limits(limits)
+        self._dial_context = DialContext(Deadlines(), Counters())
+        self._state = WorkerState(
+            self._dial_context.deadlines,
+            self._dial_context.counters,
+            Routes({}, {}),
+            _http_limits(limits),
         )
         self._listeners = [
-            Listener(self._shared, Contexts(each, plan.issued)) for each in plan.listeners
+            Listener(self._state, Contexts(each, plan.issued)) for each in plan.listeners
         ]
         self._servers: list[asyncio.Server] = []
         self.apply(plan)
@@ -53,14 +56,14 @@ class Worker:
             )
 
     def apply(self, plan: Plan) -> None:
-        shared, config = self._shared, plan.config
+        state, config = self._state, plan.config
         previous, self._plan = self._plan, plan
-        shared.limits = _http_limits(config.limits)
-        shared.handshake_timeout = config.limits.handshake_timeout
-        self._around.max_connections = descriptors = _descriptors_per_side()
-        shared.max_connections = min(config.limits.max_connections, descriptors)
-        shared.access_log = log.access_logger() if config.log.access else None
-        self._around.own_certificates = _own_certificates(plan)
+        state.limits = _http_limits(config.limits)
+        state.handshake_timeout = config.limits.handshake_timeout
+        self._dial_context.max_connections = descriptors = _descriptors_per_side()
+        state.max_connections = min(config.limits.max_connections, descriptors)
+        state.access_log = log.access_logger() if config.log.access else None
+        self._dial_context.own_certificates = _own_certificates(plan)
         self._swap_clusters(plan)
         for listener, wanted in zip(self._listeners, plan.listeners, strict=True):
             old = listener.contexts.plan
@@ -70,19 +73,19 @@ class Worker:
                 self._dismiss_verified_callers(old)
 
     def _swap_clusters(self, plan: Plan) -> None:
-        old, new = self._shared.routes.clusters, {}
+        old, new = self._state.routes.clusters, {}
         for name, wanted in plan.clusters.items():
             if name in old and old[name].plan == wanted:
                 new[name] = old[name]
             else:
-                new[name] = ServedCluster(wanted, self._around, self._store, self._changes)
+                new[name] = ServedCluster(wanted, self._dial_context, self._store, self._changes)
         # Or callers that another listener has verified could borrow a stream's certificate.
         streamed = (new[each.cluster] for each in plan.config.listeners if each.cluster)
         reserved = {
             each.name: "it is for its stream listener" for each in streamed if each.holds_credential
         }
-        self._shared.routes = Routes(new, plan.rejected | reserved)
-        self._shared.counters.keep_only(set(new))
+        self._state.routes = Routes(new, plan.rejected | reserved)
+        self._state.counters.keep_only(set(new))
 
         replaced = [cluster for name, cluster in old.items() if new.get(name) is not cluster]
         for cluster in replaced:
@@ -94,16 +97,16 @@ class Worker:
             or _reach(cluster.plan.settings) != _reach(new[cluster.name].plan.settings)
         }
         if outdated:
-            work = self._shared.work
+            work = self._state.work
             self._phase_out(each for each in work if each.cluster and each.cluster.name in outdated)
 
     def _dismiss_verified_callers(self, listener: ListenerPlan) -> None:
         """Their certificates may be from the CA that was removed, so they must show them again."""
-        for caller in list(self._shared.connections):
+        for caller in list(self._state.connections):
             if (
                 isinstance(caller, Caller)
                 and caller.listener.settings.address == listener.settings.address
-                and (caller.origin is None or caller.origin.identity)
+                and (caller.caller_info is None or caller.caller_info.identity)
             ):
                 caller.abort()
 
@@ -114,41 +117,41 @@ class Worker:
             each.wind_down()
 
         def break_off() -> None:
-            for each in self._shared.work.intersection(ending):
+            for each in self._state.work.intersection(ending):
                 each.break_off()
 
         if ending:
             asyncio.get_running_loop().call_later(self._plan.config.shutdown.grace, break_off)
 
     async def drain(self) -> None:
-        shared, loop = self._shared, asyncio.get_running_loop()
-        shared.draining = True
+        state, loop = self._state, asyncio.get_running_loop()
+        state.draining = True
         for server in self._servers:
             server.close()
-        for caller in list(shared.connections):
+        for caller in list(state.connections):
             caller.drain()
-        for each in list(shared.work):
+        for each in list(state.work):
             each.wind_down()
         give_up = loop.time() + self._plan.config.shutdown.grace
-        while shared.connections and loop.time() < give_up:
+        while state.connections and loop.time() < give_up:
             await asyncio.sleep(0.02)
-        for each in list(shared.work):
+        for each in list(state.work):
             each.break_off()
         await asyncio.sleep(0)
-        for caller in list(shared.connections):
+        for caller in list(state.connections):
             caller.abort()
-        for cluster in shared.routes.clusters.values():
+        for cluster in state.routes.clusters.values():
             cluster.close()
 
     def report(self) -> Report:
-        shared = self._shared
-        shared.counters.dropped_log_lines[("",)] = log.dropped_lines()
+        state = self._state
+        state.counters.dropped_log_lines[("",)] = log.dropped_lines()
         return Report(
-            shared.counters,
-            len(shared.connections),
+            state.counters,
+            len(state.connections),
             len(asyncio.all_tasks()),
-            Counter((each.cluster.name, each.kind) for each in shared.work if each.cluster),
-            {name: report_cluster(cluster) for name, cluster in shared.routes.clusters.items()},
+            Counter((each.cluster.name, each.kind) for each in state.work if each.cluster),
+            {name: report_cluster(cluster) for name, cluster in state.routes.clusters.items()},
             os.getpid(),
         )
 

@@ -17,7 +17,7 @@ MAX_NAMES = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Facts:
+class CertificateInfo:
     certificate: x509.Certificate
     subject: str
     issuer: str

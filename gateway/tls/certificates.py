@@ -168,5 +168,5 @@ def lifetime_state(certificate: x509.Certificate) -> tuple[str, str]:
 def refuse_out_of_date(certificate: x509.Certificate) -> None:
     state, reason = lifetime_state(certificate)
     if state in ("expired", "notYetValid"):
-        mend = "renew it" if state == "expired" else "wait, or correct the clock"
-        raise ValueError(f"the certificate {reason}; {mend}")
+        fix = "renew it" if state == "expired" else "wait, or correct the clock"
+        raise ValueError(f"the certificate {reason}; {fix}")

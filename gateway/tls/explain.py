@@ -48,8 +48,8 @@ def not_tls() -> Explanation:
 
 
 def leads_back() -> Explanation:
-    mend = "set `server` to the member's own address, or exempt the gateway from the redirect"
-    return Explanation("loop", f"it leads back to this gateway; {mend}")
+    fix = "set `server` to the member's own address, or exempt the gateway from the redirect"
+    return Explanation("loop", f"it leads back to this gateway; {fix}")
 
 
 def client_certificate_wanted(*, sent_one: bool) -> Explanation:
@@ -67,17 +67,17 @@ def explain_mismatch(policy: Policy, version: Version, suite: str) -> Explanatio
     """The member refused our offer, and chose this version and suite from a wider one."""
     level = " and tls.securityLevel to 0" if version < Version.TLS1_2 else ""
     if version < policy.lowest:
-        mend = f"set tls.minVersion to {version}{level}"
-        return Explanation("version", f"the member stops at TLS {version}; {mend}")
+        fix = f"set tls.minVersion to {version}{level}"
+        return Explanation("version", f"the member stops at TLS {version}; {fix}")
     if version > policy.highest:
-        mend = f"set tls.maxVersion to {version}"
-        return Explanation("version", f"the member starts at TLS {version}; {mend}")
+        fix = f"set tls.maxVersion to {version}"
+        return Explanation("version", f"the member starts at TLS {version}; {fix}")
     if policy.obstacle(version) == "securityLevel":
-        mend = "set tls.securityLevel to 0"
-        return Explanation("version", f"the member stops at TLS {version}; {mend}")
+        fix = "set tls.securityLevel to 0"
+        return Explanation("version", f"the member stops at TLS {version}; {fix}")
     listed = BY_NAME.get(suite) in policy.suites
-    mend = "lower tls.securityLevel" if listed else "add that to tls.cipherSuites"
-    return Explanation("cipher", f"it has no cipher suite in common, and takes {suite}; {mend}")
+    fix = "lower tls.securityLevel" if listed else "add that to tls.cipherSuites"
+    return Explanation("cipher", f"it has no cipher suite in common, and takes {suite}; {fix}")
 
 
 def explain_certificate(
@@ -97,26 +97,26 @@ def explain_certificate(
         return explain_name(chain[0], name)
     if code in _UNKNOWN_ISSUER:
         issuer = chain[-1].issuer.rfc4514_string() if chain else "a CA"
-        mend = "set tls.caFile or tls.caData to the member's CA"
-        return Explanation("unknown_ca", f"{leaf} is from {issuer}, which is not trusted; {mend}")
+        fix = "set tls.caFile or tls.caData to the member's CA"
+        return Explanation("unknown_ca", f"{leaf} is from {issuer}, which is not trusted; {fix}")
     if code in _OUT_OF_DATE:
         states = [(subject(each), *certificates.lifetime_state(each)) for each in path]
         lapsed = (
             f"{who} {why}" for who, state, why in states if state not in ("valid", "expiring")
         )
         what = next(lapsed, f"{leaf}: {error.verify_message}")
-        mend = "renew it (for a CA, also in tls.caFile), or correct the clock"
-        return Explanation("expired", f"the certificate {what}; {mend}")
+        fix = "renew it (for a CA, also in tls.caFile), or correct the clock"
+        return Explanation("expired", f"the certificate {what}; {fix}")
     if code in _TOO_WEAK:
         weak = [
             (subject(each), found) for each in path if (found := certificates.weakness(each, level))
         ]
         what = " and ".join(f"the certificate {who} has {found[0]}" for who, found in weak)
         passes = min((found[1] for _, found in weak), default=0)
-        mend = f"replace it, or set tls.securityLevel to {passes} for this cluster"
-        return Explanation("weak", f"{what or f'{leaf}: {error.verify_message}'}; {mend}")
-    mend = "reissue it, or check tls.caFile"
-    return Explanation("certificate", f"{leaf} does not verify: {error.verify_message}; {mend}")
+        fix = f"replace it, or set tls.securityLevel to {passes} for this cluster"
+        return Explanation("weak", f"{what or f'{leaf}: {error.verify_message}'}; {fix}")
+    fix = "reissue it, or check tls.caFile"
+    return Explanation("certificate", f"{leaf} does not verify: {error.verify_message}; {fix}")
 
 
 def explain_name(leaf: x509.Certificate, name: str) -> Explanation:
@@ -158,8 +158,8 @@ def explain_caller(error: Exception, first_bytes: bytes, policy: Policy) -> Expl
         return Explanation("client_certificate", text)
     if reason.endswith(("UNKNOWN_CA", "BAD_CERTIFICATE", "CERTIFICATE_UNKNOWN", "_EXPIRED")):
         text = f"the caller refused our certificate with {reason_of(error)}"
-        mend = "give it the gateway's CA, and list the name it uses in tls.hosts"
-        return Explanation("unknown_ca", f"{text}; {mend}")
+        fix = "give it the gateway's CA, and list the name it uses in tls.hosts"
+        return Explanation("unknown_ca", f"{text}; {fix}")
     if not reason:
         text = "the caller closed the connection during the handshake; does it trust our CA?"
         return Explanation("closed", text)

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from cryptography import x509
 
-from gateway.http.messages import Hop
+from gateway.http.messages import Negotiated
 from gateway.net.timing import Deadlines
 from gateway.tls.suites import BY_NAME
 from gateway.tls.versions import parse_version
@@ -32,13 +32,15 @@ class Application(Protocol):
 
 
 @functools.lru_cache(maxsize=256)
-def _hop(version: str, cipher: str, alpn: str | None) -> Hop:
+def _negotiated(version: str, cipher: str, alpn: str | None) -> Negotiated:
     suite = BY_NAME.get(cipher)
-    return Hop(parse_version(version).value, suite.name if suite else cipher, alpn or "http/1.1")
+    return Negotiated(
+        parse_version(version).value, suite.name if suite else cipher, alpn or "http/1.1"
+    )
 
 
-def negotiated(tls: ssl.SSLObject) -> Hop:
-    return _hop(tls.version(), (tls.cipher() or [""])[0], tls.selected_alpn_protocol())
+def read_negotiated(tls: ssl.SSLObject) -> Negotiated:
+    return _negotiated(tls.version(), (tls.cipher() or [""])[0], tls.selected_alpn_protocol())
 
 
 def peer_chain(tls: ssl.SSLObject) -> list[x509.Certificate]:

@@ -16,9 +16,9 @@ from gateway.config.files import Files
 from gateway.config.karmada import Karmada
 from gateway.karmada import KarmadaFeed
 from gateway.karmada.api import Api, ApiError
-from gateway.karmada.enroller import Enroller, Wishes
+from gateway.karmada.enroller import Enroller, EnrollOptions
 from gateway.karmada.objects import ClusterObject
-from gateway.karmada.reflector import Mirror
+from gateway.karmada.reflector import Reflector
 from gateway.plan.load import load_file
 from tests.lab.client import client_context, request
 from tests.lab.cluster import ADMIN_TOKEN
@@ -163,7 +163,7 @@ async def test_a_status_update_is_no_news_and_no_token_is_kept(karmada, member, 
         await until(lambda: quiet().translate.enabled)
         assert len(news) == 1
         assert feed.status()["synced"]
-        kept = repr([mirror.items for mirror in feed._secrets.values()])
+        kept = repr([reflector.items for reflector in feed._secrets.values()])
         assert "BEGIN CERTIFICATE" in kept
         assert MEMBER_TOKEN not in kept
         assert encode(MEMBER_TOKEN.encode()) not in kept
@@ -187,13 +187,16 @@ async def test_410_gone_brings_a_new_list(karmada, member, monkeypatch):
                 seen.append(event["object"].get("code"))
                 yield event
 
-    mirror = Mirror(CLUSTERS, ClusterObject.of, lambda: None)
-    async with Late(settings(karmada.gateway_kubeconfig), Files()) as api, running(mirror.run(api)):
-        await until(lambda: "arrives" in mirror.items)
+    reflector = Reflector(CLUSTERS, ClusterObject.of, lambda: None)
+    async with (
+        Late(settings(karmada.gateway_kubeconfig), Files()) as api,
+        running(reflector.run(api)),
+    ):
+        await until(lambda: "arrives" in reflector.items)
     assert seen == [410]
-    assert "stays" in mirror.items
-    assert "leaves" not in mirror.items
-    assert mirror.error == ""
+    assert "stays" in reflector.items
+    assert "leaves" not in reflector.items
+    assert reflector.error == ""
 
 
 async def test_an_exec_plugin_and_a_replaced_kubeconfig_are_used(karmada, tmp_path):
@@ -290,11 +293,11 @@ def test_wrong_arguments_name_their_mend(karmada, member, gateway, command, skew
     assert "no cluster absent" in command("unenroll", "absent", code=1)
     assert "--ca-file" in skewgate("karmada", "enroll", "asked", code=2)
     not_karmada = Kubectl(karmada.folder, member.url, member.ca_file).kubeconfig
-    for kubeconfig, mend in (
+    for kubeconfig, fix in (
         (not_karmada, "leads to karmada-apiserver"),
         (karmada.gateway_kubeconfig, "karmada-rbac.yaml"),
     ):
-        assert mend in skewgate("karmada", "unenroll", "asked", "--kubeconfig", kubeconfig, code=1)
+        assert fix in skewgate("karmada", "unenroll", "asked", "--kubeconfig", kubeconfig, code=1)
 
 
 def test_a_member_out_of_reach_is_not_switched(karmada, member, gateway, command):
@@ -311,7 +314,9 @@ async def test_an_interrupted_enroll_is_finished_by_the_next(karmada, member, ga
     name = f"cut-{writes}"
     karmada.join(name, member)
     before = state(karmada, name)
-    wishes = Wishes(gateway.ca_file.read_bytes(), None, "standalone", gateway.url(), None, 30)
+    options = EnrollOptions(
+        gateway.ca_file.read_bytes(), None, "standalone", gateway.url(), None, 30
+    )
 
     class Cut(Api):
         left = writes
@@ -335,10 +340,10 @@ async def test_an_interrupted_enroll_is_finished_by_the_next(karmada, member, ga
 
     async with Cut(settings(karmada.enroller_kubeconfig), Files()) as api:
         with pytest.raises(InterruptedError):
-            await Enroller(api, name, print, dry_run=False).enroll(wishes)
+            await Enroller(api, name, print, dry_run=False).enroll(options)
     assert karmada.cluster(name)["spec"] == before[0]
     async with Contended(settings(karmada.enroller_kubeconfig), Files()) as api:
-        await Enroller(api, name, print, dry_run=False).enroll(wishes)
+        await Enroller(api, name, print, dry_run=False).enroll(options)
         assert as_karmada(karmada, name).status == 200
         await Enroller(api, name, print, dry_run=False).unenroll()
     assert state(karmada, name) == before

@@ -25,7 +25,7 @@ PLUGIN = """
 """
 
 
-class Served(Daemon):
+class IncomingRequest(Daemon):
     """A gateway on these kubeconfigs, and a kubectl with the one that is printed for it."""
 
     def __init__(self, folder, *kubeconfigs):
@@ -117,7 +117,7 @@ def served(member, admin, tmp_path_factory):
         folder / "absent",
         write_kubeconfig(folder / "second", cluster, second),
     ]
-    with Served(folder, *files) as served:
+    with IncomingRequest(folder, *files) as served:
         yield served
 
 
@@ -161,7 +161,7 @@ def test_server_name_proxy_and_path_are_honoured_for_exec_too(member, start_gate
     try:
         with Kubelet(tmp_path / "kubelet", member) as kubelet:
             kubeconfig = write_kubeconfig(tmp_path / "far", cluster, users, kubelet.namespace)
-            with Served(tmp_path, kubeconfig) as served:
+            with IncomingRequest(tmp_path, kubeconfig) as served:
                 pod = kubelet.new_pod()
                 assert served.kubectl.run("exec", pod.name, "--", "echo", "hi").stdout == "hi\n"
     finally:

@@ -15,7 +15,7 @@ from tests.soak.load import USERS, Refused
 from tests.soak.world import SHAKY, STEADY, WORKERS
 from tests.wire.peers import connect
 
-PATIENCE = 180
+TIMEOUT = 180
 STUCK_REQUESTS = 20
 
 
@@ -162,7 +162,7 @@ def _wait(condition, what):
     def unhurried():  # scrapes are load too
         return condition() or time.sleep(0.15)
 
-    eventually(unhurried, timeout=PATIENCE, what=what)
+    eventually(unhurried, timeout=TIMEOUT, what=what)
 
 
 @contextlib.contextmanager

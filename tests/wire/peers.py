@@ -10,7 +10,7 @@ import threading
 import warnings
 from dataclasses import dataclass, field
 
-PATIENCE = 30
+TIMEOUT = 30
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 WATCHING = (
     b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -60,7 +60,7 @@ def head(method, target, *headers):
 
 class Wire:
     def __init__(self, sock):
-        sock.settimeout(PATIENCE)
+        sock.settimeout(TIMEOUT)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.sock = sock
         self._buffer = bytearray()
@@ -137,7 +137,7 @@ class Wire:
             while sent < most:
                 self.send(piece)
                 sent += len(piece)
-        self.sock.settimeout(PATIENCE)
+        self.sock.settimeout(TIMEOUT)
         return sent
 
     def close(self):
@@ -173,7 +173,7 @@ def tls_context(side, *, lowest="1.2", highest="1.3", ciphers="DEFAULT", alpn=()
 def connect(port, ca_file, *, name="127.0.0.1", **tls):
     context = tls_context(ssl.PROTOCOL_TLS_CLIENT, **tls)
     context.load_verify_locations(ca_file)
-    sock = socket.create_connection(("127.0.0.1", port), PATIENCE)
+    sock = socket.create_connection(("127.0.0.1", port), TIMEOUT)
     return Wire(context.wrap_socket(sock, server_hostname=name, suppress_ragged_eofs=False))
 
 
@@ -244,7 +244,7 @@ class Member(Server):
             self.closed.append(wire)
 
     def accept(self):
-        return self._accepted.get(timeout=PATIENCE)
+        return self._accepted.get(timeout=TIMEOUT)
 
     def asked(self):
         """The next connection, once a request's head has come on it."""

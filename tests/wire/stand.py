@@ -15,7 +15,7 @@ from gateway.runtime.host import bind
 from gateway.runtime.planner import Planner
 from gateway.runtime.worker import Worker
 from tests.wire.http2_peer import Http2Peer
-from tests.wire.peers import PATIENCE, connect
+from tests.wire.peers import TIMEOUT, connect
 
 
 class Stand:
@@ -35,7 +35,7 @@ class Stand:
         self._thread.start()
         self._changes = SchemaChanges.create()
         self._worker = self._call(Worker, plan, self._changes)
-        self._begin(self._worker.listen(sockets)).result(PATIENCE)
+        self._begin(self._worker.listen(sockets)).result(TIMEOUT)
 
     def _note_error(self, _, context):
         if context.get("exception") is not ConnectionResetError:  # as in gateway.log
@@ -56,7 +56,7 @@ class Stand:
         async def call():
             return function(*args)
 
-        return self._begin(call()).result(PATIENCE)
+        return self._begin(call()).result(TIMEOUT)
 
     def reload(self, **config):
         self._call(self._worker.apply, self._plan(config))
@@ -88,7 +88,7 @@ class Stand:
     def stop(self):
         for wire in self._wires:
             wire.drop()
-        self._begin(self._finish()).result(PATIENCE + 10)
+        self._begin(self._finish()).result(TIMEOUT + 10)
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()

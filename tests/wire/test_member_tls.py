@@ -12,10 +12,10 @@ GCM = "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384"
 
 @pytest.fixture
 def refused_then_served(new_stand, logged):
-    """Checks the 502 of a plain entry, and that `mend` serves the member for one cluster alone."""
+    """Checks the 502 of a plain entry, and that `fix` serves the member for one cluster alone."""
 
-    def check(member, mend, *phrases, plain=None):
-        stand = new_stand(member.cluster(tls=plain or {}), member.cluster("mended", tls=mend))
+    def check(member, fix, *phrases, plain=None):
+        stand = new_stand(member.cluster(tls=plain or {}), member.cluster("mended", tls=fix))
         assert stand.ask("/clusters/mended/x").status == 200
         answer = stand.ask("/clusters/m/x", "Authorization: Bearer secret")
         assert answer.status == 502
@@ -33,9 +33,9 @@ def refused_then_served(new_stand, logged):
 @pytest.mark.parametrize("version", ["1.0", "1.1"])
 def test_old_versions_are_used_only_where_allowed(new_member, refused_then_served, version):
     member = new_member(answer=OK, lowest=version, highest=version)
-    mend = {"minVersion": version, "securityLevel": 0}
+    fix = {"minVersion": version, "securityLevel": 0}
     phrases = (f"stops at TLS {version}", f"tls.minVersion to {version}", "securityLevel to 0")
-    used = refused_then_served(member, mend, "TLS 1.2 to 1.3", *phrases)
+    used = refused_then_served(member, fix, "TLS 1.2 to 1.3", *phrases)
     assert used.version() == {"1.0": "TLSv1", "1.1": "TLSv1.1"}[version]
 
 
@@ -64,8 +64,8 @@ def test_an_unknown_ca(new_member, refused_then_served, tmp_path):
 
 def test_a_wrong_name(new_member, member_ca, refused_then_served):
     member = new_member(answer=OK, pair=member_ca.issue("api", hosts=["kubernetes.default"]))
-    mend = {"serverName": "kubernetes.default"}
-    refused_then_served(member, mend, "is for kubernetes.default, not 127.0.0.1", "tls.serverName")
+    fix = {"serverName": "kubernetes.default"}
+    refused_then_served(member, fix, "is for kubernetes.default, not 127.0.0.1", "tls.serverName")
     assert "kubernetes.default" in member.names
 
 

@@ -17,7 +17,7 @@ from tests.lab.client import client_context
 from tests.lab.gateway import Gateway, eventually
 from tests.soak.usage import MB, cpu_seconds, descriptors, memory
 from tests.wire.http2_peer import Http2Peer
-from tests.wire.peers import OK, PATIENCE, Cut, Wire, chunk, connect, head
+from tests.wire.peers import OK, TIMEOUT, Cut, Wire, chunk, connect, head
 
 pytestmark = pytest.mark.timeout(600)  # a gigabyte takes long on a busy machine
 
@@ -202,7 +202,7 @@ def test_silent_connections_to_the_admin_port_keep_out_neither_callers_nor_probe
 
 def test_more_requests_than_descriptors_are_refused_until_some_end(cramped, member):
     release = threading.Event()
-    member.answer = lambda _: release.wait(PATIENCE) and OK
+    member.answer = lambda _: release.wait(TIMEOUT) and OK
     with contextlib.closing(call(cramped, alpn=["h2"])) as wire:
         caller = Http2Peer(wire)
         streams = [caller.request("GET", "/clusters/m/x") for _ in range(150)]

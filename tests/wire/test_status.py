@@ -65,8 +65,8 @@ def test_it_points_out_members_that_have_outgrown_their_policy(start_gateway, ne
         old.cluster("lax", tls={"minVersion": "1.0", "securityLevel": 0}),
     ]
     seen = clusters(start_gateway({"clusters": entries}))
-    mends = {name: [hint.split()[-1] for hint in each["hints"]] for name, each in seen.items()}
-    assert mends == {
+    fixes = {name: [hint.split()[-1] for hint in each["hints"]] for name, each in seen.items()}
+    assert fixes == {
         "fits": [],
         "capped": ["tls.maxVersion"],
         "cut-off": ["tls.maxVersion"],

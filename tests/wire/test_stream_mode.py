@@ -6,7 +6,7 @@ import pytest
 
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually, free_port
-from tests.wire.peers import PATIENCE, Cut, tls_context
+from tests.wire.peers import TIMEOUT, Cut, tls_context
 
 OLD_TLS = {"minVersion": "1.2"}
 
@@ -25,7 +25,7 @@ class HalfCloser:
     """TLS on memory buffers: an SSLSocket cannot read on after its own close_notify."""
 
     def __init__(self, sock, context, **side):
-        sock.settimeout(PATIENCE)
+        sock.settimeout(TIMEOUT)
         self._sock, self._in, self._out = sock, ssl.MemoryBIO(), ssl.MemoryBIO()
         self._tls = context.wrap_bio(self._in, self._out, **side)
         self._drive(self._tls.do_handshake)

@@ -91,22 +91,29 @@ def enroll(
     It is safe to interrupt and to repeat. Repeat it after each step of `ca rotate`.
     """
     from gateway.config.values import parse_address, parse_duration
-    from gateway.karmada.enroller import Wishes
+    from gateway.karmada.enroller import EnrollOptions
 
     settings = _settings(config)
     first = settings.listeners[0].mode if settings else "reverse"
     try:
-        wishes = Wishes(
+        enroll_options = EnrollOptions(
             ca=_gateway_ca(settings, ca_file),
             mode=mode.value if mode else None,
             default_mode=first if first in ("transparent", "connect") else "standalone",
             gateway_url=gateway_url,
             via=parse_address(via) if via else None,
-            patience=None if skip_check else parse_duration(timeout),
+            timeout=None if skip_check else parse_duration(timeout),
         )
     except ValueError as error:
         raise UsageError(str(error)) from None
-    _run(name, settings, kubeconfig, context, dry_run, lambda enroller: enroller.enroll(wishes))
+    _run(
+        name,
+        settings,
+        kubeconfig,
+        context,
+        dry_run,
+        lambda enroller: enroller.enroll(enroll_options),
+    )
 
 
 def unenroll(

@@ -93,17 +93,19 @@ def kubeconfig(
             return {"tokenFile": str(token_file.absolute())}
         if cluster.name in contexts:
             return export.passing_user(contexts[cluster.name])
-        mend = "use --token-file, or give kubectl --token or --client-certificate"
-        note(f"{cluster.name} has no credential in this file; {mend}")
+        fix = "use --token-file, or give kubectl --token or --client-certificate"
+        note(f"{cluster.name} has no credential in this file; {fix}")
         return {}
 
-    targets = [export.Target(each, user_for(each), contexts.get(each.name)) for each in clusters]
+    targets = [
+        export.ExportedCluster(each, user_for(each), contexts.get(each.name)) for each in clusters
+    ]
     if (user or group) and not certificate_for.cache_info().currsize:
         note("--user and --group have no effect, as no cluster takes a certificate from our CA")
     trust = None if listener.tls.given_pairs else open_authority(settings, files).bundle
     if trust is None:
-        mend = "unless it is a public one, give kubectl --certificate-authority"
-        note(f"the listener's CA is not known here; {mend}")
+        fix = "unless it is a public one, give kubectl --certificate-authority"
+        note(f"the listener's CA is not known here; {fix}")
     document = export.build_kubeconfig(targets, url, trust, original.current if original else "")
     print(to_yaml(document), end="")
 

@@ -81,17 +81,17 @@ def _fetch(address: "Address") -> bytes:
     import http.client
 
     connection = http.client.HTTPConnection(address.host, address.port, timeout=TIMEOUT_SECONDS)
-    mend = "check that the gateway runs, and give its admin port with --admin or --config"
+    fix = "check that the gateway runs, and give its admin port with --admin or --config"
     try:
         with contextlib.closing(connection):
             connection.request("GET", "/status")
             response = connection.getresponse()
             body = response.read(MAX_STATUS_BYTES)
     except http.client.HTTPException:
-        raise CommandError(f"{address} does not answer in plain HTTP; {mend}") from None
+        raise CommandError(f"{address} does not answer in plain HTTP; {fix}") from None
     except OSError as error:
-        raise CommandError(f"cannot reach {address}: {error.strerror or error}; {mend}") from None
+        raise CommandError(f"cannot reach {address}: {error.strerror or error}; {fix}") from None
     if response.status != 200:
         said = printable(body[:200].decode(errors="replace").strip())
-        raise CommandError(f"{address} answers {response.status} ({said}); {mend}")
+        raise CommandError(f"{address} answers {response.status} ({said}); {fix}")
     return body

@@ -14,7 +14,7 @@ import httptools
 
 from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner, set_reading, sever
 from gateway.http.http1 import wire
-from gateway.http.messages import Headers, Hop, Request, Response, header
+from gateway.http.messages import Headers, Negotiated, Request, Response, header
 from gateway.http.stream import CLOSED, Failure, Reply, Stream
 from gateway.net.timing import Deadlines
 
@@ -25,12 +25,16 @@ class _Surplus(Exception):
 
 class Http1Client(wire.Collector, asyncio.Protocol):
     def __init__(
-        self, transport: asyncio.Transport, hop: Hop, owner: ClientOwner, deadlines: Deadlines
+        self,
+        transport: asyncio.Transport,
+        negotiated: Negotiated,
+        owner: ClientOwner,
+        deadlines: Deadlines,
     ) -> None:
         super().__init__()
         self.transport = transport
         self.used = False
-        self._hop = hop
+        self._negotiated = negotiated
         self._owner = owner
         self._deadlines = deadlines
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
@@ -170,7 +174,7 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             raise _malformed("its status or Transfer-Encoding is unknown")
         if status == 101 and not (self._may_switch and self._parser.should_upgrade()):
             raise _malformed("it switched protocols without an agreed upgrade")
-        response = Response(status, headers, b"", False, hop.upgrade, self._hop)
+        response = Response(status, headers, b"", False, hop.upgrade, self._negotiated)
         self._heads.append(response)
         if status >= 200 or status == 101:
             self._final, self._framed = response, hop.codings is not None

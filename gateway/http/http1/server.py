@@ -35,8 +35,8 @@ class Http1Server(wire.Collector):
         self._deadlines = deadlines
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         self._target = b""
-        self._turns: deque[_Turn] = deque()
-        self._incoming: _Turn | None = None  # whose body, or whose new protocol, is being read
+        self._cycles: deque[_Cycle] = deque()
+        self._incoming: _Cycle | None = None  # whose body, or whose new protocol, is being read
         self._unparsed = 0  # bytes since the last head or piece of body
         self._may_be_large = False
         self._waiting = 0  # bytes that nobody has asked for yet
@@ -48,7 +48,7 @@ class Http1Server(wire.Collector):
     # From the link.
 
     def data_received(self, data: bytes) -> None:
-        if self._turns:
+        if self._cycles:
             self._waiting += len(data)
         if self._parser:
             self._parse(self._parser, data)
@@ -65,19 +65,19 @@ class Http1Server(wire.Collector):
 
     def pause_writing(self) -> None:
         self.writable = False
-        if self._turns:
-            self._turns[0].handler.pause()
+        if self._cycles:
+            self._cycles[0].handler.pause()
 
     def resume_writing(self) -> None:
         self.writable = True
-        if self._turns:
-            self._turns[0].handler.resume()
+        if self._cycles:
+            self._cycles[0].handler.resume()
         self._advance()
 
     def drain(self) -> None:
         """Close once the current request is answered."""
         self.draining = True
-        if self._turns:
+        if self._cycles:
             return
         if self._head_timer:
             self._deadlines.set(self, FIRST_REQUEST_SECONDS)
@@ -85,9 +85,9 @@ class Http1Server(wire.Collector):
             self.close()
 
     def expire(self) -> None:
-        if self._turns and self._turns[0].begun:
+        if self._cycles and self._cycles[0].begun:
             return  # set before this request, whose time is its handler's to watch
-        if self._unparsed and not self._turns:
+        if self._unparsed and not self._cycles:
             seconds = self._limits.header_timeout
             message = f"the request's head took over {seconds:g}s (limits.headerTimeout)"
             self._reject(Failure(message, 408, cause="slow_caller"))
@@ -108,7 +108,7 @@ class Http1Server(wire.Collector):
             elif self._unparsed:
                 self._check_unfinished_head()
         except httptools.HttpParserUpgrade as upgrade:
-            self._parser, self._incoming = None, self._turns[-1]
+            self._parser, self._incoming = None, self._cycles[-1]
             self._incoming.chunks.append(data[upgrade.args[0] :])
         except httptools.HttpParserError as error:
             raised = error.__context__
@@ -144,7 +144,7 @@ class Http1Server(wire.Collector):
             raise bad_request("the only Transfer-Encoding is chunked, on HTTP/1.1")
 
         request = Request(parser.get_method(), target, headers)
-        turn = _Turn(self, request, version == "1.1", parser.should_keep_alive())
+        cycle = _Cycle(self, request, version == "1.1", parser.should_keep_alive())
         if parser.should_upgrade():
             # The parser skips such a body, and two readers would then disagree on where it ends.
             if hop.codings or int(header(headers, b"content-length") or 0):
@@ -152,27 +152,27 @@ class Http1Server(wire.Collector):
             # A 2xx would make a tunnel of a connection that we take for reusable.
             if request.method == b"CONNECT":
                 raise bad_request("a proxy needs a listener in mode connect")
-            turn.switching, turn.keep_alive = True, False
+            cycle.switching, cycle.keep_alive = True, False
             request.upgrade = hop.upgrade if version == "1.1" else b""
-        self._turns.append(turn)
-        self._incoming = turn
+        self._cycles.append(cycle)
+        self._incoming = cycle
 
     def on_message_complete(self) -> None:
-        turn, self._incoming, self._unparsed = self._incoming, None, 0
-        assert turn
-        turn.received = True
+        cycle, self._incoming, self._unparsed = self._incoming, None, 0
+        assert cycle
+        cycle.received = True
         if self._chunks:
-            turn.chunks.append(self._take_body())
+            cycle.chunks.append(self._take_body())
         if self._fields or self._hop_fields or self._hosts:
-            turn.trailers = self._take_head()[0]
+            cycle.trailers = self._take_head()[0]
 
     def _reject(self, failure: Failure) -> None:
         """Nothing after bad framing can be trusted: answer it in its turn, then close."""
-        turn, self._parser, self._incoming = self._incoming, None, None
-        if turn is None:
-            turn = _Turn(self, Request(b"GET", b"", []), True, False)
-            self._turns.append(turn)
-        turn.failure, turn.keep_alive, turn.received = failure, False, False
+        cycle, self._parser, self._incoming = self._incoming, None, None
+        if cycle is None:
+            cycle = _Cycle(self, Request(b"GET", b"", []), True, False)
+            self._cycles.append(cycle)
+        cycle.failure, cycle.keep_alive, cycle.received = failure, False, False
 
     # Between requests.
 
@@ -181,20 +181,20 @@ class Http1Server(wire.Collector):
             return
         self._advancing = True
         try:
-            while self._turns:
-                turn = self._turns[0]
-                if not (turn.begun or self.writable):
+            while self._cycles:
+                cycle = self._cycles[0]
+                if not (cycle.begun or self.writable):
                     self._deadlines.set(self, self._limits.idle_timeout)
                     break
                 self._head_timer = False
-                turn.deliver(self._service)
-                if not self._turns or self._turns[0] is turn:
+                cycle.deliver(self._service)
+                if not self._cycles or self._cycles[0] is cycle:
                     break
         finally:
             self._advancing = False
         if self._waiting:
             self.regulate()
-        if not self._turns and self._parser and not self._head_timer:
+        if not self._cycles and self._parser and not self._head_timer:
             self._head_timer = self._unparsed > 0
             limits = self._limits
             wait = limits.header_timeout if self._head_timer else limits.idle_timeout
@@ -202,23 +202,25 @@ class Http1Server(wire.Collector):
 
     def regulate(self) -> None:
         """Read unless the handler asked for a pause, or too much is waiting for its turn."""
-        turn = self._turns[0] if self._turns else None
-        if turn is None or (len(self._turns) == 1 and turn.begun and not turn.chunks):
+        cycle = self._cycles[0] if self._cycles else None
+        if cycle is None or (len(self._cycles) == 1 and cycle.begun and not cycle.chunks):
             self._waiting = 0
-        if self._waiting > MAX_WAITING_BYTES or (turn and turn.paused and turn is self._incoming):
+        if self._waiting > MAX_WAITING_BYTES or (
+            cycle and cycle.paused and cycle is self._incoming
+        ):
             self.link.pause_reading()
         else:
             self.link.resume_reading()
 
-    def end_turn(self, turn: "_Turn", last: bytes) -> None:
-        self._turns.popleft()
-        if turn.keep_alive and turn.received and not self.draining:
+    def end_cycle(self, cycle: "_Cycle", last: bytes) -> None:
+        self._cycles.popleft()
+        if cycle.keep_alive and cycle.received and not self.draining:
             self.link.write(last)
-            if turn.paused:
+            if cycle.paused:
                 self.regulate()
             self._advance()
         else:
-            self.close(last, linger=not turn.received or turn.switching or bool(self._turns))
+            self.close(last, linger=not cycle.received or cycle.switching or bool(self._cycles))
 
     def close(self, last: bytes = b"", *, linger: bool = False) -> None:
         self.link.close(last, linger=linger)
@@ -232,11 +234,11 @@ class Http1Server(wire.Collector):
         self._deadlines.clear(self)
         self._parser = self._incoming = None
         self._waiting = 0
-        while self._turns:
-            self._turns.popleft().abandon()
+        while self._cycles:
+            self._cycles.popleft().abandon()
 
 
-class _Turn:
+class _Cycle:
     """One request, and the Reply that its answer goes to."""
 
     def __init__(self, server: Http1Server, request: Request, modern: bool, keep: bool) -> None:
@@ -345,7 +347,7 @@ class _Turn:
 
     def _end(self, last: bytes) -> None:
         self._over, self.handler = True, CLOSED
-        self._server.end_turn(self, last)
+        self._server.end_cycle(self, last)
 
     def abort(self, failure: Failure) -> None:
         if not self._over:

@@ -11,7 +11,7 @@ from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, 
 from gateway.http.http2 import fields
 from gateway.http.http2.multiplex import Http2Stream, Multiplex
 from gateway.http.http2.session import Session
-from gateway.http.messages import Hop, Request, Response
+from gateway.http.messages import Negotiated, Request, Response
 from gateway.http.stream import Failure, Reply, Stream
 from gateway.net.timing import Deadlines
 
@@ -21,15 +21,15 @@ LAST_STREAM_ID = 2**31 - 2**16
 
 
 class Http2Client(Multiplex, asyncio.Protocol):
-    """Pings after `patience` seconds of silence, and gives up after as many again."""
+    """Pings after `ping_interval` seconds of silence, and gives up after as many again."""
 
     def __init__(
         self,
         transport: asyncio.Transport,
-        hop: Hop,
+        negotiated: Negotiated,
         owner: ClientOwner,
         deadlines: Deadlines,
-        patience: float,
+        ping_interval: float,
     ) -> None:
         # Not 0 streams: jh2 counts an answer that crosses our reset as one that the server opens.
         session = Session(
@@ -40,16 +40,16 @@ class Http2Client(Multiplex, asyncio.Protocol):
         )
         super().__init__(transport, session, deadlines)
         self.transport = transport
-        self.hop = hop
+        self.negotiated = negotiated
         self.used = False
         self.greeted = asyncio.Event()  # the server's settings have come, or never will
         self.loss: Failure | None = None
         self._owner = owner
-        self._patience = patience
+        self._ping_interval = ping_interval
         self._retired = False
         self._heard = self._pinged = False
         self._idle_since = monotonic()
-        deadlines.set(self, patience)
+        deadlines.set(self, ping_interval)
         self.flush()
 
     @property
@@ -101,13 +101,13 @@ class Http2Client(Multiplex, asyncio.Protocol):
         if self._pinged:
             self.session.ping(bytes(8))
             self.flush()
-        self.deadlines.set(self, self._patience)
+        self.deadlines.set(self, self._ping_interval)
         if not self.streams and monotonic() - self._idle_since >= self._owner.idle_timeout:
             self.retire()
 
     def broken(self, why: str) -> None:
-        mend = "set pool.http2 to never"
-        self._end(Failure(f"the member's answer is not valid HTTP/2: {why}; {mend}"))
+        fix = "set pool.http2 to never"
+        self._end(Failure(f"the member's answer is not valid HTTP/2: {why}; {fix}"))
 
     def eof_received(self) -> None:
         self.connection_lost(None)
@@ -157,7 +157,9 @@ class _ClientStream(Http2Stream):
         status = block.pseudo.get(b":status", b"")
         if len(status) != 3 or not status.isdigit() or status < b"100" or status == b"101":
             raise fields.Malformed("its status is not valid")
-        response = Response(int(status), block.headers, b"", False, hop=self._connection.hop)
+        response = Response(
+            int(status), block.headers, b"", False, negotiated=self._connection.negotiated
+        )
         if response.status < 200:
             self.peer.start(response)
         else:

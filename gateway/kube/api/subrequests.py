@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from gateway.http.coroutines import Fetched, fetch
+from gateway.http.coroutines import IncomingResponse, fetch
 from gateway.http.messages import Header, Request, Response, with_length, without
 from gateway.http.stream import Handler
 from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Malformed, Object, dump
@@ -63,7 +63,9 @@ async def ask(member: Handler, request: Request, limit: int = MAX_OBJECT_BYTES) 
         return await read_whole(head, body, limit)
 
 
-async def read_whole(head: Response, body: Fetched, limit: int = MAX_OBJECT_BYTES) -> Response:
+async def read_whole(
+    head: Response, body: IncomingResponse, limit: int = MAX_OBJECT_BYTES
+) -> Response:
     pieces = pieces_of(head)
     whole = bytearray()
     async for chunk in body:

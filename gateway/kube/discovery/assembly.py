@@ -12,8 +12,8 @@ from gateway.http.stream import Failure
 from gateway.kube.discovery import aggregated
 from gateway.kube.discovery.aggregated import GroupVersion, Listing
 from gateway.kube.discovery.cache import Bypass, Cache
-from gateway.kube.discovery.documents import Answer, Document
-from gateway.kube.discovery.request import Key, Question
+from gateway.kube.discovery.documents import DiscoveryAnswer, Document
+from gateway.kube.discovery.request import DiscoveryRequest, Key
 
 FAN_OUT = 8
 MAX_GROUP_VERSIONS = 2048
@@ -22,12 +22,12 @@ MAX_PARSED_BYTES = 16 * 1024 * 1024  # of all parts together
 _UNKNOWN = Listing([], current=False)
 
 
-def assembled_key(question: Question) -> Key:
+def assembled_key(question: DiscoveryRequest) -> Key:
     caller, path, form = question.key
     return Key(caller, path, form + b" assembled")
 
 
-async def assemble(cache: Cache, question: Question, version: str) -> Answer:
+async def assemble(cache: Cache, question: DiscoveryRequest, version: str) -> DiscoveryAnswer:
     index = await cache.get(question)
     if aggregated.is_aggregated(index.document.header(b"content-type")):
         if index.document.status == 200:
@@ -44,7 +44,7 @@ async def assemble(cache: Cache, question: Question, version: str) -> Answer:
 
 
 class _Assembly:
-    def __init__(self, cache: Cache, question: Question, index: Answer) -> None:
+    def __init__(self, cache: Cache, question: DiscoveryRequest, index: DiscoveryAnswer) -> None:
         self._cache = cache
         self._question = question
         self._index = index
@@ -52,7 +52,7 @@ class _Assembly:
         self._listings: dict[GroupVersion, Listing] = {}
         self._bytes_left = MAX_PARSED_BYTES
 
-    async def build(self, version: str, key: Key) -> Answer | None:
+    async def build(self, version: str, key: Key) -> DiscoveryAnswer | None:
         try:
             names = aggregated.read_index(self._question.key.path, self._spend(self._index))
         except ValueError:
@@ -102,13 +102,13 @@ class _Assembly:
         self._parts[question.key] = part
         return Listing(resources, current=True)
 
-    def _spend(self, part: Answer) -> bytes:
+    def _spend(self, part: DiscoveryAnswer) -> bytes:
         self._bytes_left -= len(part.document.body)
         if self._bytes_left < 0:
             raise ValueError("too much to parse")
         return part.document.body
 
-    def _answer(self, version: str, *, whole: bool) -> Answer:
+    def _answer(self, version: str, *, whole: bool) -> DiscoveryAnswer:
         headers = [
             (b"Content-Type", aggregated.media_type(version)),
             (b"Cache-Control", b"no-cache, private"),
@@ -118,9 +118,9 @@ class _Assembly:
         parts = self._parts.values()
         asked_at = min(part.asked_at for part in parts)
         if trouble := next((part.trouble for part in parts if part.trouble), None):
-            return Answer(document, asked_at, "stale", trouble=trouble)
+            return DiscoveryAnswer(document, asked_at, "stale", trouble=trouble)
         all_cached = whole and all(part.result == "hit" for part in parts)
-        return Answer(document, asked_at, "hit" if all_cached else "miss")
+        return DiscoveryAnswer(document, asked_at, "hit" if all_cached else "miss")
 
 
 def _is_plain_json(document: Document) -> bool:

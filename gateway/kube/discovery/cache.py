@@ -14,15 +14,15 @@ import asyncio
 import time
 from dataclasses import dataclass, field, replace
 
-from gateway.http.coroutines import Fetched, fetch
+from gateway.http.coroutines import IncomingResponse, fetch
 from gateway.http.messages import Response, without
 from gateway.http.stream import Failure, Handler
 from gateway.kube.discovery.changes import SchemaChanges
-from gateway.kube.discovery.documents import Answer, Document
-from gateway.kube.discovery.request import Key, Question
-from gateway.kube.discovery.store import Shelf, Store
+from gateway.kube.discovery.documents import DiscoveryAnswer, Document
+from gateway.kube.discovery.request import DiscoveryRequest, Key
+from gateway.kube.discovery.store import ClusterCache, Store
 
-PATIENCE_SECONDS = 3.0  # how long a fetch is waited for when there is another way to answer
+SLOW_FETCH_SECONDS = 3.0  # how long a fetch is waited for when there is another way to answer
 FETCH_SECONDS = 60.0
 MAX_FETCHES = 1024
 MAX_BUFFERED_DOCUMENTS = 4  # all fetches together hold this many of the largest size
@@ -39,9 +39,9 @@ class Bypass(Exception):
 
 @dataclass(eq=False, slots=True)
 class _Fetch:
-    question: Question
+    question: DiscoveryRequest
     asked_at: float
-    task: asyncio.Task[Answer] = field(init=False)
+    task: asyncio.Task[DiscoveryAnswer] = field(init=False)
     void: bool = False
 
 
@@ -61,28 +61,32 @@ class Cache:
         self._changes = changes
         self._ttl = ttl
         self._stale_if_error = stale_if_error
-        self._shelf = Shelf(store)
+        self._entries = ClusterCache(store)
         self._max_bytes = store.max_document_bytes
         self._buffered = 0
         self._fetches: set[_Fetch] = set()
         self._newest_fetch: dict[Key, _Fetch] = {}
         self._closed = False
 
-    def fresh(self, key: Key) -> Answer | None:
-        entry = self._shelf.get(key)
+    def fresh(self, key: Key) -> DiscoveryAnswer | None:
+        entry = self._entries.get(key)
         if entry and self._is_fresh(entry.asked_at):
-            return Answer(entry.document, entry.asked_at, "hit")
+            return DiscoveryAnswer(entry.document, entry.asked_at, "hit")
         return None
 
-    def last_good(self, question: Question, trouble: str, member_status: int = 0) -> Answer | None:
-        entry = self._shelf.get(question.key)
+    def last_good(
+        self, question: DiscoveryRequest, trouble: str, member_status: int = 0
+    ) -> DiscoveryAnswer | None:
+        entry = self._entries.get(question.key)
         if not entry or question.no_cache or not self._stale_if_error:
             return None
         if time.monotonic() - entry.asked_at >= self._ttl + self._stale_if_error:
             return None
-        return Answer(entry.document, entry.asked_at, "stale", None, trouble, member_status)
+        return DiscoveryAnswer(
+            entry.document, entry.asked_at, "stale", None, trouble, member_status
+        )
 
-    async def get(self, question: Question, *, hurried: bool = False) -> Answer:
+    async def get(self, question: DiscoveryRequest, *, hurried: bool = False) -> DiscoveryAnswer:
         """A fresh entry, else the member's answer, else the last good one.
 
         Raises `Failure` or `Bypass` if there is none of them. A `hurried` call does not wait for a
@@ -92,8 +96,8 @@ class Cache:
             return hit
 
         shared = self._join_or_start(question)
-        patience = shared.asked_at + PATIENCE_SECONDS - time.monotonic()
-        await asyncio.wait([shared.task], timeout=max(patience, 0))
+        wait = shared.asked_at + SLOW_FETCH_SECONDS - time.monotonic()
+        await asyncio.wait([shared.task], timeout=max(wait, 0))
         if not shared.task.done():
             trouble = f"cluster {self.cluster} is slow to answer"
             if stale := self.last_good(question, trouble):
@@ -103,7 +107,7 @@ class Cache:
             await asyncio.wait([shared.task])
         return self._outcome(question, shared)
 
-    def keep_derived(self, key: Key, answer: Answer, sources: list[Key]) -> None:
+    def keep_derived(self, key: Key, answer: DiscoveryAnswer, sources: list[Key]) -> None:
         """Keep an answer made from other entries, unless one was dropped or never kept."""
         if all(self.fresh(source) for source in sources):
             self._keep(key, answer)
@@ -113,26 +117,26 @@ class Cache:
         if status in (200, 304, 406) or _is_failure(status):
             return
         path = None if status == 401 else key.path
-        self._shelf.forget(key.caller, path)
+        self._entries.forget(key.caller, path)
         for other in self._fetches:
             if other.question.key.caller == key.caller and path in (None, other.question.key.path):
                 other.void = True
 
     def close(self) -> None:
         self._closed = True
-        self._shelf.clear()
+        self._entries.clear()
         for running in self._fetches:
             running.task.cancel()
 
-    def _keep(self, key: Key, answer: Answer) -> None:
+    def _keep(self, key: Key, answer: DiscoveryAnswer) -> None:
         if not self._closed and b"no-store" not in answer.document.header(b"cache-control"):
-            self._shelf.put(key, answer.document, answer.asked_at)
+            self._entries.put(key, answer.document, answer.asked_at)
 
     def _is_fresh(self, asked_at: float) -> bool:
         settled = asked_at >= self._changes.settled_at(self.cluster)
         return settled and time.monotonic() - asked_at < self._ttl
 
-    def _join_or_start(self, question: Question) -> _Fetch:
+    def _join_or_start(self, question: DiscoveryRequest) -> _Fetch:
         key = question.key
         running = self._newest_fetch.get(key)
         may_join = running and not running.void and not question.no_cache
@@ -157,7 +161,7 @@ class Cache:
         if not done.task.cancelled():
             done.task.exception()  # else asyncio logs a failure that nobody stayed for
 
-    def _outcome(self, question: Question, done: _Fetch) -> Answer:
+    def _outcome(self, question: DiscoveryRequest, done: _Fetch) -> DiscoveryAnswer:
         if done.task.cancelled():
             raise Bypass
         try:
@@ -173,7 +177,7 @@ class Cache:
             return stale
         return answer if done.question is question else replace(answer, head=None)
 
-    async def _run(self, this: _Fetch) -> Answer:
+    async def _run(self, this: _Fetch) -> DiscoveryAnswer:
         try:
             async with asyncio.timeout(FETCH_SECONDS):
                 head, document = await self._ask(this.question)
@@ -181,17 +185,17 @@ class Cache:
             message = f"the member sent no discovery document within {FETCH_SECONDS:.0f}s"
             raise Failure(message, 504, cause="timeout") from None
 
-        answer = Answer(document, this.asked_at, "miss", head)
+        answer = DiscoveryAnswer(document, this.asked_at, "miss", head)
         if document.status == 200 and not this.void:
             self._keep(this.question.key, answer)
             if document.member_etag:
                 self._keep(this.question.key._replace(caller=_NOBODY), answer)
         return answer
 
-    async def _ask(self, question: Question) -> tuple[Response, Document]:
+    async def _ask(self, question: DiscoveryRequest) -> tuple[Response, Document]:
         # The member judges the caller before it looks at the ETag, so another caller's will do.
         key = question.key
-        entry = self._shelf.get(key) or self._shelf.get(key._replace(caller=_NOBODY))
+        entry = self._entries.get(key) or self._entries.get(key._replace(caller=_NOBODY))
         headers = without(question.request.headers, b"if-none-match", b"if-modified-since")
         known = None
         if entry and entry.document.member_etag:
@@ -205,14 +209,14 @@ class Cache:
             return head, known
         return head, Document.of(head.status, head.headers, content)
 
-    async def _read(self, key: Key, body: Fetched) -> bytes:
+    async def _read(self, key: Key, body: IncomingResponse) -> bytes:
         content = bytearray()
         try:
             async for chunk in body:
                 content += chunk
                 self._buffered += len(chunk)
                 if len(content) > self._max_bytes:
-                    self._shelf.put(key._replace(caller=_NOBODY), _TOO_LARGE, time.monotonic())
+                    self._entries.put(key._replace(caller=_NOBODY), _TOO_LARGE, time.monotonic())
                     raise Bypass
                 if self._buffered > MAX_BUFFERED_DOCUMENTS * self._max_bytes:
                     raise Bypass

@@ -59,7 +59,7 @@ class Document:
 
 
 @dataclass(slots=True)
-class Answer:
+class DiscoveryAnswer:
     document: Document
     asked_at: float  # when the request left that the member answered with this
     result: str  # "hit", "miss" or "stale"
@@ -79,8 +79,8 @@ class Answer:
         elif status == 200 and if_none_match and _matches(if_none_match, document.etag):
             status, body = 304, b""
             headers = without(headers, b"content-length", b"content-encoding")
-        hop = self.head.hop if self.head else None
-        return Response(status, headers, body, hop=hop, cache=self.result)
+        negotiated = self.head.negotiated if self.head else None
+        return Response(status, headers, body, negotiated=negotiated, cache=self.result)
 
     def _headers(self) -> Headers:
         if self.head is None:

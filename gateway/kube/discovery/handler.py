@@ -3,14 +3,14 @@
 from dataclasses import replace
 from functools import partial
 
-from gateway.http.coroutines import BUFFER_BYTES, Served, fetch, serve
+from gateway.http.coroutines import BUFFER_BYTES, IncomingRequest, fetch, serve
 from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED, Handler, Reply, Stream
 from gateway.kube.discovery.aggregated import wanted_version
 from gateway.kube.discovery.assembly import assemble, assembled_key
 from gateway.kube.discovery.cache import Bypass, Cache
 from gateway.kube.discovery.changes import SchemaChanges, SchemaWrite, changes_schema
-from gateway.kube.discovery.request import Question, match_target, read_question
+from gateway.kube.discovery.request import DiscoveryRequest, match_target, read_discovery_request
 from gateway.kube.discovery.store import Store
 
 
@@ -37,7 +37,7 @@ class Discovery:
             if changes_schema(request):
                 reply = SchemaWrite(reply, self._schema_changed)
         elif match_target(request.target) and self._enabled:
-            question = read_question(request)
+            question = read_discovery_request(request)
             if question:
                 return self._answer(question, reply)
         return self._member(request, reply)
@@ -47,7 +47,7 @@ class Discovery:
         self._enabled = False
         self._cache.close()
 
-    def _answer(self, question: Question, reply: Reply) -> Stream:
+    def _answer(self, question: DiscoveryRequest, reply: Reply) -> Stream:
         is_index = question.key.path in (b"/api", b"/apis")
         version = wanted_version(question.accept) if is_index else None
         key = assembled_key(question) if version else question.key
@@ -61,7 +61,9 @@ class Discovery:
         reply.start(response)
         return CLOSED
 
-    async def _miss(self, question: Question, version: str | None, caller: Served) -> None:
+    async def _miss(
+        self, question: DiscoveryRequest, version: str | None, caller: IncomingRequest
+    ) -> None:
         try:
             if version:
                 answer = await assemble(self._cache, question, version)
@@ -75,7 +77,7 @@ class Discovery:
             await _send(answer.response(question.if_none_match), caller)
 
 
-async def _send(response: Response, caller: Served) -> None:
+async def _send(response: Response, caller: IncomingRequest) -> None:
     """Send a large body at the caller's pace, so that slow callers do not each hold a copy."""
     body = response.body
     if len(body) <= BUFFER_BYTES:

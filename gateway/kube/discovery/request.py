@@ -59,22 +59,24 @@ class Key(NamedTuple):
 
 
 @dataclass(slots=True)
-class Question:
+class DiscoveryRequest:
     request: Request
     key: Key
     accept: bytes
     if_none_match: bytes
     no_cache: bool  # the caller wants the member's word
 
-    def in_plain_json(self, path: bytes) -> "Question | None":
+    def in_plain_json(self, path: bytes) -> "DiscoveryRequest | None":
         """The same caller's question for `path`, or None if that is no discovery path."""
         _, mark, query = self.request.target.partition(b"?")
         headers = without(self.request.headers, b"accept", b"accept-encoding")
         headers.append((b"Accept", b"application/json"))
-        return read_question(replace(self.request, target=path + mark + query, headers=headers))
+        return read_discovery_request(
+            replace(self.request, target=path + mark + query, headers=headers)
+        )
 
 
-def read_question(request: Request) -> Question | None:
+def read_discovery_request(request: Request) -> DiscoveryRequest | None:
     """What a GET asks of discovery, or None if the cache has no part in it."""
     target = match_target(request.target)
     if not target or request.body or request.upgrade or not request.complete:
@@ -102,7 +104,7 @@ def read_question(request: Request) -> Question | None:
     )
     directives = others.get(b"cache-control") or others.get(b"pragma", b"")
     no_cache = _NO_CACHE.search(directives) is not None
-    return Question(request, key, accept, others.get(b"if-none-match", b""), no_cache)
+    return DiscoveryRequest(request, key, accept, others.get(b"if-none-match", b""), no_cache)
 
 
 def digest(*values: object) -> bytes:

@@ -24,22 +24,22 @@ class Store:
         self.max_bytes = max_bytes
         self.max_document_bytes = min(max_bytes // 4, MAX_DOCUMENT_BYTES)
         self.size = 0
-        self._shelves: set[Shelf] = set()
+        self._caches: set[ClusterCache] = set()
 
-    def account(self, shelf: "Shelf", change: int) -> None:
+    def account(self, cache: "ClusterCache", change: int) -> None:
         self.size += change
-        shelf.size += change
-        if shelf.size:
-            self._shelves.add(shelf)
+        cache.size += change
+        if cache.size:
+            self._caches.add(cache)
         else:
-            self._shelves.discard(shelf)
+            self._caches.discard(cache)
 
     def make_room(self) -> None:
         while self.size > self.max_bytes:
-            max(self._shelves, key=lambda shelf: shelf.size).evict()
+            max(self._caches, key=lambda cache: cache.size).evict()
 
 
-class Shelf:
+class ClusterCache:
     """One cluster's entries. Each caller has its own, and equal documents are held once."""
 
     def __init__(self, store: Store) -> None:

@@ -17,19 +17,19 @@ _QUANTITY = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,9}|[KMGTPE]i|[nu
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)", re.A)
 
 
-class Misfit(NamedTuple):
+class TypeMismatch(NamedTuple):
     parent: Object
     name: str
     path: str
 
 
-def misfits(obj: Object, kind: str, api_version: str) -> list[Misfit]:
+def type_mismatches(obj: Object, kind: str, api_version: str) -> list[TypeMismatch]:
     """Passes over unknown fields, as clients do, and over metadata, which is never carried."""
     fields = _fields(message_name(kind, api_version))
     return list(_within(obj, {name: f for name, f in fields.items() if name != "metadata"}, ""))
 
 
-def _within(obj: Object, fields: dict[str, Field], prefix: str) -> Iterator[Misfit]:
+def _within(obj: Object, fields: dict[str, Field], prefix: str) -> Iterator[TypeMismatch]:
     for name, value in obj.items():
         field = fields.get(name)
         if field is None or value is None:
@@ -38,7 +38,7 @@ def _within(obj: Object, fields: dict[str, Field], prefix: str) -> Iterator[Misf
         if field.mark == "{}" and isinstance(value, dict):
             yield from _within(value, dict.fromkeys(value, field._replace(mark="")), f"{path}.")
         elif not _has_type(value, field):
-            yield Misfit(obj, name, path)
+            yield TypeMismatch(obj, name, path)
         elif field.type in _SCALARS:
             continue
         elif isinstance(value, list):

@@ -32,7 +32,7 @@ _ANNOTATION_NAME = re.compile(r"[A-Za-z0-9]{1,56}")
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class UnsupportedField:
     """A value that the member has no place for."""
 
     path: str  # as Kubernetes writes it: spec.rules[0].host
@@ -44,32 +44,34 @@ class Gap:
         return re.sub(r"\[\d+\]", "[]", self.path)
 
 
-def remove_gaps(obj: Object, schema: Schema) -> list[Gap]:
+def remove_unsupported(obj: Object, schema: Schema) -> list[UnsupportedField]:
     """Take out of `obj` what the schema has no place for."""
     envelope = {name: obj.pop(name) for name in ENVELOPE if name in obj}
-    gaps = list(_remove_gaps(obj, schema, "", ()))
+    gaps = list(_remove_unsupported(obj, schema, "", ()))
     obj.update(envelope)
     return gaps
 
 
-def _remove_gaps(value: Any, schema: Schema, path: str, steps: tuple[str, ...]) -> Iterator[Gap]:
+def _remove_unsupported(
+    value: Any, schema: Schema, path: str, steps: tuple[str, ...]
+) -> Iterator[UnsupportedField]:
     if isinstance(value, list):
         for index, (identity, element) in enumerate(_identified(value).items()):
-            yield from _remove_gaps(element, schema, f"{path}[{index}]", (*steps, identity))
+            yield from _remove_unsupported(element, schema, f"{path}[{index}]", (*steps, identity))
     elif isinstance(value, dict):
         for name in list(value):
             inner_path = f"{path}.{name}" if path else name
             if inner := schema.field(name):
-                yield from _remove_gaps(value[name], inner, inner_path, (*steps, name))
+                yield from _remove_unsupported(value[name], inner, inner_path, (*steps, name))
             elif (removed := value.pop(name)) is not None:
-                yield Gap(inner_path, (*steps, name), removed)
+                yield UnsupportedField(inner_path, (*steps, name), removed)
 
 
-def can_carry(gap: Gap) -> bool:
+def can_carry(gap: UnsupportedField) -> bool:
     return all(_ANNOTATION_NAME.fullmatch(step) for step in _split_at_field(gap.steps)[0])
 
 
-def carry(obj: Object, gaps: list[Gap]) -> None:
+def carry(obj: Object, gaps: list[UnsupportedField]) -> None:
     notes: Object = {}
     for gap in gaps:
         field, within = _split_at_field(gap.steps)

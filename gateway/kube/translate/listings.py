@@ -7,7 +7,7 @@ import gzip
 import hashlib
 from dataclasses import replace
 
-from gateway.http.coroutines import Served, fetch
+from gateway.http.coroutines import IncomingRequest, fetch
 from gateway.http.messages import Request, Response, header, without
 from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import Refusal, ask, subrequest, with_new_body
@@ -25,7 +25,7 @@ class Listings:
         self._member = member
         self._catalog = catalog
 
-    async def discovery(self, request: Request, scope: str, caller: Served) -> None:
+    async def discovery(self, request: Request, scope: str, caller: IncomingRequest) -> None:
         """`scope` is what follows /apis: nothing, a group, or a group and version."""
         accept = json_accept(request.headers) or JSON.encode()
         response = await ask(
@@ -67,7 +67,7 @@ class Listings:
                 return {}
             raise  # an answer without the additions would say that they are gone
 
-    async def openapi(self, request: Request, caller: Served) -> None:
+    async def openapi(self, request: Request, caller: IncomingRequest) -> None:
         addition = dry_run_operations(discovery.translations(await self._resources(request, "")))
         mark = b'-%s"' % _digest(addition)
         headers = without(request.headers, b"if-none-match", b"if-modified-since", b"range")

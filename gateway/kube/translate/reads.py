@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from gateway.http.coroutines import Fetched, Served, fetch
+from gateway.http.coroutines import IncomingRequest, IncomingResponse, fetch
 from gateway.http.messages import Request, Response, without
 from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import (
@@ -41,7 +41,12 @@ def lacks_the_path(response: Response) -> bool:
 
 
 async def stream(
-    member: Handler, request: Request, caller: Served, translation: Translation, *, watch: bool
+    member: Handler,
+    request: Request,
+    caller: IncomingRequest,
+    translation: Translation,
+    *,
+    watch: bool,
 ) -> None:
     """Answer with a list or a watch, converted as it arrives."""
     async with fetch(member, request) as (head, body):
@@ -59,7 +64,9 @@ async def stream(
         await _rewrite(head, body, rewriter, caller)
 
 
-async def _rewrite(head: Response, body: Fetched, rewriter: Rewriter, caller: Served) -> None:
+async def _rewrite(
+    head: Response, body: IncomingResponse, rewriter: Rewriter, caller: IncomingRequest
+) -> None:
     pieces = pieces_of(head)
     caller.reply.start(replace(head, headers=without(head.headers, b"content-length", b"etag")))
     async for chunk in body:

@@ -10,7 +10,7 @@ from gateway.kube.codec.documents import Object, child, drop_if_empty, elements,
 from gateway.kube.schema import field_types
 from gateway.kube.schema.member import Schema
 from gateway.kube.translate import carry, managed_fields
-from gateway.kube.translate.carry import Gap
+from gateway.kube.translate.carry import UnsupportedField
 from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Shape
 
 _NOTE_IN_PATH = re.compile(rf"metadata\.annotations\.({'|'.join(map(re.escape, carry.NOTES))})")
@@ -20,7 +20,7 @@ _NOTE_IN_PATH = re.compile(rf"metadata\.annotations\.({'|'.join(map(re.escape, c
 class Loss:
     """A field whose value the member will not act on."""
 
-    gap: Gap
+    gap: UnsupportedField
     field: str  # in the caller's version
     consequence: str = ""  # empty unless the kind tolerates this loss
     essential: bool = False  # the write is refused whatever `lossy` says
@@ -52,8 +52,10 @@ class Translation:
     # From the caller to the member.
 
     def problems(self, obj: Object) -> list[Problem]:
-        misfits = field_types.misfits(obj, self.kind.name, self.asked)
-        wrong = [Problem(misfit.path, "the value has the wrong type") for misfit in misfits]
+        type_mismatches = field_types.type_mismatches(obj, self.kind.name, self.asked)
+        wrong = [
+            Problem(mismatch.path, "the value has the wrong type") for mismatch in type_mismatches
+        ]
         return wrong or list(self.asked_shape.check(obj))
 
     def for_member(self, written: Object, schema: Schema) -> tuple[Object, list[Loss]]:
@@ -70,7 +72,7 @@ class Translation:
                 ensure(obj, "metadata", "annotations")[carry.MOVED + stand_in.field] = (
                     stand_in.place
                 )
-        gaps = carry.remove_gaps(obj, schema)
+        gaps = carry.remove_unsupported(obj, schema)
         carry.carry(obj, [gap for gap in gaps if self._needs_carrying(gap)])
 
         notes = [
@@ -84,21 +86,21 @@ class Translation:
         losses = [self._loss(gap) for gap in gaps if not self._is_harmless(gap, obj)]
         return obj, [*losses, *self._doubts(obj)]
 
-    def _loss(self, gap: Gap) -> Loss:
+    def _loss(self, gap: UnsupportedField) -> Loss:
         essential = gap.pattern in self.kind.essential or not carry.can_carry(gap)
         consequence = self.kind.tolerated.get(gap.pattern, "")
         return Loss(gap, self.rename_paths(gap.path), consequence, essential)
 
     def _doubts(self, obj: Object) -> Iterator[Loss]:
-        for path, gate in self.served_shape.doubtful.items():
+        for path, gate in self.served_shape.undetectable_gates.items():
             steps = tuple(path.split("."))
             if (value := child(obj, *steps[:-1]).get(steps[-1])) is not None:
-                yield Loss(Gap(path, steps, value), self.rename_paths(path), gate=gate)
+                yield Loss(UnsupportedField(path, steps, value), self.rename_paths(path), gate=gate)
 
-    def _needs_carrying(self, gap: Gap) -> bool:
+    def _needs_carrying(self, gap: UnsupportedField) -> bool:
         return carry.can_carry(gap) and gap.value != self.asked_shape.defaults.get(gap.pattern)
 
-    def _is_harmless(self, gap: Gap, obj: Object) -> bool:
+    def _is_harmless(self, gap: UnsupportedField, obj: Object) -> bool:
         test = self.kind.harmless.get(gap.pattern)
         return gap.value in ("", [], {}) or (test is not None and test(obj, gap.value))
 
@@ -134,8 +136,8 @@ class Translation:
         for conversion in self._to_caller:
             conversion.body(obj)
         if notes:  # anybody who can annotate the object can write those
-            for misfit in field_types.misfits(obj, self.kind.name, self.asked):
-                del misfit.parent[misfit.name]
+            for mismatch in field_types.type_mismatches(obj, self.kind.name, self.asked):
+                del mismatch.parent[mismatch.name]
         self.asked_shape.add_defaults(obj)
 
         for fields in managed_fields.relabel(obj, self.served, self.asked):

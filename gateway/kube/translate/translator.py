@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
-from gateway.http.coroutines import Served, serve
+from gateway.http.coroutines import IncomingRequest, serve
 from gateway.http.messages import Headers, Request, Response, header, with_length, without
 from gateway.http.stream import CLOSED, Failure, Handler, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, classify
@@ -33,7 +33,7 @@ _OPENAPI = re.compile(rb"/openapi/v2(?:\?|$)")
 
 _STREAMED = ("list", "watch", "deletecollection")
 
-_Answer = Callable[[Served], Awaitable[None]]
+_Answer = Callable[[IncomingRequest], Awaitable[None]]
 
 
 class Translator:
@@ -71,7 +71,7 @@ class Translator:
         return None
 
     async def _resource(
-        self, request: Request, kind: Kind, asked: str, switch: "_Switch", caller: Served
+        self, request: Request, kind: Kind, asked: str, switch: "_Switch", caller: IncomingRequest
     ) -> None:
         translation = await self._translation(request, kind, asked)
         if translation and (request.body or not request.complete):
@@ -108,7 +108,7 @@ class Translator:
         return translation_for(kind, asked, resources)
 
     async def _translate(
-        self, request: Request, translation: Translation, caller: Served
+        self, request: Request, translation: Translation, caller: IncomingRequest
     ) -> Response | None:
         """The member's answer, or None once it has been streamed to the caller."""
         info = classify(request.method, request.target)
@@ -155,7 +155,7 @@ class Translator:
 
 
 def _serve(request: Request, reply: Reply, answer: _Answer) -> Stream:
-    async def run(caller: Served) -> None:
+    async def run(caller: IncomingRequest) -> None:
         try:
             await answer(caller)
         except (Refusal, Invalid) as ending:
@@ -167,7 +167,7 @@ def _serve(request: Request, reply: Reply, answer: _Answer) -> Stream:
     return serve(request, reply, run)
 
 
-async def _with_whole_body(request: Request, caller: Served) -> Request:
+async def _with_whole_body(request: Request, caller: IncomingRequest) -> Request:
     too_large = Failure(f"the body is larger than {MAX_BODY_BYTES} bytes", 413, cause="too_large")
     body = request.body
     if len(body) > MAX_BODY_BYTES:

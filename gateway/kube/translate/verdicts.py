@@ -25,8 +25,8 @@ def refused(losses: list[Loss], cluster: str, *, reject_lossy: bool) -> list[Pro
             problems.append(Problem(loss.field, f"{lacks}; do without it"))
         elif reject_lossy and not loss.consequence:
             first = f" {_unless(loss)};" if loss.gate else "; check its spelling,"
-            mend = "remove it, or set translate.lossy: warn in the gateway"
-            problems.append(Problem(loss.field, f"{lacks}{first} {mend}"))
+            fix = "remove it, or set translate.lossy: warn in the gateway"
+            problems.append(Problem(loss.field, f"{lacks}{first} {fix}"))
     return problems
 
 

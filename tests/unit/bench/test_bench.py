@@ -9,7 +9,16 @@ from jh2.hyperframe.frame import GoAwayFrame
 from gateway.bench import groups, report
 from gateway.bench.failures import Failure
 from gateway.bench.http import Http1, Http2
-from gateway.bench.plan import Mode, Offer, Plan, Target, bearer, one_offer, parse_target, sweep
+from gateway.bench.plan import (
+    BenchTarget,
+    Mode,
+    Offer,
+    Plan,
+    bearer,
+    one_offer,
+    parse_target,
+    sweep,
+)
 from gateway.bench.runner import Result
 from gateway.bench.tally import Negotiated, Tally
 from gateway.errors import UsageError
@@ -18,15 +27,15 @@ from gateway.tls.versions import Version
 
 
 def plan(**settings):
-    return Plan(Target("member.test", 6443, "/api"), **{"count": 1, **settings})
+    return Plan(BenchTarget("member.test", 6443, "/api"), **{"count": 1, **settings})
 
 
 @pytest.mark.parametrize(
     ("url", "target"),
     [
-        ("https://a.test", Target("a.test", 443, "/")),
-        ("a.test:6443/api?limit=1#top", Target("a.test", 6443, "/api?limit=1")),
-        ("HTTPS://[::1]:8443//a%2Fb c", Target("::1", 8443, "//a%2Fb%20c")),
+        ("https://a.test", BenchTarget("a.test", 443, "/")),
+        ("a.test:6443/api?limit=1#top", BenchTarget("a.test", 6443, "/api?limit=1")),
+        ("HTTPS://[::1]:8443//a%2Fb c", BenchTarget("::1", 8443, "//a%2Fb%20c")),
     ],
 )
 def test_urls_are_read_as_people_write_them(url, target):

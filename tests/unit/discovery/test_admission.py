@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from gateway.http.messages import Request
-from gateway.kube.discovery.request import read_question
+from gateway.kube.discovery.request import read_discovery_request
 from tests.unit.discovery.fakes import DOWN, HANG, KUBECTL_ACCEPT, Call, error, ok, resource_list
 
 
@@ -53,7 +53,7 @@ async def test_header_order_case_and_tracing_do_not_make_a_new_identity(call):
 
 def test_a_key_holds_no_token():
     request = Request(b"GET", b"/apis", [(b"Authorization", b"Bearer secret")])
-    assert b"secret" not in pickle.dumps(read_question(request).key)
+    assert b"secret" not in pickle.dumps(read_discovery_request(request).key)
 
 
 async def test_a_right_to_one_path_opens_no_other(call, member):

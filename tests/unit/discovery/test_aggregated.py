@@ -7,7 +7,7 @@ import pytest
 
 from gateway.kube.discovery import assembly
 from gateway.kube.discovery.aggregated import read_index, read_resources, wanted_version
-from gateway.kube.discovery.cache import PATIENCE_SECONDS
+from gateway.kube.discovery.cache import SLOW_FETCH_SECONDS
 from tests.unit.discovery.fakes import (
     DOWN,
     HANG,
@@ -155,7 +155,7 @@ async def test_a_hanging_group_holds_up_one_request_briefly_and_the_next_not_at_
 ):
     member.answers[METRICS] = HANG
     first = apis()
-    await wait(PATIENCE_SECONDS)
+    await wait(SLOW_FETCH_SECONDS)
     assert summary(first) == HEALTHY | {"metrics.k8s.io": ("Stale", [])}
     assert (await apis()).body == first.body
     assert member.paths.count(METRICS) == 1

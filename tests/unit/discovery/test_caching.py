@@ -193,7 +193,7 @@ async def test_a_silent_member_is_covered_and_its_late_answer_kept(call, member,
     await wait(30)
     member.everything = HANG
     made = call("/apis")
-    await wait(cache.PATIENCE_SECONDS)
+    await wait(cache.SLOW_FETCH_SECONDS)
     assert made.outcome == (200, "stale")
     member.seen[-1].reply.start(ok(b"late"))
     await wait(0)

@@ -16,7 +16,7 @@ from gateway.http.http1.client import Http1Client
 from gateway.http.http1.server import Http1Server
 from gateway.http.http2.client import Http2Client
 from gateway.http.http2.server import Http2Server
-from gateway.http.messages import Hop, Response
+from gateway.http.messages import Negotiated, Response
 from gateway.http.stream import Failure
 
 LIMITS = Limits(4096, 64, 1024, 100, 30, 120)
@@ -73,7 +73,7 @@ class Http1:
 
     @staticmethod
     def client(link, pool):
-        return Http1Client(link, Hop("1.3", "", "http/1.1"), pool, NoDeadlines())
+        return Http1Client(link, Negotiated("1.3", "", "http/1.1"), pool, NoDeadlines())
 
     @staticmethod
     def decode(data, methods=None):
@@ -106,7 +106,7 @@ class Http2:
 
     @staticmethod
     def client(link, pool):
-        return Http2Client(link, Hop("1.3", "", "h2"), pool, NoDeadlines(), 15)
+        return Http2Client(link, Negotiated("1.3", "", "h2"), pool, NoDeadlines(), 15)
 
     @staticmethod
     def decode(data, methods=None):

@@ -4,13 +4,13 @@ from gateway.errors import CommandError
 from gateway.karmada import bundles, patches
 from gateway.karmada.editor import hide_password
 from gateway.karmada.objects import ClusterObject, Trust
-from gateway.karmada.patches import Route
+from gateway.karmada.patches import GatewayRoute
 from gateway.kube.codec.patches import merge_patch
 from gateway.tls.authority import Authority
 
 OURS, NEXT, THEIRS = (Authority.create().bundle for _ in range(3))
-STANDALONE = Route("standalone", "https://gateway.example:8443")
-CONNECT = Route("connect", "http://gateway.example:15443")
+STANDALONE = GatewayRoute("standalone", "https://gateway.example:8443")
+CONNECT = GatewayRoute("connect", "http://gateway.example:15443")
 
 
 def cluster(**spec):
@@ -58,7 +58,7 @@ def test_karmada_does_not_take_the_members_proxy_to_the_gateway():
 
 @pytest.mark.parametrize("route", [STANDALONE, CONNECT])
 def test_moving_to_another_gateway_keeps_the_members_own_address(route):
-    moved = Route(route.mode, route.url.replace("gateway", "other"))
+    moved = GatewayRoute(route.mode, route.url.replace("gateway", "other"))
     assert restored(enrolled(enrolled(cluster(), route), moved)) == cluster()
 
 
@@ -76,14 +76,14 @@ def test_an_endpoint_set_by_hand_since_is_the_members_new_one():
     [
         (cluster(apiEndpoint=f"{STANDALONE.url}/clusters/m1/"), STANDALONE, "skewgate/endpoint"),
         (cluster(proxyURL=CONNECT.url), CONNECT, "remove it first"),
-        (cluster(proxyURL="http://bastion"), Route("transparent"), "--mode standalone"),
+        (cluster(proxyURL="http://bastion"), GatewayRoute("transparent"), "--mode standalone"),
         (cluster(secretRef=None, syncMode="Pull"), STANDALONE, "--report-secrets"),
         (cluster(apiEndpoint="", syncMode="Pull"), STANDALONE, "--cluster-api-endpoint"),
         (enrolled(cluster(), CONNECT), STANDALONE, "unenroll m1"),
     ],
 )
-def test_what_cannot_work_is_refused_with_its_mend(document, route, mend):
-    with pytest.raises(CommandError, match=mend):
+def test_what_cannot_work_is_refused_with_its_mend(document, route, fix):
+    with pytest.raises(CommandError, match=fix):
         patches.check_fit(ClusterObject.of(document), route)
 
 

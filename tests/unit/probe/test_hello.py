@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.probe.hello import Answer, NotTls, client_hello, number_of, read_answer
+from gateway.probe.hello import HelloReply, NotTls, client_hello, number_of, read_answer
 from gateway.tls.hello import parse_hello
 from gateway.tls.suites import BY_NAME, SUITES
 from gateway.tls.versions import Version
@@ -52,7 +52,7 @@ def test_a_hello_over_32_kib_is_refused_before_it_has_arrived():
 def test_an_answer_may_be_cut_into_records_anywhere():
     data = b"".join(record(22, bytes([byte])) for byte in server_hello() + DONE)
     assert {read_answer(data[:end], Version.TLS1_2, [RC4]) for end in range(len(data))} == {None}
-    assert read_answer(data, Version.TLS1_2, [RC4]) == Answer(RC4)
+    assert read_answer(data, Version.TLS1_2, [RC4]) == HelloReply(RC4)
 
 
 @pytest.mark.parametrize(
@@ -70,12 +70,12 @@ def test_an_answer_may_be_cut_into_records_anywhere():
     ids=["alert", "late alert", "older", "not offered", "endless"],
 )
 def test_what_is_no_acceptance(data, refusal):
-    assert read_answer(data, Version.TLS1_2, [RC4]) == Answer(refusal=refusal)
+    assert read_answer(data, Version.TLS1_2, [RC4]) == HelloReply(refusal=refusal)
 
 
 def test_a_warning_is_no_refusal():
     data = record(21, b"\x01\x70") + record(22, server_hello() + DONE)
-    assert read_answer(data, Version.TLS1_2, [RC4]) == Answer(RC4)
+    assert read_answer(data, Version.TLS1_2, [RC4]) == HelloReply(RC4)
 
 
 def test_other_protocols_are_told_from_tls():
@@ -86,4 +86,4 @@ def test_other_protocols_are_told_from_tls():
 @given(st.binary(max_size=80))
 def test_a_malformed_server_hello_raises_nothing(body):
     data = record(22, b"\x02" + len(body).to_bytes(3) + body + DONE)
-    assert isinstance(read_answer(data, Version.TLS1_2, SUITES), Answer)
+    assert isinstance(read_answer(data, Version.TLS1_2, SUITES), HelloReply)

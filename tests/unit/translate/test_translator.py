@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gateway.http.coroutines import Fetched, fetch, fetch_whole
+from gateway.http.coroutines import IncomingResponse, fetch, fetch_whole
 from gateway.http.messages import Request, Response, header
 from gateway.http.stream import CLOSED, Failure
 from gateway.kube.codec.encodings import MERGE_PATCH
@@ -225,7 +225,7 @@ async def test_a_huge_gzip_list_is_rewritten_in_turns_with_other_work(member):
 
 async def test_a_list_waits_for_a_caller_that_does_not_read(member):
     member.answers[f"GET {OLD}"] = answer({"items": [cron_job()] * 20_000})
-    reply = Fetched()
+    reply = IncomingResponse()
     reply.peer = translator(member)(request("GET", NEW), reply)
     for _ in range(200):
         await asyncio.sleep(0)
@@ -260,7 +260,7 @@ async def test_a_caller_that_waits_for_leave_to_send_its_body_gets_it(member):
     assert header(member.sent(b"POST")[0].headers, b"expect") is None
 
 
-class Uploader(Fetched):
+class Uploader(IncomingResponse):
     """A caller whose body follows its head, for as long as it is not told to pause."""
 
     def __init__(self, handler, target):

@@ -10,7 +10,7 @@ V1 = Shape(("batch/v1",))
 V1BETA1 = Shape(
     ("batch/v1beta1",),
     propagation="Orphan",
-    doubtful={f"{JOB}.ttlSecondsAfterFinished": "TTLAfterFinished"},
+    undetectable_gates={f"{JOB}.ttlSecondsAfterFinished": "TTLAfterFinished"},
     # Alpha, and so off by default, in some release that has no batch/v1 CronJob.
     gated=frozenset(
         {

@@ -79,7 +79,7 @@ class Shape:
     unwritable: frozenset[str] = frozenset()  # names in its schema that writes cannot set
     gated: frozenset[str] = frozenset()  # names in its schema that a feature gate may drop
     # Fields that it keeps whether or not their gate is on, so that no dry run tells. With the gate.
-    doubtful: Mapping[str, str] = field(default_factory=dict)
+    undetectable_gates: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
