@@ -17,8 +17,8 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from gateway.config.values import Server
 from gateway.counters import Counters
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Negotiated
-from gateway.http.stream import Failure
 from gateway.members.diagnose import HandshakeResult, inspect_handshake
 from gateway.members.dial import DialContext, Dialer
 from gateway.members.version import VersionAnswer, version_request
@@ -36,7 +36,13 @@ AT_ONCE = 16
 PER_SECOND = 25  # handshakes cost CPU that callers may need
 
 _MODERN = Policy(Version.TLS1_2, Version.TLS1_3, default_suites(Version.TLS1_2), 0)
-CERTIFICATE_CAUSES = ("tls_unknown_ca", "tls_expired", "tls_name", "tls_weak", "tls_certificate")
+CERTIFICATE_CAUSES = (
+    Cause.TLS_UNKNOWN_CA,
+    Cause.TLS_EXPIRED,
+    Cause.TLS_NAME,
+    Cause.TLS_WEAK,
+    Cause.TLS_CERTIFICATE,
+)
 
 
 @dataclass
@@ -133,14 +139,14 @@ class MemberProbes:
         try:
             buffered, negotiated = await dialer.dial(False, ["http/1.1"] if speaks_http else [])
         except Failure as failure:
-            if not failure.cause.startswith("tls_"):
+            if not failure.cause.is_tls:
                 return EndpointProbe(failure.message)
             endpoint_probe.best = seen = await inspect_handshake(
                 dialer.connector, dialer.name, ANYTHING, self._deadlines
             )
             endpoint_probe.certificate = _der(seen.chain[0]) if seen.chain else b""
             endpoint_probe.rejected = failure.cause in CERTIFICATE_CAUSES
-            if failure.cause == "tls_client_certificate" and plan.credential:
+            if failure.cause is Cause.TLS_CLIENT_CERTIFICATE and plan.credential:
                 endpoint_probe.kubernetes_fault = "it demands a client certificate"
             else:
                 endpoint_probe.fault = failure.message

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Protocol
 
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Request, Response
-from gateway.http.stream import Failure, Reply, Stream
+from gateway.http.stream import Reply, Stream
 
 # RFC 9110, section 7.6.1.
 HOP_BY_HOP = frozenset(
@@ -51,11 +52,11 @@ class Limits:
 
 
 def too_large(status: int, what: str, setting: str) -> Failure:
-    return Failure(f"{what}; send less, or raise limits.{setting}", status, cause="too_large")
+    return Failure(f"{what}; send less, or raise limits.{setting}", status, cause=Cause.TOO_LARGE)
 
 
 def bad_request(why: str) -> Failure:
-    return Failure(f"the request is malformed: {why}", 400, cause="bad_request")
+    return Failure(f"the request is malformed: {why}", 400, cause=Cause.BAD_REQUEST)
 
 
 def set_reading(transport: asyncio.Transport, *, on: bool) -> None:

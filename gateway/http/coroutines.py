@@ -9,8 +9,9 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 
+from gateway.http.failures import Cause, Failure, caller_left, internal_error
 from gateway.http.messages import Headers, Request, Response
-from gateway.http.stream import CLOSED, Failure, Handler, Reply, Stream, caller_left, internal_error
+from gateway.http.stream import CLOSED, Handler, Reply, Stream
 
 BUFFER_BYTES = 256 * 1024
 
@@ -133,7 +134,7 @@ async def fetch(
 
 async def fetch_whole(handler: Handler, request: Request, limit: int) -> Response:
     """Send a request and return its response, whose body may be `limit` bytes at most."""
-    too_large = Failure(f"the answer is larger than {limit} bytes", cause="too_large")
+    too_large = Failure(f"the answer is larger than {limit} bytes", cause=Cause.TOO_LARGE)
     async with fetch(handler, request) as (response, body):
         response.body, response.complete = await body.read(limit, too_large), True
     return response

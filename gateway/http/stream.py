@@ -15,39 +15,8 @@ The rules:
 from collections.abc import Callable
 from typing import Protocol
 
-import structlog
-
+from gateway.http.failures import Failure
 from gateway.http.messages import Headers, Request, Response
-
-log = structlog.get_logger()
-
-
-class Failure(Exception):
-    """Why an exchange broke. The message is for users, so it never holds a credential."""
-
-    def __init__(
-        self,
-        message: str,
-        status: int = 502,
-        *,
-        cause: str = "http",
-        unprocessed: bool = False,
-    ) -> None:
-        super().__init__(message)
-        self.message = message
-        self.status = status
-        self.cause = cause  # one of a few fixed words, for metrics
-        self.unprocessed = unprocessed  # the peer provably did not act on the request
-
-
-def caller_left() -> Failure:
-    return Failure("the caller went away", 499, cause="caller_left")
-
-
-def internal_error() -> Failure:
-    """Logs the exception that is being handled."""
-    log.exception("request failed inside the gateway")
-    return Failure("an internal error; see the gateway's log", 500, cause="internal")
 
 
 class Stream(Protocol):

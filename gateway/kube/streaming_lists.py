@@ -15,8 +15,9 @@ from functools import partial
 import orjson
 
 from gateway.http.coroutines import IncomingRequest, fetch, fetch_whole, serve
+from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response, without
-from gateway.http.stream import Failure, Handler, Reply, Stream
+from gateway.http.stream import Handler, Reply, Stream
 from gateway.kube.api.request_info import classify, is_set
 from gateway.kube.api.status import status_response, warning
 

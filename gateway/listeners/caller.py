@@ -5,10 +5,11 @@ import ssl
 
 import structlog
 
+from gateway.http.failures import Failure
 from gateway.http.http1.server import Http1Server
 from gateway.http.http2.server import Http2Server
 from gateway.http.messages import Request, Response
-from gateway.http.stream import Failure, Reply, Stream
+from gateway.http.stream import Reply, Stream
 from gateway.kube.api.status import status_response
 from gateway.plan.model import ListenerPlan
 from gateway.proxy.exchange import CallerInfo, Exchange

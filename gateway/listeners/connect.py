@@ -8,8 +8,8 @@ import structlog
 
 from gateway.config.values import parse_address
 from gateway.http.connection import bad_request
+from gateway.http.failures import Cause, Failure
 from gateway.http.http1.wire import encode_fields
-from gateway.http.stream import Failure
 from gateway.kube.api.status import status_response
 from gateway.listeners.pending import PendingConnection
 from gateway.proxy.routes import Site
@@ -27,7 +27,7 @@ async def accept_connect(pending: PendingConnection) -> None:
         if not pending.state.routes.knows(site):
             what = f"{join_address(*site)} is no member's server, and this is not an open proxy"
             raise Failure(
-                f"{what}; add the cluster, or list it in NO_PROXY", 403, cause="not_member"
+                f"{what}; add the cluster, or list it in NO_PROXY", 403, cause=Cause.NOT_MEMBER
             )
     except Failure as failure:
         _refuse(pending, failure)
@@ -63,9 +63,9 @@ async def _read_request(pending: PendingConnection) -> Site:
         except httptools.HttpParserError:
             raise bad_request("this listener takes CONNECT, on an http:// proxy URL") from None
         if size > MAX_HEAD_BYTES:
-            raise Failure("the CONNECT request is over 32 KiB", 431, cause="too_large")
+            raise Failure("the CONNECT request is over 32 KiB", 431, cause=Cause.TOO_LARGE)
     if parser.get_method() != b"CONNECT":
-        raise Failure("this listener takes only CONNECT", 405, cause="bad_request")
+        raise Failure("this listener takes only CONNECT", 405, cause=Cause.BAD_REQUEST)
     try:
         address = parse_address(head.target.decode("ascii"))
     except ValueError:

@@ -12,8 +12,8 @@ from collections.abc import Callable
 
 import structlog
 
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Negotiated
-from gateway.http.stream import Failure
 from gateway.listeners.caller import Caller
 from gateway.listeners.pending import PendingConnection
 from gateway.listeners.relay import RelayEnd
@@ -103,7 +103,7 @@ class _Stream:
     def _check(self, caller_info: CallerInfo) -> None:
         if self._served.holds_credential:
             if caller_info.identity is None:
-                raise Failure("the caller has no verified certificate", 401, cause="identity")
+                raise Failure("the caller has no verified certificate", 401, cause=Cause.IDENTITY)
             earned_credential(caller_info.identity, self._served.plan)
 
     async def _dial_any(self, protocols: tuple[str, ...]) -> tuple[_Relayed, Endpoint, Negotiated]:

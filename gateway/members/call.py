@@ -9,8 +9,9 @@ import asyncio
 from typing import Protocol
 
 from gateway.http.connection import Client
+from gateway.http.failures import Cause, Failure, internal_error
 from gateway.http.messages import Headers, Request, Response
-from gateway.http.stream import CLOSED, Failure, Reply, Stream, internal_error
+from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.members.endpoint import Endpoint, Health
 from gateway.net.sockets import limit_unacknowledged
 from gateway.net.timing import Deadlines
@@ -130,7 +131,7 @@ class Call:
         message = (
             f"{what} for {self._owner.timeout:g}s; check the member, or raise timeouts.request"
         )
-        failure = Failure(message, 504, cause="timeout")
+        failure = Failure(message, 504, cause=Cause.TIMEOUT)
         if not self.paused:
             self._owner.suspect(self._endpoint)
         self.cancel(failure).abort(failure)
@@ -160,8 +161,10 @@ class Call:
     def abort(self, failure: Failure) -> None:
         request, self.stream = self._request, CLOSED
         is_safe = request.method in _SAFE_METHODS and not request.upgrade
-        if self._replayable and (failure.unprocessed or (is_safe and failure.cause == "closed")):
-            self._retry_or_fail(failure, stale=self._was_used or failure.cause == "refused")
+        if self._replayable and (
+            failure.unprocessed or (is_safe and failure.cause is Cause.CLOSED)
+        ):
+            self._retry_or_fail(failure, stale=self._was_used or failure.cause is Cause.REFUSED)
             return
         if not (is_safe or failure.unprocessed):
             message = f"{failure.message}. It may have taken effect, so it was not sent again"

@@ -15,7 +15,7 @@ import python_socks
 from python_socks.async_.asyncio import Proxy as SocksProxy
 
 from gateway.config.values import Proxy, Server
-from gateway.http.stream import Failure
+from gateway.http.failures import Cause, Failure
 from gateway.members.resolve import Resolver
 from gateway.members.tunnel import connect_request, is_open, proxy_context
 from gateway.net.sockets import BufferingProtocol, watch_for_silence
@@ -44,7 +44,7 @@ class _PausedBelow:
 
 
 def unreachable(message: str) -> Failure:
-    return Failure(message, 503, cause="unreachable", unprocessed=True)
+    return Failure(message, 503, cause=Cause.UNREACHABLE, unprocessed=True)
 
 
 class Connector:
@@ -128,7 +128,7 @@ class Connector:
         except OSError as error:
             why = getattr(error, "verify_message", None) or f"it answered {reason_of(error)}"
             message = f"TLS with the proxy {proxy} failed: {why}; check proxyURL and proxyCAFile"
-            raise Failure(message, cause="proxy", unprocessed=True) from None
+            raise Failure(message, cause=Cause.PROXY, unprocessed=True) from None
 
         try:
             headers = self._plan.settings.proxy_headers
@@ -140,7 +140,7 @@ class Connector:
             if isinstance(error, ConnectionError):
                 what = f"the proxy {proxy} {error} when asked for {self._server.authority}"
                 message = f"{what}; check proxyURL and proxyHeaders"
-                raise Failure(message, cause="proxy", unprocessed=True) from None
+                raise Failure(message, cause=Cause.PROXY, unprocessed=True) from None
             raise
         buffered.received = b""
         return buffered

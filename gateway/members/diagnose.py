@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from gateway.http.failures import Failure
 from gateway.http.messages import Negotiated
-from gateway.http.stream import Failure
 from gateway.members.connector import Connector
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ClusterPlan

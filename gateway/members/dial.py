@@ -12,8 +12,8 @@ from cryptography import x509
 
 from gateway.config.values import Server, is_ip
 from gateway.counters import Counters
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Negotiated
-from gateway.http.stream import Failure
 from gateway.members.connector import Connector
 from gateway.members.diagnose import diagnose
 from gateway.net.sockets import BufferingProtocol
@@ -71,7 +71,7 @@ class Dialer:
         except ssl.SSLError as error:
             what = f"our client certificate is unusable ({explain.reason_of(error)})"
             message = f"{what}; replace it, or lower tls.securityLevel"
-            raise Failure(message, cause="client_certificate", unprocessed=True) from None
+            raise Failure(message, cause=Cause.CLIENT_CERTIFICATE, unprocessed=True) from None
 
     async def dial(
         self, privileged: bool, alpn: Sequence[str]
@@ -108,7 +108,7 @@ class Dialer:
             self.connector.resolver.distrust()
             fix = "check `server` and that its port speaks TLS, or raise timeouts.connect"
             message = f"{self.server} did not {what} in {seconds:g}s; {fix}"
-            raise Failure(message, 504, cause="timeout", unprocessed=True) from None
+            raise Failure(message, 504, cause=Cause.TIMEOUT, unprocessed=True) from None
         except OSError as error:
             raise self.refusal(await self._diagnose(error, privileged), error) from None
 
@@ -132,7 +132,7 @@ class Dialer:
         if error and not isinstance(error, ssl.SSLCertVerificationError):
             story += f", and it answered {explain.reason_of(error)}"
         message = f"TLS handshake with the member at {self.server} failed ({story}): {why.text}"
-        return Failure(message, cause=f"tls_{why.cause}", unprocessed=True)
+        return Failure(message, cause=Cause(f"tls_{why.cause}"), unprocessed=True)
 
     def sends_certificate(self, privileged: bool) -> bool:
         return bool(privileged and self._plan.credential and self._plan.credential.key_pair)

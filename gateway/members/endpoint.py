@@ -5,7 +5,7 @@ import enum
 import structlog
 
 from gateway.config.values import Server
-from gateway.http.stream import Failure
+from gateway.http.failures import Cause, Failure, Side
 from gateway.members.dial import DialContext, Dialer
 from gateway.members.pool import Pool
 from gateway.plan.model import ClusterPlan
@@ -48,9 +48,9 @@ class Endpoint:
         self.health, self.fault, self.cause = health, fault, cause
 
     def mark_failed(self, failure: Failure) -> None:
-        # Neither says that the member is unwell: it serves other requests.
-        if failure.cause not in ("tls_client_certificate", "overload"):
-            health = Health.SILENT if failure.cause == "timeout" else Health.DOWN
+        # A member that demands a client certificate still serves the requests that have one.
+        if failure.side is Side.MEMBER and failure.cause is not Cause.TLS_CLIENT_CERTIFICATE:
+            health = Health.SILENT if failure.cause is Cause.TIMEOUT else Health.DOWN
             self.mark(health, failure.message, failure.cause)
 
     async def follow_name(self) -> None:

@@ -4,8 +4,9 @@ import asyncio
 import contextlib
 
 from gateway.http.coroutines import fetch_whole
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request
-from gateway.http.stream import CLOSED, Failure, Reply, Stream
+from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.members.call import Call, Upload
 from gateway.members.dial import DialContext
 from gateway.members.endpoint import Endpoint, Health
@@ -37,7 +38,7 @@ class Member:
         endpoint = self.choose([])
         if endpoint is None:
             faults = "; ".join(endpoint.fault for endpoint in self.endpoints)
-            refusal = Failure(f"no endpoint answers: {faults}", 503, cause="no_endpoint")
+            refusal = Failure(f"no endpoint answers: {faults}", 503, cause=Cause.NO_ENDPOINT)
         elif self._running[request.long_lived] >= self._most[request.long_lived]:
             what, key = (
                 ("streams", "maxStreams") if request.long_lived else ("requests", "maxRequests")
@@ -85,7 +86,7 @@ class Member:
 
 
 def _overload(what: str, key: str) -> Failure:
-    return Failure(f"{what}; try again, or raise limits.{key}", 429, cause="overload")
+    return Failure(f"{what}; try again, or raise limits.{key}", 429, cause=Cause.OVERLOAD)
 
 
 class _Monitor:
@@ -126,7 +127,7 @@ class _Monitor:
         try:
             answer = await fetch_whole(send, request, MAX_CHECK_BYTES)
         except Failure as failure:
-            if failure.cause == "timeout" and not failure.unprocessed:
+            if failure.cause is Cause.TIMEOUT and not failure.unprocessed:
                 server = self.endpoint.dialer.server
                 failure.message = f"{server} did not answer a health check in {self.timeout:g}s"
             self.endpoint.mark_failed(failure)

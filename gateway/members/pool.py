@@ -12,10 +12,10 @@ from time import monotonic
 
 from gateway.config.schema import Cluster
 from gateway.http.connection import Client
+from gateway.http.failures import Cause, Failure
 from gateway.http.http1.client import Http1Client
 from gateway.http.http2.client import Http2Client
 from gateway.http.messages import Negotiated, Request
-from gateway.http.stream import Failure
 from gateway.members.dial import DialContext, Dialer
 from gateway.net.sockets import BufferingProtocol, limit_unacknowledged
 from gateway.tls import explain
@@ -72,7 +72,7 @@ class Pool:
         everyones, place = self._dial_context.connections, object()
         if len(everyones) >= self._dial_context.max_connections:
             message = "the gateway is out of file descriptors; try again, or raise `ulimit -n`"
-            raise Failure(message, 429, cause="overload", unprocessed=True)
+            raise Failure(message, 429, cause=Cause.OVERLOAD, unprocessed=True)
         everyones.add(place)
         try:
             return await self._dialer.dial(self._privileged, alpn)
@@ -161,4 +161,4 @@ class Pool:
         message = f"the member at {dialer.server} {what} before its answer was complete"
         if not client.used and dialer.negotiated and dialer.negotiated.tls == "1.3":
             message += " (so does one that demands a client certificate: see auth.certFile)"
-        return Failure(message, cause="closed")
+        return Failure(message, cause=Cause.CLOSED)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import structlog
 
 from gateway.counters import DURATION_BUCKETS
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Negotiated, Request, Response, header
-from gateway.http.stream import CLOSED, Failure, Reply, Stream
+from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, classify
 from gateway.kube.api.status import status_response
 from gateway.kube.codec.watches import Boundaries
@@ -118,7 +119,7 @@ class Exchange:
             log.warning(
                 "request failed",
                 cluster=cluster.name,
-                side="member",
+                side=failure.side,
                 cause=failure.cause,
                 reason=failure.message,
             )
@@ -150,7 +151,7 @@ class Exchange:
         self._end_watch_if_asked()
 
     def break_off(self) -> None:
-        failure = Failure("the gateway ended this request; try again", 503, cause="shutdown")
+        failure = Failure("the gateway ended this request; try again", 503, cause=Cause.SHUTDOWN)
         handler = self.handler
         self.abort(failure)
         handler.abort(failure)
@@ -162,7 +163,7 @@ class Exchange:
         if self._events.between_events:
             handler = self.handler
             self._end().finish()
-            handler.abort(Failure("the watch was ended", cause="shutdown"))
+            handler.abort(Failure("the watch was ended", cause=Cause.SHUTDOWN))
         elif not self._events.known:
             self.break_off()
 

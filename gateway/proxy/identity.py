@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from cryptography import x509
 
 from gateway.credentials.credential import Credential
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Header, Request, header
-from gateway.http.stream import Failure
 from gateway.plan.model import ClusterPlan
 from gateway.tls import certificates
 
@@ -34,7 +34,7 @@ def read_identity(verified: bytes) -> Identity:
 
 
 def _refusal(status: int, message: str) -> Failure:
-    return Failure(message, status, cause="identity")
+    return Failure(message, status, cause=Cause.IDENTITY)
 
 
 def earned_credential(caller: Identity, plan: ClusterPlan) -> Credential:
@@ -51,7 +51,7 @@ def earned_credential(caller: Identity, plan: ClusterPlan) -> Credential:
         raise _refusal(403, f'"{caller.user}" is not among auth.allowedNames; add it there')
     if plan.credential is None:
         message = f"the gateway has no credential: {plan.credential_fault}"
-        raise Failure(message, 503, cause="credential")
+        raise Failure(message, 503, cause=Cause.CREDENTIAL)
     return plan.credential
 
 

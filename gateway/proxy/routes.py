@@ -5,7 +5,7 @@ from collections import defaultdict
 from urllib.parse import unquote_to_bytes
 
 from gateway.http.connection import bad_request
-from gateway.http.stream import Failure
+from gateway.http.failures import Cause, Failure
 from gateway.proxy.cluster import ServedCluster
 
 Site = tuple[str, int]  # a member's own host and port
@@ -17,7 +17,7 @@ _DOT_DOT = re.compile(rb"[/\\]\.\.(?:[/\\;#?]|\Z)")
 
 def _unknown(message: str) -> Failure:
     # Never 404: a controller would read that as "the object is gone".
-    return Failure(message, 503, cause="unknown_cluster")
+    return Failure(message, 503, cause=Cause.UNKNOWN_CLUSTER)
 
 
 class Routes:

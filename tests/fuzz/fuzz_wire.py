@@ -12,8 +12,9 @@ import time
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response
-from gateway.http.stream import CLOSED, Failure
+from gateway.http.stream import CLOSED
 from gateway.kube.api.request_info import classify
 from gateway.kube.codec.watches import Boundaries
 from gateway.tls.hello import parse_hello

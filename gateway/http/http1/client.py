@@ -13,9 +13,10 @@ import asyncio
 import httptools
 
 from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner, set_reading, sever
+from gateway.http.failures import Failure
 from gateway.http.http1 import wire
 from gateway.http.messages import Headers, Negotiated, Request, Response, header
-from gateway.http.stream import CLOSED, Failure, Reply, Stream
+from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.net.timing import Deadlines
 
 

@@ -14,9 +14,10 @@ from http import HTTPStatus
 import httptools
 
 from gateway.http.connection import BODILESS_STATUSES, Limits, Link, Service, bad_request
+from gateway.http.failures import Cause, Failure, caller_left
 from gateway.http.http1 import wire
 from gateway.http.messages import Headers, Request, Response, header
-from gateway.http.stream import CLOSED, Failure, Stream, caller_left
+from gateway.http.stream import CLOSED, Stream
 from gateway.net.timing import Deadlines
 
 MAX_WAITING_BYTES = 64 * 1024
@@ -90,7 +91,7 @@ class Http1Server(wire.Collector):
         if self._unparsed and not self._cycles:
             seconds = self._limits.header_timeout
             message = f"the request's head took over {seconds:g}s (limits.headerTimeout)"
-            self._reject(Failure(message, 408, cause="slow_caller"))
+            self._reject(Failure(message, 408, cause=Cause.SLOW_CALLER))
             self._advance()
         else:
             self.close()

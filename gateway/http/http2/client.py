@@ -8,11 +8,12 @@ from jh2 import events
 from jh2.errors import ErrorCodes
 
 from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner, sever
+from gateway.http.failures import Cause, Failure
 from gateway.http.http2 import fields
 from gateway.http.http2.multiplex import Http2Stream, Multiplex
 from gateway.http.http2.session import Session
 from gateway.http.messages import Negotiated, Request, Response
-from gateway.http.stream import Failure, Reply, Stream
+from gateway.http.stream import Reply, Stream
 from gateway.net.timing import Deadlines
 
 MAX_STREAMS = 1000  # so that one lost connection ends only so many
@@ -95,7 +96,7 @@ class Http2Client(Multiplex, asyncio.Protocol):
 
     def expire(self) -> None:
         if self._pinged and not self._heard:
-            self._end(Failure("the member stopped answering pings", 504, cause="timeout"))
+            self._end(Failure("the member stopped answering pings", 504, cause=Cause.TIMEOUT))
             return
         self._pinged, self._heard = not self._heard, False
         if self._pinged:
@@ -130,7 +131,7 @@ class Http2Client(Multiplex, asyncio.Protocol):
 
 def _refused() -> Failure:
     message = "the member turned the request away unread; try again"
-    return Failure(message, 503, cause="refused", unprocessed=True)
+    return Failure(message, 503, cause=Cause.REFUSED, unprocessed=True)
 
 
 class _ClientStream(Http2Stream):

@@ -17,10 +17,11 @@ from jh2 import events
 from jh2.errors import ErrorCodes
 from jh2.exceptions import H2Error
 
+from gateway.http.failures import Failure
 from gateway.http.http2 import fields
 from gateway.http.http2.session import CONNECTION_WINDOW, STREAM_WINDOW, Session
 from gateway.http.messages import Headers
-from gateway.http.stream import CLOSED, Failure, Stream
+from gateway.http.stream import CLOSED, Stream
 from gateway.net.timing import Deadlines
 
 FRAME_BYTES = 16 * 1024

@@ -5,11 +5,12 @@ from typing import Any
 from jh2.errors import ErrorCodes
 
 from gateway.http.connection import BODILESS_STATUSES, Limits, Link, Service, bad_request
+from gateway.http.failures import Failure, caller_left
 from gateway.http.http2 import fields
 from gateway.http.http2.multiplex import Http2Stream, Multiplex
 from gateway.http.http2.session import Session
 from gateway.http.messages import Headers, Request, Response
-from gateway.http.stream import CLOSED, Failure, caller_left
+from gateway.http.stream import CLOSED
 from gateway.net.timing import Deadlines, TokenBucket
 
 RESETS_PER_SECOND = 200

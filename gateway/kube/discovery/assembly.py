@@ -8,7 +8,7 @@ index, which every client understands, and reads the groups itself.
 import asyncio
 from collections.abc import Iterator
 
-from gateway.http.stream import Failure
+from gateway.http.failures import Failure
 from gateway.kube.discovery import aggregated
 from gateway.kube.discovery.aggregated import GroupVersion, Listing
 from gateway.kube.discovery.cache import Bypass, Cache

@@ -15,8 +15,9 @@ import time
 from dataclasses import dataclass, field, replace
 
 from gateway.http.coroutines import IncomingResponse, fetch
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Response, without
-from gateway.http.stream import Failure, Handler
+from gateway.http.stream import Handler
 from gateway.kube.discovery.changes import SchemaChanges
 from gateway.kube.discovery.documents import DiscoveryAnswer, Document
 from gateway.kube.discovery.request import DiscoveryRequest, Key
@@ -103,7 +104,7 @@ class Cache:
             if stale := self.last_good(question, trouble):
                 return stale
             if hurried:
-                raise Failure(trouble, 504, cause="timeout")
+                raise Failure(trouble, 504, cause=Cause.TIMEOUT)
             await asyncio.wait([shared.task])
         return self._outcome(question, shared)
 
@@ -183,7 +184,7 @@ class Cache:
                 head, document = await self._ask(this.question)
         except TimeoutError:
             message = f"the member sent no discovery document within {FETCH_SECONDS:.0f}s"
-            raise Failure(message, 504, cause="timeout") from None
+            raise Failure(message, 504, cause=Cause.TIMEOUT) from None
 
         answer = DiscoveryAnswer(document, this.asked_at, "miss", head)
         if document.status == 200 and not this.void:

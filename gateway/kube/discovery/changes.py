@@ -12,8 +12,9 @@ import time
 import zlib
 from collections.abc import Callable
 
+from gateway.http.failures import Failure
 from gateway.http.messages import Headers, Request, Response
-from gateway.http.stream import Failure, Reply
+from gateway.http.stream import Reply
 from gateway.kube.api.request_info import classify
 
 # A member accepts a CRD before it serves the type, and one of several API servers waits 5 s on

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request
-from gateway.http.stream import Failure
 from gateway.kube.codec import protobuf
 from gateway.kube.codec.documents import Malformed, bounded, load
 from gateway.kube.codec.encodings import (
@@ -34,7 +34,7 @@ def read_body(request: Request, kind: str) -> Any:
             "the gateway translates this API version, and cannot read the body's encoding; "
             f"send it uncompressed, as one of {', '.join(usable)}",
             415,
-            cause="translate",
+            cause=Cause.TRANSLATE,
         )
     with callers_fault():
         if sent_as == PROTOBUF:
@@ -48,8 +48,10 @@ def callers_fault() -> Iterator[None]:
     try:
         yield
     except protobuf.UnknownField as error:
-        raise Failure(f"{error}; send the body as {JSON}", 415, cause="translate") from None
+        raise Failure(f"{error}; send the body as {JSON}", 415, cause=Cause.TRANSLATE) from None
     except Inapplicable as error:
-        raise Failure(f"the patch is refused: {error}", 422, cause="translate") from None
+        raise Failure(f"the patch is refused: {error}", 422, cause=Cause.TRANSLATE) from None
     except Malformed as error:
-        raise Failure(f"the request's body is refused: {error}", 400, cause="translate") from None
+        raise Failure(
+            f"the request's body is refused: {error}", 400, cause=Cause.TRANSLATE
+        ) from None

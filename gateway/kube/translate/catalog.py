@@ -10,8 +10,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Header, Request, Response, header
-from gateway.http.stream import Failure, Handler
+from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import Refusal, ask, subrequest, succeeded
 from gateway.kube.codec.documents import Object, as_object, elements, load
 from gateway.kube.schema.member import Schemas, read_schemas
@@ -126,7 +127,7 @@ class Catalog:
             f"the member answered {response.status} for /openapi/v2, which translation needs to "
             "tell the fields that it has; try again, or write a version that the member serves",
             503,
-            cause="translate",
+            cause=Cause.TRANSLATE,
         )
 
     async def _get(

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from gateway.http.coroutines import IncomingRequest, serve
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Request, Response, header, with_length, without
-from gateway.http.stream import CLOSED, Failure, Handler, Reply, Stream
+from gateway.http.stream import CLOSED, Handler, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, classify
 from gateway.kube.api.subrequests import Refusal, ask, subrequest
 from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed
@@ -132,14 +133,14 @@ class Translator:
         self, request: Request, info: RequestInfo, outgoing: Request, translation: Translation
     ) -> Response:
         if bool(info.name) == (info.verb == "create") or info.subresource not in ("", "status"):
-            raise Failure("this path does not take that method", 405, cause="translate")
+            raise Failure("this path does not take that method", 405, cause=Cause.TRANSLATE)
         schemas = await self._catalog.schemas(request)
         schema = schemas.by_kind.get((translation.served, translation.kind.name))
         if schema is None:
             self._catalog.expire()
             missing = f"{translation.served} {translation.kind.name}"
             raise Failure(
-                f"the member's OpenAPI lacks {missing}; try again", 503, cause="translate"
+                f"the member's OpenAPI lacks {missing}; try again", 503, cause=Cause.TRANSLATE
             )
         return await Write(
             cluster=self._cluster,
@@ -162,13 +163,15 @@ def _serve(request: Request, reply: Reply, answer: _Answer) -> Stream:
             reply.start(ending.response)
         except Malformed as error:
             message = f"the member's answer cannot be translated: {error}"
-            raise Failure(message, cause="translate") from None
+            raise Failure(message, cause=Cause.TRANSLATE) from None
 
     return serve(request, reply, run)
 
 
 async def _with_whole_body(request: Request, caller: IncomingRequest) -> Request:
-    too_large = Failure(f"the body is larger than {MAX_BODY_BYTES} bytes", 413, cause="too_large")
+    too_large = Failure(
+        f"the body is larger than {MAX_BODY_BYTES} bytes", 413, cause=Cause.TOO_LARGE
+    )
     body = request.body
     if len(body) > MAX_BODY_BYTES:
         raise too_large
@@ -185,10 +188,10 @@ def _for_member(request: Request, info: RequestInfo, translation: Translation) -
     """The caller's request, without its body, for the version that the member serves."""
     translated = f"the gateway translates {translation.asked} for this cluster"
     if request.upgrade:
-        raise Failure(f"{translated}; watch it without WebSocket", 400, cause="translate")
+        raise Failure(f"{translated}; watch it without WebSocket", 400, cause=Cause.TRANSLATE)
     accept = json_accept(request.headers)
     if accept is None:
-        raise Failure(f"{translated}; accept {JSON}", 406, cause="translate")
+        raise Failure(f"{translated}; accept {JSON}", 406, cause=Cause.TRANSLATE)
     target = request.target.replace(translation.asked.encode(), translation.served.encode(), 1)
     outgoing = subrequest(request, request.method, target, accept=accept)
     outgoing.long_lived = request.long_lived

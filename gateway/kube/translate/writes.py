@@ -24,8 +24,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request, Response
-from gateway.http.stream import Failure, Handler
+from gateway.http.stream import Handler
 from gateway.kube.api.request_info import RequestInfo
 from gateway.kube.api.subrequests import (
     Refusal,
@@ -190,7 +191,7 @@ class Write:
         asked = self.translation.asked
         if written.get("apiVersion") not in (None, "", asked):
             raise Failure(
-                f"the body's apiVersion must be {asked}, as in the URL", 400, cause="translate"
+                f"the body's apiVersion must be {asked}, as in the URL", 400, cause=Cause.TRANSLATE
             )
         taken = {name: value for name, value in written.items() if self._can_change(name)}
         if problems := self.translation.problems(taken):

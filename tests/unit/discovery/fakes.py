@@ -3,8 +3,8 @@
 import asyncio
 import json
 
+from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response, header
-from gateway.http.stream import Failure
 
 AGGREGATED = "application/json;g=apidiscovery.k8s.io;v={};as=APIGroupDiscoveryList"
 V2, V2BETA1 = AGGREGATED.format("v2"), AGGREGATED.format("v2beta1")

@@ -2,8 +2,8 @@
 
 import pytest
 
+from gateway.http.failures import Failure, caller_left
 from gateway.http.messages import Response
-from gateway.http.stream import Failure, caller_left
 from gateway.kube.discovery import cache
 from tests.unit.discovery.fakes import DOWN, HANG, KUBECTL_ACCEPT, Call, error, ok
 

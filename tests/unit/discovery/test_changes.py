@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from gateway.http.stream import Failure
+from gateway.http.failures import Failure
 from gateway.kube.discovery import SchemaChanges
 from gateway.kube.discovery.changes import SETTLE_SECONDS
 from tests.unit.discovery.fakes import DOWN, HANG, KUBECTL_ACCEPT, Call, error, ok

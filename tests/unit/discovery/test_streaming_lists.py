@@ -2,8 +2,8 @@ from functools import partial
 
 import pytest
 
+from gateway.http.failures import caller_left
 from gateway.http.messages import Response
-from gateway.http.stream import caller_left
 from gateway.kube.streaming_lists import LEARN_SECONDS, VERSION_SECONDS, StreamingLists
 from tests.unit.discovery.fakes import DOWN, HANG, Call, error, ok
 

@@ -12,12 +12,12 @@ from hpack import Encoder
 from hyperframe.frame import DataFrame, HeadersFrame, SettingsFrame
 
 from gateway.http.connection import Limits
+from gateway.http.failures import Failure
 from gateway.http.http1.client import Http1Client
 from gateway.http.http1.server import Http1Server
 from gateway.http.http2.client import Http2Client
 from gateway.http.http2.server import Http2Server
 from gateway.http.messages import Negotiated, Response
-from gateway.http.stream import Failure
 
 LIMITS = Limits(4096, 64, 1024, 100, 30, 120)
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"

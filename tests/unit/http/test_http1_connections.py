@@ -1,7 +1,7 @@
 """Races and faults on one HTTP/1.1 connection, each in its smallest form."""
 
+from gateway.http.failures import caller_left
 from gateway.http.messages import Request
-from gateway.http.stream import caller_left
 from tests.unit.http.circuit import DEFAULT_LIMITS, Circuit, Heard, Http1, Link, NoDeadlines
 from tests.unit.http.messages import FINE, INNOCENT
 

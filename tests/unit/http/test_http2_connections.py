@@ -3,9 +3,9 @@
 import pytest
 from hyperframe.frame import ContinuationFrame, HeadersFrame, SettingsFrame
 
+from gateway.http.failures import caller_left
 from gateway.http.http2.server import Http2Server
 from gateway.http.messages import Request
-from gateway.http.stream import caller_left
 from tests.unit.http.circuit import (
     DEFAULT_LIMITS,
     Circuit,

@@ -1,7 +1,7 @@
 from hypothesis import event, example, given, settings
 from hypothesis import strategies as st
 
-from gateway.http.stream import Failure
+from gateway.http.failures import Failure
 from tests.unit.proxy.targets import ROUTES, WAYS_IN, readings, tails
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=500)

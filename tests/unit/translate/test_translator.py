@@ -8,8 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.http.coroutines import IncomingResponse, fetch, fetch_whole
+from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response, header
-from gateway.http.stream import CLOSED, Failure
+from gateway.http.stream import CLOSED
 from gateway.kube.codec.encodings import MERGE_PATCH
 from gateway.kube.translate import Translator
 from gateway.kube.translate.writes import MAX_PATCH_ATTEMPTS
