@@ -5,15 +5,10 @@ from collections.abc import Collection
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives.hashes import SHA256
 
-from gateway.tls.certificates import parse_certificates, to_pem
+from gateway.tls.certificates import fingerprint, parse_certificates, to_pem
 
 _BLOCK = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]*-----END CERTIFICATE-----")
-
-
-def fingerprint(certificate: x509.Certificate) -> str:
-    return certificate.fingerprint(SHA256()).hex()
 
 
 def read(bundle: bytes) -> dict[str, x509.Certificate]:

@@ -7,26 +7,24 @@ which the client falls back to LIST. This gives old members that answer too.
 
 import asyncio
 import contextlib
-import re
 import time
-from dataclasses import replace
 from functools import partial
 
 import orjson
 
 from gateway.http.coroutines import IncomingRequest, fetch, fetch_whole, serve
 from gateway.http.failures import Failure
-from gateway.http.messages import Request, Response, without
+from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler, Reply, Stream
 from gateway.kube.api.request_info import classify, is_set
 from gateway.kube.api.status import status_response, warning
+from gateway.kube.api.subrequests import subrequest
+from gateway.kube.api.versions import MAX_VERSION_BYTES, read_release
 
 FIRST_TO_REFUSE = (1, 19)
 VERSION_SECONDS = 30.0  # members get upgraded, and rolled back
 LEARN_SECONDS = 5.0
-MAX_VERSION_BYTES = 16 * 1024
 
-_GIT_VERSION = re.compile(r"v?([1-9][0-9]{0,3})\.([0-9]{1,4})(?![0-9])[\w.+-]{0,100}", re.ASCII)
 _FORBIDDEN = ("FieldValueForbidden", "Forbidden")
 _UNSUPPORTED = ("FieldValueNotSupported", "Unsupported value")
 
@@ -69,10 +67,11 @@ class StreamingLists:
             async with asyncio.timeout(LEARN_SECONDS), self._learning:
                 if self._is_known():
                     return
-                answer = await fetch_whole(self._member, _for_version(request), MAX_VERSION_BYTES)
-                if found := _read_version(answer):
-                    self.version = found[0]
-                    self._member_copes = (int(found[1]), int(found[2])) >= FIRST_TO_REFUSE
+                lookup = subrequest(request, b"GET", b"/version")
+                answer = await fetch_whole(self._member, lookup, MAX_VERSION_BYTES)
+                if answer.status == 200 and (release := read_release(answer.body)):
+                    self.version = release.git_version
+                    self._member_copes = release >= FIRST_TO_REFUSE
                     self._known_until = time.monotonic() + VERSION_SECONDS
 
 
@@ -85,21 +84,6 @@ def _streaming_list_query(request: Request) -> dict[str, str] | None:
     if is_set(info.query, "sendInitialEvents") or info.query.get("resourceVersionMatch"):
         return info.query
     return None
-
-
-def _for_version(request: Request) -> Request:
-    headers = without(request.headers, b"accept", b"accept-encoding", b"content-length")
-    headers.append((b"Accept", b"application/json"))
-    return replace(request, target=b"/version", headers=headers, body=b"", long_lived=False)
-
-
-def _read_version(answer: Response) -> re.Match[str] | None:
-    if answer.status != 200:
-        return None
-    try:
-        return _GIT_VERSION.fullmatch(orjson.loads(answer.body)["gitVersion"])
-    except (ValueError, KeyError, TypeError):
-        return None
 
 
 def _refusal(query: dict[str, str], version: str) -> Response:

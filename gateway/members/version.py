@@ -1,17 +1,14 @@
 """Asking a server for its Kubernetes version: the request, and its answer read without I/O."""
 
-import re
 from collections.abc import Iterable
 
 import httptools
-import orjson
 
 from gateway.config.values import Server
 from gateway.http.messages import Header
+from gateway.kube.api.versions import read_release
 
 MAX_ANSWER_BYTES = 64 * 1024
-
-_GIT_VERSION = re.compile(r"v?\d+\.\d+[\w.+-]{0,100}", re.ASCII)
 
 
 def version_request(server: Server, credential: Iterable[Header] = ()) -> bytes:
@@ -44,11 +41,8 @@ class VersionAnswer:
     @property
     def version(self) -> str:
         """Empty if the answer has none."""
-        try:
-            found = _GIT_VERSION.fullmatch(orjson.loads(self._body)["gitVersion"])
-        except (ValueError, KeyError, TypeError):
-            return ""
-        return found[0] if found and self.status == 200 else ""
+        release = read_release(self._body) if self.status == 200 else None
+        return release.git_version if release else ""
 
     @property
     def fault(self) -> str:

@@ -17,7 +17,6 @@ from gateway.probe.route import Unreachable
 from gateway.probe.survey import Findings, unexplained
 from gateway.probe.targets import ProbeTarget
 from gateway.tls import certificates
-from gateway.tls.certificate_info import fingerprint
 from gateway.tls.explain import Explanation
 from gateway.tls.suites import SUITES, Suite, default_suites
 from gateway.tls.versions import Version
@@ -105,7 +104,7 @@ class _Search:
         self.notes.append(
             "caData is what the server sent, and nothing has vouched for it. Replace it with the "
             "member's CA (--ca-file), or compare it with the member's own copy: SHA-256 "
-            + ", ".join(map(fingerprint, anchors))
+            + ", ".join(map(certificates.fingerprint, anchors))
         )
 
     def _use_its_name(self, leaf: x509.Certificate, tried: str) -> None:

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes
 
 from gateway.text import printable
 from gateway.tls import certificates
@@ -38,7 +37,7 @@ class CertificateInfo:
             tuple(printable(name[:MAX_TEXT]) for name in names),
             _read(certificates.describe_key, certificate),
             _read(_signature, certificate),
-            fingerprint(certificate),
+            certificates.fingerprint(certificate),
             certificates.timestamp(certificate.not_valid_before_utc),
             certificates.timestamp(certificate.not_valid_after_utc),
         )
@@ -58,10 +57,6 @@ class CertificateInfo:
             "state": state,
             "reason": reason,
         }
-
-
-def fingerprint(certificate: x509.Certificate) -> str:
-    return certificate.fingerprint(hashes.SHA256()).hex()
 
 
 def _signature(certificate: x509.Certificate) -> str:

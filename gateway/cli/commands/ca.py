@@ -38,7 +38,6 @@ def show(
 ) -> None:
     """Print the CA certificates that callers must trust, as PEM with a comment on each."""
     from cryptography import x509
-    from cryptography.hazmat.primitives.hashes import SHA256
 
     from gateway.config.files import Files
     from gateway.runtime.planner import open_authority
@@ -57,7 +56,7 @@ def show(
             "role": roles.get(each, "trusted"),
             "subject": certificates.subject(each),
             "notAfter": certificates.timestamp(each.not_valid_after_utc),
-            "sha256": each.fingerprint(SHA256()).hex(),
+            "sha256": certificates.fingerprint(each),
             "pem": certificates.to_pem([each]).decode(),
         }
         for each in x509.load_pem_x509_certificates(signing.bundle)

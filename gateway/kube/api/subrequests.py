@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from gateway.http.coroutines import IncomingResponse, fetch
 from gateway.http.messages import Header, Request, Response, with_length, without
+from gateway.http.negotiation import content_coding
 from gateway.http.stream import Handler
 from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Malformed, Object, dump
-from gateway.kube.codec.encodings import JSON, content_coding
+from gateway.kube.codec.encodings import JSON
 from gateway.kube.codec.streams import Pieces
 
 # These describe the caller's own body, or the answer it wants, and not the ones we exchange.

@@ -4,7 +4,8 @@ from typing import Any
 
 import yaml
 
-from gateway.http.messages import Headers, header, header_values
+from gateway.http.messages import Headers
+from gateway.http.negotiation import MediaRange, accepted_types
 from gateway.kube.codec.documents import MAX_DEPTH, MAX_VALUES, Malformed, dump, load, too_deep
 
 JSON = "application/json"
@@ -16,37 +17,18 @@ MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
-def media_type(headers: Headers) -> str:
-    value = header(headers, b"content-type") or b""
-    return value.decode("latin-1").partition(";")[0].strip().lower()
-
-
-def content_coding(headers: Headers) -> str:
-    coding = b",".join(header_values(headers, b"content-encoding")).decode("latin-1").lower()
-    return "" if coding == "identity" else coding
-
-
-def accepts_gzip(headers: Headers) -> bool:
-    return "gzip" in _listed(headers, b"accept-encoding")
-
-
 def json_accept(headers: Headers) -> bytes | None:
     """The caller's Accept with only JSON left, or None if it takes neither JSON nor protobuf.
 
     Parameters stay, as they ask for Tables, metadata and aggregated discovery. Clients that ask
     for protobuf choose their decoder by the answer's Content-Type.
     """
-    offers = [offer.partition(";") for offer in _listed(headers, b"accept") or [JSON]]
+    offers = accepted_types(headers) or [MediaRange(JSON, "")]
     for usable in ((JSON, "application/*", "*/*"), (PROTOBUF,)):
-        kept = [JSON + mark + rest for name, mark, rest in offers if name.strip().lower() in usable]
+        kept = [JSON + offer.suffix for offer in offers if offer.media_type in usable]
         if kept:
             return ",".join(kept).encode("latin-1")
     return None
-
-
-def _listed(headers: Headers, name: bytes) -> list[str]:
-    values = b",".join(header_values(headers, name)).decode("latin-1").split(",")
-    return [value.strip() for value in values if value.strip()]
 
 
 class _Loader(yaml.CSafeLoader):

@@ -10,6 +10,8 @@ from typing import Any, Literal, NamedTuple
 import orjson
 from pydantic import BaseModel, Field
 
+from gateway.http.negotiation import parse_accept
+
 GROUP = "apidiscovery.k8s.io"
 KIND = "APIGroupDiscoveryList"
 VERSIONS = ("v2", "v2beta1")  # they differ in name only
@@ -87,18 +89,13 @@ def wanted_version(accept: bytes) -> str | None:
 @functools.lru_cache(maxsize=32)
 def _negotiate(accept: bytes) -> str | None:
     offers: list[tuple[float, str | None]] = []
-    for clause in accept.decode("latin-1").replace(" ", "").split(","):
-        media, *pairs = clause.split(";")
-        parameters = dict(pair.partition("=")[::2] for pair in pairs)
-        try:
-            quality = float(parameters.get("q", "1"))
-        except ValueError:
-            continue
-        asked = (media.lower(), parameters.get("g"), parameters.get("as"))
+    for offer in parse_accept(accept):
+        parameters = offer.parameters
+        asked = (offer.media_type, parameters.get("g"), parameters.get("as"))
         if "as" not in parameters:
-            offers.append((quality, None))
+            offers.append((offer.quality, None))
         elif asked == ("application/json", GROUP, KIND) and parameters.get("v") in VERSIONS:
-            offers.append((quality, parameters["v"]))
+            offers.append((offer.quality, parameters["v"]))
     quality, version = max(offers, key=lambda offer: offer[0], default=(0, None))
     return version if quality > 0 else None
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from email.utils import formatdate
 
 from gateway.http.messages import Header, Headers, Response, header, without
+from gateway.http.negotiation import etag_matches
 from gateway.kube.api.status import warning
 from gateway.kube.discovery.request import digest
 
@@ -76,7 +77,7 @@ class DiscoveryAnswer:
             headers.append((b"Cache-Control", b"no-store"))
             age = time.monotonic() - self.asked_at
             headers.append(warning(f"{self.trouble}; this is its answer of {age:.0f}s ago"))
-        elif status == 200 and if_none_match and _matches(if_none_match, document.etag):
+        elif status == 200 and if_none_match and etag_matches(if_none_match, document.etag):
             status, body = 304, b""
             headers = without(headers, b"content-length", b"content-encoding")
         negotiated = self.head.negotiated if self.head else None
@@ -89,12 +90,6 @@ class DiscoveryAnswer:
         if self.head.status == 304:
             own = without(own, b"content-length", b"content-type", b"content-encoding")
         return [*own, *without(list(self.document.headers), *(name.lower() for name, _ in own))]
-
-
-def _matches(if_none_match: bytes, etag: bytes) -> bool:
-    """The weak comparison of RFC 9110, section 13.1.2."""
-    tags = {tag.strip().removeprefix(b"W/") for tag in if_none_match.split(b",")}
-    return b"*" in tags or etag.removeprefix(b"W/") in tags
 
 
 @functools.lru_cache(maxsize=1)

@@ -2,10 +2,11 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from gateway.http.messages import Request, without
+from gateway.http.messages import Request
+from gateway.kube.api.subrequests import subrequest
 
 # Only plain spellings match. Whatever the member might read another way (escapes, dot segments,
 # unknown parameters) is not ours, and goes to it as it came.
@@ -69,11 +70,7 @@ class DiscoveryRequest:
     def in_plain_json(self, path: bytes) -> "DiscoveryRequest | None":
         """The same caller's question for `path`, or None if that is no discovery path."""
         _, mark, query = self.request.target.partition(b"?")
-        headers = without(self.request.headers, b"accept", b"accept-encoding")
-        headers.append((b"Accept", b"application/json"))
-        return read_discovery_request(
-            replace(self.request, target=path + mark + query, headers=headers)
-        )
+        return read_discovery_request(subrequest(self.request, b"GET", path + mark + query))
 
 
 def read_discovery_request(request: Request) -> DiscoveryRequest | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request
+from gateway.http.negotiation import content_coding, media_type
 from gateway.kube.codec import protobuf
 from gateway.kube.codec.documents import Malformed, bounded, load
 from gateway.kube.codec.encodings import (
@@ -16,9 +17,7 @@ from gateway.kube.codec.encodings import (
     PROTOBUF,
     STRATEGIC_PATCH,
     YAML,
-    content_coding,
     load_yaml,
-    media_type,
 )
 from gateway.kube.codec.patches import Inapplicable
 

@@ -9,10 +9,11 @@ from dataclasses import replace
 
 from gateway.http.coroutines import IncomingRequest, fetch
 from gateway.http.messages import Request, Response, header, without
+from gateway.http.negotiation import content_coding, etag_matches
 from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import Refusal, ask, subrequest, with_new_body
 from gateway.kube.codec.documents import Object, as_object, dump, load
-from gateway.kube.codec.encodings import JSON, content_coding, json_accept
+from gateway.kube.codec.encodings import JSON, json_accept
 from gateway.kube.translate import discovery
 from gateway.kube.translate.catalog import Catalog, is_denial
 from gateway.kube.translate.discovery import Resources
@@ -107,8 +108,8 @@ def _with_etag(response: Response, etag: bytes) -> Response:
 
 def _unless_unchanged(response: Response, request: Request) -> Response:
     etag = header(response.headers, b"etag")
-    cached = (header(request.headers, b"if-none-match") or b"").split(b",")
-    if response.status == 200 and etag in [each.strip().removeprefix(b"W/") for each in cached]:
+    cached = header(request.headers, b"if-none-match")
+    if response.status == 200 and etag and cached and etag_matches(cached, etag):
         headers = without(response.headers, b"content-length")
         return replace(response, status=304, headers=headers, body=b"")
     return response

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from gateway.http.coroutines import IncomingRequest, IncomingResponse, fetch
 from gateway.http.messages import Request, Response, without
+from gateway.http.negotiation import content_coding, media_type
 from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import (
     Refusal,
@@ -14,7 +15,7 @@ from gateway.kube.api.subrequests import (
     with_new_body,
 )
 from gateway.kube.codec.documents import Malformed, as_object, child, dump, load
-from gateway.kube.codec.encodings import JSON, content_coding, media_type
+from gateway.kube.codec.encodings import JSON
 from gateway.kube.codec.streams import Gzipped, ListRewriter, Rewriter, WatchRewriter
 from gateway.kube.translate.translation import Translation
 

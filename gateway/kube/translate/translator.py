@@ -8,11 +8,12 @@ from functools import partial
 from gateway.http.coroutines import IncomingRequest, serve
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Request, Response, header, with_length, without
+from gateway.http.negotiation import accepted_types, accepts_gzip
 from gateway.http.stream import CLOSED, Handler, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, classify
 from gateway.kube.api.subrequests import Refusal, ask, subrequest
 from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed
-from gateway.kube.codec.encodings import JSON, accepts_gzip, json_accept
+from gateway.kube.codec.encodings import JSON, json_accept
 from gateway.kube.translate import deletes, reads
 from gateway.kube.translate.catalog import Catalog, is_denial
 from gateway.kube.translate.discovery import serving, translation_for
@@ -201,7 +202,8 @@ def _for_member(request: Request, info: RequestInfo, translation: Translation) -
 
 
 def _wants_protobuf(request: Request) -> bool:
-    return (header(request.headers, b"accept") or b"").startswith(b"application/com.github.proto-")
+    offers = accepted_types(request.headers)
+    return bool(offers) and offers[0].media_type.startswith("application/com.github.proto-")
 
 
 class _Switch:

@@ -26,6 +26,7 @@ from typing import Any
 
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request, Response
+from gateway.http.negotiation import media_type
 from gateway.http.stream import Handler
 from gateway.kube.api.request_info import RequestInfo
 from gateway.kube.api.subrequests import (
@@ -46,7 +47,7 @@ from gateway.kube.codec.documents import (
     load,
     names_in_use,
 )
-from gateway.kube.codec.encodings import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH, media_type
+from gateway.kube.codec.encodings import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH
 from gateway.kube.codec.patches import json_patch, merge_patch, merge_patch_between
 from gateway.kube.schema.member import Schema
 from gateway.kube.schema.strategic import strategic_patch
