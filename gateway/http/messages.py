@@ -30,6 +30,7 @@ class Request:
     upgrade: bytes = b""  # the protocols that the sender wants to switch to
     long_lived: bool = False  # may be silent for hours, so no timeout applies
     privileged: bool = False  # has earned a connection that carries our client certificate
+    info: object = None  # what it means to Kubernetes: see `kube.api.request_info`
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from gateway.http.coroutines import IncomingRequest, fetch, fetch_whole, serve
 from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler, Reply, Stream
-from gateway.kube.api.request_info import classify, is_set
+from gateway.kube.api.request_info import is_set, request_info
 from gateway.kube.api.status import status_response, warning
 from gateway.kube.api.subrequests import subrequest
 from gateway.kube.api.versions import MAX_VERSION_BYTES, read_release
@@ -78,7 +78,7 @@ class StreamingLists:
 def _streaming_list_query(request: Request) -> dict[str, str] | None:
     if request.method != b"GET" or request.upgrade or not request.complete:
         return None
-    info = classify(request.method, request.target)
+    info = request_info(request)
     if info.verb != "watch" or "sendInitialEvents" not in info.query:
         return None
     if is_set(info.query, "sendInitialEvents") or info.query.get("resourceVersionMatch"):

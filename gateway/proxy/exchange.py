@@ -10,7 +10,7 @@ from gateway.counters import DURATION_BUCKETS
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Negotiated, Request, Response, header
 from gateway.http.stream import CLOSED, Reply, Stream
-from gateway.kube.api.request_info import RequestInfo, classify
+from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.status import status_response
 from gateway.kube.codec.watches import Boundaries
 from gateway.proxy.cluster import ServedCluster
@@ -62,7 +62,7 @@ class Exchange:
             route = state.routes.find(request.target, caller_info.server_name, caller_info.site)
             cluster, self._prefix, request.target = route
             self.cluster = cluster
-            self._info = info = classify(request.method, request.target)
+            self._info = info = request_info(request)
             if cluster.holds_credential:
                 act_for(caller_info.identity, request, cluster.plan)
         except Failure as failure:

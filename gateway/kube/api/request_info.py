@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote, unquote_plus
 
+from gateway.http.messages import Request
+
 _VERBS = {
     b"GET": "get",
     b"HEAD": "get",
@@ -36,6 +38,7 @@ class RequestInfo:
     name: str = ""
     subresource: str = ""
     long_lived: bool = False
+    target: bytes = b""  # that all this was read from
 
     @property
     def query(self) -> dict[str, str]:
@@ -47,6 +50,15 @@ class RequestInfo:
 def is_set(query: dict[str, str], flag: str) -> bool:
     """Kubernetes reads every value as true, the empty one too, except "0" and "false"."""
     return query.get(flag, "0").lower() not in ("0", "false")
+
+
+def request_info(request: Request) -> RequestInfo:
+    """Worked out on first use, and kept with the request and with copies of the same target."""
+    info = request.info
+    if not isinstance(info, RequestInfo) or info.target is not request.target:
+        info = request.info = classify(request.method, request.target)
+        info.target = request.target
+    return info
 
 
 def classify(method: bytes, target: bytes) -> RequestInfo:

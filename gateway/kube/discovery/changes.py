@@ -15,7 +15,7 @@ from collections.abc import Callable
 from gateway.http.failures import Failure
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import Reply
-from gateway.kube.api.request_info import classify
+from gateway.kube.api.request_info import request_info
 
 # A member accepts a CRD before it serves the type, and one of several API servers waits 5 s on
 # purpose. What it says during this time is passed on, but is not given out again as fresh.
@@ -73,7 +73,7 @@ def _slot(cluster: str) -> int:
 def changes_schema(request: Request) -> bool:
     if not _may_name_schema(request.target):
         return False
-    info = classify(request.method, request.target)
+    info = request_info(request)
     return (
         (info.group, info.resource) in _SCHEMA_RESOURCES
         and info.verb in ("create", "update", "patch", "delete", "deletecollection")

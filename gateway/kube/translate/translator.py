@@ -10,7 +10,7 @@ from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Request, Response, header, with_length, without
 from gateway.http.negotiation import accepted_types, accepts_gzip
 from gateway.http.stream import CLOSED, Handler, Reply, Stream
-from gateway.kube.api.request_info import RequestInfo, classify
+from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.subrequests import Refusal, ask, subrequest
 from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed
 from gateway.kube.codec.encodings import JSON, json_accept
@@ -113,7 +113,7 @@ class Translator:
         self, request: Request, translation: Translation, caller: IncomingRequest
     ) -> Response | None:
         """The member's answer, or None once it has been streamed to the caller."""
-        info = classify(request.method, request.target)
+        info = request_info(request)
         outgoing = _for_member(request, info, translation)
         try:
             if info.verb in ("create", "update", "patch"):
