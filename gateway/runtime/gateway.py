@@ -30,6 +30,7 @@ from gateway.proxy.reports import Report
 from gateway.runtime import host
 from gateway.runtime.planner import Planner
 from gateway.runtime.supervisor import InProcess, Supervised, Workers
+from gateway.tasks import supervise
 from gateway.tls import certificates
 from gateway.tls.authority import Authority
 
@@ -92,7 +93,7 @@ class Gateway:
         await self.workers.start()
 
         async with serve_admin(self, admin):
-            following = asyncio.create_task(self.karmada.run()) if self.karmada else None
+            following = supervise("karmada", self.karmada.run) if self.karmada else None
             self._announce(count)
             await self._follow_changes()
             log.info("shutting down")
