@@ -9,6 +9,6 @@ def test_lines_that_stderr_refuses_are_counted_as_dropped():
     sink = Sink(pipe)
     for _ in range(3):
         sink.msg(b"{}\n")
-    sink.flush(patience=30)
+    sink.flush(timeout=30)
     os.close(pipe)
     assert sink.dropped == 3

@@ -72,7 +72,7 @@ def test_an_endpoint_set_by_hand_since_is_the_members_new_one():
 
 
 @pytest.mark.parametrize(
-    ("document", "route", "mend"),
+    ("document", "route", "fix"),
     [
         (cluster(apiEndpoint=f"{STANDALONE.url}/clusters/m1/"), STANDALONE, "skewgate/endpoint"),
         (cluster(proxyURL=CONNECT.url), CONNECT, "remove it first"),
@@ -82,7 +82,7 @@ def test_an_endpoint_set_by_hand_since_is_the_members_new_one():
         (enrolled(cluster(), CONNECT), STANDALONE, "unenroll m1"),
     ],
 )
-def test_what_cannot_work_is_refused_with_its_mend(document, route, fix):
+def test_what_cannot_work_is_refused_with_its_fix(document, route, fix):
     with pytest.raises(CommandError, match=fix):
         patches.check_fit(ClusterObject.of(document), route)
 
