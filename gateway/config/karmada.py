@@ -11,3 +11,5 @@ class Karmada(Section):
     """The context of that kubeconfig. Default: its current one."""
     ca_directory: f.FilePath | None = None
     """A folder of NAME.crt files. A cluster that has one takes its CA from there, not a Secret."""
+    wait_for_sync: bool = False
+    """Stay unready until the first list of Clusters has been read."""

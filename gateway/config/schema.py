@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 from gateway.config import fields as f
 from gateway.config.fields import AnyCase, OneOrMany, Section
 from gateway.config.karmada import Karmada
+from gateway.config.translate import Translate
 from gateway.config.values import Address
 from gateway.tls.policy import Policy
 from gateway.tls.suites import default_suites
@@ -61,6 +62,8 @@ class ListenerTls(_Tls):
     """Names and addresses for the issued certificate, besides loopback and the clusters' hosts."""
     client_ca_file: f.FilePath | None = None
     """The CAs that callers' certificates are verified against."""
+    engine: Annotated[Literal["openssl", "boringssl"], AnyCase] = "openssl"
+    """The TLS library. boringssl is faster, and needs the extra of that name."""
     session_tickets: bool = False
     """Let callers resume sessions. Karmada never does, and tickets cost CPU."""
 
@@ -126,13 +129,6 @@ class Discovery(Section):
     """How long a discovery document is served from the cache. 0 turns the cache off."""
     stale_if_error: f.Duration = 300
     """How long the last good document is served while the member fails."""
-
-
-class Translate(Section):
-    enabled: bool = False
-    """Serve current API versions from a member that has only older ones."""
-    lossy: Annotated[Literal["reject", "warn"], AnyCase] = "reject"
-    """What becomes of a field that the member cannot honour."""
 
 
 class Pool(Section):
@@ -259,6 +255,8 @@ class Limits(Section):
     """How long a connection stays idle: more than Go's 90 s, so that callers close first."""
     discovery_cache_bytes: f.Size = 256 * 2**20
     """The discovery cache of all clusters, per worker."""
+    memory_bytes: f.Size | None = None
+    """All that is buffered and cached, over all workers. Default: half of the cgroup's limit."""
 
 
 def _workers(value: object) -> int | str:

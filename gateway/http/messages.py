@@ -42,6 +42,8 @@ class Response:
     upgrade: bytes = b""  # with status 101: the protocol switched to
     negotiated: Negotiated | None = None  # the connection it came over; None if we made it
     cache: str = ""  # "hit", "miss" or "stale" where a cache took part
+    verdict: str = ""  # "adapted", "lossy" or "refused" where a write did not suit the member
+    fields: tuple[str, ...] = ()  # that the verdict is about, as paths with [] for any index
 
 
 def header(headers: Headers, name: bytes) -> bytes | None:

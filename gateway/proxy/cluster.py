@@ -28,12 +28,10 @@ class ServedCluster:
             stale_if_error=settings.discovery.stale_if_error,
         )
         self.handle: Handler = self._discovery.handle
-        if settings.translate.enabled:
-            from gateway.kube.translate import Translator  # large, and few clusters use it
+        if settings.translate.active:
+            from gateway.kube.translate.chain import translating  # large, and few clusters use it
 
-            reject = settings.translate.lossy == "reject"
-            ttl = settings.discovery.ttl
-            self.handle = Translator(self.name, self.handle, reject_lossy=reject, ttl=ttl).handle
+            self.handle = translating(settings, self.handle)
 
     def close(self) -> None:
         self._discovery.close()

@@ -44,9 +44,11 @@ def test_the_schema_rejects_a_misspelt_key(path):
 
 
 def test_writing_out_a_default_changes_nothing(load):
-    plain = load(json.dumps(with_value(("x-nothing",), 1))).config
+    karmada = {"kubeconfig": "karmada.config"}  # the one section with a required key
+    plain = load(json.dumps(with_value(("karmada",), karmada))).config
     for path, key in every_key().items():
         if "default" in key:
             written = with_value(path, key["default"])
+            written["karmada"] = karmada | written.get("karmada", {})
             VALIDATOR.validate(written)
             assert load(json.dumps(written)).config.model_dump() == plain.model_dump(), path
