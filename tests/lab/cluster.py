@@ -43,6 +43,7 @@ class ApiServer(Daemon):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.release = release
+        self.minor = int(release.split(".")[1])
         self.name = "v" + release.replace(".", "-")
         self.etcd = etcd
         self.prefix = prefix or f"/{uuid.uuid4().hex}"
@@ -78,14 +79,14 @@ class ApiServer(Daemon):
         yield "--disable-admission-plugins", "ServiceAccount"
         # The authority's key, so that servers of one cluster accept each other's tokens.
         yield "--service-account-key-file", self.authority.key_file
-        if int(self.release.split(".")[1]) < 20:
+        if self.minor < 20:
             yield "--insecure-port", 0
         else:
             yield "--service-account-issuer", "https://kubernetes.default.svc"
             yield "--service-account-signing-key-file", self.authority.key_file
 
     def is_ready(self):
-        paths = ("/readyz", "/api/v1/namespaces/default")
+        paths = ("/readyz" if self.minor >= 16 else "/healthz", "/api/v1/namespaces/default")
         return all(self.request("GET", path).status == 200 for path in paths)
 
     def request(self, method, path, body=None, token=ADMIN_TOKEN, headers=None, **tls):

@@ -16,7 +16,7 @@ PACKAGES = {
     "kubectl": "kubernetes-client",
 }
 # These releases come as one package that holds both server and client.
-UNSPLIT_KUBERNETES = {"1.9": "1.9.8", "1.16": "1.16.4"}
+UNSPLIT_KUBERNETES = {"1.9": "1.9.8", "1.15": "1.15.4", "1.16": "1.16.4"}
 
 
 def program(name, release=None, *, package=None):
