@@ -18,6 +18,10 @@ class Counters:
         self.failures = Tally(int)  # cause
         self.retries = Tally(int)
         self.cache = Tally(int)  # result
+        self.verdicts = Tally(int)  # verdict
+        self.verdict_fields = Tally(int)  # verdict, field
+        self.shed = Tally(int)  # step of the memory budget
+        self.closed_connections = Tally(int)  # the limit that a caller broke
         self.handshakes = Tally(int)  # side, version, result
         self.refused_connections = Tally(int)
         self.dropped_log_lines = Tally(int)

@@ -8,10 +8,12 @@ several requests for one answer, so they are coroutines: `serve` runs one as a h
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
 
-from gateway.http.failures import Cause, Failure, caller_left, internal_error
+from gateway.http.failures import Cause, Failure, caller_left, internal_error, out_of_memory
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import CLOSED, Handler, Reply, Stream
+from gateway.net.budget import NoRoom
 
 BUFFER_BYTES = 256 * 1024
 
@@ -105,17 +107,11 @@ class IncomingResponse(AsyncBody):
         return self._response
 
     def start(self, response: Response) -> None:
-        if response.status >= 200:
+        if response.status == 101:
+            self.abort(Failure("the member switched protocols, which this request cannot follow"))
+        elif response.status >= 200:
             body, self._finished = response.body, response.complete
-            self._response = Response(
-                response.status,
-                response.headers,
-                b"",
-                False,
-                b"",
-                response.negotiated,
-                response.cache,
-            )
+            self._response = replace(response, body=b"", complete=False)
             self.write(body)
 
 
@@ -177,6 +173,8 @@ def serve(
             await answer(served)
         except Failure as failure:
             reply.abort(failure)
+        except NoRoom:
+            reply.abort(out_of_memory())
         except Exception:
             reply.abort(internal_error())
 

@@ -97,6 +97,11 @@ def caller_left() -> Failure:
     return Failure("the caller went away", 499, cause=Cause.CALLER_LEFT)
 
 
+def out_of_memory() -> Failure:
+    message = "the gateway's memory budget is used up; try again, or raise limits.memoryBytes"
+    return Failure(message, 429, cause=Cause.OVERLOAD)
+
+
 def internal_error() -> Failure:
     """Logs the exception that is being handled."""
     log.exception("request failed inside the gateway")

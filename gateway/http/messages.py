@@ -7,6 +7,8 @@ stays among the headers, so whoever changes a body must change it too: see `with
 
 from dataclasses import dataclass
 
+from gateway.net.budget import UNLIMITED, Account
+
 Header = tuple[bytes, bytes]
 Headers = list[Header]
 
@@ -31,6 +33,7 @@ class Request:
     long_lived: bool = False  # may be silent for hours, so no timeout applies
     privileged: bool = False  # has earned a connection that carries our client certificate
     info: object = None  # what it means to Kubernetes: see `kube.api.request_info`
+    account: Account = UNLIMITED  # its cluster's part of the memory budget
 
 
 @dataclass(slots=True)
@@ -44,6 +47,7 @@ class Response:
     cache: str = ""  # "hit", "miss" or "stale" where a cache took part
     verdict: str = ""  # "adapted", "lossy" or "refused" where a write did not suit the member
     fields: tuple[str, ...] = ()  # that the verdict is about, as paths with [] for any index
+    object_name: str = ""  # that the verdict is about, where the path has none, as in a create
 
 
 def header(headers: Headers, name: bytes) -> bytes | None:

@@ -12,8 +12,9 @@ from gateway.http.messages import Request, Response
 from gateway.http.stream import Reply, Stream
 from gateway.kube.api.status import status_response
 from gateway.plan.model import ListenerPlan
-from gateway.proxy.exchange import CallerInfo, Exchange
+from gateway.proxy.exchange import Exchange
 from gateway.proxy.identity import read_identity
+from gateway.proxy.observer import CallerInfo
 from gateway.proxy.routes import Site
 from gateway.proxy.state import Connection, WorkerState
 from gateway.tls.explain import explain_caller

@@ -20,8 +20,8 @@ from gateway.listeners.relay import RelayEnd
 from gateway.members.dial import Dialer
 from gateway.members.endpoint import Endpoint, Health
 from gateway.proxy.cluster import ServedCluster
-from gateway.proxy.exchange import CallerInfo
 from gateway.proxy.identity import earned_credential
+from gateway.proxy.observer import CallerInfo
 from gateway.tls.layer import Application, TlsLayer
 
 log = structlog.get_logger()
@@ -148,7 +148,7 @@ class _Stream:
     def _log(
         self, caller_info: CallerInfo, negotiated: Negotiated, protocol: str, seconds: float
     ) -> None:
-        if access_log := self._pending.state.access_log:
+        if access_log := self._pending.state.observer.access_log:
             access_log.info(
                 "stream",
                 cluster=self._served.name,

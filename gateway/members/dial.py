@@ -16,6 +16,7 @@ from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Negotiated
 from gateway.members.connector import Connector
 from gateway.members.diagnose import diagnose
+from gateway.net.budget import UNLIMITED, Budget
 from gateway.net.sockets import BufferingProtocol
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ClusterPlan
@@ -38,6 +39,7 @@ class DialContext:
 
     deadlines: Deadlines
     counters: Counters
+    budget: Budget = UNLIMITED.budget
     own_certificates: frozenset[bytes] = frozenset()  # that our CA issued to us, as DER
     connections: set[object] = field(default_factory=set)  # to all members, open or being opened
     max_connections: float = float("inf")

@@ -1,1 +1,1 @@
-"""Sockets, deadlines and rate limits, below every protocol."""
+"""Sockets, deadlines, threads and the memory budget: what lies below every protocol."""

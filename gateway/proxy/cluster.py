@@ -6,6 +6,7 @@ from gateway.kube.streaming_lists import StreamingLists
 from gateway.members.dial import DialContext
 from gateway.members.member import Member
 from gateway.plan.model import ClusterPlan
+from gateway.proxy.recent_writes import RecentWrites
 
 
 class ServedCluster:
@@ -17,6 +18,8 @@ class ServedCluster:
         self.name = settings.name
         self.holds_credential = settings.auth.mode != "passthrough"
         self.last_error: tuple[float, str] | None = None  # when, and what
+        self.recent_writes = RecentWrites()
+        self.account = dial_context.budget.account(self.name)
         self.member = Member(plan, dial_context)
         self.streaming_lists = StreamingLists(self.member.handle)
         self._discovery = Discovery(

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from gateway.counters import Counters
 from gateway.http.messages import Negotiated
 from gateway.members.endpoint import Endpoint
+from gateway.net.budget import MemoryReport
 from gateway.proxy.cluster import ServedCluster
+from gateway.proxy.recent_writes import RecentWrite
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class ClusterReport:
     endpoints: list[EndpointReport]
     version: str  # of Kubernetes, if a request has needed it
     last_error: tuple[float, str] | None  # Unix time, and the message
+    recent_writes: tuple[RecentWrite, ...] = ()  # the newest first
 
 
 @dataclass(frozen=True)
@@ -35,11 +38,17 @@ class Report:
     running: Counter[tuple[str, str]] = field(default_factory=Counter)  # by cluster and Work.kind
     clusters: dict[str, ClusterReport] = field(default_factory=dict)
     pid: int | None = None  # None: what workers that have died had counted
+    memory: MemoryReport = field(default_factory=MemoryReport)
 
 
 def report_cluster(cluster: ServedCluster) -> ClusterReport:
     endpoints = [_report_endpoint(endpoint) for endpoint in cluster.member.endpoints]
-    return ClusterReport(endpoints, cluster.streaming_lists.version, cluster.last_error)
+    return ClusterReport(
+        endpoints,
+        cluster.streaming_lists.version,
+        cluster.last_error,
+        cluster.recent_writes.newest_first(),
+    )
 
 
 def _report_endpoint(endpoint: Endpoint) -> EndpointReport:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from structlog.typing import FilteringBoundLogger
-
 from gateway.counters import Counters
 from gateway.http.connection import Limits
+from gateway.net.budget import Budget
 from gateway.net.timing import Deadlines
 from gateway.proxy.cluster import ServedCluster
+from gateway.proxy.observer import Observer
 from gateway.proxy.routes import Routes
 
 
@@ -38,11 +38,12 @@ class Work(Protocol):
 class WorkerState:
     deadlines: Deadlines
     counters: Counters
+    observer: Observer
+    budget: Budget
     routes: Routes
     limits: Limits
     handshake_timeout: float = 0
     max_connections: int = 0
-    access_log: FilteringBoundLogger | None = None
     draining: bool = False
     connections: set[Connection] = field(default_factory=set)
     work: set[Work] = field(default_factory=set)

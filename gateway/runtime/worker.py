@@ -18,29 +18,34 @@ from gateway.listeners.caller import Caller
 from gateway.listeners.contexts import Contexts, trusts_less
 from gateway.listeners.listener import Listener
 from gateway.members.dial import DialContext
+from gateway.net import cgroup
+from gateway.net.budget import Budget
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ListenerPlan, Plan
 from gateway.proxy.cluster import ServedCluster
+from gateway.proxy.observer import Observer
 from gateway.proxy.reports import Report, report_cluster
 from gateway.proxy.routes import Routes
 from gateway.proxy.state import Work, WorkerState
 
 BACKLOG = 4096
+DEFAULT_MEMORY_BYTES = 512 * 2**20  # for each worker, where no cgroup sets a limit
 SPARE_DESCRIPTORS = 64  # for the admin port, reloads and name lookups
 
 
 class Worker:
-    def __init__(self, plan: Plan, changes: SchemaChanges) -> None:
+    def __init__(self, plan: Plan, changes: SchemaChanges, workers: int = 1) -> None:
+        """`workers`: how many processes share the memory budget."""
         limits = plan.config.limits
         self._plan = plan
         self._changes = changes
+        self._workers = workers
+        deadlines, counters = Deadlines(), Counters()
+        budget = Budget(_memory_share(limits, workers), counters.shed)
         self._store = Store(limits.discovery_cache_bytes)
-        self._dial_context = DialContext(Deadlines(), Counters())
+        self._dial_context = DialContext(deadlines, counters, budget)
         self._state = WorkerState(
-            self._dial_context.deadlines,
-            self._dial_context.counters,
-            Routes({}, {}),
-            _http_limits(limits),
+            deadlines, counters, Observer(counters), budget, Routes({}, {}), _http_limits(limits)
         )
         self._listeners = [
             Listener(self._state, Contexts(each, plan.issued)) for each in plan.listeners
@@ -59,10 +64,11 @@ class Worker:
         state, config = self._state, plan.config
         previous, self._plan = self._plan, plan
         state.limits = _http_limits(config.limits)
+        state.budget.set_limit(_memory_share(config.limits, self._workers))
         state.handshake_timeout = config.limits.handshake_timeout
         self._dial_context.max_connections = descriptors = _descriptors_per_side()
         state.max_connections = min(config.limits.max_connections, descriptors)
-        state.access_log = log.access_logger() if config.log.access else None
+        state.observer.access_log = log.access_logger() if config.log.access else None
         self._dial_context.own_certificates = _own_certificates(plan)
         self._swap_clusters(plan)
         for listener, wanted in zip(self._listeners, plan.listeners, strict=True):
@@ -153,6 +159,7 @@ class Worker:
             Counter((each.cluster.name, each.kind) for each in state.work if each.cluster),
             {name: report_cluster(cluster) for name, cluster in state.routes.clusters.items()},
             os.getpid(),
+            state.budget.report(),
         )
 
 
@@ -179,6 +186,12 @@ def _http_limits(limits: Limits) -> connection.Limits:
         limits.header_timeout,
         limits.idle_timeout,
     )
+
+
+def _memory_share(limits: Limits, workers: int) -> int:
+    """The other half of a cgroup's limit is for the program itself and the kernel's buffers."""
+    total = limits.memory_bytes or (cgroup.memory_limit() or 0) // 2
+    return total // workers or DEFAULT_MEMORY_BYTES
 
 
 def _descriptors_per_side() -> int:
