@@ -7,7 +7,9 @@ We read the parser's events, since its own tree builder has no bounds: it recurs
 nesting ends the process. An alias shares its anchor's value, and counts as a copy of it.
 """
 
+import functools
 import json
+import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -46,6 +48,12 @@ class Document:
     data: dict[str, Any] = field(default_factory=dict, repr=False)
     lines: Lines = field(default_factory=dict, repr=False)
     problems: list[Problem] = field(default_factory=list)
+    text: str = field(default="", repr=False)
+
+    def typed(self, key: KeyPath) -> object:
+        """A value with YAML's own numbers and booleans, for handing on to another program."""
+        value = yaml.load(self.text, _Loader)  # within bounds, as it has been read once
+        return functools.reduce(operator.getitem, key, value)
 
     def has(self, key: KeyPath) -> bool:
         return len(self._lines_along(key)) == len(key)
@@ -116,7 +124,7 @@ def _line(event: yaml.Event) -> int:
 class _Reader:
     def __init__(self, text: str, name: str) -> None:
         self._events = yaml.parse(text, _Loader)
-        self._document = Document(name)
+        self._document = Document(name, text=text)
         self._anchors: dict[str | None, _Anchor] = {}
         self._values = 0
         self._deepest = 0

@@ -90,6 +90,8 @@ class Files:
 
     A certificate or token that turns bad on disk (half written, or its key not yet replaced)
     keeps its last good value, and `fault` says why.
+
+    The event loop reads while the reload thread writes, so loops run over copies.
     """
 
     def __init__(self) -> None:
@@ -117,25 +119,28 @@ class Files:
 
     def fault(self, path: Path | None) -> str:
         """Why the contents of this file are not the ones in use, if they are not."""
-        faults = (entry.fault for (_, paths), entry in self._entries.items() if path in paths)
+        entries = self._entries.copy().items()
+        faults = (entry.fault for (_, paths), entry in entries if path in paths)
         return next(filter(None, faults), "")
 
     def faults(self) -> list[str]:
         """Every file that is bad on disk while its last good contents stay in use."""
-        entries = self._entries.values()
+        entries = self._entries.copy().values()
         return [entry.fault for entry in entries if entry.fault and entry.value is not None]
 
     def changed(self) -> bool:
         """Whether any file differs from when it was read, or from the last time we asked."""
-        before, self._watched = self._watched, {path: _stamp(path) for path in self._watched}
-        return before != self._watched or self._recovered()
+        before = self._watched.copy()
+        now = {path: _stamp(path) for path in before}
+        self._watched.update(now)
+        return before != now or self._recovered()
 
     def _recovered(self) -> bool:
         """Some faults pass with no change on disk: an I/O error, or a date that has yet to come."""
         if time.monotonic() < self._retry_at:
             return False
         self._retry_at = time.monotonic() + RETRY_SECONDS
-        faulty = {key: entry for key, entry in self._entries.items() if entry.fault}
+        faulty = {key: entry for key, entry in self._entries.copy().items() if entry.fault}
         for key, entry in faulty.items():
             entry.read(*key)
         return not all(entry.fault for entry in faulty.values())
@@ -145,4 +150,5 @@ class Files:
 
     def forget_unused(self) -> None:
         """Drop the files that nothing has asked for since `start_round`."""
-        self._entries = {key: entry for key, entry in self._entries.items() if key in self._used}
+        entries = self._entries.copy().items()
+        self._entries = {key: entry for key, entry in entries if key in self._used}

@@ -1,6 +1,8 @@
 """The gateway's own credentials: from files, from a kubeconfig's user, or from its plug-in."""
 
 import base64
+import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,7 @@ from gateway.config.schema import Auth
 from gateway.credentials.kubeconfig import Context, Entry
 from gateway.credentials.tokens import parse_token, read_token
 from gateway.http.messages import Header
-from gateway.tls.certificates import KeyPair, parse_bundle, parse_key_pair
+from gateway.tls.certificates import KeyPair, parse_key_pair
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +24,10 @@ class Plugin:
     command: tuple[str, ...] = field(repr=False)
     environment: tuple[tuple[str, str], ...] = field(repr=False)
     api_version: str
-    cluster: tuple[tuple[str, str], ...]  # what the plug-in is told, if it asked
+    cluster: tuple[tuple[str, object], ...] = field(repr=False)  # what it is told, if it asked
+    cluster_config: str = field(default="null", repr=False)  # the cluster's extension, as JSON
+    interactive_mode: str = "IfAvailable"
+    install_hint: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +35,10 @@ class Credential:
     token: str = field(default="", repr=False)
     key_pair: KeyPair | None = None
     plugin: Plugin | None = None
-    impersonation: tuple[Header, ...] = ()  # a kubeconfig's `as` and its kin
+    impersonation: tuple[Header, ...] = ()  # a kubeconfig's `as`, `as-groups` and so on
     server: str = field(default="", repr=False, compare=False)  # that its context names
+    expires: float = math.inf  # as Unix time; only a plug-in's answer has one
+    run: int = 0  # which run of its plug-in gave it
 
     @property
     def headers(self) -> list[Header]:
@@ -101,19 +108,39 @@ def _plugin(user: Entry, cluster: Entry, files: Files) -> Plugin:
     environment = tuple((item["name"], item.get("value") or "") for item in _list(spec.get("env")))
     if "\0" in "".join([*command, *map("=".join, environment)]):
         raise ValueError("its exec section has control characters in it; remove them")
-    wants_cluster = str(spec.get("provideClusterInfo")).lower() == "true"
-    told = _cluster_info(cluster, files) if wants_cluster else {}
-    return Plugin(command, environment, str(spec["apiVersion"]), tuple(told.items()))
+    version, mode = str(spec["apiVersion"]), spec.get("interactiveMode") or "IfAvailable"
+    if mode not in ("Never", "IfAvailable", "Always"):
+        raise ValueError("its exec.interactiveMode is unknown; set Never, IfAvailable or Always")
+    wants_cluster = _is_true(spec.get("provideClusterInfo"))
+    info = _cluster_info(cluster, files) if wants_cluster else {}
+    config = json.dumps(_exec_extension(cluster) if wants_cluster else None, default=str)
+    hint = str(spec.get("installHint") or "")
+    return Plugin(command, environment, version, tuple(info.items()), config, mode, hint)
 
 
-def _cluster_info(cluster: Entry, files: Files) -> dict[str, str]:
-    keys = ("server", "tls-server-name", "certificate-authority-data", "proxy-url")
-    info = {key: str(cluster.values[key]) for key in keys if key in cluster.values}
-    path = cluster.values.get("certificate-authority")
-    if path and "certificate-authority-data" not in info:
-        bundle = files.load(parse_bundle, Path(path))
-        info["certificate-authority-data"] = base64.b64encode(bundle).decode()
+def _is_true(value: object) -> bool:
+    return str(value).lower() in ("true", "yes", "on", "y")
+
+
+def _cluster_info(cluster: Entry, files: Files) -> dict[str, object]:
+    """What client-go tells a plug-in that sets provideClusterInfo."""
+    values = cluster.values
+    texts = ("server", "tls-server-name", "certificate-authority-data", "proxy-url")
+    flags = ("insecure-skip-tls-verify", "disable-compression")
+    info: dict[str, object] = {key: str(values[key]) for key in texts if key in values}
+    info |= {key: True for key in flags if _is_true(values.get(key))}
+    if "certificate-authority" in values and "certificate-authority-data" not in values:
+        bundle = files.load(str, Path(values["certificate-authority"]))
+        info["certificate-authority-data"] = base64.b64encode(bundle.encode()).decode()
     return info
+
+
+def _exec_extension(cluster: Entry) -> object:
+    for index, item in enumerate(_list(cluster.values.get("extensions"))):
+        if item["name"] == "client.authentication.k8s.io/exec" and "extension" in item:
+            key = (*cluster.key, "cluster", "extensions", index, "extension")
+            return cluster.document.typed(key)
+    return None
 
 
 def _impersonation(user: Entry) -> tuple[Header, ...]:

@@ -47,3 +47,4 @@ class Plan:
     rejected: dict[str, str] = field(default_factory=dict)  # clusters from Karmada, and why
     issued: dict[str, KeyPair] = field(default_factory=dict)  # for clusters' own names, by host
     own_ca: bytes | None = None  # the bundle that callers trust, if we issue anything
+    awaiting_karmada: bool = False  # its first list of Clusters has not come yet
