@@ -25,6 +25,7 @@ async def accept_connect(pending: PendingConnection) -> None:
         async with asyncio.timeout(pending.state.handshake_timeout):
             site = await _read_request(pending)
         if not pending.state.routes.knows(site):
+            pending.state.routes.check_synced(join_address(*site))
             what = f"{join_address(*site)} is no member's server, and this is not an open proxy"
             raise Failure(
                 f"{what}; add the cluster, or list it in NO_PROXY", 403, cause=Cause.NOT_MEMBER
@@ -34,7 +35,7 @@ async def accept_connect(pending: PendingConnection) -> None:
         return
     # Nothing may follow this head: Go's client would take it for the start of TLS.
     pending.transport.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-    pending.stand_in_for(site)
+    pending.serve_as(site)
 
 
 class _Head:

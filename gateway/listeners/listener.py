@@ -26,13 +26,13 @@ class Listener:
         contexts = self.contexts
         plan = contexts.plan
         if not plan.certificates:
-            return PendingConnection(self._state, contexts, _turn_away)
+            return PendingConnection(self._state, contexts, _refuse)
         if plan.settings.mode == "reverse":
             return HttpCaller(self._state, plan, contexts.default)
         return PendingConnection(self._state, contexts, _ACCEPTORS[plan.settings.mode])
 
 
-async def _turn_away(pending: PendingConnection) -> None:
+async def _refuse(pending: PendingConnection) -> None:
     plan = pending.contexts.plan
     reason = f"there is no usable certificate: {'; '.join(plan.faults)}"
     log.warning("connection refused", listener=str(plan.settings.address), reason=reason)

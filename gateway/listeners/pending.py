@@ -68,7 +68,7 @@ class PendingConnection(HalfOpen):
                 return None
         return hello
 
-    def stand_in_for(self, site: Site) -> None:
+    def serve_as(self, site: Site) -> None:
         """Serve the connection as that member would, under a certificate for its name."""
         caller = HttpCaller(self.state, self.contexts.plan, self.contexts.named(site[0]))
         caller.site = site

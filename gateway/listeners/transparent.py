@@ -36,7 +36,7 @@ async def accept_transparent(pending: PendingConnection) -> None:
         name, port = hello.server_name if hello else "", pending.contexts.plan.settings.address.port
         site = (name, port) if routes.knows((name, port)) else routes.site_named(name)
         if site:
-            pending.stand_in_for(site)
+            pending.serve_as(site)
         else:
             reason = "it was not redirected, and its SNI is no member's name; check hostAliases"
             log.warning("connection refused", server_name=name[:256], reason=reason)
@@ -52,9 +52,9 @@ async def accept_transparent(pending: PendingConnection) -> None:
     # A name says more than an address, which a member may share with other services.
     site = (hello.server_name or destination[0], destination[1]) if hello else None
     if site and pending.state.routes.knows(site):
-        pending.stand_in_for(site)
+        pending.serve_as(site)
     else:
-        await _pass_on(pending, destination)
+        await _forward(pending, destination)
 
 
 def _original_destination(transport: asyncio.Transport) -> Site | None:
@@ -75,7 +75,7 @@ def _original_destination(transport: asyncio.Transport) -> Site | None:
     return None if original == local else original
 
 
-async def _pass_on(pending: PendingConnection, destination: Site) -> None:
+async def _forward(pending: PendingConnection, destination: Site) -> None:
     if pending.lost or pending.transport.is_closing():
         return
     if pending.transport.get_extra_info("peername")[1] in _own_ports:

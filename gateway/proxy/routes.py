@@ -21,11 +21,18 @@ def _unknown(message: str) -> Failure:
 
 
 class Routes:
-    def __init__(self, clusters: dict[str, ServedCluster], rejected: dict[str, str]) -> None:
+    def __init__(
+        self,
+        clusters: dict[str, ServedCluster],
+        rejected: dict[str, str],
+        *,
+        awaiting_karmada: bool = False,
+    ) -> None:
         """`rejected` says why a cluster takes no requests, even if it is among `clusters`."""
         self.clusters = clusters
         clusters = {name: cluster for name, cluster in clusters.items() if name not in rejected}
         self._rejected = rejected
+        self._awaiting_karmada = awaiting_karmada
         self._by_name = {name.encode(): cluster for name, cluster in clusters.items()}
         self._by_host: dict[str, ServedCluster] = {}
         by_site: defaultdict[Site, dict[bytes, ServedCluster]] = defaultdict(dict)
@@ -59,10 +66,15 @@ class Routes:
         if site:
             cluster, prefix = self._at_site(site, target)
         elif match := _NAME.match(target):
-            cluster, prefix = self._by_name.get(match[1]) or self._spelled(match[1]), match[0]
+            cluster, prefix = (
+                self._by_name.get(match[1]) or self._by_encoded_name(match[1]),
+                match[0],
+            )
         elif server_name in self._by_host:
             cluster, prefix = self._by_host[server_name], b""
         else:
+            if server_name:
+                self.check_synced(f"the host {server_name[:256]}")
             raise _unknown(
                 "the request names no cluster; start its path with /clusters/NAME/, "
                 "or connect by one of a cluster's `hosts`"
@@ -72,18 +84,28 @@ class Routes:
             _refuse_escape(rest)
         return cluster, prefix, rest
 
-    def _spelled(self, encoded: bytes) -> ServedCluster:
+    def check_synced(self, unknown: str) -> None:
+        """Raises Failure if what is unknown may be among Clusters that are still to be listed."""
+        if self._awaiting_karmada:
+            raise _unknown(
+                f"the gateway has not listed Karmada's Clusters yet, "
+                f"so it does not know {unknown}; try again, and see /status if this lasts"
+            )
+
+    def _by_encoded_name(self, encoded: bytes) -> ServedCluster:
         name = unquote_to_bytes(encoded).decode(errors="replace")[:256]
         if name.encode() in self._by_name:
             return self._by_name[name.encode()]
         if name in self._rejected:
             raise _unknown(f'cluster "{name}" is not served: {self._rejected[name]}')
+        self.check_synced(f'cluster "{name}"')
         raise _unknown(f'there is no cluster "{name}"; check the URL, or add it under `clusters`')
 
     def _at_site(self, site: Site, target: bytes) -> tuple[ServedCluster, bytes]:
         for path, cluster in self._by_site.get(site, ()):
             if target.startswith(path) and target[len(path) : len(path) + 1] in (b"", b"/", b"?"):
                 return cluster, path
+        self.check_synced(f"this path at {site[0]}")
         raise _unknown(f"no cluster's `server` has this path at {site[0]}; check the URL")
 
 

@@ -90,7 +90,9 @@ class Worker:
         reserved = {
             each.name: "it is for its stream listener" for each in streamed if each.holds_credential
         }
-        self._state.routes = Routes(new, plan.rejected | reserved)
+        self._state.routes = Routes(
+            new, plan.rejected | reserved, awaiting_karmada=plan.awaiting_karmada
+        )
         self._state.counters.keep_only(set(new))
 
         replaced = [cluster for name, cluster in old.items() if new.get(name) is not cluster]

@@ -19,13 +19,19 @@ def logged():
 
 
 @pytest.fixture
-def new_stand(tmp_path_factory, logged):
+def engine():
+    """The listeners' TLS engine. A module runs on both with `pytestmark = BOTH_ENGINES`."""
+    return "openssl"
+
+
+@pytest.fixture
+def new_stand(tmp_path_factory, logged, engine):
     """new_stand(*clusters, **config). Fails the test if an exception escapes in the gateway."""
     stands = []
 
     def new(*clusters, **config):
         config = {"clusters": clusters, "shutdown": {"grace": "1s"}, **config}
-        stands.append(Stand(tmp_path_factory.mktemp("stand"), config))
+        stands.append(Stand(tmp_path_factory.mktemp("stand"), config, engine))
         return stands[-1]
 
     yield new

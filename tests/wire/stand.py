@@ -19,7 +19,8 @@ from tests.wire.peers import TIMEOUT, connect
 
 
 class Stand:
-    def __init__(self, folder, config):
+    def __init__(self, folder, config, engine="openssl"):
+        self._engine = engine
         self.folder = folder
         self.ca_file = folder / "state" / "ca.crt"
         self.errors = []  # that escaped to the event loop
@@ -43,6 +44,9 @@ class Stand:
 
     def _plan(self, config):
         listeners = [{"address": "127.0.0.1:0", **each} for each in config.get("listeners", [{}])]
+        listeners = [
+            {**each, "tls": {"engine": self._engine, **each.get("tls", {})}} for each in listeners
+        ]
         config = {"stateDir": "state", **config, "listeners": listeners}
         path = self.folder / "config.json"
         path.write_text(json.dumps(config, default=os.fspath))
