@@ -1,4 +1,8 @@
-"""Logs on stderr: JSON, or readable on a terminal. Logging never waits and never floods."""
+"""Logs on stderr: JSON, or readable on a terminal. Logging never waits and never floods.
+
+An exception is logged with its type and its frames, and never with its text: a parser's error can
+quote a request, token and all.
+"""
 
 import atexit
 import collections
@@ -8,7 +12,11 @@ import select
 import sys
 import threading
 import time
+import traceback
+import warnings
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
+from types import FrameType
 from typing import Any, cast
 
 import orjson
@@ -21,6 +29,8 @@ from gateway.text import printable
 MAX_QUEUED_BYTES = 8 * 2**20
 MAX_RATE_KEYS = 4096
 BATCH_SECONDS = 0.02
+MAX_FRAMES = 24  # the innermost ones of each exception
+MAX_CHAINED = 4  # exceptions in one line
 
 
 class Sink:
@@ -29,7 +39,7 @@ class Sink:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._lines: collections.deque[bytes] = collections.deque()
-        # Each total has one writing thread, so neither needs a lock.
+        self._queueing = threading.RLock()  # any thread may log, and so may a finalizer
         self._queued_total = self._written_total = self._overflowed = self._refused = 0
         self._waiting = threading.Event()
         threading.Thread(target=self._run, name="log", daemon=True).start()
@@ -42,8 +52,9 @@ class Sink:
         if self._queued_total - self._written_total > MAX_QUEUED_BYTES:
             self._overflowed += 1
             return
-        self._queued_total += len(line)
-        self._lines.append(line)
+        with self._queueing:
+            self._queued_total += len(line)
+            self._lines.append(line)
         if not self._waiting.is_set():
             self._waiting.set()
 
@@ -78,7 +89,7 @@ class Sink:
 
 
 class RateLimit:
-    """Lets a burst of each kind of complaint through, then one a second with a count."""
+    """Lets a burst of each kind of warning or error through, then one a second with a count."""
 
     def __init__(self) -> None:
         self._buckets: dict[object, TokenBucket] = {}
@@ -102,13 +113,62 @@ class RateLimit:
 
 
 class _FromLibraries(logging.Handler):
+    """The event loop reports a failed callback or protocol this way too."""
+
     def emit(self, record: logging.LogRecord) -> None:
-        if record.exc_info and record.exc_info[1] is ConnectionResetError:  # type: ignore[comparison-overlap]
+        log, error = structlog.get_logger(), record.exc_info and record.exc_info[1]
+        if error is ConnectionResetError:  # type: ignore[comparison-overlap]
             return  # aiofastnet's way to report a close during a handshake, which we explain
-        # Exception texts are left out: a parser's error can quote a request.
-        raised = record.exc_info[0].__name__ if record.exc_info and record.exc_info[0] else None
-        message = record.getMessage().partition("\n")[0]
-        structlog.get_logger().warning(record.name, message=message, raised=raised)
+        if error:  # the message is left out, as asyncio's quotes the callback's arguments
+            log.error("unhandled exception", logger=record.name, exc_info=error)
+        else:  # the template alone, as its arguments may come from a request
+            template = record.msg if isinstance(record.msg, str) else type(record.msg).__name__
+            log.warning(record.name, message=template.partition("\n")[0])
+
+
+def _replace_default_hooks() -> None:
+    """Python's own hooks would print each text to stderr."""
+
+    def failed(where: str, error: BaseException | None) -> None:
+        structlog.get_logger().error("unhandled exception", where=where, exc_info=error)
+
+    def warned(_text: object, category: type[Warning], file: str, line: int, *_: object) -> None:
+        structlog.get_logger().warning("py.warnings", message=f"{file}:{line}: {category.__name__}")
+
+    sys.excepthook = lambda _type, error, _frames: failed("main", error)
+    sys.unraisablehook = lambda hook: failed("callback", hook.exc_value)
+    threading.excepthook = lambda hook: failed("thread", hook.exc_value)
+    warnings.showwarning = warned  # type: ignore[assignment]
+
+
+def format_frames(frames: Iterable[tuple[FrameType, int]]) -> list[str]:
+    return [
+        f'  File "{frame.f_code.co_filename}", line {line}, in {frame.f_code.co_qualname}'
+        for frame, line in frames
+    ]
+
+
+def _describe_exception(_logger: object, _level: str, event: EventDict) -> EventDict:
+    error = event.pop("exc_info", None)
+    if error is True:
+        error = sys.exception()
+    if isinstance(error, BaseException):
+        event["raised"] = type(error).__name__
+        event["exception"] = "\n".join(_traceback_lines(error, "", set()))
+    return event
+
+
+def _traceback_lines(error: BaseException, relation: str, seen: set[int]) -> Iterator[str]:
+    if id(error) in seen or len(seen) >= MAX_CHAINED:
+        return
+    seen.add(id(error))
+    yield f"{relation}{type(error).__name__}"
+    yield from format_frames(traceback.walk_tb(error.__traceback__))[-MAX_FRAMES:]
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _traceback_lines(inner, "containing ", seen)
+    if cause := error.__cause__ or (not error.__suppress_context__ and error.__context__):
+        yield from _traceback_lines(cause, "caused by ", seen)
 
 
 def _stamp(_logger: object, level: str, event: EventDict) -> EventDict:
@@ -147,15 +207,12 @@ def configure(level: str) -> None:
         _sink = Sink(sys.stderr.fileno())
         atexit.register(_sink.flush)
         logging.basicConfig(handlers=[_FromLibraries()], level=logging.WARNING)
-        logging.captureWarnings(True)
-        sys.unraisablehook = lambda unraisable: structlog.get_logger().warning(
-            "error in a callback", raised=unraisable.exc_type.__name__
-        )
+        _replace_default_hooks()
     structlog.configure(
         processors=[
             RateLimit(),
             _stamp,
-            structlog.processors.format_exc_info,
+            _describe_exception,
             _for_terminal() if sys.stderr.isatty() else _as_json,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
