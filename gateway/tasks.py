@@ -1,7 +1,8 @@
-"""Background tasks whose death is noticed. asyncio alone would report it late, or never."""
+"""Background tasks whose death is noticed, and long work that lets other tasks run."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from time import perf_counter
 from typing import Any, TypeVar
 
 import structlog
@@ -11,6 +12,7 @@ log = structlog.get_logger()
 T = TypeVar("T")
 
 RESTART_SECONDS = 5.0
+SLICE_SECONDS = 0.002
 
 _running: set[asyncio.Task[Any]] = set()  # the loop holds its tasks only weakly
 
@@ -37,6 +39,17 @@ def supervise(name: str, work: Callable[[], Awaitable[object]]) -> asyncio.Task[
                 return
 
     return spawn(name, keep_running())
+
+
+async def in_slices(items: Iterable[T]) -> list[T]:
+    """Like list(). Other tasks run meanwhile, so `items` must not walk anything they change."""
+    found, due = [], perf_counter() + SLICE_SECONDS
+    for item in items:
+        found.append(item)
+        if perf_counter() >= due:
+            await asyncio.sleep(0)
+            due = perf_counter() + SLICE_SECONDS
+    return found
 
 
 def _finished(task: asyncio.Task[Any]) -> None:

@@ -4,18 +4,15 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-import structlog
 from prometheus_client.metrics_core import Metric
 
 from gateway.admin import metrics, status
 from gateway.admin.inventory import CertificateRecord, Journal, take_inventory
 from gateway.admin.members import KnownMember, finished_handshakes, known_members
 from gateway.admin.probes import MemberProbes
-from gateway.admin.slices import in_slices
 from gateway.admin.view import View
 from gateway.proxy.reports import Report
-
-log = structlog.get_logger()
+from gateway.tasks import in_slices
 
 PROBE_WAIT_SECONDS = 2
 POLL_SECONDS = 1  # for a new plan, or a file gone bad
@@ -54,10 +51,7 @@ class Collector:
         while True:
             if view.plan is not plan or view.files.faults() != faults or time.monotonic() >= due:
                 plan, faults, due = view.plan, view.files.faults(), time.monotonic() + ROUND_SECONDS
-                try:
-                    await self._gather()
-                except Exception:  # the next round may do better, and nobody awaits this task
-                    log.exception("cannot list the certificates")
+                await self._gather()
             await asyncio.sleep(POLL_SECONDS)
 
     async def _gather(self) -> _Gathered:

@@ -12,9 +12,9 @@ import structlog
 from cryptography import x509
 
 from gateway.admin.members import KnownEndpoint, KnownMember
-from gateway.admin.slices import in_slices
 from gateway.config.files import Files, read_text
 from gateway.plan.model import ListenerPlan, Plan
+from gateway.tasks import in_slices
 from gateway.text import printable
 from gateway.tls.certificate_info import CertificateInfo
 from gateway.tls.certificates import lifetime_state, parse_certificates

@@ -20,6 +20,7 @@ from gateway.admin.status import Status
 from gateway.admin.summary import Summary
 from gateway.admin.view import View
 from gateway.config.values import is_ip
+from gateway.tasks import supervise
 from gateway.text import printable
 
 MAX_CONNECTIONS = 32  # within the descriptors that the data path leaves spare
@@ -129,7 +130,7 @@ async def serve_admin(view: View, sock: socket.socket) -> AsyncIterator[None]:
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     listening = await asyncio.get_running_loop().create_server(_bounded(runner), sock=sock)
-    following = asyncio.create_task(collector.follow_certificates())
+    following = supervise("certificates", collector.follow_certificates)
     try:
         yield
     finally:

@@ -8,9 +8,9 @@ from typing import Any
 from gateway import __version__
 from gateway.admin.inventory import CertificateRecord
 from gateway.admin.members import KnownEndpoint, KnownMember
-from gateway.admin.slices import in_slices
 from gateway.admin.view import View
 from gateway.proxy.reports import Report
+from gateway.tasks import in_slices
 from gateway.tls.certificates import timestamp
 
 Status = dict[str, Any]

@@ -13,10 +13,15 @@ class Feed(Protocol):
 
 
 class View(Protocol):
-    plan: Plan
     files: Files
     reloads: Counter[str]  # by result: ok or failed
-    reload_error: str  # of the latest reload
+
+    @property
+    def plan(self) -> Plan: ...
+
+    @property
+    def reload_error(self) -> str:
+        """Of the latest reload."""
 
     @property
     def karmada(self) -> Feed | None: ...

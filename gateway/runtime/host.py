@@ -7,6 +7,7 @@ import math
 import os
 import resource
 import socket
+import sys
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ from gateway.runtime.worker import BACKLOG
 
 CALLER_SILENCE_SECONDS = 30
 MAX_DESCRIPTORS = 2**20
+THREAD_SWITCH_SECONDS = 0.001
 
 T = TypeVar("T")
 
@@ -31,11 +33,13 @@ def run(main: Coroutine[Any, Any, T]) -> T:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     # The modules live for good, and walking them is most of what a collection would cost.
     gc.freeze()
+    # While a thread is busy, the loop waits this long for the interpreter after each system call.
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     return uvloop.run(main)
 
 
 def bind(address: Address, setting: str, copies: int = 1) -> list[socket.socket]:
-    """Listening sockets on one address. The kernel deals connections out among the copies."""
+    """Listening sockets on one address. The kernel spreads connections over the copies."""
     try:
         # Alone at first: SO_REUSEPORT would share the port with another gateway, unnoticed.
         first = _listen(address, shared=False)

@@ -1,10 +1,15 @@
-"""From settings to a plan: reads their files, and issues our own certificates."""
+"""From settings to a plan: reads their files, and issues our own certificates.
+
+Planning blocks, so the gateway does it in a thread. Only `with_plugin_credentials` needs the loop.
+"""
 
 import functools
 import ssl
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
+from typing import NamedTuple
 
 from gateway.config.files import Files
 from gateway.config.problems import ConfigError
@@ -21,6 +26,7 @@ from gateway.tls.certificates import KeyPair, parse_bundle
 from gateway.tls.policy import Policy, server_context
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+CLOCK_STEP_SECONDS = 60  # a smaller step back is covered by the backdating of certificates
 
 
 def open_authority(config: Config, files: Files, *, create: bool = True) -> Authority:
@@ -64,15 +70,23 @@ def _serving_pair_parser(policy: Policy) -> Callable[[str, str], KeyPair]:
     return parse
 
 
+class _Issued(NamedTuple):
+    pair: KeyPair
+    issued_at: float  # Unix time
+    renew_at: float
+
+
 class Planner:
     def __init__(self, files: Files, plugins: Plugins) -> None:
-        self.renew_at = float("inf")  # Unix time at which a new plan would differ
         self._files = files
         self._plugins = plugins
-        self._issued: dict[object, tuple[KeyPair, float]] = {}
+        self._issued: dict[object, _Issued] = {}
         self._credentials: dict[Auth, Credential | None] = {}
         self._planned: Config | None = None
         self._has_opened_own_ca = False
+
+    def renewal_is_due(self) -> bool:
+        return any(map(_needs_renewal, self._issued.values()))
 
     def authority(self, config: Config) -> Authority | None:
         """None if nothing needs it, so that given certificates need no writable folder."""
@@ -106,26 +120,37 @@ class Planner:
             assert authority
             names = tuple(dict.fromkeys(hosts))
             key = (authority.certificate, lifetime, names)
-            pair, renew_at = self._issued.get(key) or known.get(key) or (None, 0.0)
-            if pair is None or renew_at <= time.time():
-                pair = authority.issue_server(names, timedelta(seconds=lifetime))
-                renew_at = time.time() + lifetime * 2 / 3
-            self._issued[key] = pair, renew_at
-            return pair
+            issued = self._issued.get(key) or known.get(key)
+            if issued is None or _needs_renewal(issued):
+                now, pair = time.time(), authority.issue_server(names, timedelta(seconds=lifetime))
+                issued = _Issued(pair, now, now + lifetime * 2 / 3)
+            self._issued[key] = issued
+            return issued.pair
 
         listeners = tuple(self._listener(each, issue) for each in config.listeners)
         hosts = _hosts_to_issue_for(config.listeners, clusters.values())
         issued = {host: issue([host]) for host in hosts}
-        self.renew_at = min((when for _, when in self._issued.values()), default=float("inf"))
 
-        in_use: set[Plugin] = set()
         reloaded, self._planned = config is not self._planned, config
-        plans = {name: self._cluster(each, in_use, reloaded) for name, each in clusters.items()}
-        self._plugins.keep_only(in_use)
+        plans = {name: self._cluster(each, reloaded) for name, each in clusters.items()}
         self._credentials = {each.auth: self._credentials[each.auth] for each in clusters.values()}
         refused = {name: why for name, why in rejected.items() if name not in clusters}
         own_ca = authority.bundle if authority else None
         return Plan(config, listeners, plans, refused, issued, own_ca)
+
+    def with_plugin_credentials(self, plan: Plan) -> Plan:
+        """The plan with the latest answer of each exec plug-in."""
+        clusters = dict(plan.clusters)
+        in_use: set[Plugin] = set()
+        for name, cluster in plan.clusters.items():
+            if (credential := cluster.credential) and credential.plugin:
+                in_use.add(credential.plugin)
+                try:
+                    clusters[name] = replace(cluster, credential=self._plugins.resolve(credential))
+                except ValueError as error:
+                    clusters[name] = replace(cluster, credential=None, credential_fault=str(error))
+        self._plugins.keep_only(in_use)
+        return replace(plan, clusters=clusters)
 
     def _listener(self, listener: Listener, issue: Callable[[list[str]], KeyPair]) -> ListenerPlan:
         tls, bound = listener.tls, listener.address.host
@@ -136,9 +161,7 @@ class Planner:
         trust = self._files.load(parse_bundle, tls.client_ca_file) if tls.client_ca_file else None
         return ListenerPlan(listener, tuple(pairs), trust, tuple(faults))
 
-    def _cluster(
-        self, cluster: Cluster, plugins_in_use: set[Plugin], reloaded: bool
-    ) -> ClusterPlan:
+    def _cluster(self, cluster: Cluster, reloaded: bool) -> ClusterPlan:
         known = self._credentials.get(cluster.auth)
         try:
             credential, fault = credential_of(cluster, self._files), ""
@@ -148,23 +171,22 @@ class Planner:
         if known and credential and credential.server != known.server and not reloaded:
             credential = known
         self._credentials[cluster.auth] = credential
-        if credential and credential.plugin:
-            plugins_in_use.add(credential.plugin)
-            try:
-                credential = self._plugins.resolve(credential)
-            except ValueError as error:
-                credential, fault = None, str(error)
         return ClusterPlan.read(cluster, self._files, credential, fault)
+
+
+def _needs_renewal(issued: _Issued) -> bool:
+    """Also when the clock has been set back, since the certificate is then not yet valid."""
+    return not issued.issued_at - CLOCK_STEP_SECONDS <= time.time() < issued.renew_at
 
 
 def _hosts_to_issue_for(listeners: Sequence[Listener], clusters: Iterable[Cluster]) -> list[str]:
     """Each gets a certificate of its own: one for all would grow every handshake."""
     if all(listener.tls.given_pairs for listener in listeners):
         return []
-    stands_in = any(listener.stands_in for listener in listeners)
+    intercepts = any(listener.stands_in for listener in listeners)
     hosts: list[str] = []
     for cluster in clusters:
         hosts += cluster.hosts
-        if stands_in:
+        if intercepts:
             hosts += [server.host for server in cluster.server]
     return hosts
