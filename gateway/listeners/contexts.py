@@ -1,13 +1,13 @@
 """A listener's TLS contexts: one per certificate, made when first needed."""
 
 import functools
-import ssl
+from typing import Any
 
 from cryptography import x509
 
 from gateway.plan.model import ListenerPlan
 from gateway.tls.certificates import KeyPair, alternative_names
-from gateway.tls.policy import server_context
+from gateway.tls.engines import ServerContext, context_class
 
 
 class Contexts:
@@ -23,29 +23,26 @@ class Contexts:
         self._build = functools.lru_cache(maxsize=2048)(self._new_context)
 
     @functools.cached_property
-    def default(self) -> ssl.SSLContext:
+    def default(self) -> Any:
         """For a listener that learns the caller's SNI name only during the handshake."""
         context = self._new_context(self.plan.certificates[0], self.plan.settings.tls.alpn)
-        context.sni_callback = self._note_name
+        if self._by_name:
+            context.select_by_name(self._select)
         return context
 
-    def named(self, name: str, alpn: tuple[str, ...] | None = None) -> ssl.SSLContext:
+    def named(self, name: str, alpn: tuple[str, ...] | None = None) -> Any:
         pair = self._pair_for(name) or self.plan.certificates[0]
         return self._build(pair, self.plan.settings.tls.alpn if alpn is None else alpn)
 
     def _pair_for(self, name: str) -> KeyPair | None:
         return self._by_name.get(name) or self._by_name.get(f"*.{name.partition('.')[2]}")
 
-    def _note_name(self, tls: ssl.SSLObject, sent: str | None, _: ssl.SSLContext) -> None:
-        if sent:
-            name = sent.lower().removesuffix(".")
-            tls.sni = name  # type: ignore[attr-defined]
-            if self._pair_for(name):
-                tls.context = self.named(name)
+    def _select(self, name: str) -> ServerContext | None:
+        return self.named(name) if self._pair_for(name) else None
 
-    def _new_context(self, pair: KeyPair, alpn: tuple[str, ...]) -> ssl.SSLContext:
+    def _new_context(self, pair: KeyPair, alpn: tuple[str, ...]) -> ServerContext:
         settings = self.plan.settings
-        return server_context(
+        return context_class(settings.tls.engine)(
             settings.tls.policy,
             pair,
             alpn=alpn,
@@ -56,7 +53,7 @@ class Contexts:
 
 
 def trusts_less(new: ListenerPlan, old: ListenerPlan) -> bool:
-    """Whether a CA that vouched for callers has been taken out."""
+    """Whether a CA has been removed from those that callers are verified against."""
     kept, had = (
         set(x509.load_pem_x509_certificates(plan.client_trust)) if plan.client_trust else set()
         for plan in (new, old)

@@ -5,18 +5,16 @@ states its choice before anything is encrypted, so asking needs no cryptography.
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gateway.config.values import is_ip
+from gateway.tls.hello import parse_reply
 from gateway.tls.suites import SUITES, Suite
 from gateway.tls.versions import Version
 
 MAX_ANSWER_BYTES = 256 * 1024
 
-_ALERT, _HANDSHAKE = 21, 22
-_FATAL = 2
-_SERVER_HELLO, _SERVER_HELLO_DONE = 2, 14
 _SUPPORTED_VERSIONS = 43
 _X25519 = 29
 _GROUPS = (_X25519, 23, 24, 25, 30, 0x11EC, 256, 257)  # the curves, X25519MLKEM768 and FFDHE
@@ -64,10 +62,6 @@ def number_of(suite: Suite) -> int:
 _BY_NUMBER = {number_of(suite): suite for suite in SUITES}
 
 
-class NotTls(Exception):
-    pass
-
-
 @dataclass(frozen=True, slots=True)
 class HelloReply:
     suite: Suite | None = None
@@ -110,46 +104,16 @@ def client_hello(version: Version, suites: Sequence[Suite], name: str) -> bytes:
 
 def read_answer(data: bytes, version: Version, offered: Sequence[Suite]) -> HelloReply | None:
     """None while more bytes are needed. Raises NotTls."""
-    if data and (data[0] not in (_ALERT, _HANDSHAKE) or data[1:2] not in (b"", b"\x03")):
-        raise NotTls
-    records = list(_frames(data, type_size=3, length_size=2))
-    handshake = b"".join(body for kind, body in records if kind == _HANDSHAKE)
-    messages = dict(_frames(handshake, type_size=1, length_size=3))
-    if _SERVER_HELLO in messages:
-        chosen, number = _read_server_hello(messages[_SERVER_HELLO])
-        if chosen != version.wire:
-            other = next((f"TLS {v}" for v in Version if v.wire == chosen), "another version")
+    reply = parse_reply(data)
+    if reply.has_hello:
+        if reply.version is not version:
+            other = f"TLS {reply.version}" if reply.version else "another version"
             return HelloReply(refusal=f"answers with {other}")
-        if _BY_NUMBER.get(number) not in offered:
+        suite = _BY_NUMBER.get(reply.suite or 0)
+        if suite not in offered:
             return HelloReply(refusal="chooses a suite that was not offered")
-        # Before 1.3 a server may choose, and then find that it cannot sign for its choice.
-        if version is Version.TLS1_3 or _SERVER_HELLO_DONE in messages:
-            return HelloReply(_BY_NUMBER[number])
-    for kind, body in records:
-        if kind == _ALERT and len(body) == 2 and body[0] == _FATAL:
-            return HelloReply(refusal=f"answers the alert '{_ALERTS.get(body[1], body[1])}'")
+        if reply.complete:  # before TLS 1.3 it may choose a suite, and then fail to sign for it
+            return HelloReply(suite)
+    if reply.alert is not None:
+        return HelloReply(refusal=f"answers the alert '{_ALERTS.get(reply.alert, reply.alert)}'")
     return HelloReply(refusal="never ends its answer") if len(data) > MAX_ANSWER_BYTES else None
-
-
-def _frames(data: bytes, type_size: int, length_size: int) -> Iterator[tuple[int, bytes]]:
-    """Each whole frame's first byte and its body: records and messages are laid out alike."""
-    start = 0
-    while (body := start + type_size + length_size) <= len(data):
-        end = body + int.from_bytes(data[start + type_size : body])
-        if end > len(data):
-            return
-        yield data[start], data[body:end]
-        start = end
-
-
-def _read_server_hello(hello: bytes) -> tuple[int, int]:
-    """The numbers of the version and the suite."""
-    version = hello[:2]
-    rest = hello[35 + int.from_bytes(hello[34:35]) :]  # after the random and the session
-    suite, extensions = rest[:2], rest[5:]
-    while extensions:
-        end = 4 + int.from_bytes(extensions[2:4])
-        if int.from_bytes(extensions[:2]) == _SUPPORTED_VERSIONS:
-            version = extensions[4:end]
-        extensions = extensions[end:]
-    return int.from_bytes(version), int.from_bytes(suite)

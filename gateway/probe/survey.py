@@ -8,11 +8,12 @@ from cryptography import x509
 
 from gateway.config.schema import MemberTls
 from gateway.probe.handshake import Handshake, shake_hands
-from gateway.probe.hello import HelloReply, NotTls, client_hello, read_answer
+from gateway.probe.hello import HelloReply, client_hello, read_answer
 from gateway.probe.route import ProbeRoute, Unreachable
 from gateway.tls import explain
 from gateway.tls.explain import Explanation
 from gateway.tls.policy import available_suites
+from gateway.tls.records import NotTls
 from gateway.tls.suites import SUITES, Suite
 from gateway.tls.versions import Version
 

@@ -1,21 +1,23 @@
-"""The TLS engine on the callers' side: the standard library's, driven through memory buffers.
+"""TLS on the callers' side: any engine, driven through memory buffers.
 
-To a transport below it is a protocol, and to the protocol above it is a transport. Against the
-TLS transports of asyncio and aiofastnet it has no timers or buffers of its own to set up, sends
-an answer and its close_notify in one write, sends alerts, and can half-close.
+To a transport below it is a protocol, and to the protocol above it is a transport. Unlike the
+TLS transports of asyncio and aiofastnet, it has no timers or buffers of its own to set up, sends
+a response and its close_notify in one write, sends alerts, and can half-close.
 """
 
 import asyncio
 import contextlib
 import functools
 import ssl
+import sys
 from typing import Protocol
 
 from cryptography import x509
 
 from gateway.http.messages import Negotiated
 from gateway.net.timing import Deadlines
-from gateway.tls.suites import BY_NAME
+from gateway.tls.engines import ServerContext
+from gateway.tls.suites import iana_name
 from gateway.tls.versions import parse_version
 
 RECORD_BYTES = 16 * 1024
@@ -33,10 +35,7 @@ class Application(Protocol):
 
 @functools.lru_cache(maxsize=256)
 def _negotiated(version: str, cipher: str, alpn: str | None) -> Negotiated:
-    suite = BY_NAME.get(cipher)
-    return Negotiated(
-        parse_version(version).value, suite.name if suite else cipher, alpn or "http/1.1"
-    )
+    return Negotiated(parse_version(version).value, iana_name(cipher), alpn or "http/1.1")
 
 
 def read_negotiated(tls: ssl.SSLObject) -> Negotiated:
@@ -44,10 +43,14 @@ def read_negotiated(tls: ssl.SSLObject) -> Negotiated:
 
 
 def peer_chain(tls: ssl.SSLObject) -> list[x509.Certificate]:
-    """What the peer sent, its leaf first. Python has a public method for this only from 3.13."""
-    sent = tls._sslobj.get_unverified_chain() or []  # type: ignore[attr-defined]
+    """What the peer sent, its leaf first."""
+    if sys.version_info >= (3, 13):
+        sent = tls.get_unverified_chain()
+    else:  # the method was private
+        chain = tls._sslobj.get_unverified_chain() or []  # type: ignore[attr-defined]
+        sent = [ssl.PEM_cert_to_DER_cert(each.public_bytes()) for each in chain]
     try:
-        return [x509.load_pem_x509_certificate(each.public_bytes().encode()) for each in sent]
+        return [x509.load_der_x509_certificate(each) for each in sent]
     except (ValueError, x509.InvalidVersion):
         return []
 
@@ -56,22 +59,26 @@ class TlsLayer(asyncio.Protocol):
     """Subclasses say what runs on the connection, and what becomes of a failed handshake."""
 
     raw: asyncio.Transport
+    app: Application | None = None
+    server_name = ""  # that a caller sent by SNI
+    first_bytes = b""  # from the peer, kept during the handshake to explain a failure
 
     def __init__(
         self,
-        context: ssl.SSLContext,
+        context: ServerContext | ssl.SSLContext,
         deadlines: Deadlines,
         timeout: float,
         server_name: str | None = None,
     ) -> None:
-        """With `server_name` this is the client's end."""
-        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self.tls = context.wrap_bio(self._incoming, self._outgoing, not server_name, server_name)
-        self.app: Application | None = None
-        self.first_bytes = b""  # from the peer, kept during the handshake to explain a failure
-        self.flights = 0  # that we have sent during the handshake
-        self._closing = self._said_goodbye = self._heard_goodbye = False
-        self._is_client = bool(server_name)
+        """With a client's ssl.SSLContext and the `server_name` to ask for, this is the client."""
+        if isinstance(context, ssl.SSLContext):
+            self._server = None
+            self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+            self.tls = context.wrap_bio(self._incoming, self._outgoing, False, server_name)
+        else:
+            self._server = context
+            self.tls, self._incoming, self._outgoing = context.accept()
+        self._closing = self._sent_close_notify = self._got_close_notify = False
         self._deadlines = deadlines
         self._timeout = timeout
 
@@ -86,8 +93,8 @@ class TlsLayer(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.raw = transport  # type: ignore[assignment]
         self._deadlines.set(self, self._timeout)
-        if self._is_client:
-            self._shake_hands()
+        if self._server is None:
+            self._handshake()
 
     def data_received(self, data: bytes) -> None:
         if self._closing:
@@ -96,13 +103,13 @@ class TlsLayer(asyncio.Protocol):
         if self.app is None:
             if len(self.first_bytes) < RECORD_BYTES:
                 self.first_bytes += data
-            self._shake_hands()
+            self._handshake()
         if self.app:
             self._read(self.app)
 
     def eof_received(self) -> bool:
-        # After the peer's close_notify this is half a close; without one it is a loss.
-        return self._heard_goodbye and not self._closing
+        # After the peer's close_notify this is a half-close. Without one, the connection is lost.
+        return self._got_close_notify and not self._closing
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._deadlines.clear(self)
@@ -125,21 +132,25 @@ class TlsLayer(asyncio.Protocol):
             self.failed(TimeoutError())
         self.abort()
 
-    def _shake_hands(self) -> None:
+    def _handshake(self) -> None:
+        tls, server = self.tls, self._server
         try:
-            self.tls.do_handshake()
-        except ssl.SSLWantReadError:
-            if self._outgoing.pending:
-                self.flights += 1
-                self._flush()
+            tls.do_handshake()
+            if server:
+                server.check_caller(tls)
+        except ssl.SSLWantReadError as error:
+            error.__traceback__ = None  # utls's forms a cycle, which would hold this connection
+            self._flush()
         except ssl.SSLError as error:
             self._flush()  # the alert
             self._shut(linger=True)
-            self.failed(error)
+            self.failed(server.standard_error(error) if server else error)
         else:
             self._flush()
             self._deadlines.clear(self)
             self.first_bytes = b""
+            if server:
+                self.server_name = server.server_name(tls)
             self.app = self.established()
 
     def _read(self, app: Application) -> None:
@@ -150,26 +161,25 @@ class TlsLayer(asyncio.Protocol):
                 if not record:
                     raise ssl.SSLZeroReturnError
                 records.append(record)
-        except ssl.SSLWantReadError:
-            pass
+        except ssl.SSLWantReadError as error:
+            error.__traceback__ = None  # as above
         except ssl.SSLZeroReturnError:
-            self._heard_goodbye = True
+            self._got_close_notify = True
             self._incoming.read()
         except ssl.SSLError:
             broken = True
-        if self._outgoing.pending:  # a key update has an answer
-            self._flush()
+        self._flush()  # a key update has a reply
         if records and not self._closing:
             app.data_received(b"".join(records))
         if broken:
             self.abort()
-        elif self._heard_goodbye and not self._closing:
+        elif self._got_close_notify and not self._closing:
             app.eof_received()
 
     # For the application.
 
     def write(self, data: bytes) -> None:
-        if self._closing or self._said_goodbye or self.raw.is_closing():
+        if self._closing or self._sent_close_notify or self.raw.is_closing():
             return
         if len(data) <= RECORD_BYTES:
             if data:
@@ -184,9 +194,9 @@ class TlsLayer(asyncio.Protocol):
         self.raw.writelines(records)
 
     def write_eof(self) -> None:
-        if not (self._closing or self._said_goodbye):
-            self._said_goodbye = True
-            with contextlib.suppress(ssl.SSLError):  # it also wants to read the peer's goodbye
+        if not (self._closing or self._sent_close_notify):
+            self._sent_close_notify = True
+            with contextlib.suppress(ssl.SSLError):  # it also wants the peer's close_notify
                 self.tls.unwrap()
             self._flush()
 
@@ -195,10 +205,10 @@ class TlsLayer(asyncio.Protocol):
             return
         if len(last) > RECORD_BYTES:
             self.write(last)
-        elif last and not self._said_goodbye:
+        elif last and not self._sent_close_notify:
             self.tls.write(last)
         self.write_eof()
-        self._shut(linger=linger and not self._heard_goodbye)
+        self._shut(linger=linger and not self._got_close_notify)
 
     def cut(self) -> None:
         if not self._closing:

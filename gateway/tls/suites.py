@@ -72,18 +72,23 @@ def _all_suites() -> Iterator[Suite]:
 SUITES = tuple(_all_suites())
 
 
-def _spellings(suite: Suite) -> set[str]:
+def _names(suite: Suite) -> set[str]:
     # Go named its ChaCha20 suites before IANA did, without the hash.
     go_name = suite.name.replace("WITH_CHACHA20_POLY1305_SHA256", "WITH_CHACHA20_POLY1305")
     return {suite.name, suite.openssl, go_name}
 
 
-BY_NAME = {spelling: suite for suite in SUITES for spelling in _spellings(suite)}
+BY_NAME = {name: suite for suite in SUITES for name in _names(suite)}
 
 
-def parse_suites(spelling: str | Iterable[str]) -> tuple[Suite, ...]:
+def iana_name(name: str) -> str:
+    """For OpenSSL's name of a suite. One that we do not list keeps that name."""
+    return BY_NAME[name].name if name in BY_NAME else name
+
+
+def parse_suites(value: str | Iterable[str]) -> tuple[Suite, ...]:
     """Read a list of names, or one string of them split at commas, colons or spaces."""
-    text = spelling if isinstance(spelling, str) else ",".join(spelling)
+    text = value if isinstance(value, str) else ",".join(value)
     names = [name for name in re.split(r"[,:\s]+", text) if name]
     if unknown := [(n, name) for n, name in enumerate(names, 1) if name.upper() not in BY_NAME]:
         raise ValueError("; ".join(_explain_unknown(*each) for each in unknown[:10]))

@@ -1,4 +1,4 @@
-"""TLS versions, in every spelling that people paste."""
+"""TLS versions, and the ways in which other programs write them."""
 
 import enum
 import re
@@ -6,7 +6,7 @@ import ssl
 
 
 class Version(enum.StrEnum):
-    """Members order as their text does, oldest first."""
+    """They sort as their text does, oldest first."""
 
     TLS1_0 = "1.0"
     TLS1_1 = "1.1"
@@ -18,15 +18,15 @@ class Version(enum.StrEnum):
         return ssl.TLSVersion(0x0301 + int(self[-1]))
 
 
-_SPELLING = re.compile(r"(?:(?:tls\.)?version)?(?:tls)?[ _-]?v?1(?:[._]?([0-3]))?", re.IGNORECASE)
+_VERSION = re.compile(r"(?:(?:tls\.)?version)?(?:tls)?[ _-]?v?1(?:[._]?([0-3]))?", re.IGNORECASE)
 
 
-def parse_version(spelling: str) -> Version:
+def parse_version(text: str) -> Version:
     """Read 1.2, TLS1.2 (etcd), TLSv1.2 (nginx, OpenSSL) or VersionTLS12 (Kubernetes)."""
-    match = _SPELLING.fullmatch(spelling.strip())
+    match = _VERSION.fullmatch(text.strip())
     if not match:
         # Other text is not repeated: it may be a secret in the wrong place.
-        shown = repr(spelling) if re.fullmatch(r"(?i:tls|ssl)?v?[\d.]{1,4}", spelling) else "this"
+        shown = repr(text) if re.fullmatch(r"(?i:tls|ssl)?v?[\d.]{1,4}", text) else "this"
         raise ValueError(f"{shown} is not a TLS version; use 1.0, 1.1, 1.2 or 1.3")
     return Version(f"1.{match[1] or 0}")
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.probe.hello import HelloReply, NotTls, client_hello, number_of, read_answer
+from gateway.probe.hello import HelloReply, client_hello, number_of, read_answer
 from gateway.tls.hello import parse_hello
+from gateway.tls.records import NotTls
 from gateway.tls.suites import BY_NAME, SUITES
 from gateway.tls.versions import Version
 

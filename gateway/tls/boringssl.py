@@ -1,0 +1,156 @@
+"""The engine `boringssl`: BoringSSL, through the public interface of utls.
+
+utls mirrors the `ssl` module. Where it differs, this file makes up the difference:
+
+- BoringSSL has no security levels, so weak client certificates are refused after the handshake.
+- utls cannot turn off TLS 1.2 session tickets, so they are made useless instead.
+- Its errors have no `reason`, so that is read from their text.
+"""
+
+import functools
+import os
+import re
+import ssl
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self, cast
+
+import utls
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+
+from gateway.tls.certificates import KeyPair, subject, weakness
+from gateway.tls.engines import ServerContext, Session
+from gateway.tls.hello import normal_name
+from gateway.tls.policy import Policy
+from gateway.tls.suites import SUITES, Suite
+from gateway.tls.versions import Version
+
+HIGHEST_SECURITY_LEVEL = 2  # higher ones also restrict key exchanges and signature algorithms
+
+# OpenSSL 3.5's order. Without this list, utls's BoringSSL offers no post-quantum key exchange.
+_GROUPS = "X25519MLKEM768:X25519:P-256:P-384:P-521"
+
+_NO_CERTIFICATE = 65  # the verify code that stands while no certificate has been verified
+_OPENSSL_REASONS = {
+    "WRONG_CURVE": "NO_SHARED_CIPHER",
+    # A caller on OpenSSL that distrusts our certificate says so unencrypted.
+    "DECRYPTION_FAILED_OR_BAD_RECORD_MAC": "TLSV1_ALERT_UNKNOWN_CA",
+}
+
+
+class BoringSslContext(ServerContext):
+    def __init__(
+        self,
+        policy: Policy,
+        identity: KeyPair,
+        *,
+        alpn: Sequence[str] = (),
+        client_trust: bytes | None = None,
+        require_client: bool = False,
+        tickets: bool = False,
+    ) -> None:
+        self._context = context = utls.SSLContext(utls.PROTOCOL_TLS_SERVER)
+        older = [s.openssl for s in policy.suites if s in _suites_before_tls13()]
+        lowest = policy.lowest if older else Version.TLS1_3
+        if older:
+            context.set_ciphers(":".join(older))
+        context.minimum_version = utls.TLSVersion(lowest.wire)
+        context.maximum_version = utls.TLSVersion(policy.highest.wire)
+        context.set_ecdh_curve(_GROUPS)
+        context.num_tickets = int(tickets)
+        if alpn:
+            context.set_alpn_protocols(alpn)
+        try:
+            context.load_cert_chain(identity.chain, identity.key)
+        except ssl.SSLError as error:
+            raise self.standard_error(error) from None
+        if client_trust:
+            context.verify_mode = utls.CERT_REQUIRED if require_client else utls.CERT_OPTIONAL
+            context.verify_flags = utls.VERIFY_X509_PARTIAL_CHAIN | utls.VERIFY_X509_TRUSTED_FIRST
+            context.load_verify_locations(cadata=client_trust)
+
+        self._client_trust = client_trust
+        self._security_level = policy.security_level
+        self._voids_tickets = lowest < Version.TLS1_3 and not tickets
+
+    @staticmethod
+    def unsupported(policy: Policy, *, suites_listed: bool) -> Iterator[tuple[str, str]]:
+        other = "or set engine to openssl"
+        if policy.lowest < Version.TLS1_2:
+            yield "minVersion", f"engine boringssl starts at TLS 1.2; raise this, {other}"
+        if policy.security_level > HIGHEST_SECURITY_LEVEL:
+            what = f"engine boringssl stops at level {HIGHEST_SECURITY_LEVEL}"
+            yield "securityLevel", f"{what}; lower this, {other}"
+        listed = policy.suites if suites_listed else ()
+        if lacking := [s.name for s in listed if not (s.is_tls13 or s in _suites_before_tls13())]:
+            yield "cipherSuites", f"engine boringssl lacks {', '.join(lacking)}; remove it, {other}"
+        if 0 < sum(suite.is_tls13 for suite in listed) < 3:
+            what = "engine boringssl cannot restrict the suites of TLS 1.3"
+            yield "cipherSuites", f"{what}; list all three, or none"
+
+    def select_by_name(self, select: Callable[[str], Self | None]) -> None:
+        def on_server_name(tls: Any, sent: str | None, _: object) -> None:
+            if sent and (selected := select(normal_name(sent))):
+                selected._void_tickets()
+                tls.context = selected._context
+
+        self._context.set_servername_callback(on_server_name)
+
+    def accept(self) -> Session:
+        self._void_tickets()
+        incoming, outgoing = utls.MemoryBIO(), utls.MemoryBIO()
+        return cast(Session, (self._context.wrap_bio(incoming, outgoing, True), incoming, outgoing))
+
+    def _void_tickets(self) -> None:
+        """A session is resumed only under the id it was made with, so give each its own."""
+        if self._voids_tickets:
+            self._context.set_session_id_context(os.urandom(16))
+
+    def check_caller(self, tls: ssl.SSLObject) -> None:
+        if self._client_trust and (sent := cast(utls.SSLObject, tls).get_verified_chain()):
+            chain = tuple(each.public_bytes(each.ENCODING_DER) for each in sent)
+            if fault := _too_weak(chain, self._client_trust, self._security_level):
+                error = ssl.SSLCertVerificationError(fault)
+                error.reason, error.verify_message = "CERTIFICATE_VERIFY_FAILED", fault
+                raise error
+
+    def server_name(self, tls: ssl.SSLObject) -> str:
+        name = tls.server_hostname
+        return normal_name(name) if name else ""
+
+    def standard_error(self, error: ssl.SSLError) -> ssl.SSLError:
+        if getattr(error, "verify_code", None) == _NO_CERTIFICATE:
+            error, reason = ssl.SSLError(*error.args), "PEER_DID_NOT_RETURN_A_CERTIFICATE"
+        elif isinstance(error, ssl.SSLCertVerificationError):
+            reason = "CERTIFICATE_VERIFY_FAILED"
+        else:
+            reason = "".join(re.findall(r"OPENSSL_internal:(\w+)", str(error))[-1:])
+        error.reason = _OPENSSL_REASONS.get(reason, reason)
+        return error
+
+
+@functools.cache
+def _suites_before_tls13() -> frozenset[Suite]:
+    context, found = utls.SSLContext(utls.PROTOCOL_TLS_SERVER), set()
+    for suite in SUITES:
+        try:
+            context.set_ciphers(suite.openssl)
+        except ssl.SSLError:
+            continue
+        found.add(suite)
+    return frozenset(suite for suite in found if not suite.is_tls13)
+
+
+@functools.lru_cache(maxsize=256)  # callers come back with the same certificate
+def _too_weak(chain: tuple[bytes, ...], trust: bytes, level: int) -> str:
+    """What OpenSSL would hold against this chain and its CA at this security level, if anything."""
+    try:
+        path = [x509.load_der_x509_certificate(each) for each in chain]
+        issuers = {certificate.issuer for certificate in path}
+        path += [ca for ca in x509.load_pem_x509_certificates(trust) if ca.subject in issuers]
+        for certificate in path:
+            if weak := weakness(certificate, level):
+                return f"{subject(certificate)} has {weak[0]}, which tls.securityLevel refuses"
+    except (ValueError, x509.InvalidVersion, UnsupportedAlgorithm):
+        return "it is malformed, or of a kind whose strength is unknown"
+    return ""
