@@ -7,23 +7,24 @@ holds a value. Elements of lists go by their identity, so they can be reordered 
     carried.skewgate.io/spec.timeZone: ["Europe/Berlin"]
     carried.skewgate.io/spec.rules: {"shop#1":{"http":{"paths":{"/cart#1":{"pathType":["Exact"]}}}}}
 
-A carried value only ever fills a gap in something that still exists. So it cannot mask a change
-made directly on the member.
+A carried value is restored only where its parent still exists and the field is unset, or holds the
+substitute that we stored for it. So it cannot mask a change made directly on the member.
 """
 
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from gateway.kube.codec.documents import Malformed, Object, bounded, child, dump, ensure, load
 from gateway.kube.schema.member import Schema
+from gateway.kube.translate.kinds.model import Location
 
 CARRIED = "carried.skewgate.io/"
-MOVED = "moved.skewgate.io/"  # says that a stand-in is in use
-NOTES = (CARRIED, MOVED)
+MOVED = "moved.skewgate.io/"  # says that a workaround is in use
+PREFIXES = (CARRIED, MOVED)
 
 ENVELOPE = ("apiVersion", "kind", "metadata")
 _SECTIONS = ("spec", "status")
@@ -33,7 +34,7 @@ _ANNOTATION_NAME = re.compile(r"[A-Za-z0-9]{1,56}")
 
 @dataclass(frozen=True, slots=True)
 class UnsupportedField:
-    """A value that the member has no place for."""
+    """A value that the member cannot store."""
 
     path: str  # as Kubernetes writes it: spec.rules[0].host
     steps: tuple[str, ...]  # the same, with identities for indexes
@@ -45,11 +46,11 @@ class UnsupportedField:
 
 
 def remove_unsupported(obj: Object, schema: Schema) -> list[UnsupportedField]:
-    """Take out of `obj` what the schema has no place for."""
+    """Take the fields that the schema lacks out of `obj`."""
     envelope = {name: obj.pop(name) for name in ENVELOPE if name in obj}
-    gaps = list(_remove_unsupported(obj, schema, "", ()))
+    removed = list(_remove_unsupported(obj, schema, "", ()))
     obj.update(envelope)
-    return gaps
+    return removed
 
 
 def _remove_unsupported(
@@ -67,51 +68,81 @@ def _remove_unsupported(
                 yield UnsupportedField(inner_path, (*steps, name), removed)
 
 
-def can_carry(gap: UnsupportedField) -> bool:
-    return all(_ANNOTATION_NAME.fullmatch(step) for step in _split_at_field(gap.steps)[0])
+def remove_at(
+    obj: Object, locations: list[Location], substitutes: Mapping[str, str]
+) -> list[UnsupportedField]:
+    """Take these fields out of `obj`, or replace them where they have a substitute."""
+    identities: dict[int, list[str]] = {}  # by the id of each list, so that it is read only once
+    removed = []
+    for *parents, last in locations:
+        parent: Any = obj
+        path, steps = "", []
+        for step in parents:
+            if isinstance(step, int):
+                if id(parent) not in identities:
+                    identities[id(parent)] = list(_identified(parent))
+                path += f"[{step}]"
+                steps.append(identities[id(parent)][step])
+            else:
+                path += f".{step}"
+                steps.append(step)
+            parent = parent[step]
+        name = str(last)
+        removed.append(UnsupportedField(f"{path}.{name}"[1:], (*steps, name), parent.pop(name)))
+        if name in substitutes:
+            parent[name] = substitutes[name]
+    return removed
 
 
-def carry(obj: Object, gaps: list[UnsupportedField]) -> None:
-    notes: Object = {}
-    for gap in gaps:
-        field, within = _split_at_field(gap.steps)
-        *parents, last = (CARRIED + ".".join(field), *within)
-        ensure(notes, *parents)[last] = [gap.value]
-    for name, note in notes.items():
-        ensure(obj, "metadata", "annotations")[name] = dump(note).decode()
+def can_carry(field: UnsupportedField) -> bool:
+    return all(_ANNOTATION_NAME.fullmatch(step) for step in _split_at_field(field.steps)[0])
 
 
-def take_notes(obj: Object) -> dict[str, Any]:
+def carry(obj: Object, fields: list[UnsupportedField]) -> None:
+    annotations: Object = {}
+    for field in fields:
+        named, within = _split_at_field(field.steps)
+        *parents, last = (CARRIED + ".".join(named), *within)
+        ensure(annotations, *parents)[last] = [field.value]
+    for name, value in annotations.items():
+        ensure(obj, "metadata", "annotations")[name] = dump(value).decode()
+
+
+def pop_annotations(obj: Object) -> dict[str, Any]:
     """Remove our annotations and return them."""
     annotations = child(obj, "metadata", "annotations")
-    return {name: annotations.pop(name) for name in list(annotations) if name.startswith(NOTES)}
+    return {name: annotations.pop(name) for name in list(annotations) if name.startswith(PREFIXES)}
 
 
-def restore(obj: Object, notes: dict[str, Any]) -> None:
-    """Anybody who can edit the object can edit its notes, so a broken one is passed over."""
-    for name, text in notes.items():
-        steps = noted_field(name)
+def restore(obj: Object, annotations: dict[str, Any], substitutes: Mapping[str, str]) -> None:
+    """Anybody who can edit the object can edit our annotations, so a broken one is ignored."""
+    for name, text in annotations.items():
+        steps = annotated_field(name)
         if name.startswith(CARRIED) and steps:
             with contextlib.suppress(Malformed):
-                _fill(child(obj, *steps[:-1]), {steps[-1]: bounded(load(text))})
+                _fill(child(obj, *steps[:-1]), {steps[-1]: bounded(load(text))}, substitutes)
 
 
-def noted_field(annotation: str) -> list[str]:
+def annotated_field(annotation: str) -> list[str]:
     """The steps to the field that one of our annotations is about. None lead to metadata."""
     steps = annotation.partition("/")[2].split(".")
     field, within = _split_at_field(tuple(steps))
     return [] if within or field[0] in ENVELOPE else steps
 
 
-def _fill(value: Any, note: Object) -> None:
-    places = _identified(value) if isinstance(value, list) else value
-    if not isinstance(places, dict):
+def _fill(value: Any, carried: Object, substitutes: Mapping[str, str]) -> None:
+    children = _identified(value) if isinstance(value, list) else value
+    if not isinstance(children, dict):
         return
-    for step, inner in note.items():
+    for step, inner in carried.items():
         if isinstance(inner, dict):
-            _fill(places.get(step), inner)
-        elif isinstance(inner, list) and inner:
-            places.setdefault(step, inner[0])
+            _fill(children.get(step), inner, substitutes)
+        elif (
+            isinstance(inner, list)
+            and inner
+            and children.get(step) in (None, substitutes.get(step))
+        ):
+            children[step] = inner[0]
 
 
 def _split_at_field(steps: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:

@@ -2,9 +2,10 @@
 
 from gateway.config.schema import Cluster
 from gateway.http.stream import Handler
+from gateway.kube.translate.catalog import Catalog
 from gateway.kube.translate.translator import Translator
 
 
 def translating(cluster: Cluster, member: Handler) -> Handler:
-    reject = cluster.translate.lossy == "reject"
-    return Translator(cluster.name, member, reject_lossy=reject, ttl=cluster.discovery.ttl).handle
+    catalog = Catalog(member, cluster.discovery.ttl)
+    return Translator(cluster.name, member, catalog, cluster.translate).handle

@@ -31,9 +31,9 @@ async def with_options(
         if options.get("apiVersion") == translation.asked:
             options["apiVersion"] = translation.served
 
-    policy = translation.asked_shape.propagation
+    policy = translation.caller_side.propagation
     if (
-        policy != translation.served_shape.propagation
+        policy != translation.member_side.propagation
         and all(options.get(name) is None for name in _POLICY_OPTIONS)
         and not (info.name and await _has_its_own_policy(member, outgoing))
     ):

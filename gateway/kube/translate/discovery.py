@@ -1,109 +1,121 @@
-"""The versions that translation adds, and discovery documents with them added.
+"""Discovery documents, extended with the versions that translation adds.
 
-Additions come last, so that the member's preferred versions and groups stay preferred.
+Clients resolve a bare resource name to the first group and version that lists it. So additions come
+last, and the member's preferences stay. Under `emulate: current` the order is instead that of a
+current server: an added current version is its group's first, and the group `extensions` is last.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from copy import deepcopy
 
 from gateway.kube.codec.documents import Object, child, elements
-from gateway.kube.translate.kinds import KINDS
-from gateway.kube.translate.kinds.model import Kind
+from gateway.kube.translate.added_versions import (
+    AddedVersions,
+    resource_name,
+    served_versions,
+)
+from gateway.kube.translate.added_versions import Resources as Resources
 from gateway.kube.translate.translation import Translation, group_of
 
-# For each apiVersion, the entries that the member's discovery has for it.
-Resources = Mapping[str, list[Object]]
 
-
-def translation_for(kind: Kind, asked: str, resources: Resources) -> Translation | None:
-    """None if the member serves this version itself, or no version of the kind."""
-    served = serving(kind, resources)
-    if asked in served or not served:
-        return None
-    alike = [version for version in served if kind.shape(version) is kind.shape(asked)]
-    return Translation(kind, asked, (alike or served)[0])
-
-
-def translations(resources: Resources) -> list[Translation]:
-    found = (
-        translation_for(kind, asked, resources) for kind in KINDS for asked in kind.api_versions
-    )
-    return [translation for translation in found if translation]
-
-
-def extend_group_list(document: Object, resources: Resources) -> None:
+def extend_group_list(document: Object, resources: Resources, added: AddedVersions) -> None:
     """/apis, in the legacy form."""
-    for name in dict.fromkeys(group_of(each.asked) for each in translations(resources)):
-        extend_group(_find_or_add(document, "groups", "name", name), resources)
+    for translation in added.translations(resources):
+        group = _find_or_add(document, "groups", "name", group_of(translation.asked))
+        _add_version(group, translation, added)
+    if added.prefers_current:
+        _move_last(document, "groups", lambda group: group.get("name") == "extensions")
 
 
-def extend_group(group: Object, resources: Resources) -> None:
+def extend_group(group: Object, resources: Resources, added: AddedVersions) -> None:
     """/apis/GROUP"""
-    for translation in translations(resources):
-        name, _, version = translation.asked.partition("/")
-        if name == group.get("name"):
-            entry = _find_or_add(group, "versions", "groupVersion", translation.asked)
-            entry["version"] = version
-            group.setdefault("preferredVersion", entry)
+    for translation in added.translations(resources):
+        if group_of(translation.asked) == group.get("name"):
+            _add_version(group, translation, added)
 
 
-def extend_resource_list(document: Object, resources: Resources) -> None:
+def _add_version(group: Object, translation: Translation, added: AddedVersions) -> None:
+    entry = _find_or_add(group, "versions", "groupVersion", translation.asked)
+    entry["version"] = translation.asked.partition("/")[2]
+    group.setdefault("preferredVersion", entry)
+    if _is_preferred(translation, added):
+        group["preferredVersion"] = entry
+        _move_last(group, "versions", lambda version: version is not entry)
+
+
+def extend_resource_list(document: Object, resources: Resources, added: AddedVersions) -> None:
     """/apis/GROUP/VERSION"""
-    for translation in translations(resources):
+    for translation in added.translations(resources):
         if translation.asked == document.get("groupVersion"):
-            for entry in _entries(translation, resources):
+            for entry in _entries(translation, resources, added):
+                if entry.get("version"):  # of a Scale. Left empty, it means the enclosing version
+                    entry.update(_group_and_version(translation))
                 _find_or_add(document, "resources", "name", entry["name"]).update(entry)
 
 
-def extend_aggregated(document: Object) -> None:
+def extend_aggregated(document: Object, added: AddedVersions) -> None:
     """/apis, as an APIGroupDiscoveryList, which itself says what the member serves."""
     resources = {
         f"{_group_name(group)}/{version.get('version')}": elements(version, "resources")
         for group in elements(document, "items")
         for version in elements(group, "versions")
     }
-    for translation in translations(resources):
-        name, _, version_name = translation.asked.partition("/")
-        group = next((g for g in elements(document, "items") if _group_name(g) == name), None)
-        if group is None:
-            group = _find_or_add(document, "items", "metadata", {"name": name})
-        version = _find_or_add(group, "versions", "version", version_name)
-        version.setdefault("freshness", "Current")
-        for entry in _entries(translation, resources):
+    for translation in added.translations(resources):
+        version = _aggregated_version(document, translation, added)
+        for entry in _entries(translation, resources, added):
             for part in (entry, *elements(entry, "subresources")):
-                response_kind = child(part, "responseKind")
-                if response_kind.get("version"):  # left empty, it means the enclosing version
-                    response_kind.update(group=name, version=version_name)
-            _find_or_add(version, "resources", "resource", _name(entry)).update(entry)
+                if child(part, "responseKind").get("version"):
+                    part["responseKind"].update(_group_and_version(translation))
+            _find_or_add(version, "resources", "resource", resource_name(entry)).update(entry)
+    if added.prefers_current:
+        _move_last(document, "items", lambda group: _group_name(group) == "extensions")
 
 
-def _entries(translation: Translation, resources: Resources) -> list[Object]:
+def _aggregated_version(document: Object, translation: Translation, added: AddedVersions) -> Object:
+    name, _, version_name = translation.asked.partition("/")
+    group = next((each for each in elements(document, "items") if _group_name(each) == name), None)
+    if group is None:
+        group = _find_or_add(document, "items", "metadata", {"name": name})
+    version = _find_or_add(group, "versions", "version", version_name)
+    version.setdefault("freshness", "Current")
+    if _is_preferred(translation, added):
+        _move_last(group, "versions", lambda each: each is not version)
+    return version
+
+
+def _entries(translation: Translation, resources: Resources, added: AddedVersions) -> list[Object]:
     """The member's entries for a kind and its subresources, to be listed under another version."""
+    kind = translation.kind
+    names = (kind.resource, *(f"{kind.resource}/{name}" for name in kind.subresources))
     entries = [
-        deepcopy(entry)
-        for entry in resources[translation.served]
-        if _name(entry).partition("/")[0] == translation.kind.resource
+        deepcopy(entry) for entry in resources[translation.served] if resource_name(entry) in names
     ]
-    if group_of(translation.asked) not in map(group_of, serving(translation.kind, resources)):
+    in_a_new_group = group_of(translation.asked) not in map(
+        group_of, served_versions(kind, resources)
+    )
+    if in_a_new_group and not _is_preferred(translation, added):
         for entry in entries:
             entry.pop("shortNames", None)  # or kubectl would warn that they are ambiguous
+            entry.pop("categories", None)  # or `kubectl get all` would show each object twice
     return entries
 
 
-def serving(kind: Kind, resources: Resources) -> list[str]:
-    return [
-        version
-        for version in kind.api_versions
-        if any(_name(entry) == kind.resource for entry in resources.get(version, []))
-    ]
+def _is_preferred(translation: Translation, added: AddedVersions) -> bool:
+    return added.prefers_current and translation.asked == translation.kind.api_versions[0]
 
 
-def _name(entry: Object) -> str:
-    return str(entry.get("name") or entry.get("resource"))
+def _group_and_version(translation: Translation) -> Object:
+    group, _, version = translation.asked.partition("/")
+    return {"group": group, "version": version}
 
 
 def _group_name(group: Object) -> object:
     return child(group, "metadata").get("name")
+
+
+def _move_last(parent: Object, list_name: str, test: Callable[[Object], bool]) -> None:
+    if existing := elements(parent, list_name):
+        parent[list_name] = sorted(existing, key=test)
 
 
 def _find_or_add(parent: Object, list_name: str, key: str, value: object) -> Object:
@@ -111,6 +123,6 @@ def _find_or_add(parent: Object, list_name: str, key: str, value: object) -> Obj
     for element in existing:
         if element.get(key) == value:
             return element
-    added = {key: value}
-    parent[list_name] = [*existing, added]
-    return added
+    new = {key: value}
+    parent[list_name] = [*existing, new]
+    return new

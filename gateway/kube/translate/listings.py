@@ -15,16 +15,20 @@ from gateway.kube.api.subrequests import Refusal, ask, subrequest, with_new_body
 from gateway.kube.codec.documents import Object, as_object, dump, load
 from gateway.kube.codec.encodings import JSON, json_accept
 from gateway.kube.translate import discovery
+from gateway.kube.translate.added_versions import AddedVersions, Resources
 from gateway.kube.translate.catalog import Catalog, is_denial
-from gateway.kube.translate.discovery import Resources
-from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.openapi import dry_run_operations
+from gateway.kube.translate.translation import Translation
 
 
 class Listings:
-    def __init__(self, member: Handler, catalog: Catalog) -> None:
+    def __init__(self, member: Handler, catalog: Catalog, added: AddedVersions) -> None:
         self._member = member
         self._catalog = catalog
+        self._added = added
+
+    async def translations(self, request: Request) -> list[Translation]:
+        return self._added.translations(await self._resources(request, ""))
 
     async def discovery(self, request: Request, scope: str, caller: IncomingRequest) -> None:
         """`scope` is what follows /apis: nothing, a group, or a group and version."""
@@ -42,34 +46,27 @@ class Listings:
 
     async def _extend(self, document: Object, request: Request, scope: str) -> None:
         if document.get("kind") == "APIGroupDiscoveryList":
-            discovery.extend_aggregated(document)
+            discovery.extend_aggregated(document, self._added)
             return
         resources = await self._resources(request, scope)
         if not scope:
-            discovery.extend_group_list(document, resources)
+            discovery.extend_group_list(document, resources, self._added)
         elif "/" in scope:
-            discovery.extend_resource_list(document, resources)
+            discovery.extend_resource_list(document, resources, self._added)
         else:
-            discovery.extend_group(document, resources)
+            discovery.extend_group(document, resources, self._added)
 
     async def _resources(self, request: Request, scope: str) -> Resources:
         """What the member serves of the kinds within this scope."""
-        prefix = f"{scope}/" if scope else ""
-        versions = {
-            version: None
-            for kind in KINDS
-            if any(f"{each}/".startswith(prefix) for each in kind.api_versions)
-            for version in kind.api_versions
-        }
         try:
-            return await self._catalog.resources(request, versions)
+            return await self._catalog.resources(request, self._added.api_versions(scope))
         except Refusal as refusal:
             if is_denial(refusal):
                 return {}
             raise  # an answer without the additions would say that they are gone
 
     async def openapi(self, request: Request, caller: IncomingRequest) -> None:
-        addition = dry_run_operations(discovery.translations(await self._resources(request, "")))
+        addition = dry_run_operations(await self.translations(request))
         mark = b'-%s"' % _digest(addition)
         headers = without(request.headers, b"if-none-match", b"if-modified-since", b"range")
         cached = header(request.headers, b"if-none-match") or b""

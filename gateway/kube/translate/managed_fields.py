@@ -1,4 +1,4 @@
-"""Who owns which field, said in the caller's version.
+"""managedFields, which record who owns each field, converted to and from the caller's version.
 
 Entries in a third version stay as they are, as an API server leaves them.
 """
@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from gateway.kube.codec.documents import Object, child, elements, ensure
 from gateway.kube.schema.member import Schema
-from gateway.kube.translate.carry import MOVED, NOTES, noted_field
-from gateway.kube.translate.kinds.model import Shape
+from gateway.kube.translate.carry import MOVED, PREFIXES, annotated_field
+from gateway.kube.translate.kinds.model import Representation
 
 
 def relabel(obj: Object, old_version: str, new_version: str) -> Iterator[Object]:
@@ -19,36 +19,39 @@ def relabel(obj: Object, old_version: str, new_version: str) -> Iterator[Object]
             yield child(entry, "fieldsV1")
 
 
-def notes_to_fields(fields: Object, stored: Shape) -> None:
+def annotations_to_fields(fields: Object, stored: Representation) -> None:
     """Whoever owns one of our annotations owns the field that it is about."""
-    annotations = child(fields, "f:metadata", "f:annotations")
-    notes = [key[2:] for key in annotations if key[2:].startswith(NOTES)]
-    for note in notes:
-        for name in _annotations_behind(note, stored):
-            annotations.pop(f"f:{name}", None)
-        ensure(fields, *(f"f:{step}" for step in noted_field(note)))
-    if notes and annotations.keys() <= {"."}:
+    owned = child(fields, "f:metadata", "f:annotations")
+    ours = [key[2:] for key in owned if key[2:].startswith(PREFIXES)]
+    for annotation in ours:
+        for name in _with_companions(annotation, stored):
+            owned.pop(f"f:{name}", None)
+        ensure(fields, *(f"f:{step}" for step in annotated_field(annotation)))
+    if ours and owned.keys() <= {"."}:
         del fields["f:metadata"]["f:annotations"]
         if not fields["f:metadata"]:
             del fields["f:metadata"]
 
 
-def fields_to_notes(fields: Object, notes: Iterable[str], stored: Shape, schema: Schema) -> None:
+def fields_to_annotations(
+    fields: Object, annotations: Iterable[str], stored: Representation, schema: Schema
+) -> None:
     """The reverse, for callers that write managedFields back."""
     owned = []
-    for note in notes:
-        keys = [f"f:{step}" for step in noted_field(note)]
+    for annotation in annotations:
+        keys = [f"f:{step}" for step in annotated_field(annotation)]
         if keys and keys[-1] in child(fields, *keys[:-1]):
-            owned.append((note, keys))
-    for note, keys in owned:
-        for name in _annotations_behind(note, stored):
+            owned.append((annotation, keys))
+    for annotation, keys in owned:
+        for name in _with_companions(annotation, stored):
             ensure(fields, "f:metadata", "f:annotations", f"f:{name}")
-        if not schema.has(*noted_field(note)):
+        if not schema.has(*annotated_field(annotation)):
             child(fields, *keys[:-1]).pop(keys[-1], None)
 
 
-def _annotations_behind(note: str, stored: Shape) -> Iterator[str]:
-    yield note
-    for stand_in in stored.stand_ins:
-        if stand_in.annotation and note == MOVED + stand_in.field:
-            yield stand_in.annotation
+def _with_companions(annotation: str, stored: Representation) -> Iterator[str]:
+    """One of our annotations, and the one that its workaround writes."""
+    yield annotation
+    for workaround in stored.workarounds:
+        if workaround.annotation and annotation == MOVED + workaround.field:
+            yield workaround.annotation

@@ -11,20 +11,28 @@ from gateway.kube.schema import field_types
 from gateway.kube.schema.member import Schema
 from gateway.kube.translate import carry, managed_fields
 from gateway.kube.translate.carry import UnsupportedField
-from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Shape
+from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Representation
 
-_NOTE_IN_PATH = re.compile(rf"metadata\.annotations\.({'|'.join(map(re.escape, carry.NOTES))})")
+_ANNOTATION_IN_PATH = re.compile(r"metadata\.annotations\.(carried|moved)\.skewgate\.io/")
 
 
 @dataclass(frozen=True, slots=True)
 class Loss:
     """A field whose value the member will not act on."""
 
-    gap: UnsupportedField
+    unsupported: UnsupportedField
     field: str  # in the caller's version
     consequence: str = ""  # empty unless the kind tolerates this loss
     essential: bool = False  # the write is refused whatever `lossy` says
     gate: str = ""  # the value is stored, and is lost only if this feature gate is off
+
+    @property
+    def pattern(self) -> str:
+        return self.unsupported.pattern
+
+    @property
+    def gap(self) -> UnsupportedField:
+        return self.unsupported
 
 
 @dataclass(frozen=True)
@@ -34,20 +42,20 @@ class Translation:
     served: str  # the member's
 
     @cached_property
-    def asked_shape(self) -> Shape:
-        return self.kind.shape(self.asked)
+    def caller_side(self) -> Representation:
+        return self.kind.representation(self.asked)
 
     @cached_property
-    def served_shape(self) -> Shape:
-        return self.kind.shape(self.served)
+    def member_side(self) -> Representation:
+        return self.kind.representation(self.served)
 
     @cached_property
     def _to_member(self) -> tuple[Conversion, ...]:
-        return _conversions(self.asked_shape, self.served_shape)
+        return _conversions(self.caller_side, self.member_side)
 
     @cached_property
     def _to_caller(self) -> tuple[Conversion, ...]:
-        return _conversions(self.served_shape, self.asked_shape)
+        return _conversions(self.member_side, self.caller_side)
 
     # From the caller to the member.
 
@@ -56,53 +64,65 @@ class Translation:
         wrong = [
             Problem(mismatch.path, "the value has the wrong type") for mismatch in type_mismatches
         ]
-        return wrong or list(self.asked_shape.check(obj))
+        return wrong or list(self.caller_side.check(obj))
 
     def for_member(self, written: Object, schema: Schema) -> tuple[Object, list[Loss]]:
-        """The object to store, and what of it the member will only keep and not act on."""
+        """The object to store, and the fields of it that the member will not act on."""
         obj = deepcopy(written)
         obj["apiVersion"] = self.served
-        carry.take_notes(obj)  # copied from another cluster, they would describe another object
+        carry.pop_annotations(obj)  # if copied from another cluster, they describe another object
         for conversion in self._to_member:
             conversion.body(obj)
 
-        schema = schema.without(self.served_shape.unwritable)
-        for stand_in in self.served_shape.stand_ins:
-            if stand_in.put(obj, schema):
-                ensure(obj, "metadata", "annotations")[carry.MOVED + stand_in.field] = (
-                    stand_in.place
-                )
-        gaps = carry.remove_unsupported(obj, schema)
-        carry.carry(obj, [gap for gap in gaps if self._needs_carrying(gap)])
+        schema = schema.without(self.member_side.unwritable)
+        refused = self._remove_refused_values(obj)
+        for workaround in self.member_side.workarounds:
+            if workaround.apply(obj, schema):
+                annotations = ensure(obj, "metadata", "annotations")
+                annotations[carry.MOVED + workaround.field] = workaround.description
+        removed = carry.remove_unsupported(obj, schema)
+        to_carry = [*removed, *(loss.unsupported for loss in refused)]
+        carry.carry(obj, [field for field in to_carry if self._needs_carrying(field)])
+        self._managed_fields_for_member(obj, schema)
 
-        notes = [
-            key for key in child(obj, "metadata", "annotations") if key.startswith(carry.NOTES)
+        losses = [self._loss(field) for field in removed if not self._is_harmless(field, obj)]
+        return obj, [*refused, *losses, *self._undetectable_losses(obj)]
+
+    def _remove_refused_values(self, obj: Object) -> list[Loss]:
+        values = list(self.member_side.refused_values(obj))
+        locations = [value.location for value in values]
+        removed = carry.remove_at(obj, locations, self.member_side.substitutes)
+        return [
+            Loss(field, self.rename_paths(field.path), value.consequence)
+            for value, field in zip(values, removed, strict=True)
         ]
+
+    def _managed_fields_for_member(self, obj: Object, schema: Schema) -> None:
+        annotations = child(obj, "metadata", "annotations")
+        ours = [name for name in annotations if name.startswith(carry.PREFIXES)]
         for fields in managed_fields.relabel(obj, self.asked, self.served):
             for conversion in self._to_member:
                 conversion.field_set(fields)
-            managed_fields.fields_to_notes(fields, notes, self.served_shape, schema)
+            managed_fields.fields_to_annotations(fields, ours, self.member_side, schema)
 
-        losses = [self._loss(gap) for gap in gaps if not self._is_harmless(gap, obj)]
-        return obj, [*losses, *self._doubts(obj)]
+    def _loss(self, field: UnsupportedField) -> Loss:
+        essential = field.pattern in self.kind.essential or not carry.can_carry(field)
+        consequence = self.kind.tolerated.get(field.pattern, "")
+        return Loss(field, self.rename_paths(field.path), consequence, essential)
 
-    def _loss(self, gap: UnsupportedField) -> Loss:
-        essential = gap.pattern in self.kind.essential or not carry.can_carry(gap)
-        consequence = self.kind.tolerated.get(gap.pattern, "")
-        return Loss(gap, self.rename_paths(gap.path), consequence, essential)
-
-    def _doubts(self, obj: Object) -> Iterator[Loss]:
-        for path, gate in self.served_shape.undetectable_gates.items():
+    def _undetectable_losses(self, obj: Object) -> Iterator[Loss]:
+        for path, gate in self.member_side.undetectable_gates.items():
             steps = tuple(path.split("."))
             if (value := child(obj, *steps[:-1]).get(steps[-1])) is not None:
                 yield Loss(UnsupportedField(path, steps, value), self.rename_paths(path), gate=gate)
 
-    def _needs_carrying(self, gap: UnsupportedField) -> bool:
-        return carry.can_carry(gap) and gap.value != self.asked_shape.defaults.get(gap.pattern)
+    def _needs_carrying(self, field: UnsupportedField) -> bool:
+        is_default = field.value == self.caller_side.defaults.get(field.pattern)
+        return carry.can_carry(field) and not is_default
 
-    def _is_harmless(self, gap: UnsupportedField, obj: Object) -> bool:
-        test = self.kind.harmless.get(gap.pattern)
-        return gap.value in ("", [], {}) or (test is not None and test(obj, gap.value))
+    def _is_harmless(self, field: UnsupportedField, obj: Object) -> bool:
+        test = self.kind.harmless.get(field.pattern)
+        return field.value in ("", [], {}) or (test is not None and test(obj, field.value))
 
     # From the member to the caller. These edit in place, as they run once for each item of a list.
 
@@ -127,21 +147,21 @@ class Translation:
         if isinstance(link := metadata.get("selfLink"), str):
             metadata["selfLink"] = link.replace(f"/apis/{self.served}/", f"/apis/{self.asked}/", 1)
 
-        if notes := carry.take_notes(obj):
-            carry.restore(obj, notes)
-            for stand_in in self.served_shape.stand_ins:
-                if carry.MOVED + stand_in.field in notes:
-                    stand_in.take(obj)
+        if annotations := carry.pop_annotations(obj):
+            carry.restore(obj, annotations, self.member_side.substitutes)
+            for workaround in self.member_side.workarounds:
+                if carry.MOVED + workaround.field in annotations:
+                    workaround.revert(obj)
             drop_if_empty(metadata, "annotations")
         for conversion in self._to_caller:
             conversion.body(obj)
-        if notes:  # anybody who can annotate the object can write those
+        if annotations:  # anybody who can edit the object can put any value there
             for mismatch in field_types.type_mismatches(obj, self.kind.name, self.asked):
                 del mismatch.parent[mismatch.name]
-        self.asked_shape.add_defaults(obj)
+        self.caller_side.fill_on_read(obj)
 
         for fields in managed_fields.relabel(obj, self.served, self.asked):
-            managed_fields.notes_to_fields(fields, self.served_shape)
+            managed_fields.annotations_to_fields(fields, self.member_side)
             for conversion in self._to_caller:
                 conversion.field_set(fields)
 
@@ -151,13 +171,13 @@ class Translation:
             for name in ("message", "field"):
                 if isinstance(part.get(name), str):
                     part[name] = self.rename_paths(part[name])
-        # A refusal keeps the member's group, as that is the one to grant rights in.
+        # A 403 keeps the member's group, because that is the group that RBAC rules must name.
         if "group" in details and status.get("code") != 403:
             details["group"] = group_of(self.asked)
 
     def rename_paths(self, text: str) -> str:
         """Put the field paths in a member's message into the caller's version."""
-        text = _NOTE_IN_PATH.sub("", text)
+        text = _ANNOTATION_IN_PATH.sub("", text)
         for conversion in self._to_caller:
             for pattern, replacement in conversion.paths:
                 text = re.sub(pattern, replacement, text)
@@ -168,5 +188,5 @@ def group_of(api_version: str) -> str:
     return api_version.partition("/")[0]
 
 
-def _conversions(source: Shape, target: Shape) -> tuple[Conversion, ...]:
+def _conversions(source: Representation, target: Representation) -> tuple[Conversion, ...]:
     return () if source is target else (source.to_newest, target.from_newest)

@@ -1,32 +1,29 @@
-"""The handler that stands before one member and takes the requests for versions that it lacks."""
+"""The handler in front of one member that serves the API versions which the member lacks."""
 
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 
+from gateway.config.translate import Translate
 from gateway.http.coroutines import IncomingRequest, serve
 from gateway.http.failures import Cause, Failure
-from gateway.http.messages import Headers, Request, Response, header, with_length, without
+from gateway.http.messages import Request, Response, header, with_length, without
 from gateway.http.negotiation import accepted_types, accepts_gzip
-from gateway.http.stream import CLOSED, Handler, Reply, Stream
+from gateway.http.stream import Handler, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.subrequests import Refusal, ask, subrequest
 from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed
 from gateway.kube.codec.encodings import JSON, json_accept
 from gateway.kube.translate import deletes, reads
+from gateway.kube.translate.added_versions import AddedVersions, served_versions, translation_for
 from gateway.kube.translate.catalog import Catalog, is_denial
-from gateway.kube.translate.discovery import serving, translation_for
-from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.held_stream import HeldStream
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.listings import Listings
-from gateway.kube.translate.translation import Translation, group_of
+from gateway.kube.translate.translation import Translation
 from gateway.kube.translate.verdicts import Invalid
 from gateway.kube.translate.writes import Write
-
-_KINDS = {(version, kind.resource): kind for kind in KINDS for version in kind.api_versions}
-_VERSIONS = {version for version, _ in _KINDS}
-_SCOPES = {"", *_VERSIONS, *map(group_of, _VERSIONS)}
 
 _PREFIXES = (b"/apis", b"/openapi/v2")
 _RESOURCE = re.compile(rb"/apis/([\w.]+/\w+)/(?:watch/)?(?:namespaces/[^/?]+/)?(\w+)(?:[/?]|$)")
@@ -39,24 +36,31 @@ _Answer = Callable[[IncomingRequest], Awaitable[None]]
 
 
 class Translator:
-    def __init__(self, cluster: str, member: Handler, *, reject_lossy: bool, ttl: float) -> None:
+    def __init__(
+        self, cluster: str, member: Handler, catalog: Catalog, settings: Translate
+    ) -> None:
         self._cluster = cluster
         self._member = member
-        self._reject_lossy = reject_lossy
-        self._catalog = Catalog(member, ttl)
-        self._listings = Listings(member, self._catalog)
+        self._catalog = catalog
+        self._settings = settings
+        self._added = AddedVersions(settings)
+        self._listings = Listings(member, catalog, self._added)
+
+    async def added(self, request: Request) -> list[Translation]:
+        """The versions that are added to this member now."""
+        return await self._listings.translations(request)
 
     def handle(self, request: Request, reply: Reply) -> Stream:
         if not request.target.startswith(_PREFIXES):
             return self._member(request, reply)
         if match := _RESOURCE.match(request.target):
             asked, resource = match[1].decode(), match[2].decode()
-            kind = _KINDS.get((asked, resource))
+            kind = self._added.kind(asked, resource)
             if kind and not self._catalog.surely_serves(asked, resource):
-                switch = _Switch(request, reply)
-                answer = partial(self._resource, request, kind, asked, switch)
-                switch.turn_to(_serve(replace(request, body=b""), reply, answer))
-                return switch
+                held = HeldStream(request, reply)
+                answer = partial(self._resource, request, kind, asked, held)
+                held.attach(_serve(replace(request, body=b""), reply, answer))
+                return held
         elif listing := self._listing(request):
             return _serve(request, reply, listing)
         return self._member(request, reply)
@@ -66,19 +70,19 @@ class Translator:
             return None
         if match := _DISCOVERY.match(request.target):
             scope = (match[1] or b"").decode()
-            if scope in _SCOPES and json_accept(request.headers):
+            if self._added.api_versions(scope) and json_accept(request.headers):
                 return partial(self._listings.discovery, request, scope)
         elif _OPENAPI.match(request.target) and _wants_protobuf(request):
             return partial(self._listings.openapi, request)
         return None
 
     async def _resource(
-        self, request: Request, kind: Kind, asked: str, switch: "_Switch", caller: IncomingRequest
+        self, request: Request, kind: Kind, asked: str, held: HeldStream, caller: IncomingRequest
     ) -> None:
         translation = await self._translation(request, kind, asked)
         if translation and (request.body or not request.complete):
             await self._catalog.admit(request, translation.served)
-        request = switch.release()
+        request = held.release()
         if translation:
             request = await _with_whole_body(request, caller)
         while translation:
@@ -86,7 +90,7 @@ class Translator:
             if response is None:
                 return
             if reads.lacks_the_path(response):
-                # After an upgrade of the member. A 404 would say that the object is gone.
+                # The member may have been upgraded. Its 404 would say that the object is gone.
                 self._catalog.expire()
                 current = await self._translation(request, kind, asked, anew=True)
                 if current != translation:
@@ -94,18 +98,18 @@ class Translator:
                     continue
             caller.reply.start(reads.converted(response, translation))
             return
-        switch.turn_to(self._member(request, caller.reply))
+        held.attach(self._member(request, caller.reply))
 
     async def _translation(
         self, request: Request, kind: Kind, asked: str, *, anew: bool = False
     ) -> Translation | None:
         try:
-            if serving(kind, await self._catalog.resources(request, [asked], anew=anew)):
+            if served_versions(kind, await self._catalog.resources(request, [asked], anew=anew)):
                 return None
             resources = await self._catalog.resources(request, kind.api_versions, anew=anew)
         except Refusal as refusal:
             if is_denial(refusal):
-                return None  # the request itself may be allowed, so let the member say
+                return None  # the request itself may be allowed, so let the member decide
             raise
         return translation_for(kind, asked, resources)
 
@@ -149,7 +153,7 @@ class Translator:
             translation=translation,
             schema=schema,
             can_dry_run=schemas.dry_run,
-            reject_lossy=self._reject_lossy,
+            reject_lossy=self._settings.lossy == "reject",
             request=request,
             info=info,
             outgoing=outgoing,
@@ -160,8 +164,8 @@ def _serve(request: Request, reply: Reply, answer: _Answer) -> Stream:
     async def run(caller: IncomingRequest) -> None:
         try:
             await answer(caller)
-        except (Refusal, Invalid) as ending:
-            reply.start(ending.response)
+        except (Refusal, Invalid) as refusal:
+            reply.start(refusal.response)
         except Malformed as error:
             message = f"the member's answer cannot be translated: {error}"
             raise Failure(message, cause=Cause.TRANSLATE) from None
@@ -204,57 +208,3 @@ def _for_member(request: Request, info: RequestInfo, translation: Translation) -
 def _wants_protobuf(request: Request) -> bool:
     offers = accepted_types(request.headers)
     return bool(offers) and offers[0].media_type.startswith("application/com.github.proto-")
-
-
-class _Switch:
-    """The caller's stream, which goes over to the member's if there is nothing to translate.
-
-    Until `release` it keeps the caller's body waiting.
-    """
-
-    def __init__(self, request: Request, reply: Reply) -> None:
-        self._held: Request | None = replace(request)
-        self._reply = reply
-        self._target: Stream = CLOSED
-        self._paused = False
-        self._caller_waits = False
-
-    def release(self) -> Request:
-        """The request, with as much of its body as has come. The rest goes to the target."""
-        assert self._held is not None
-        if self._caller_waits:
-            self._reply.resume()
-        request, self._held = self._held, None
-        return request
-
-    def turn_to(self, target: Stream) -> None:
-        self._target = target
-        if self._paused:
-            target.pause()
-
-    def write(self, data: bytes) -> None:
-        if self._held is None:
-            self._target.write(data)
-            return
-        self._held.body += data
-        if not self._caller_waits:
-            self._caller_waits = True
-            self._reply.pause()
-
-    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
-        if self._held is None:
-            self._target.finish(data, trailers)
-        else:
-            self._held.body += data
-            self._held.complete = True
-
-    def abort(self, failure: Failure) -> None:
-        self._target.abort(failure)
-
-    def pause(self) -> None:
-        self._paused = True
-        self._target.pause()
-
-    def resume(self) -> None:
-        self._paused = False
-        self._target.resume()

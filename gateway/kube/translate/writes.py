@@ -165,7 +165,7 @@ class Write:
                 return as_object(json_patch(seen, patch))
             if patch_type == MERGE_PATCH:
                 return as_object(merge_patch(seen, patch))
-            return strategic_patch(seen, patch, self.schema, self.translation.asked_shape.replaced)
+            return strategic_patch(seen, patch, self.schema, self.translation.caller_side.replaced)
 
     def _whole(self, written: Object, seen: Object | None, sent_as: str, schema: Schema) -> _Draft:
         result, losses = self._for_member(written, seen, schema)
@@ -200,10 +200,10 @@ class Write:
         rest = written if seen is None else seen
         kept = {name: value for name, value in rest.items() if not self._can_change(name)}
         result, losses = self.translation.for_member({**kept, **taken}, schema)
-        return result, [loss for loss in losses if self._can_change(loss.gap.steps[0])]
+        return result, [loss for loss in losses if self._can_change(loss.unsupported.steps[0])]
 
     def _gated_in(self, obj: Object) -> Counter[str]:
-        gated = self.translation.served_shape.gated
+        gated = self.translation.member_side.gated
         content = {name: value for name, value in obj.items() if name not in ENVELOPE}
         return Counter(name for name in names_in_use(content) if name in gated)
 
@@ -236,4 +236,4 @@ def _owners(obj: Object) -> Any:
 
 
 def _identity(loss: Loss) -> bytes:
-    return dump([loss.gap.steps, loss.gap.value])
+    return dump([loss.unsupported.steps, loss.unsupported.value])

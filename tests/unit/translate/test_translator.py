@@ -7,12 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
+from gateway.config.translate import Translate
 from gateway.http.coroutines import IncomingResponse, fetch, fetch_whole
 from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response, header
 from gateway.http.stream import CLOSED
 from gateway.kube.codec.encodings import MERGE_PATCH
 from gateway.kube.translate import Translator
+from gateway.kube.translate.catalog import Catalog
 from gateway.kube.translate.writes import MAX_PATCH_ATTEMPTS
 from tests.unit.translate.manifests import collection, cron_job
 from tests.unit.translate.schemas import CRON_JOB_1_18
@@ -79,7 +81,7 @@ def member():
 
 
 def translator(member, ttl=60):
-    return Translator("legacy", member, reject_lossy=True, ttl=ttl).handle
+    return Translator("legacy", member, Catalog(member, ttl), Translate(enabled=True)).handle
 
 
 def request(method, target, body=None, **headers):

@@ -10,7 +10,8 @@ from gateway.kube.translate.kinds import (
     runtime_class,
 )
 
-KINDS = (
+# Served in every version by `enabled: true` alone.
+BASIC_KINDS = (
     ingress.KIND,
     ingress_class.KIND,
     cron_job.KIND,
@@ -19,3 +20,5 @@ KINDS = (
     endpoint_slice.KIND,
     runtime_class.KIND,
 )
+CURRENT_KINDS = BASIC_KINDS
+KINDS = CURRENT_KINDS

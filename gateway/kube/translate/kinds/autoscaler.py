@@ -1,7 +1,7 @@
 """HorizontalPodAutoscaler: v2 leaves out two empty status fields that v2beta2 requires."""
 
 from gateway.kube.codec.documents import Object, child
-from gateway.kube.translate.kinds.model import Conversion, Kind, Shape
+from gateway.kube.translate.kinds.model import Conversion, Kind, Representation
 
 _EMPTY_STATUS = {"currentReplicas": 0, "conditions": None}
 
@@ -20,8 +20,8 @@ def _from_v2(autoscaler: Object) -> None:
             status.setdefault(name, empty)
 
 
-V2 = Shape(("autoscaling/v2",))
-V2BETA2 = Shape(
+V2 = Representation(("autoscaling/v2",))
+V2BETA2 = Representation(
     ("autoscaling/v2beta2",), to_newest=Conversion(_to_v2), from_newest=Conversion(_from_v2)
 )
 

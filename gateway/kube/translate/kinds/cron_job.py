@@ -1,13 +1,13 @@
-"""CronJob: both versions are spelled alike, but the job and pod templates grow every release."""
+"""CronJob: both versions have the same fields, but the job and pod templates grow every release."""
 
-from gateway.kube.translate.kinds.model import Kind, Shape, one_of
+from gateway.kube.translate.kinds.model import Kind, Representation, one_of
 
 JOB = "spec.jobTemplate.spec"
 POD = f"{JOB}.template.spec"
 
-V1 = Shape(("batch/v1",))
+V1 = Representation(("batch/v1",))
 
-V1BETA1 = Shape(
+V1BETA1 = Representation(
     ("batch/v1beta1",),
     propagation="Orphan",
     undetectable_gates={f"{JOB}.ttlSecondsAfterFinished": "TTLAfterFinished"},

@@ -4,7 +4,7 @@ Kubernetes keeps the meaning with a label that no pod has, and so do we.
 """
 
 from gateway.kube.codec.documents import Object, child
-from gateway.kube.translate.kinds.model import Conversion, Kind, Shape, one_of
+from gateway.kube.translate.kinds.model import Conversion, Kind, Representation, one_of
 
 NO_POD_HAS = "pdb.kubernetes.io/deprecated-v1beta1-empty-selector-match"
 
@@ -49,8 +49,10 @@ def _drop_marker_among_other_terms(selector: Object) -> None:
             del selector["matchExpressions"]
 
 
-V1 = Shape(("policy/v1",), replaced=frozenset({"spec.selector"}))
-V1BETA1 = Shape(("policy/v1beta1",), to_newest=Conversion(_to_v1), from_newest=Conversion(_from_v1))
+V1 = Representation(("policy/v1",), replaced=frozenset({"spec.selector"}))
+V1BETA1 = Representation(
+    ("policy/v1beta1",), to_newest=Conversion(_to_v1), from_newest=Conversion(_from_v1)
+)
 
 KIND = Kind(
     "PodDisruptionBudget",

@@ -19,10 +19,10 @@ from gateway.kube.translate.kinds.model import (
     Conversion,
     Kind,
     Problem,
-    Shape,
-    StandIn,
-    foreign,
+    Representation,
+    Workaround,
     one_of,
+    unknown_fields,
 )
 
 ZONE = "topology.kubernetes.io/zone"
@@ -51,12 +51,12 @@ def _from_v1(endpoint_slice: Object) -> None:
 
 def _check_v1(endpoint_slice: Object) -> Iterator[Problem]:
     for index, endpoint in numbered(endpoint_slice, "endpoints"):
-        yield from foreign(endpoint, f"endpoints[{index}]", "topology")
+        yield from unknown_fields(endpoint, f"endpoints[{index}]", "topology")
 
 
 def _check_v1beta1(endpoint_slice: Object) -> Iterator[Problem]:
     for index, endpoint in numbered(endpoint_slice, "endpoints"):
-        yield from foreign(endpoint, f"endpoints[{index}]", "zone", "deprecatedTopology")
+        yield from unknown_fields(endpoint, f"endpoints[{index}]", "zone", "deprecatedTopology")
 
 
 # A v1beta1 member that lacks nodeName has the hostname label, which `_from_v1` has already set.
@@ -102,14 +102,14 @@ def _hostname_from_node(endpoint_slice: Object) -> None:
             ensure(endpoint, "deprecatedTopology")[HOSTNAME] = node
 
 
-V1 = Shape(
+V1 = Representation(
     ("discovery.k8s.io/v1",),
     check=_check_v1,
-    stand_ins=(StandIn("endpoints", "nodeName", _hostname_to_node, _hostname_from_node),),
+    workarounds=(Workaround("endpoints", "nodeName", _hostname_to_node, _hostname_from_node),),
     unwritable=frozenset({"deprecatedTopology"}),
 )
 
-V1BETA1 = Shape(
+V1BETA1 = Representation(
     ("discovery.k8s.io/v1beta1",),
     to_newest=Conversion(
         _to_v1, paths=((r"(?<=\]\.)topology\b", "zone, nodeName or deprecatedTopology"),)
@@ -118,7 +118,7 @@ V1BETA1 = Shape(
         _from_v1, paths=((r"(?<=\]\.)(deprecatedTopology|zone)\b", "topology"),)
     ),
     check=_check_v1beta1,
-    stand_ins=(StandIn("endpoints", "topology", _node_to_topology, _node_from_topology),),
+    workarounds=(Workaround("endpoints", "topology", _node_to_topology, _node_from_topology),),
     gated=frozenset({"nodeName", "serving", "terminating"}),
 )
 

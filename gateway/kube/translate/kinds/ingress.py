@@ -4,7 +4,14 @@ from collections.abc import Iterator
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty, ensure, numbered, rename
 from gateway.kube.schema.member import Schema
-from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Shape, StandIn, foreign
+from gateway.kube.translate.kinds.model import (
+    Conversion,
+    Kind,
+    Problem,
+    Representation,
+    Workaround,
+    unknown_fields,
+)
 
 CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 PATH_TYPE = "spec.rules[].http.paths[].pathType"
@@ -49,21 +56,21 @@ def _from_v1(ingress: Object) -> None:
 
 
 def _check_v1(ingress: Object) -> Iterator[Problem]:
-    yield from foreign(child(ingress, "spec"), "spec", "backend")
+    yield from unknown_fields(child(ingress, "spec"), "spec", "backend")
     for where, path in _paths(ingress):
         if path.get("pathType") not in PATH_TYPES:
             yield Problem(f"{where}.pathType", f"must be one of {', '.join(PATH_TYPES)}")
     for where, backend in _backends(ingress, "defaultBackend"):
-        yield from foreign(backend, where, "serviceName", "servicePort")
+        yield from unknown_fields(backend, where, "serviceName", "servicePort")
         port = child(backend, "service", "port")
         if port.get("name") and port.get("number"):
             yield Problem(f"{where}.service.port", "give a name or a number, not both")
 
 
 def _check_v1beta1(ingress: Object) -> Iterator[Problem]:
-    yield from foreign(child(ingress, "spec"), "spec", "defaultBackend")
+    yield from unknown_fields(child(ingress, "spec"), "spec", "defaultBackend")
     for where, backend in _backends(ingress, "backend"):
-        yield from foreign(backend, where, "service")
+        yield from unknown_fields(backend, where, "service")
 
 
 # The rules are one atomic list, so only the default backend's fields have owners of their own.
@@ -128,13 +135,13 @@ def _class_repeats_annotation(ingress: Object, value: object) -> bool:
     return value == child(ingress, "metadata", "annotations").get(CLASS_ANNOTATION)
 
 
-V1 = Shape(
+V1 = Representation(
     ("networking.k8s.io/v1",),
     check=_check_v1,
-    add_defaults=_add_path_types,
+    fill_on_read=_add_path_types,
     defaults={PATH_TYPE: DEFAULT_PATH_TYPE},
-    stand_ins=(
-        StandIn(
+    workarounds=(
+        Workaround(
             "spec.rules",
             f"{DEFAULT_PATH_TYPE} stands for no pathType",
             _omission_to_default,
@@ -143,7 +150,7 @@ V1 = Shape(
     ),
 )
 
-V1BETA1 = Shape(
+V1BETA1 = Representation(
     ("networking.k8s.io/v1beta1", "extensions/v1beta1"),
     to_newest=Conversion(
         _to_v1,
@@ -164,8 +171,8 @@ V1BETA1 = Shape(
         ),
     ),
     check=_check_v1beta1,
-    stand_ins=(
-        StandIn(
+    workarounds=(
+        Workaround(
             "spec.ingressClassName",
             f"the annotation {CLASS_ANNOTATION}",
             _class_to_annotation,

@@ -1,4 +1,4 @@
-"""What a kind's module says about it. Only `api_versions` is needed where nothing changed."""
+"""What a kind's module declares. Only `api_versions` is needed where nothing changed."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,6 +15,9 @@ Renames = tuple[tuple[str, str], ...]
 # Takes a whole object and the value of one field in it.
 ValueTest = Callable[[Object, object], bool]
 
+# The field names and list indexes that lead to a value.
+Location = tuple[str | int, ...]
+
 
 def one_of(*values: object) -> ValueTest:
     return lambda obj, value: value in values
@@ -26,7 +29,7 @@ class Problem:
     detail: str
 
 
-def foreign(obj: Object, path: str, *names: str) -> list[Problem]:
+def unknown_fields(obj: Object, path: str, *names: str) -> list[Problem]:
     """Fields of another version, which the member would accept although the caller's has none."""
     return [
         Problem(f"{path}.{name}", "this API version has no such field")
@@ -35,24 +38,39 @@ def foreign(obj: Object, path: str, *names: str) -> list[Problem]:
     ]
 
 
+def set_defaults(obj: Object, **defaults: object) -> None:
+    """As for an API server, null and the empty string count as unset."""
+    for name, value in defaults.items():
+        if obj.get(name) in (None, ""):
+            obj[name] = value
+
+
 def _unchanged(obj: Object) -> None:
     pass
 
 
 @dataclass(frozen=True, slots=True)
-class StandIn:
-    """Another way to say the same, for a member that cannot take it as it was written."""
+class Workaround:
+    """Another way to store a field, for a member that cannot take it as it was written."""
 
     field: str
-    place: str  # where the value is instead, for people who read the object on the member
-    put: Callable[[Object, Schema], bool]  # true if reading must call `take`
-    take: Edit
-    annotation: str = ""  # if that is the place
+    description: str  # stored in an annotation, for people who read the object on the member
+    apply: Callable[[Object, Schema], bool]  # true if reading must call `revert`
+    revert: Edit
+    annotation: str = ""  # the annotation that it writes, if any
+
+
+@dataclass(frozen=True, slots=True)
+class RefusedValue:
+    """A value that a version refuses, although it has the field."""
+
+    location: Location
+    consequence: str = ""  # if set, the write goes ahead with a Warning that says this
 
 
 @dataclass(frozen=True, slots=True)
 class Conversion:
-    """One direction between a shape and the newest shape of its kind."""
+    """One direction between a representation and the newest one of its kind."""
 
     body: Edit = _unchanged
     field_set: Edit = _unchanged  # a managedFields entry's fieldsV1
@@ -60,25 +78,29 @@ class Conversion:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Shape:
-    """How one or more API versions spell a kind. Paths write any index as []."""
+class Representation:
+    """A kind as one or more API versions have it. Paths write any index as []."""
 
     api_versions: tuple[str, ...]
     to_newest: Conversion = Conversion()
     from_newest: Conversion = Conversion()
     propagation: str = "Background"  # of a delete that names no policy
 
-    # Where the caller uses this shape:
-    check: Callable[[Object], Iterable[Problem]] = lambda obj: ()  # what converting would hide
-    add_defaults: Edit = _unchanged  # to what is read, for fields that only this shape requires
-    defaults: Mapping[str, object] = field(default_factory=dict)  # those values, never carried
+    # Used when this is the caller's version:
+    check: Callable[[Object], Iterable[Problem]] = lambda obj: ()  # errors that converting hides
+    fill_on_write: Edit | None = None  # sets the defaults that other versions do not share
+    immutable: tuple[str, ...] = ()  # defaulted fields of spec that an update must not change
+    fill_on_read: Edit = _unchanged  # sets the fields that only this version requires
+    defaults: Mapping[str, object] = field(default_factory=dict)  # their values, never carried
     replaced: frozenset[str] = frozenset()  # objects that a strategic patch replaces whole
 
-    # Where the member stores this shape:
-    stand_ins: tuple[StandIn, ...] = ()
+    # Used when this is the member's version:
+    refused_values: Callable[[Object], Iterable[RefusedValue]] = lambda obj: ()
+    substitutes: Mapping[str, str] = field(default_factory=dict)  # for those values, by field name
+    workarounds: tuple[Workaround, ...] = ()
     unwritable: frozenset[str] = frozenset()  # names in its schema that writes cannot set
     gated: frozenset[str] = frozenset()  # names in its schema that a feature gate may drop
-    # Fields that it keeps whether or not their gate is on, so that no dry run tells. With the gate.
+    # Fields that are stored even with their gate off, so a dry run shows nothing. With the gate.
     undetectable_gates: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -86,17 +108,25 @@ class Shape:
 class Kind:
     name: str
     resource: str
-    shapes: tuple[Shape, ...]  # newest first
+    representations: tuple[Representation, ...]  # newest first
     # Values that ask for what a member without the field does anyway.
     harmless: Mapping[str, ValueTest] = field(default_factory=dict)
     # Fields that are never refused, with what happens where the member lacks them.
     tolerated: Mapping[str, str] = field(default_factory=dict)
-    # Fields that are always refused where the member lacks them, as the rest is invalid alone.
+    # Fields that are always refused where the member lacks them.
     essential: frozenset[str] = frozenset()
+    subresources: tuple[str, ...] = ("status",)  # that are translated, where the member has them
 
     @property
     def api_versions(self) -> list[str]:
-        return [version for shape in self.shapes for version in shape.api_versions]
+        """Newest first. Current Kubernetes serves the first, and has removed the others."""
+        return [version for each in self.representations for version in each.api_versions]
 
-    def shape(self, api_version: str) -> Shape:
-        return next(shape for shape in self.shapes if api_version in shape.api_versions)
+    def representation(self, api_version: str) -> Representation:
+        return next(each for each in self.representations if api_version in each.api_versions)
+
+
+def renamed(name: str, resource: str, group: str, *older_groups: str) -> Kind:
+    """A kind whose v1 and v1beta1 differ only in name. `older_groups` had it in v1beta1 instead."""
+    betas = [f"{each}/v1beta1" for each in older_groups or (group,)]
+    return Kind(name, resource, (Representation((f"{group}/v1", *betas)),))

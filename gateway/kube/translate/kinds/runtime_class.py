@@ -1,8 +1,8 @@
-"""RuntimeClass: both versions are spelled alike."""
+"""RuntimeClass: both versions have the same fields."""
 
-from gateway.kube.translate.kinds.model import Kind, Shape
+from gateway.kube.translate.kinds.model import Kind, Representation
 
-V1 = Shape(("node.k8s.io/v1",))
-V1BETA1 = Shape(("node.k8s.io/v1beta1",), gated=frozenset({"overhead"}))
+V1 = Representation(("node.k8s.io/v1",))
+V1BETA1 = Representation(("node.k8s.io/v1beta1",), gated=frozenset({"overhead"}))
 
 KIND = Kind("RuntimeClass", "runtimeclasses", (V1, V1BETA1))

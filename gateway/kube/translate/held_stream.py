@@ -1,0 +1,58 @@
+"""A request whose body waits until it is known which handler takes it."""
+
+from dataclasses import replace
+
+from gateway.http.failures import Failure
+from gateway.http.messages import Headers, Request
+from gateway.http.stream import CLOSED, Reply, Stream
+
+
+class HeldStream:
+    """Pauses the caller's body until `release`, then forwards it to the attached stream."""
+
+    def __init__(self, request: Request, reply: Reply) -> None:
+        self._held: Request | None = replace(request)
+        self._reply = reply
+        self._target: Stream = CLOSED
+        self._response_paused = False
+        self._body_paused = False
+
+    def release(self) -> Request:
+        """The request, with as much of its body as has come."""
+        assert self._held is not None
+        if self._body_paused:
+            self._reply.resume()
+        request, self._held = self._held, None
+        return request
+
+    def attach(self, target: Stream) -> None:
+        self._target = target
+        if self._response_paused:
+            target.pause()
+
+    def write(self, data: bytes) -> None:
+        if self._held is None:
+            self._target.write(data)
+            return
+        self._held.body += data
+        if not self._body_paused:
+            self._body_paused = True
+            self._reply.pause()
+
+    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
+        if self._held is None:
+            self._target.finish(data, trailers)
+        else:
+            self._held.body += data
+            self._held.complete = True
+
+    def abort(self, failure: Failure) -> None:
+        self._target.abort(failure)
+
+    def pause(self) -> None:
+        self._response_paused = True
+        self._target.pause()
+
+    def resume(self) -> None:
+        self._response_paused = False
+        self._target.resume()
