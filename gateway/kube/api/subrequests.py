@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
+from gateway.http.compression import Pieces, pieces_for
 from gateway.http.coroutines import IncomingResponse, fetch
 from gateway.http.messages import Header, Request, Response, with_length, without
-from gateway.http.negotiation import content_coding
 from gateway.http.stream import Handler
 from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Malformed, Object, dump
-from gateway.kube.codec.encodings import JSON
-from gateway.kube.codec.streams import Pieces
+from gateway.kube.codec.media_types import JSON
 
 # These describe the caller's own body, or the answer it wants, and not the ones we exchange.
 _NOT_INHERITED = (
@@ -37,7 +36,7 @@ def subrequest(
     caller: Request, method: bytes, target: bytes, *extra: Header, accept: bytes = JSON.encode()
 ) -> Request:
     headers = [*without(caller.headers, *_NOT_INHERITED), (b"Accept", accept), *extra]
-    return Request(method, target, headers, privileged=caller.privileged)
+    return Request(method, target, headers, privileged=caller.privileged, account=caller.account)
 
 
 def with_body(request: Request, media_type: str, document: Object) -> Request:
@@ -67,7 +66,7 @@ async def ask(member: Handler, request: Request, limit: int = MAX_OBJECT_BYTES) 
 async def read_whole(
     head: Response, body: IncomingResponse, limit: int = MAX_OBJECT_BYTES
 ) -> Response:
-    pieces = pieces_of(head)
+    pieces = pieces_for(head.headers)
     whole = bytearray()
     async for chunk in body:
         for piece in pieces.split(chunk):
@@ -80,10 +79,7 @@ async def read_whole(
 
 
 def pieces_of(head: Response) -> Pieces:
-    coding = content_coding(head.headers)
-    if coding not in ("", "gzip"):
-        raise Malformed("its Content-Encoding is not gzip")
-    return Pieces(gzipped=bool(coding))
+    return pieces_for(head.headers)
 
 
 def with_new_body(response: Response, body: bytes) -> Response:

@@ -9,16 +9,14 @@ from typing import Any
 
 import orjson
 
+from gateway.http.bodies import Malformed as Malformed
+
 Object = dict[str, Any]
 
 MAX_BODY_BYTES = 3 * 1024 * 1024  # an API server's own limit for a request
 MAX_OBJECT_BYTES = 16 * 1024 * 1024  # one object or event; etcd's default limit is 1.5 MiB
 MAX_DEPTH = 64
 MAX_VALUES = 200_000  # in what a caller sends; a full EndpointSlice has a tenth of that
-
-
-class Malformed(ValueError):
-    """A document that cannot be read. Who is at fault depends on who sent it."""
 
 
 def load(data: bytes | str) -> Any:

@@ -1,4 +1,4 @@
-"""Bodies that are rewritten as they pass: gzip, watch events and lists of any length.
+"""Bodies that are rewritten as they pass: watch events, and lists and documents of any length.
 
 Each rewriter holds one event or item at a time, so memory does not grow with the body.
 """
@@ -6,10 +6,11 @@ Each rewriter holds one event or item at a time, so memory does not grow with th
 import codecs
 import json
 import re
-import zlib
-from collections.abc import Callable, Generator, Iterator
-from typing import Any, NoReturn, Protocol, TypeVar
+from collections.abc import Callable, Generator
+from typing import Any, NoReturn, TypeVar
 
+from gateway.http.bodies import Rewriter
+from gateway.http.compression import Gzipped, Pieces
 from gateway.kube.codec.documents import (
     MAX_OBJECT_BYTES,
     Malformed,
@@ -19,58 +20,10 @@ from gateway.kube.codec.documents import (
     load,
 )
 
-PIECE_BYTES = 64 * 1024  # how much is converted before other requests get a turn
-GZIP = 16 + zlib.MAX_WBITS
+__all__ = ["Gzipped", "ListRewriter", "Pieces", "Rewriter", "SectionRewriter", "WatchRewriter"]
 
 T = TypeVar("T")
 _Parsing = Generator[None, None, T]  # yields when it needs more input
-
-
-class Rewriter(Protocol):
-    def feed(self, data: bytes) -> bytes:
-        """Take more input and return the output that it completes."""
-
-    def close(self) -> bytes:
-        """Return the rest. Raises Malformed if the input stopped halfway."""
-
-
-class Pieces:
-    """Cuts a body into small pieces, however well it was compressed."""
-
-    def __init__(self, *, gzipped: bool) -> None:
-        self._inflater = zlib.decompressobj(GZIP) if gzipped else None
-
-    def split(self, data: bytes) -> Iterator[bytes]:
-        if self._inflater is None:
-            yield from (data[at : at + PIECE_BYTES] for at in range(0, len(data), PIECE_BYTES))
-            return
-        try:
-            while piece := self._inflater.decompress(data, PIECE_BYTES):
-                yield piece
-                data = self._inflater.unconsumed_tail
-        except zlib.error:
-            raise Malformed("its gzip encoding is corrupt") from None
-        if self._inflater.unused_data:
-            raise Malformed("more follows the end of its gzip encoding")
-
-    def close(self) -> None:
-        if self._inflater and not self._inflater.eof:
-            raise Malformed("its gzip encoding is cut short")
-
-
-class Gzipped:
-    """Compresses another rewriter's output, holding none of it back."""
-
-    def __init__(self, inner: Rewriter) -> None:
-        self._inner = inner
-        self._deflater = zlib.compressobj(1, wbits=GZIP)
-
-    def feed(self, data: bytes) -> bytes:
-        output = self._inner.feed(data)
-        return output and self._deflater.compress(output) + self._deflater.flush(zlib.Z_SYNC_FLUSH)
-
-    def close(self) -> bytes:
-        return self._deflater.compress(self._inner.close()) + self._deflater.flush()
 
 
 class WatchRewriter:
@@ -112,21 +65,22 @@ _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _AFTER_VALUE = frozenset(" \t\r\n,:]}")
 
 
-class ListRewriter:
-    """Edits a JSON object as a series of fragments, each an object with one field.
+class _ObjectRewriter:
+    """Parses a JSON object as it arrives. A subclass reads and writes each of its fields."""
 
-    A fragment for `items` or `rows` has a list of just one element.
-    """
-
-    def __init__(self, edit: Callable[[Object], None]) -> None:
-        self._edit = edit
+    def __init__(self) -> None:
         self._utf8 = codecs.getincrementaldecoder("utf-8")()
         self._text = ""
-        self._position = 0
+        self._position = self._value_start = 0
         self._input_ended = False
         self._complete = False
         self._output: list[bytes] = []
         self._parser = self._document()
+
+    @property
+    def held(self) -> int:
+        """About how many bytes wait for the rest of their value."""
+        return len(self._text)
 
     def feed(self, data: bytes) -> bytes:
         try:
@@ -142,7 +96,7 @@ class ListRewriter:
         self._input_ended = True
         output = self.feed(b"")
         if not self._complete:
-            raise Malformed("the list is cut short")
+            raise Malformed("it is cut short")
         return output
 
     def _document(self) -> _Parsing[None]:
@@ -150,36 +104,38 @@ class ListRewriter:
         self._output.append(b"\n")
         self._complete = True
         yield from self._peek()
-        raise Malformed("more follows the end of the list")
+        raise Malformed("more follows its end")
 
     def _sequence(
-        self, opening: str, element: Callable[[], _Parsing[None]], closing: str
+        self,
+        opening: str,
+        element: Callable[[], _Parsing[None]],
+        closing: str,
+        more: Callable[[], bytes] = bytes,
     ) -> _Parsing[None]:
+        """`more` gives the elements to add at the end."""
         yield from self._copy(opening)
+        separator = b""
         if (yield from self._peek()) != closing:
+            separator = b","
             yield from element()
             while (yield from self._peek()) == ",":
                 yield from self._copy(",")
                 yield from element()
+        if added := more():
+            self._output += separator, added
         yield from self._copy(closing)
 
     def _field(self) -> _Parsing[None]:
+        raise NotImplementedError
+
+    def _name(self) -> _Parsing[str]:
         name = yield from self._value()
         if not isinstance(name, str):
             raise Malformed("a field's name is not a string")
         self._output.append(dump(name))
         yield from self._copy(":")
-        if name in ("items", "rows") and (yield from self._peek()) == "[":
-            yield from self._sequence("[", lambda: self._element(name), "]")
-        else:
-            fragment = {name: (yield from self._value())}
-            self._edit(fragment)
-            self._output.append(dump(fragment[name]))
-
-    def _element(self, name: str) -> _Parsing[None]:
-        element = yield from self._value()
-        self._edit({name: [element]})
-        self._output.append(dump(element))
+        return name
 
     def _value(self) -> _Parsing[Any]:
         yield from self._peek()
@@ -187,7 +143,7 @@ class ListRewriter:
             try:
                 value, end = _DECODER.raw_decode(self._text, self._position)
                 if self._text[end : end + 1] in _AFTER_VALUE:  # or a number might go on
-                    self._position = end
+                    self._value_start, self._position = self._position, end
                     return value
             except RecursionError:
                 raise Malformed("an item is nested too deeply") from None
@@ -195,11 +151,14 @@ class ListRewriter:
                 pass  # incomplete or invalid: only more input can tell
             yield from self._wait_for_twice_as_much()
 
+    def _last_value_text(self) -> bytes:
+        return self._text[self._value_start : self._position].encode()
+
     def _wait_for_twice_as_much(self) -> _Parsing[None]:
         """Doubling keeps the repeated attempts at one large item linear in its size."""
         tried = len(self._text) - self._position
         if self._input_ended:
-            raise Malformed("the list is cut short, or is not valid JSON")
+            raise Malformed("it is cut short, or is not valid JSON")
         if tried > MAX_OBJECT_BYTES:
             raise Malformed(f"an item is not valid JSON, or larger than {MAX_OBJECT_BYTES} bytes")
         wanted = min(2 * tried, MAX_OBJECT_BYTES + 1)
@@ -215,6 +174,63 @@ class ListRewriter:
 
     def _copy(self, punctuation: str) -> _Parsing[None]:
         if (yield from self._peek()) != punctuation:
-            raise Malformed(f"the list is not valid JSON: {punctuation!r} is missing")
+            raise Malformed(f"it is not valid JSON: {punctuation!r} is missing")
         self._position += 1
         self._output.append(punctuation.encode())
+
+
+class ListRewriter(_ObjectRewriter):
+    """Edits a JSON object as a series of fragments, each an object with one field.
+
+    A fragment for `items` or `rows` has a list of just one element.
+    """
+
+    def __init__(self, edit: Callable[[Object], None]) -> None:
+        super().__init__()
+        self._edit = edit
+
+    def _field(self) -> _Parsing[None]:
+        name = yield from self._name()
+        if name in ("items", "rows") and (yield from self._peek()) == "[":
+            yield from self._sequence("[", lambda: self._element(name), "]")
+        else:
+            fragment = {name: (yield from self._value())}
+            self._edit(fragment)
+            self._output.append(dump(fragment[name]))
+
+    def _element(self, name: str) -> _Parsing[None]:
+        element = yield from self._value()
+        self._edit({name: [element]})
+        self._output.append(dump(element))
+
+
+class SectionRewriter(_ObjectRewriter):
+    """Edits a JSON object whose fields are large objects, such as OpenAPI, an entry at a time.
+
+    `edit` takes a section's name, and an entry's name and value. It returns the JSON to write, or
+    None to leave the entry as it is. `add` gives the entries that a section ends with.
+    """
+
+    def __init__(
+        self,
+        edit: Callable[[str, str, Any], bytes | None],
+        add: Callable[[str], Object] = lambda section: {},
+    ) -> None:
+        super().__init__()
+        self._edit = edit
+        self._add = add
+
+    def _field(self) -> _Parsing[None]:
+        section = yield from self._name()
+        if (yield from self._peek()) == "{":
+            yield from self._sequence(
+                "{", lambda: self._entry(section), "}", lambda: dump(self._add(section))[1:-1]
+            )
+        else:
+            self._output.append(dump((yield from self._value())))
+
+    def _entry(self, section: str) -> _Parsing[None]:
+        name = yield from self._name()
+        value = yield from self._value()
+        edited = self._edit(section, name, value)
+        self._output.append(self._last_value_text() if edited is None else edited)

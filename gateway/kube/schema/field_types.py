@@ -11,10 +11,13 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from gateway.kube.codec.documents import Object
-from gateway.kube.codec.protobuf import Field, message_name, messages
+from gateway.kube.schema import current
+from gateway.kube.schema.model import Schema
 
 _QUANTITY = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,9}|[KMGTPE]i|[numkMGTPE])?", re.A)
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:[0-5]\d)", re.A)
+_DURATION = re.compile(r"[+-]?(0|((\d+(\.\d*)?|\.\d+)(ns|[uµμm]s|[smh]))+)", re.A)
+_BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
+_TIME = r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d%s(Z|[+-]\d\d:[0-5]\d)"
 
 
 class TypeMismatch(NamedTuple):
@@ -25,70 +28,96 @@ class TypeMismatch(NamedTuple):
 
 def type_mismatches(obj: Object, kind: str, api_version: str) -> list[TypeMismatch]:
     """Passes over unknown fields, as clients do, and over metadata, which is never carried."""
-    fields = _fields(message_name(kind, api_version))
-    return list(_within(obj, {name: f for name, f in fields.items() if name != "metadata"}, ""))
+    schema = current.schema(api_version, kind)
+    if schema is None:
+        return []
+    return list(_within(obj, schema, "", skipped="metadata"))
 
 
-def _within(obj: Object, fields: dict[str, Field], prefix: str) -> Iterator[TypeMismatch]:
+def mismatches_in(value: Any, schema: Schema, path: str) -> list[str]:
+    """The paths of all that has a wrong type in the value of the field at `path`."""
+    return [each.path for each in _within({path: value}, Schema(values=schema), "")]
+
+
+def _within(
+    obj: Object, schema: Schema, prefix: str, skipped: str | None = None
+) -> Iterator[TypeMismatch]:
     for name, value in obj.items():
-        field = fields.get(name)
-        if field is None or value is None:
+        inner = schema.fields.get(name) or schema.values
+        if inner is None or value is None or name == skipped:
             continue
-        path = prefix + name
-        if field.mark == "{}" and isinstance(value, dict):
-            yield from _within(value, dict.fromkeys(value, field._replace(mark="")), f"{path}.")
-        elif not _has_type(value, field):
-            yield TypeMismatch(obj, name, path)
-        elif field.type in _SCALARS:
-            continue
-        elif isinstance(value, list):
+        if not _has_type(value, inner):
+            yield TypeMismatch(obj, name, prefix + name)
+        elif isinstance(value, dict):
+            yield from _within(value, inner, f"{prefix}{name}.")
+        elif isinstance(value, list) and inner.fields:
             for index, element in enumerate(value):
-                yield from _within(element or {}, _fields(field.type), f"{path}[{index}].")
-        else:
-            yield from _within(value, _fields(field.type), f"{path}.")
+                if isinstance(element, dict):
+                    yield from _within(element, inner, f"{prefix}{name}[{index}].")
 
 
-def _has_type(value: Any, field: Field) -> bool:
-    test = _SCALARS.get(field.type, _is_object)
-    if field.mark == "[]":
-        return isinstance(value, list) and all(each is None or test(each) for each in value)
-    return field.mark != "{}" and test(value)
+def _has_type(value: Any, schema: Schema) -> bool:
+    if schema.values:
+        return _is_object(value)
+    test = _SCALARS.get(schema.type_name, _is_object)
+    if schema.is_list:
+        return _is_list_of(test, value)
+    return test(value) or (bool(schema.alternative) and _ALTERNATIVES[schema.alternative](value))
 
 
-@functools.cache
-def _fields(message: str) -> dict[str, Field]:
-    by_name: dict[str, Field] = {}
-    for field in messages()[message].values():
-        by_name |= {field.name: field} if field.name else _fields(field.type)
-    return by_name
+def _is_list_of(test: Callable[[Any], bool], value: Any) -> bool:
+    return isinstance(value, list) and all(each is None or test(each) for each in value)
 
 
 def _is_object(value: Any) -> bool:
     return isinstance(value, dict)
 
 
+def _is_string(value: Any) -> bool:
+    return isinstance(value, str)
+
+
 def _is_integer(value: Any, bits: int = 32) -> bool:
     return type(value) is int and -(2 ** (bits - 1)) <= value < 2 ** (bits - 1)
+
+
+def _is_bytes(value: Any) -> bool:
+    """Go takes base64, in which it skips line breaks, or a list of the bytes."""
+    if not isinstance(value, str):
+        return _is_list_of(lambda byte: type(byte) is int and 0 <= byte < 256, value)
+    text = value.replace("\r", "").replace("\n", "")
+    return len(text) % 4 == 0 and _BASE64.fullmatch(text) is not None
 
 
 def _is_quantity(value: Any) -> bool:
     return type(value) in (int, float, str) and _QUANTITY.fullmatch(str(value).strip()) is not None
 
 
-def _is_time(value: Any) -> bool:
+def _is_time(value: Any, fraction: str = r"(\.\d+)?") -> bool:
     try:
-        return bool(_TIME.fullmatch(value) and datetime.fromisoformat(value))
+        return bool(re.fullmatch(_TIME % fraction, value, re.A) and datetime.fromisoformat(value))
     except (TypeError, ValueError):
         return False
 
 
 _SCALARS: dict[str, Callable[[Any], bool]] = {
+    "any": lambda value: True,
     "bool": lambda value: isinstance(value, bool),
-    "int": _is_integer,
+    "bytes": _is_bytes,
+    "int32": _is_integer,
     "int64": functools.partial(_is_integer, bits=64),
-    "string": lambda value: isinstance(value, str),
-    "FieldsV1": _is_object,
-    "IntOrString": lambda value: isinstance(value, str) or _is_integer(value),
+    "number": lambda value: type(value) in (int, float),
+    "string": _is_string,
+    "Duration": lambda value: _is_string(value) and _DURATION.fullmatch(value) is not None,
+    "IntOrString": lambda value: _is_string(value) or _is_integer(value),
+    "MicroTime": functools.partial(_is_time, fraction=r"\.\d{6}"),
     "Quantity": _is_quantity,
+    "Strings": functools.partial(_is_list_of, _is_string),
     "Time": _is_time,
+}
+
+_ALTERNATIVES: dict[str, Callable[[Any], bool]] = {
+    "Array": functools.partial(_is_list_of, _is_object),
+    "Bool": _SCALARS["bool"],
+    "StringArray": _SCALARS["Strings"],
 }

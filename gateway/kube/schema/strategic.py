@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any
 
 from gateway.kube.codec.documents import Malformed, Object, as_object, dump
-from gateway.kube.schema.member import ANYTHING, Schema
+from gateway.kube.schema.model import ANYTHING, Schema
 
 _ACTION = "$patch"
 _RETAIN = "$retainKeys"
@@ -15,7 +15,9 @@ _ORDER = "$setElementOrder/"
 _REMOVE = "$deleteFromPrimitiveList/"
 
 
-def strategic_patch(obj: Object, patch: Any, schema: Schema, replaced: frozenset[str]) -> Object:
+def strategic_patch(
+    obj: Object, patch: Any, schema: Schema, replaced: frozenset[str] = frozenset()
+) -> Object:
     """`replaced` has the paths of objects that are never merged. `obj` is left as it is."""
     return _Merger(replaced).objects(obj, as_object(patch), schema, "")
 

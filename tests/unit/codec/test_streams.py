@@ -4,9 +4,10 @@ import zlib
 
 import pytest
 
+from gateway.http.compression import GZIP, PIECE_BYTES, Gzipped, Pieces
 from gateway.kube.codec import streams
 from gateway.kube.codec.documents import Malformed
-from gateway.kube.codec.streams import Gzipped, ListRewriter, Pieces, WatchRewriter
+from gateway.kube.codec.streams import ListRewriter, WatchRewriter
 
 LIST = {"n": 12.5e3, "items": [{"name": 'ä"]},\\'}, {"name": "😀", "items": []}], "last": 10}
 
@@ -76,12 +77,12 @@ def test_a_watch_that_ends_within_an_event_is_broken():
 
 def test_a_gzipped_event_is_not_held_back():
     sent = Gzipped(WatchRewriter(mark)).feed(b"{}\n")
-    assert zlib.decompressobj(streams.GZIP).decompress(sent) == b"{}\n"
+    assert zlib.decompressobj(GZIP).decompress(sent) == b"{}\n"
 
 
 def test_a_gzip_bomb_is_opened_a_piece_at_a_time():
     sizes = [len(piece) for piece in Pieces(gzipped=True).split(gzip.compress(bytes(10**7)))]
-    assert (max(sizes), sum(sizes)) == (streams.PIECE_BYTES, 10**7)
+    assert (max(sizes), sum(sizes)) == (PIECE_BYTES, 10**7)
 
 
 @pytest.mark.parametrize(

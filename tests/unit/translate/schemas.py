@@ -1,6 +1,6 @@
 """Schemas of old members, cut down to the fields that the test manifests use."""
 
-from gateway.kube.schema.member import Schema
+from gateway.kube.schema.member import Schema, read_schemas
 
 
 def definition(outline):
@@ -12,8 +12,17 @@ def definition(outline):
     return {"properties": properties}
 
 
+class Outlined(Schema):
+    """`node` is the OpenAPI definition, for a scripted member to serve."""
+
+
 def schema(*outline):
-    return Schema(definition(outline), {})
+    node = definition(outline)
+    kinds = {"x-kubernetes-group-version-kind": [{"group": "", "version": "v1", "kind": "Any"}]}
+    read = read_schemas({"definitions": {"Any": node | kinds}}).by_kind["v1", "Any"]
+    outlined = Outlined(read.type_name, read.fields)
+    outlined.node = node
+    return outlined
 
 
 _BACKEND = {"backend": ["serviceName", "servicePort"]}

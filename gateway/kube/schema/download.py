@@ -1,0 +1,77 @@
+"""Reading a member's OpenAPI document as it arrives. With CRDs it can be 100 MB.
+
+It is never held whole, and never parsed in one call: a C parser would keep the GIL, and so stall
+the event loop from a thread too.
+"""
+
+import asyncio
+import weakref
+from collections.abc import AsyncIterator
+from typing import Any
+
+from gateway.http.compression import pieces_for
+from gateway.http.coroutines import IncomingResponse
+from gateway.http.messages import Response
+from gateway.kube.codec.documents import Malformed
+from gateway.kube.codec.streams import SectionRewriter
+from gateway.kube.schema.member import Definitions, Schemas
+from gateway.net.budget import Account, Budget
+
+MAX_OPENAPI_BYTES = 128 * 1024 * 1024
+
+_in_use: weakref.WeakValueDictionary[tuple[Budget, bytes], Schemas] = weakref.WeakValueDictionary()
+_parsing: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Lock]
+_parsing = weakref.WeakKeyDictionary()
+
+
+async def download_schemas(head: Response, body: IncomingResponse, account: Account) -> Schemas:
+    """Members whose built-in kinds are the same get the same object, which is charged once."""
+    definitions = Definitions()
+
+    def collect(section: str, name: str, value: Any) -> bytes:
+        if section == "definitions" and isinstance(value, dict):
+            definitions.add(name, value)
+        return b""
+
+    parser = SectionRewriter(collect)
+    charged = 0
+    try:
+        async for piece in paced_pieces(head, body):
+            parser.feed(piece)
+            held = parser.held + definitions.size
+            account.charge(held - charged)
+            charged = held
+        parser.close()
+    finally:
+        account.release(charged)
+    return _shared(definitions, account.budget)
+
+
+async def paced_pieces(head: Response, body: IncomingResponse) -> AsyncIterator[bytes]:
+    """One piece for each iteration of the event loop, however many documents are being read."""
+    lock = _parsing.setdefault(asyncio.get_running_loop(), asyncio.Lock())
+    pieces = pieces_for(head.headers)
+    size = 0
+    async for chunk in body:
+        for piece in pieces.split(chunk):
+            size += len(piece)
+            if size > MAX_OPENAPI_BYTES:
+                raise Malformed(f"it is larger than {MAX_OPENAPI_BYTES} bytes")
+            async with lock:
+                await asyncio.sleep(0)
+            yield piece
+    pieces.close()
+
+
+def _shared(definitions: Definitions, budget: Budget) -> Schemas:
+    key = (budget, definitions.digest)
+    schemas = _in_use.get(key)
+    if schemas is None:
+        schemas = _in_use[key] = definitions.link()
+        charge_while_alive(schemas, definitions.size, budget)
+    return schemas
+
+
+def charge_while_alive(holder: object, size: int, budget: Budget) -> None:
+    budget.shared.charge(size)
+    weakref.finalize(holder, budget.shared.release, size)

@@ -1,0 +1,108 @@
+"""A kind's schema as a graph, built in the same way for a member and for current Kubernetes."""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+SCALARS = frozenset(
+    {"any", "bool", "bytes", "int32", "int64", "number", "string"}
+    | {"Duration", "IntOrString", "MicroTime", "Quantity", "Strings", "Time"}
+)
+
+# In a CRD, each of these is either a JSONSchemaProps or what the rest of its name says.
+_UNION = "JSONSchemaPropsOr"
+
+
+class Field(NamedTuple):
+    """One field of a type, as a table or an OpenAPI document declares it."""
+
+    name: str  # empty if the field is embedded
+    mark: str  # "[]" for a list, "{}" for a map, "*" if zero differs from absence
+    type: str  # one of SCALARS, or the key of another type
+    number: int = 0
+    patch_strategy: str = ""
+    merge_key: str = ""
+    list_keys: tuple[str, ...] = ()
+    gate: str = ""
+    mentions_gate: bool = False
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Schema:
+    """One place in a kind. A list stands for its elements as well. Schemas are never changed."""
+
+    type_name: str = "any"  # such as PodSpec, or one of SCALARS
+    fields: dict[str, "Schema"] = dataclasses.field(default_factory=dict)
+    values: "Schema | None" = None  # of a map
+    is_list: bool = False
+    alternative: str = ""  # Array, Bool or StringArray, where that may stand instead
+    patch_strategy: str = ""
+    merge_key: str = ""
+    list_keys: tuple[str, ...] = ()  # what identifies an element in server-side apply
+    gate: str = ""  # the feature gate, which only current Kubernetes' table names
+    mentions_gate: bool = False  # a member's description suggests that a gate may drop it
+    hidden: frozenset[str] = frozenset()
+
+    def field(self, name: str) -> "Schema | None":
+        """None if there is no such field. A map or a free-form value has every field."""
+        inner = self.fields.get(name) if self.fields else self.values or ANYTHING
+        if inner is None or not self.hidden:
+            return inner
+        return None if self.fields and name in self.hidden else inner.without(self.hidden)
+
+    def has(self, *names: str) -> bool:
+        inner = self.field(names[0])
+        return inner is not None and (len(names) == 1 or inner.has(*names[1:]))
+
+    def without(self, names: Iterable[str]) -> "Schema":
+        """A view in which `field` finds no field of these names, at any depth."""
+        hidden = self.hidden.union(names)
+        return self if hidden == self.hidden else dataclasses.replace(self, hidden=hidden)
+
+    @property
+    def merges(self) -> bool:
+        """Whether a strategic patch merges this list, instead of replacing it."""
+        return "merge" in self.patch_strategy
+
+
+ANYTHING = Schema()
+
+
+class Linker:
+    """Makes schemas of declared types. All places of one type share one dictionary of fields."""
+
+    def __init__(self, fields_of: Callable[[str], Iterable[Field]]) -> None:
+        self._fields_of = fields_of
+        self._linked: dict[str, dict[str, Schema]] = {}
+
+    def schema(self, key: str) -> Schema:
+        pending: list[str] = []
+        root = self._place(Field("", "", key), pending)
+        while pending:  # a loop, as a member decides how long a chain of references is
+            key = pending.pop()
+            self._link(self._linked[key], key, pending)
+        return root
+
+    def _link(self, fields: dict[str, Schema], key: str, pending: list[str]) -> None:
+        for field in self._fields_of(key):
+            if field.name:
+                fields[field.name] = self._place(field, pending)
+            else:
+                self._link(fields, field.type, pending)
+
+    def _place(self, field: Field, pending: list[str]) -> Schema:
+        key, union, alternative = field.type.partition(_UNION)
+        key += union.removesuffix("Or")
+        if key not in self._linked:
+            self._linked[key] = {}
+            if key not in SCALARS:
+                pending.append(key)
+        schema = Schema(key.rpartition(".")[2], self._linked[key], alternative=alternative)
+        if field.mark == "{}":
+            schema = Schema(schema.type_name, values=schema)
+        schema.is_list = field.mark == "[]"
+        schema.patch_strategy, schema.merge_key = field.patch_strategy, field.merge_key
+        schema.list_keys, schema.gate = field.list_keys, field.gate
+        schema.mentions_gate = field.mentions_gate
+        return schema
