@@ -25,7 +25,7 @@ def measure_batch(
     for number in range(rounds):
         # Back and forth, so that a machine that drifts favours nobody.
         for case in reversed(cases) if number % 2 else cases:
-            if case in found.failures or number >= (case.work.most_rounds or rounds):
+            if case in found.failures or number >= (case.work.max_rounds or rounds):
                 continue
             try:
                 found.samples[case].append(_measure(stage, case, seconds))

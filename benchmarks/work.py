@@ -13,12 +13,12 @@ from benchmarks.stage import Subject
 from benchmarks.toolchain import executable, image_python
 from benchmarks.watch_source import EVENT
 from gateway.bench.connection import Connection, Destination
-from gateway.bench.cpu import CpuMeter, family_of
+from gateway.bench.cpu import CpuMeter, process_tree
 from gateway.bench.failures import FAILURES, cause_of
 from gateway.bench.http import Http1
 from gateway.bench.plan import Mode, Offer, Plan
 from gateway.bench.runner import Result, environment_for, run
-from gateway.bench.worker import find_route
+from gateway.bench.worker import find_destination
 from gateway.errors import CommandError
 from gateway.tls.suites import parse_suites
 
@@ -37,7 +37,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class Work:
-    most_rounds: ClassVar[int | None] = None  # for what is slow to measure
+    max_rounds: ClassVar[int | None] = None  # for what is slow to measure
     needs_fresh_proxy: ClassVar[bool] = False
 
     @property
@@ -81,7 +81,7 @@ class Requests(Work):
             raise CommandError(f"errors: {dict(result.tally.errors)}")
         if result.tally.reconnections:
             raise CommandError(f"{result.tally.reconnections} keep-alive connections were closed")
-        alpns = {terms.alpn for terms in result.tally.negotiated}
+        alpns = {agreed.alpn for agreed in result.tally.negotiated}
         if alpns != {self.alpn} or result.group not in self.groups[:-1]:
             raise CommandError(f"negotiated {result.group} and {alpns}, unlike the others")
         return Sample(self.figure(result), result.group)
@@ -120,7 +120,7 @@ def watch_events(events: int = 50, watches: int = 50) -> Requests:
 class Outside(Work):
     """The same requests from wrk or h2load, which check the status but not the body."""
 
-    most_rounds = 7
+    max_rounds = 7
     like: Requests
 
     @property
@@ -155,7 +155,7 @@ class Outside(Work):
 class Startup(Work):
     """Seconds from starting the process to its first proxied answer."""
 
-    most_rounds = 3
+    max_rounds = 3
     needs_fresh_proxy = True
 
     def measure(self, subject: Subject, seconds: float) -> Sample:
@@ -166,7 +166,7 @@ class Startup(Work):
 class IdleWatches(Work):
     """Kilobytes of resident memory for each watch, on a caller's connection of its own."""
 
-    most_rounds = 1
+    max_rounds = 1
     needs_fresh_proxy = True
     watches: int = 5000
 
@@ -180,14 +180,14 @@ class IdleWatches(Work):
         assert subject.pid
         target = subject.target(f"{members.WATCH_PATH}?watch=true&events=1&idle=true")
         plan = Plan(target, Mode.KEEPALIVE, Offer(ca_file=subject.ca_file), HEADERS, count=1)
-        route, _ = await find_route(plan)
-        route.context.set_ecdh_curve("X25519")
+        destination, _ = await find_destination(plan)
+        destination.context.set_ecdh_curve("X25519")
         held: list[Connection] = []
         before = _resident_bytes(subject.pid)
         try:
             async with trio.open_nursery() as nursery:
                 for _ in range(CONCURRENCY * 2):
-                    nursery.start_soon(self._open_watches, plan, route, held)
+                    nursery.start_soon(self._open_watches, plan, destination, held)
             grown = _resident_bytes(subject.pid) - before
             with trio.move_on_after(0.5):
                 async with trio.open_nursery() as nursery:
@@ -198,11 +198,13 @@ class IdleWatches(Work):
             for connection in held:
                 connection.close()
 
-    async def _open_watches(self, plan: Plan, route: Destination, held: list[Connection]) -> None:
+    async def _open_watches(
+        self, plan: Plan, destination: Destination, held: list[Connection]
+    ) -> None:
         while len(held) < self.watches:
-            held.append(connection := Connection(route))
+            held.append(connection := Connection(destination))
             http, received = Http1(plan), b""
-            http.ask(0)
+            http.send_request(0)
             with trio.fail_after(30):
                 await connection.open()
                 await connection.send(http.outgoing())
@@ -218,5 +220,5 @@ async def _expect_silence(connection: Connection) -> None:
 
 
 def _resident_bytes(pid: int) -> int:
-    statuses = (Path(f"/proc/{each}/status").read_text() for each in family_of(pid))
+    statuses = (Path(f"/proc/{each}/status").read_text() for each in process_tree(pid))
     return sum(int(kib) * 1024 for text in statuses for kib in re.findall(r"VmRSS:\s*(\d+)", text))

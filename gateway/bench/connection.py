@@ -17,7 +17,7 @@ from gateway.bench.failures import CLOSED, Failure
 
 _SOCKET_READ = 256 * 1024
 _LARGEST_RECORD = 16 * 1024
-_GOODBYE_SECONDS = 1.0
+_SHUTDOWN_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,13 +29,13 @@ class Destination:
 
 
 class Connection:
-    def __init__(self, route: Destination, session: ssl.SSLSession | None = None) -> None:
-        self._address = route.address
+    def __init__(self, destination: Destination, session: ssl.SSLSession | None = None) -> None:
+        self._address = destination.address
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self.tls = route.context.wrap_bio(
-            self._incoming, self._outgoing, server_hostname=route.server_name, session=session
+        self.tls = destination.context.wrap_bio(
+            self._incoming, self._outgoing, server_hostname=destination.server_name, session=session
         )
-        self._socket = socket.socket(route.family, socket.SOCK_STREAM)
+        self._socket = socket.socket(destination.family, socket.SOCK_STREAM)
 
     def __enter__(self) -> Self:
         return self
@@ -81,13 +81,13 @@ class Connection:
             if chunks or not await self._fill():
                 return b"".join(chunks)
 
-    async def say_goodbye(self) -> None:
+    async def shut_down(self) -> None:
         """Close TLS and wait for the server to do so too.
 
         In TLS 1.3 the client is done first. Only by reading on does it get its session tickets,
         or learn that its certificate was refused.
         """
-        with trio.move_on_after(_GOODBYE_SECONDS), contextlib.suppress(ConnectionError):
+        with trio.move_on_after(_SHUTDOWN_SECONDS), contextlib.suppress(ConnectionError):
             unread = self._incoming.read()  # unwrap() would take data among it for an error
             with contextlib.suppress(ssl.SSLWantReadError):
                 self.tls.unwrap()
@@ -101,8 +101,8 @@ class Connection:
         with contextlib.suppress(OSError):
             self.tls.unwrap()
         with contextlib.suppress(OSError):
-            if goodbye := self._outgoing.read():
-                self._socket.send(goodbye)
+            if close_notify := self._outgoing.read():
+                self._socket.send(close_notify)
         self._socket.close()
 
     async def _flush(self) -> None:

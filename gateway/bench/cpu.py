@@ -28,24 +28,24 @@ class CpuMeter:
         return sum(after.values()) - sum(self._before.values())
 
 
-def family_of(pid: int) -> list[int]:
+def process_tree(pid: int) -> list[int]:
     children = defaultdict(list)
     for stat in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError, IndexError):
             parent = stat.read_bytes().rpartition(b")")[2].split()[1]
             children[int(parent)].append(int(stat.parent.name))
-    family = [pid]
-    for member in family:
-        family.extend(children[member])
-    return family
+    tree = [pid]
+    for each in tree:
+        tree.extend(children[each])
+    return tree
 
 
 def _clocks(pid: int) -> dict[int, float]:
     clocks = {}
-    for member in family_of(pid):
+    for each in process_tree(pid):
         # The id that clock_getcpuclockid(3) gives: all threads, exact, where /proc counts ticks.
         with contextlib.suppress(OSError, OverflowError):
-            clocks[member] = time.clock_gettime(~member << 3 | 2)
+            clocks[each] = time.clock_gettime(~each << 3 | 2)
     return clocks
 
 

@@ -48,7 +48,7 @@ class BenchResponse:
         return None
 
 
-class Conversation(Protocol):
+class HttpClient(Protocol):
     @property
     def waiting(self) -> int:
         """How many requests have no whole answer yet."""
@@ -57,7 +57,7 @@ class Conversation(Protocol):
     def has_room(self) -> bool:
         """Whether another request may go now. No room with none waiting means never again."""
 
-    def ask(self, started: float) -> None: ...
+    def send_request(self, started: float) -> None: ...
 
     def outgoing(self) -> bytes: ...
 
@@ -65,7 +65,7 @@ class Conversation(Protocol):
         """The answers that `data` completes. b"" says that the server has closed."""
 
 
-def converse(plan: Plan, alpn: str | None) -> Conversation:
+def http_client(plan: Plan, alpn: str | None) -> HttpClient:
     return Http2(plan) if alpn == "h2" else Http1(plan)
 
 
@@ -91,7 +91,7 @@ class Http1:
         self.waiting = 0
         self.has_room = True
 
-    def ask(self, started: float) -> None:
+    def send_request(self, started: float) -> None:
         self._answer = BenchResponse(self._plan, started)
         self._unsent, self._framed = self._request, False
         self.waiting, self.has_room = 1, False
@@ -176,7 +176,7 @@ class Http2:
     def has_room(self) -> bool:
         return len(self._answers) < self._room and not self._going_away
 
-    def ask(self, started: float) -> None:
+    def send_request(self, started: float) -> None:
         stream = self._h2.get_next_available_stream_id()
         self._h2.send_headers(stream, self._request, end_stream=True)
         self._answers[stream] = BenchResponse(self._plan, started)

@@ -4,7 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.bench.callers import MOST_FAILURES_IN_A_ROW
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gateway.bench.callers import MAX_FAILURES_IN_A_ROW
 from gateway.bench.failures import with_fix
 from gateway.bench.plan import Plan
 from gateway.bench.runner import Result
@@ -12,6 +16,7 @@ from gateway.text import printable
 
 GENERATOR_LIMIT = 0.9
 _PERCENTILES = (50, 90, 99)
+_WIDER_THAN_ANY_ROW = 10_000  # each run stays on one line, for grep
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,11 +37,11 @@ def warnings_about(result: Result) -> list[str]:
     if tally.callers_gave_up:
         found.append(
             f"{tally.callers_gave_up} of {plan.concurrency} callers stopped early, after "
-            f"{MOST_FAILURES_IN_A_ROW} failures in a row"
+            f"{MAX_FAILURES_IN_A_ROW} failures in a row"
         )
     if tally.reconnections:
         found.append(f"{tally.reconnections} requests had to open a new connection first")
-    if plan.streams > 1 and any(terms.alpn != "h2" for terms in tally.negotiated):
+    if plan.streams > 1 and any(agreed.alpn != "h2" for agreed in tally.negotiated):
         found.append("the server did not choose HTTP/2, so --streams had no effect")
     if result.server_changed:
         found.append("a process of the server ended during the run, so its CPU is unknown")
@@ -69,8 +74,8 @@ def as_json(outcome: Result | Refused) -> dict[str, Any]:
         "bodyBytes": tally.body_bytes,
         "latencyMs": _latencies(outcome) or None,
         "negotiated": [
-            terms._asdict() | {"group": outcome.group, "connections": connections}
-            for terms, connections in tally.negotiated.most_common()
+            agreed._asdict() | {"group": outcome.group, "connections": connections}
+            for agreed, connections in tally.negotiated.most_common()
         ],
         "errors": dict(tally.errors.most_common()),
         "generatorBusy": round(outcome.generator_busy, 2),
@@ -116,21 +121,22 @@ def _table(results: Sequence[Result]) -> list[str]:
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
     if len(rows) == 1:
         columns.remove("RUN")
-    rows.insert(0, {name: name for name in columns})
-    widths = {name: max(len(row[name]) for row in rows) for name in columns}
-
-    def pad(name: str, cell: str) -> str:
-        is_text = name in ("MODE", "NEGOTIATED")
-        return cell.ljust(widths[name]) if is_text else (cell or "-").rjust(widths[name])
-
-    return ["  ".join(pad(name, row[name]) for name in columns).rstrip() for row in rows]
+    table = Table(box=None, pad_edge=False)
+    for name in columns:
+        table.add_column(name, justify="left" if name in ("MODE", "NEGOTIATED") else "right")
+    for row in rows:
+        table.add_row(*(Text(row[name] or "-") for name in columns))
+    console = Console(width=_WIDER_THAN_ANY_ROW, color_system=None)
+    with console.capture() as capture:
+        console.print(table)
+    return [line.rstrip() for line in capture.get().splitlines()]
 
 
 def _cells(number: int, result: Result) -> dict[str, str]:
     latencies, cpu = _latencies(result), result.cpu_per_operation
     negotiated = (
-        " ".join(filter(None, (f"TLS {terms.version}", terms.suite, result.group, terms.alpn)))
-        for terms, _ in result.tally.negotiated.most_common()
+        " ".join(filter(None, (f"TLS {agreed.version}", agreed.suite, result.group, agreed.alpn)))
+        for agreed, _ in result.tally.negotiated.most_common()
     )
     return {
         "RUN": str(number),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 _BUCKETS_PER_E = 200  # so a bucket is half a percent wide
-_MOST_CAUSES = 32
+_MAX_CAUSES = 32
 
 
 class Negotiated(NamedTuple):
@@ -37,7 +37,7 @@ class Tally:
         self.latencies[round(math.log(max(seconds, 1e-9)) * _BUCKETS_PER_E)] += 1
 
     def fail(self, cause: str, times: int = 1) -> None:
-        if cause not in self.errors and len(self.errors) >= _MOST_CAUSES:
+        if cause not in self.errors and len(self.errors) >= _MAX_CAUSES:
             cause = "other causes"
         self.errors[cause] += times
 

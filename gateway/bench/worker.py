@@ -1,7 +1,7 @@
 """A process that generates load: `python -m gateway.bench.worker FD`.
 
 The plan comes over the pipe FD, which keeps tokens out of the command line. The worker gets
-ready, waits for the word, runs and reports. It ends when the pipe closes.
+ready, waits for the start signal, runs and reports. It ends when the pipe closes.
 """
 
 import contextlib
@@ -30,8 +30,8 @@ _PROGRESS_SECONDS = 0.2
 
 
 async def work(plan: Plan, pipe: Pipe) -> None:
-    route, group = await find_route(plan)
-    callers = [CALLERS[plan.mode](plan, route) for _ in range(plan.concurrency)]
+    destination, group = await find_destination(plan)
+    callers = [CALLERS[plan.mode](plan, destination) for _ in range(plan.concurrency)]
     async with trio.open_nursery() as nursery:
         for caller in callers:
             nursery.start_soon(caller.warm_up)
@@ -46,7 +46,7 @@ async def work(plan: Plan, pipe: Pipe) -> None:
             caller.close()
 
 
-async def find_route(plan: Plan) -> tuple[Destination, str | None]:
+async def find_destination(plan: Plan) -> tuple[Destination, str | None]:
     """The first of the host's addresses that completes a handshake, and the group it chose."""
     target, context = plan.target, client_context(plan.offer)
     try:
@@ -55,19 +55,19 @@ async def find_route(plan: Plan) -> tuple[Destination, str | None]:
         raise Unreachable(f"cannot resolve {target.host}: {error.strerror}") from None
     causes = []
     for family, _, _, _, address in found:
-        route = Destination(family, address, plan.offer.server_name or target.host, context)
+        destination = Destination(family, address, plan.offer.server_name or target.host, context)
         try:
-            return route, await _try_handshake(plan, route)
+            return destination, await _try_handshake(plan, destination)
         except FAILURES as error:
             causes.append(with_fix(cause_of(error)))
     raise Unreachable("; ".join(dict.fromkeys(causes)))
 
 
-async def _try_handshake(plan: Plan, route: Destination) -> str | None:
-    with RecordedConnection(route) as connection:
+async def _try_handshake(plan: Plan, destination: Destination) -> str | None:
+    with RecordedConnection(destination) as connection:
         with trio.fail_after(plan.timeout):
             await connection.open()
-        await connection.say_goodbye()
+        await connection.shut_down()
     # OpenSSL passes over a setting that it cannot apply, and says nothing.
     if plan.offer.groups and not set(offered_groups(connection.sent)) <= set(plan.offer.groups):
         raise UsageError(f"{ssl.OPENSSL_VERSION} cannot offer these --groups; name others")

@@ -10,7 +10,7 @@ import functools
 import ssl
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from cryptography import x509
 
@@ -28,8 +28,7 @@ from gateway.tls.versions import Version
 T = TypeVar("T")
 
 INSPECT_SECONDS = 5
-
-_TICKET, _CERTIFICATE, _CERTIFICATE_REQUEST = 4, 11, 13
+_KEPT_BYTES = 128 * 1024  # of what a server sends: enough for the longest chain OpenSSL takes
 
 
 @dataclass
@@ -79,7 +78,7 @@ class Inspector:
         version_request: bytes = b"",
         check: Callable[[ssl.SSLObject], None] = lambda tls: None,
     ) -> HandshakeResult:
-        """Raises as `connect` does. It alters the context, so never pass one that traffic uses.
+        """Raises as `connect` does.
 
         The request is sent once the handshake has passed, and `check` has raised no ssl.SSLError.
         """
@@ -104,23 +103,14 @@ def _unverified_context(policy: Policy) -> ssl.SSLContext:
     return client_context(policy, None, verify=False)
 
 
-def _note_message(tls: Any, direction: str, _: int, kind: int, message: int, __: bytes) -> None:
-    if kind == records.HANDSHAKE:
-        tls.messages.add((direction, message))
-
-
 class _Client:
     """TLS on memory buffers, which unlike a TLS transport can be examined after it has failed."""
 
     def __init__(self, connection: BufferingProtocol, context: ssl.SSLContext, name: str) -> None:
         self._connection = connection
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._first_bytes = b""
-        self._messages: set[tuple[str, int]] = set()
-        # Python has no public way to learn that a server asked for a certificate.
-        context._msg_callback = _note_message  # type: ignore[attr-defined]
+        self._sent = self._received = b""
         self.tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=name)
-        self.tls.messages = self._messages  # type: ignore[attr-defined]
 
     async def run(self, operation: Callable[[], T]) -> T:
         """Repeat an operation of `tls` until enough has arrived for it. Raises OSError."""
@@ -132,22 +122,27 @@ class _Client:
             finally:
                 self._flush()
             data = await receive(self._connection)
-            self._first_bytes = (self._first_bytes + data)[: 2 * RECORD_BYTES]
+            self._received = (self._received + data)[:_KEPT_BYTES]
             self._incoming.write(data)
 
     def describe_handshake(self, result: HandshakeResult) -> None:
         result.chain = peer_chain(self.tls)
-        result.asked_for_certificate = ("read", _CERTIFICATE_REQUEST) in self._messages
-        result.refused_us = (
-            self._answered_certificate_request
-            and result.error is not None
-            and not isinstance(result.error, TimeoutError | ssl.SSLCertVerificationError)
-        )
         try:
-            reply = parse_reply(self._first_bytes)
+            reply = parse_reply(self._received)
         except records.NotTls:
             result.speaks_tls = False
             return
+        sent = [kind for kind, _ in records.split_records(self._sent)]
+        if reply.version is Version.TLS1_3:
+            # Our side of the handshake is one record, Finished, unless a Certificate precedes it.
+            result.asked_for_certificate = sent.count(records.ENCRYPTED) > 1
+        elif reply.asks_for_certificate:
+            result.asked_for_certificate = True
+            result.refused_us = (
+                records.CHANGE_CIPHER_SPEC in sent
+                and result.error is not None
+                and not isinstance(result.error, TimeoutError | ssl.SSLCertVerificationError)
+            )
         if result.passed:
             result.version, result.suite = reply.version, iana_name((self.tls.cipher() or [""])[0])
             result.protocol = self.tls.selected_alpn_protocol()
@@ -164,20 +159,19 @@ class _Client:
         except OSError:
             answer.feed(b"")
         # In TLS 1.3 our handshake ends before the server has judged our certificate.
-        if result.version is Version.TLS1_3 and self._answered_certificate_request:
-            result.refused_us = not (answer.size or ("read", _TICKET) in self._messages)
+        if result.version is Version.TLS1_3 and result.asked_for_certificate:
+            has_ticket = self.tls.session and self.tls.session.has_ticket
+            result.refused_us = not (answer.size or has_ticket)
 
     def close(self) -> None:
         with contextlib.suppress(ssl.SSLError):
             self.tls.unwrap()
         self._flush()
 
-    @property
-    def _answered_certificate_request(self) -> bool:
-        return ("write", _CERTIFICATE) in self._messages
-
     def _flush(self) -> None:
-        send(self._connection, self._outgoing.read())
+        data = self._outgoing.read()
+        self._sent += data
+        send(self._connection, data)
 
 
 def send(connection: BufferingProtocol, data: bytes) -> None:

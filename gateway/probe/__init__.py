@@ -1,6 +1,6 @@
-"""What TLS a server takes, why a connection to it fails, and the cluster entry that works.
+"""What TLS a server takes, whether Karmada can use it, and the cluster entry that works.
 
-`targets` reads what to probe. `survey` examines each endpoint: `hello` asks for versions and
-suites without OpenSSL, and `handshake` does the rest with it. `entry` finds the settings, `report`
-concludes, and `tables` prints.
+`targets` reads what to probe. `survey` examines each `endpoint`, and asks for versions and suites
+with a `hello` of its own. `entry` finds the settings, `verdicts` draws the conclusions, `report`
+gathers them, and `tables` prints.
 """

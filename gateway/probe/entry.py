@@ -1,6 +1,6 @@
-"""The strictest cluster entry that works: start strict, and give way only where a handshake fails.
+"""The strictest cluster entry that works: start strict, and relax only what fails a handshake.
 
-Verification is never turned off. Each step that rests on the server's own word gets a note.
+Verification is never turned off. Each setting that trusts what the server sent gets a note.
 """
 
 import contextlib
@@ -12,8 +12,7 @@ from cryptography import x509
 
 from gateway.config.schema import MemberTls
 from gateway.config.values import is_ip, parse_host
-from gateway.probe.handshake import shake_hands
-from gateway.probe.route import Unreachable
+from gateway.probe.endpoint import Unreachable
 from gateway.probe.survey import Findings, unexplained
 from gateway.probe.targets import ProbeTarget
 from gateway.tls import certificates
@@ -29,9 +28,7 @@ _DEFAULTS = MemberTls()
 @dataclass
 class Suggestion:
     entry: dict[str, Any] | None = None
-    notes: list[str] = field(
-        default_factory=list
-    )  # what to do before pasting, or why there is none
+    notes: list[str] = field(default_factory=list)  # what to do first, or why there is no entry
 
 
 async def suggest(target: ProbeTarget, endpoints: Sequence[Findings]) -> Suggestion:
@@ -48,7 +45,7 @@ async def suggest(target: ProbeTarget, endpoints: Sequence[Findings]) -> Suggest
         return Suggestion(notes=[obstacle])
     suggestion = _write_entry(target, search.tls, usable)
     suggestion.notes += search.notes
-    suggestion.notes += [f"Not tried with {e.route.server}." for e in endpoints if not e.best]
+    suggestion.notes += [f"Not tried with {e.endpoint.server}." for e in endpoints if not e.best]
     return suggestion
 
 
@@ -56,7 +53,7 @@ class _Search:
     def __init__(self, endpoints: Sequence[Findings]) -> None:
         self.notes: list[str] = []
         self._endpoints = endpoints
-        self._plan = endpoints[0].route.plan
+        self._plan = endpoints[0].endpoint.plan
         given = self._plan.settings.tls
         version = min(found.best for found in endpoints if found.best)
         self._first_level = 0 if version < Version.TLS1_2 else max(2, given.security_level)
@@ -71,27 +68,28 @@ class _Search:
         )
 
     async def run(self) -> str:
-        """Leaves working settings in `tls`, or returns what no setting gets past."""
+        """Leaves working settings in `tls`, or returns the fault that no setting fixes."""
         for _ in range(MAX_ATTEMPTS):
             for found in self._endpoints:
-                seen = await shake_hands(found.route, self.tls, alpn=["h2", "http/1.1"])
-                if not seen.passed:
+                result = await found.endpoint.handshake(self.tls, alpn=["h2", "http/1.1"])
+                if not result.passed:
                     break
             else:
                 return ""
-            why = seen.explain_certificate(found.chain, self.tls, found.route) or unexplained(seen)
+            untrusted = found.endpoint.explain_certificate(result, self.tls, found.chain)
+            why = untrusted or unexplained(result)
             before = self.tls.model_dump(), self.tls.ca_data
-            self._give_way(why, found)
+            self._relax(why, found)
             if before == (self.tls.model_dump(), self.tls.ca_data):
                 break
         return why.text
 
-    def _give_way(self, why: Explanation, found: Findings) -> None:
+    def _relax(self, why: Explanation, found: Findings) -> None:
         tls = self.tls
         if why.cause == "unknown_ca" and found.chain and not (self._plan.trust or tls.ca_data):
             self._trust_what_it_sent()
         elif why.cause == "name" and found.chain:
-            self._use_its_name(found.chain[0], tls.server_name or found.route.server.host)
+            self._use_its_name(found.chain[0], tls.server_name or found.endpoint.server.host)
         elif why.cause in ("weak", "other") and tls.security_level > 0:
             self._change(security_level=tls.security_level - 1)
         elif why.cause == "other" and tls.max_version > tls.min_version:
@@ -147,14 +145,14 @@ def _suites_to_list(
 
 
 def _write_entry(target: ProbeTarget, tls: MemberTls, endpoints: Sequence[Findings]) -> Suggestion:
-    """Keeps the cluster's other settings, but for their secrets."""
+    """Keeps the cluster's other settings, except for their secrets."""
     assert target.plan
     cluster, notes = target.plan.settings, []
     given = cluster.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude_none=True)
     servers = given.pop("server")
     entry = {"name": given.pop("name"), "server": servers[0] if len(servers) == 1 else servers}
 
-    # A default is spelled out only where it overrides what was given.
+    # A default is written only where it overrides what was given.
     was_given, usual = given.pop("tls", {}), _DEFAULTS.model_dump(mode="json", by_alias=True)
     entry["tls"] = {
         key: value

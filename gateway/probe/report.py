@@ -1,48 +1,42 @@
 """Probing targets, and what was found as the document that `-o json` prints."""
 
+import asyncio
 import ssl
 from collections.abc import Sequence
 from typing import Any
 
-import trio
-
+from gateway.probe import verdicts
+from gateway.probe.endpoint import ProbedEndpoint
 from gateway.probe.entry import Suggestion, suggest
-from gateway.probe.route import ProbeRoute
 from gateway.probe.survey import Findings, Offer, survey
 from gateway.probe.targets import ProbeTarget
-from gateway.tls import certificates
 from gateway.tls.certificate_info import CertificateInfo
-from gateway.tls.versions import Version
 
 TARGETS_AT_ONCE = 8
 
 Report = dict[str, Any]
 
-_CANNOT = "Karmada's cluster proxy cannot reach this server"
-
 
 async def probe_all(targets: Sequence[ProbeTarget], timeout: float) -> list[Report]:
-    reports: list[Report] = [{} for _ in targets]
-    turns = trio.CapacityLimiter(TARGETS_AT_ONCE)
+    slots = asyncio.Semaphore(TARGETS_AT_ONCE)
 
-    async def probe_into(report: Report, target: ProbeTarget) -> None:
-        async with turns:
-            report.update(await _probe(target, timeout))
+    async def probe_in_turn(target: ProbeTarget) -> Report:
+        async with slots:
+            return await _probe(target, timeout)
 
-    async with trio.open_nursery() as nursery:
-        for report, target in zip(reports, targets, strict=True):
-            nursery.start_soon(probe_into, report, target)
-    return reports
+    return await asyncio.gather(*map(probe_in_turn, targets))
 
 
 async def _probe(target: ProbeTarget, timeout: float) -> Report:
     if target.plan:
         plan = target.plan
-        endpoints = [await survey(ProbeRoute(each, plan, timeout)) for each in plan.settings.server]
+        endpoints = [
+            await survey(ProbedEndpoint(each, plan, timeout)) for each in plan.settings.server
+        ]
         first, *others = map(_describe, endpoints)
         suggestion = await suggest(target, endpoints)
     else:
-        first, others, suggestion = _nothing_found(None, target.fault), [], Suggestion()
+        first, others, suggestion = _empty_report(None, target.fault), [], Suggestion()
     return {
         "name": target.name,
         **first,
@@ -53,7 +47,7 @@ async def _probe(target: ProbeTarget, timeout: float) -> Report:
     }
 
 
-def _nothing_found(server: str | None, fault: str) -> Report:
+def _empty_report(server: str | None, fault: str) -> Report:
     return {
         "server": server,
         "error": fault or None,
@@ -69,24 +63,30 @@ def _nothing_found(server: str | None, fault: str) -> Report:
         "connects": False,
         "connectError": fault or None,
         "verdict": f"This server cannot be probed: {fault}",
+        "ignoresStreamingLists": None,
+        "readiness": None,
+        "needsGateway": None,
     }
 
 
 def _describe(found: Findings) -> Report:
-    report = _nothing_found(str(found.route.server), found.fault)
+    report = _empty_report(str(found.endpoint.server), found.fault)
     if found.fault:
         return report
     report["versions"] = [str(version) for version in found.versions]
     report["offers"] = {str(v): _describe_offer(offer) for v, offer in found.offers.items()}
-    report["verdict"] = _verdict(found)
+    report["verdict"] = verdicts.cluster_proxy_verdict(found)
+    report["ignoresStreamingLists"] = verdicts.ignores_streaming_lists(found)
+    report["readiness"] = verdicts.readiness_verdict(found)
+    report["needsGateway"] = verdicts.needs_gateway(found)
     if not found.best:
-        what = "this machine's OpenSSL cannot offer anything that the server accepts"
+        what = "this machine's OpenSSL cannot offer widest that the server accepts"
         return report | {"connectError": f"{what}; turn on a newer suite on the server"}
     return report | {
         "alpn": found.protocols,
         "chain": [CertificateInfo.of(certificate).describe() for certificate in found.chain],
-        "verifies": found.distrust is None,
-        "verifyError": found.distrust and found.distrust.text,
+        "verifies": found.verify_failure is None,
+        "verifyError": found.verify_failure and found.verify_failure.text,
         "clientCertificate": found.client_certificate,
         "kubernetesVersion": found.kubernetes or None,
         "kubernetesVersionError": found.kubernetes_fault or None,
@@ -96,38 +96,11 @@ def _describe(found: Findings) -> Report:
 
 
 def _describe_offer(offer: Offer) -> Report:
-    refused = not offer.suites and not offer.silent
+    refused = not offer.suites and not offer.timed_out
     return {
         "result": "refused" if refused else "accepted" if offer.suites else "noAnswer",
         "reason": f"the server {offer.refusal}" if refused else None,
         "suites": [suite.name for suite in offer.suites],
         "cannotOffer": [suite.name for suite in offer.suites if suite not in offer.usable_suites],
-        "complete": not offer.silent,
+        "complete": not offer.timed_out,
     }
-
-
-def _verdict(found: Findings) -> str:
-    """The cluster proxy demands TLS 1.3, sends no certificate, and verifies as Go does."""
-    newest = found.versions[-1]
-    if newest < Version.TLS1_3:
-        if found.offers[Version.TLS1_3].silent:
-            return f"{_CANNOT}: it does not answer TLS 1.3"
-        return f"{_CANNOT}: it stops at TLS {newest}"
-    if found.client_certificate == "required":
-        return f"{_CANNOT}: it demands a client certificate"
-
-    cause = found.distrust.cause if found.distrust else ""
-    if found.chain and not certificates.alternative_names(found.chain[0]):
-        return f"{_CANNOT}: its certificate has no SAN"
-    if cause == "expired":
-        return f"{_CANNOT}: a certificate of its chain is out of date"
-    if cause == "name":
-        return f"{_CANNOT}: its certificate is not for {found.route.name}"
-    if cause:
-        return (
-            "This server has TLS 1.3, so Karmada's cluster proxy can reach it if its chain verifies"
-        )
-    if found.route.name != found.route.server.host:
-        name = found.route.name
-        return f"Karmada's cluster proxy can reach this server by the name {name}: it has TLS 1.3"
-    return "Karmada's cluster proxy can reach this server: it has TLS 1.3"

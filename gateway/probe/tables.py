@@ -36,7 +36,9 @@ def print_report(console: Console, report: Report) -> None:
             for label, value in _rows(endpoint):
                 table.add_row(_text(f"  {label}", "dim"), value)
             console.print(table, "")
-        console.print(_text(f"{endpoint['verdict']}.", "bold"), "", sep="\n", soft_wrap=True)
+        for verdict in filter(None, (endpoint["verdict"], endpoint["readiness"])):
+            console.print(_text(f"{verdict}.", "bold"), soft_wrap=True)
+        console.print()
 
     if report["entry"]:
         # Straight to the file, since a wrapped line would not paste.

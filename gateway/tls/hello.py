@@ -9,7 +9,8 @@ from gateway.tls.versions import Version
 
 MAX_HELLO_BYTES = 32 * 1024
 
-_CLIENT_HELLO, _SERVER_HELLO, _SERVER_KEY_EXCHANGE, _SERVER_HELLO_DONE = 1, 2, 12, 14
+_CLIENT_HELLO, _SERVER_HELLO = 1, 2
+_SERVER_KEY_EXCHANGE, _CERTIFICATE_REQUEST, _SERVER_HELLO_DONE = 12, 13, 14
 _SERVER_NAME, _SUPPORTED_GROUPS, _ALPN, _SUPPORTED_VERSIONS, _KEY_SHARE = 0, 10, 16, 43, 51
 _RANDOM_BYTES = 32
 _FATAL = 2
@@ -32,6 +33,7 @@ class ServerReply:
     version: Version | None = None  # None also for one that we do not know
     suite: int | None = None
     group: int | None = None
+    asks_for_certificate: bool = False  # TLS 1.3 encrypts that request
     complete: bool = False  # it has said all that it says unencrypted
     alert: int | None = None  # a fatal one
 
@@ -108,6 +110,8 @@ def parse_reply(data: bytes) -> ServerReply:
                 _read_server_hello(Reader(body), reply)
         elif kind == _SERVER_KEY_EXCHANGE and body.startswith(_NAMED_CURVE):
             reply.group = int.from_bytes(body[1:3])
+        elif kind == _CERTIFICATE_REQUEST:
+            reply.asks_for_certificate = True
         elif kind == _SERVER_HELLO_DONE:
             reply.complete = True
     return reply

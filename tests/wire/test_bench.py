@@ -201,6 +201,10 @@ def test_a_body_larger_than_any_window_is_verified(bench, nginx, alpn):
     assert bench(*flags).runs[0]["errors"] == {"wrong body": 2}
 
 
+def test_a_duration_is_written_as_in_the_config(bench):
+    assert bench("-n", 2, "-d", "1m30s", "--timeout", "0.5m").runs[0]["succeeded"] == 2
+
+
 def test_a_duration_ends_the_run_and_pid_gives_the_servers_cpu(bench, nginx):
     meter = CpuMeter(nginx.pid)
     [run] = bench("-n", 10**9, "-d", "300ms", "--pid", nginx.pid).runs

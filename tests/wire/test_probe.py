@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import signal
@@ -5,7 +6,6 @@ import ssl
 import subprocess
 
 import pytest
-import trio
 import yaml
 
 from gateway.probe import targets
@@ -23,7 +23,7 @@ CANNOT = "Karmada's cluster proxy cannot reach this server: "
 
 def probe(url, ca_file=None, *, name=None, proxy=None, pair=None, timeout=30):
     files = (pair.cert_file, pair.key_file) if pair else (None, None)
-    return trio.run(probe_all, [targets.from_url(url, ca_file, name, proxy, *files)], timeout)[0]
+    return asyncio.run(probe_all([targets.from_url(url, ca_file, name, proxy, *files)], timeout))[0]
 
 
 def write(path, document):
@@ -67,6 +67,29 @@ def test_it_reports_versions_suites_alpn_chain_and_release(new_member, member_ca
     assert (report["clientCertificate"], report["kubernetesVersion"]) == ("notAsked", "v1.15.12")
     assert report["verdict"] == f"{CANNOT}it stops at TLS 1.2"
     assert report["entry"]["tls"] == {"minVersion": "1.2", "caFile": str(member.ca_file)}
+
+
+@pytest.mark.parametrize(
+    ("highest", "release", "ignores", "needs", "readiness"),
+    [
+        ("1.2", "v1.16.4", True, True, "never becomes Ready"),
+        ("1.3", "v1.18.20-eks.1", True, True, "Kubernetes v1.18.20-eks.1 ignores streaming lists"),
+        ("1.3", "v1.19.0", False, False, "do not keep Kubernetes v1.19.0 from becoming Ready"),
+        ("1.2", "v1.25.0", False, True, "do not keep"),
+        ("1.3", "hidden", None, None, "Its release is unknown"),
+    ],
+)
+def test_tls_and_streaming_lists_are_judged_apart(
+    new_member, highest, release, ignores, needs, readiness
+):
+    body = json.dumps({"gitVersion": release}).encode()
+    answer = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body)
+    member = new_member(highest=highest, answer=answer)
+    report = probe(member.url, member.ca_file)
+    assert (report["ignoresStreamingLists"], report["needsGateway"]) == (ignores, needs)
+    assert readiness in report["readiness"]
+    assert report["verdict"].startswith(CANNOT) == (highest == "1.2")
+    assert ("needs the gateway" in report["verdict"]) == bool(ignores and highest == "1.3")
 
 
 def test_every_printed_entry_loads_and_works_through_the_gateway(

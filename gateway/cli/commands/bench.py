@@ -12,6 +12,7 @@ from gateway.bench import plan as planning
 from gateway.bench.groups import parse_groups
 from gateway.bench.plan import Header, Mode, Offer, Plan
 from gateway.cli.output import Format, FormatOption, print_json
+from gateway.config.values import parse_duration
 from gateway.errors import CommandError, UsageError
 from gateway.tls.suites import parse_suites
 from gateway.tls.versions import parse_version
@@ -168,15 +169,15 @@ def _parsed(flag: str, parse: Callable[[str], T], text: str) -> T:
         raise UsageError(f"{flag}: {error}") from None
 
 
-def _modes(spellings: list[str] | None) -> list[Mode]:
-    names = [name.lower().replace("-", "") for name in _split(spellings)] or [Mode.HANDSHAKE.value]
+def _modes(values: list[str] | None) -> list[Mode]:
+    names = [name.lower().replace("-", "") for name in _split(values)] or [Mode.HANDSHAKE.value]
     if unknown := [name for name in names if name not in (*Mode, "all")]:
         raise UsageError(f"--mode: {unknown[0]!r} is not one of {', '.join(Mode)} or all")
     return list(Mode) if "all" in names else [Mode(name) for name in dict.fromkeys(names)]
 
 
-def _protocols(spelling: str) -> tuple[str, ...]:
-    names = _split([spelling.lower()])
+def _protocols(text: str) -> tuple[str, ...]:
+    names = _split([text.lower()])
     if names == ["none"]:
         return ()
     if not set(names) <= {"h2", "http/1.1"}:
@@ -191,10 +192,14 @@ def _host_name(name: str) -> str:
 
 
 def _seconds(flag: str, text: str) -> float:
-    match = re.fullmatch(r"(\d*\.?\d+)(ms|s|m|h)?", text.strip())
-    seconds = float(match[1]) * {"ms": 0.001, "m": 60, "h": 3600}.get(match[2], 1) if match else 0
+    try:
+        seconds = parse_duration(text)
+    except ValueError:
+        seconds = 0
     if not 0 < seconds <= LONGEST_SECONDS:
-        raise UsageError(f"{flag} takes a time above zero and up to 24h, such as 500ms, 10s or 2m")
+        raise UsageError(
+            f"{flag} takes a time above zero and up to 24h, such as 500ms, 10s or 1m30s"
+        )
     return seconds
 
 

@@ -50,11 +50,11 @@ def probe(
     ] = "5s",
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Show what TLS a server takes, why a connection fails, and the cluster entry that works.
+    """Show what TLS a server takes, whether Karmada can use it, and the cluster entry that works.
 
     A credential goes only to a server that has been verified, and only if it insists on one.
     """
-    import trio
+    import uvloop
     from rich.console import Console
 
     from gateway.probe import targets
@@ -79,12 +79,7 @@ def probe(
     else:
         chosen = targets.from_kubeconfig(options.split_paths(kubeconfig or ""), cluster)
 
-    try:
-        reports = trio.run(probe_all, chosen, seconds)
-    except BaseExceptionGroup as group:
-        if group.subgroup(KeyboardInterrupt):
-            raise KeyboardInterrupt from None
-        raise
+    reports = uvloop.run(probe_all(chosen, seconds))
     if output is Format.JSON:
         print_json(reports[0] if url or cluster else reports)
     else:

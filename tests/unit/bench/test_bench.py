@@ -122,13 +122,13 @@ def test_offered_groups_are_read_from_a_real_client_hello():
     assert groups.offered_groups(sent.read()) == ["P-384"]
 
 
-def test_groups_take_the_usual_spellings():
+def test_groups_take_their_usual_names():
     assert groups.parse_groups("x25519:prime256v1, CurveP384") == ("X25519", "P-256", "P-384")
 
 
 def answers_to(*reads, **settings):
     http = Http1(plan(**settings))
-    http.ask(0)
+    http.send_request(0)
     return [answer.fault for data in reads for answer in http.feed(data)]
 
 
@@ -157,8 +157,8 @@ def test_after_goaway_earlier_streams_finish_and_later_ones_are_handed_back():
     server.initiate_connection()
     http = Http2(plan(mode=Mode.KEEPALIVE, streams=2))
     http.feed(server.data_to_send())
-    http.ask(0)
-    http.ask(0)
+    http.send_request(0)
+    http.send_request(0)
     server.receive_data(http.outgoing())
     server.send_headers(1, [(":status", "200")], end_stream=True)
 
