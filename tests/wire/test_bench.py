@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 
 from benchmarks.servers import Server, nginx_command
-from gateway.bench.cpu import CpuMeter, family_of
+from gateway.bench.cpu import CpuMeter, process_tree
 from tests.lab.gateway import COMMAND, skewgate
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually, free_port, spawn
@@ -260,7 +260,7 @@ def test_workers_end_with_the_command(nginx, how):
     with spawn(command, stderr=subprocess.PIPE) as process:
         try:
             seen(nginx, how.name, 1)
-            assert len(family_of(process.pid)) == 2
+            assert len(process_tree(process.pid)) == 2
         finally:
             process.send_signal(how)
         assert process.stderr.read() == b""  # ends only when the worker has closed it too
