@@ -53,6 +53,9 @@ class _Routes:
         self.writer = ThreadPoolExecutor(1, "admin")
 
     async def livez(self, _: web.Request) -> web.Response:
+        """It runs on the loop of a single worker, so it does not answer if that one is stuck."""
+        if self._view.stuck_workers():
+            return web.Response(text="a worker is frozen and has not ended yet\n", status=503)
         return web.Response(text="ok\n")
 
     async def readyz(self, _: web.Request) -> web.Response:

@@ -31,3 +31,6 @@ class View(Protocol):
 
     def unready(self) -> list[str]:
         """Empty when ready."""
+
+    def stuck_workers(self) -> int:
+        """Those that are frozen, and have not ended when killed."""

@@ -1,11 +1,52 @@
-"""Messages between the parent and a worker, on a socket pair that only those two hold."""
+"""Messages between the parent and a worker, on a socket pair that only those two hold.
+
+The parent sends a `PlanUpdate` or `Signal.REPORT`, and the worker answers each with a `Report`.
+"""
 
 import asyncio
+import enum
+import io
 import pickle
 import socket
+from dataclasses import dataclass, replace
 from typing import Any
 
-DRAIN = "drain"  # the parent's last order, and the only message that gets no answer
+from gateway.plan.model import Plan
+from gateway.tasks import in_slices
+
+
+class Signal(enum.Enum):
+    REPORT = enum.auto()
+    DRAIN = enum.auto()  # the parent's last message, which gets no answer
+    HEARTBEAT = enum.auto()  # from the worker, for as long as its loop runs
+
+
+@dataclass(frozen=True)
+class PlanUpdate:
+    """A plan without the clusters that the worker has already, so that it costs what changed."""
+
+    rest: Plan
+    is_changed: dict[str, bool]  # for every cluster, in order
+    changed: bytes  # a pickle for each, so that they can be read a few at a time
+
+    @classmethod
+    def between(cls, old: Plan | None, new: Plan) -> "PlanUpdate":
+        known = old.clusters if old else {}
+        is_changed = {name: known.get(name) != each for name, each in new.clusters.items()}
+        pickler = pickle.Pickler(changed := io.BytesIO())
+        for name, cluster in new.clusters.items():
+            if is_changed[name]:
+                pickler.dump(cluster)
+        config = new.config.model_copy(update={"clusters": ()})
+        return cls(replace(new, config=config, clusters={}), is_changed, changed.getvalue())
+
+    async def applied_to(self, old: Plan | None) -> Plan:
+        known, unpickler = old.clusters if old else {}, pickle.Unpickler(io.BytesIO(self.changed))
+        clusters = await in_slices(
+            (name, unpickler.load() if is_changed else known[name])
+            for name, is_changed in self.is_changed.items()
+        )
+        return replace(self.rest, clusters=dict(clusters))
 
 
 class Channel:

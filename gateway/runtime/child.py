@@ -1,4 +1,4 @@
-"""A worker process. Its arguments are descriptors: channel, shared memory, listeners."""
+"""A worker process. Arguments: the number of workers, then the descriptors that it inherits."""
 
 import signal
 import sys
@@ -17,41 +17,53 @@ from gateway import log
 from gateway.kube.discovery import SchemaChanges
 from gateway.plan.model import Plan
 from gateway.runtime import host
-from gateway.runtime.channel import DRAIN, Channel
+from gateway.runtime.channel import Channel, PlanUpdate, Signal
+from gateway.runtime.watchdog import keep_beating
 from gateway.runtime.worker import Worker
+from gateway.tasks import spawn, supervise
 
 
-async def _work(channel_fd: int, changes_fd: int, *listener_fds: int) -> None:
+async def _work(workers: int, channel_fd: int, changes_fd: int, *listener_fds: int) -> None:
     channel = await Channel.over(socket.socket(fileno=channel_fd))
-    plan: Plan = await channel.receive()
+    first: PlanUpdate = await channel.receive()
+    plan = await first.applied_to(None)
     log.configure(plan.config.log.level)
-    worker = Worker(plan, SchemaChanges(changes_fd))
+    worker = Worker(plan, SchemaChanges(changes_fd), workers)
+    host.note_fleet_size(len(plan.clusters))
     await worker.listen([socket.socket(fileno=fd) for fd in listener_fds])
     channel.send(worker.report())
     stop = asyncio.Event()
 
-    async def obey() -> None:
-        """A plan, or None, is answered with a report. Without a parent, we drain and exit."""
+    async def follow_parent(plan: Plan) -> None:
+        """Without a parent, or after an error here, the worker drains and exits."""
         try:
             with contextlib.suppress(EOFError):
                 while True:
                     message = await channel.receive()
-                    if message == DRAIN:
+                    if message is Signal.DRAIN:
                         stop.set()
                         continue
-                    if message:
-                        log.configure(message.config.log.level)
-                        worker.apply(message)
+                    if isinstance(message, PlanUpdate):
+                        plan = await message.applied_to(plan)
+                        log.configure(plan.config.log.level)
+                        worker.apply(plan)
+                        host.note_fleet_size(len(plan.clusters))
                     channel.send(worker.report())
         finally:
             stop.set()
 
-    obeying = asyncio.create_task(obey())
+    tasks = [
+        spawn("follow the parent", follow_parent(plan)),
+        supervise("heartbeat", lambda: keep_beating(lambda: channel.send(Signal.HEARTBEAT))),
+    ]
+    del first, plan  # or they would stay in memory after a reload
     await stop.wait()
     await worker.drain()
-    obeying.cancel()
+    for task in tasks:
+        task.cancel()
 
 
 if __name__ == "__main__":
+    log.configure("info")
     with contextlib.suppress(EOFError):
         host.run(_work(*map(int, sys.argv[1:])))

@@ -18,6 +18,7 @@ from gateway.proxy.reports import Report
 from gateway.runtime import host
 from gateway.runtime.reloader import Reloader
 from gateway.runtime.supervisor import InProcess, Supervised, Workers
+from gateway.runtime.watchdog import keep_beating
 from gateway.tasks import supervise
 from gateway.tls import certificates
 
@@ -30,7 +31,7 @@ class Gateway:
 
     def __init__(self, source: Source) -> None:
         """Raises ConfigError."""
-        self._reloader = Reloader(source, lambda plan: self.workers.apply(plan))
+        self._reloader = Reloader(source, self._apply)
         self.files = self._reloader.files
         self.reloads: Counter[str] = self._reloader.reloads
         self.karmada = self._reloader.karmada
@@ -66,10 +67,12 @@ class Gateway:
         self.workers = (
             Supervised(self.plan, sockets) if count > 1 else InProcess(self.plan, *sockets)
         )
+        host.note_fleet_size(len(self.plan.clusters))
         await self.workers.start()
 
         async with serve_admin(self, admin):
             tasks = [supervise("reloads", self._reloader.run)]
+            heartbeat = supervise("heartbeat", keep_beating)
             if self.karmada:
                 tasks.append(supervise("karmada", self.karmada.run))
             self._announce(count)
@@ -79,6 +82,7 @@ class Gateway:
                 task.cancel()
             await asyncio.sleep(self.plan.config.shutdown.delay)
             await self.workers.drain()
+            heartbeat.cancel()
         self._reloader.close()
         log.info("stopped")
 
@@ -95,6 +99,13 @@ class Gateway:
         if not self.workers.alive:
             reasons.append("no worker is running")
         return reasons + list(_certificate_faults(self.plan))
+
+    def stuck_workers(self) -> int:
+        return self.workers.stuck
+
+    async def _apply(self, plan: Plan) -> None:
+        await self.workers.apply(plan)
+        host.note_fleet_size(len(plan.clusters))
 
     def _announce(self, workers: int) -> None:
         for fault in _certificate_faults(self.plan):

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import copy
 import socket
-import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Protocol
 
 import structlog
@@ -15,8 +16,9 @@ from gateway.kube.discovery import SchemaChanges
 from gateway.log import dropped_lines
 from gateway.plan.model import Plan
 from gateway.proxy.reports import Report
-from gateway.runtime.channel import DRAIN, Channel
+from gateway.runtime.process import WorkerProcess
 from gateway.runtime.worker import Worker
+from gateway.tasks import spawn
 
 log = structlog.get_logger()
 
@@ -28,6 +30,9 @@ STABLE_SECONDS = 10
 class Workers(Protocol):
     @property
     def alive(self) -> int: ...
+    @property
+    def stuck(self) -> int:
+        """Workers that are frozen and could not be replaced yet."""
 
     async def start(self) -> None: ...
     async def apply(self, plan: Plan) -> None: ...
@@ -37,6 +42,7 @@ class Workers(Protocol):
 
 class InProcess:
     alive = 1
+    stuck = 0  # the admin port shares its loop, so /livez then does not answer at all
 
     def __init__(self, plan: Plan, sockets: Sequence[socket.socket]) -> None:
         self._worker = Worker(plan, SchemaChanges.create())
@@ -49,7 +55,10 @@ class InProcess:
         self._worker.apply(plan)
 
     async def reports(self) -> list[Report]:
-        return [self._worker.report()]
+        report = self._worker.report()
+        counters = copy.copy(report.counters)  # a snapshot, since a thread will read it
+        vars(counters).update({name: tally.copy() for name, tally in vars(counters).items()})
+        return [replace(report, counters=counters)]
 
     async def drain(self) -> None:
         await self._worker.drain()
@@ -63,11 +72,16 @@ class Supervised:
         self.changes = SchemaChanges.create()
         self.inherited = Counters()  # from dead workers, so that the sums never go down
         self.stopping = False
+        self.count = len(sockets)
         self._slots = [_Slot(self, own) for own in sockets]
 
     @property
     def alive(self) -> int:
         return sum(slot.report is not None for slot in self._slots)
+
+    @property
+    def stuck(self) -> int:
+        return sum(slot.is_stuck for slot in self._slots)
 
     async def start(self) -> None:
         faults = await asyncio.gather(*(slot.start() for slot in self._slots))
@@ -89,8 +103,9 @@ class Supervised:
         return [*(slot.report for slot in self._slots if slot.report), Report(own)]
 
     async def _ask_all(self) -> None:
-        if asked := [task for slot in self._slots if (task := slot.refresh())]:
-            await asyncio.wait(asked, timeout=ANSWER_SECONDS)
+        with contextlib.suppress(TimeoutError):  # a slow worker's previous report will do
+            async with asyncio.timeout(ANSWER_SECONDS):
+                await asyncio.gather(*(slot.refresh() for slot in self._slots))
 
     async def drain(self) -> None:
         self.stopping = True
@@ -102,19 +117,37 @@ class _Slot:
     """One worker, through all of its restarts."""
 
     def __init__(self, parent: Supervised, sockets: Sequence[socket.socket]) -> None:
-        self.report: Report | None = None  # the latest; None while it is not serving
         self._parent = parent
         self._sockets = sockets
-        self._process: asyncio.subprocess.Process | None = None
-        self._channel: Channel | None = None
-        self._plan: Plan | None = None  # the one that it has
-        self._asking: asyncio.Task[None] | None = None
+        self._process: WorkerProcess | None = None
         self._first_start: asyncio.Future[str] = asyncio.Future()
+
+    @property
+    def report(self) -> Report | None:
+        """The latest, or None while the worker is not serving."""
+        return self._process.report if self._process else None
+
+    @property
+    def is_stuck(self) -> bool:
+        return bool(self._process and self._process.is_frozen)
 
     async def start(self) -> str:
         """Empty once it serves. Otherwise why it does not, and it is not tried again."""
-        self._keeper = asyncio.create_task(self._keep_alive())
+        self._keeper = spawn("keep a worker alive", self._keep_alive())
         return await self._first_start
+
+    async def refresh(self) -> None:
+        if self._process:
+            await self._process.refresh(self._parent.plan)
+
+    async def stop(self, timeout: float) -> None:
+        for sock in self._sockets:
+            sock.close()
+        if self._process:
+            self._process.drain()
+        await asyncio.wait([self._keeper], timeout=timeout)
+        if self._process:
+            self._process.kill()
 
     async def _keep_alive(self) -> None:
         loop, quick_deaths = asyncio.get_running_loop(), 0
@@ -125,12 +158,15 @@ class _Slot:
                 fault = f"exit code {outcome}"
             except OSError as error:
                 outcome = fault = str(error.strerror)
+            except Exception:
+                log.exception("cannot supervise a worker")
+                outcome = fault = "an internal error"
             if not self._first_start.done():
                 self._first_start.set_result(fault)
                 return
             if self.report:
                 self._parent.inherited.add(self.report.counters)
-            self.report = None
+            self._process = None
             if not self._parent.stopping:
                 log.error("worker died, restarting it", exit=outcome)
                 quick_deaths = quick_deaths if loop.time() - born < STABLE_SECONDS else 0
@@ -138,45 +174,13 @@ class _Slot:
                 quick_deaths += 1
 
     async def _run_once(self) -> int:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            fds = [theirs.fileno(), self._parent.changes.fileno()]
-            fds += [sock.fileno() for sock in self._sockets]
-            command = [sys.executable, "-P", "-m", "gateway.runtime.child", *map(str, fds)]
-            self._process = process = await asyncio.create_subprocess_exec(*command, pass_fds=fds)
-        self._channel, self._plan = await Channel.over(ours), None
-        await self._ask(self._channel)
-        if self.report and not self._first_start.done():
+        parent = self._parent
+        descriptors = [parent.changes.fileno(), *(sock.fileno() for sock in self._sockets)]
+        self._process = process = await WorkerProcess.start(parent.count, descriptors)
+        if parent.stopping:  # it was being started when the others were told
+            process.kill()
+        return await process.run(parent.plan, self._note_serving)
+
+    def _note_serving(self) -> None:
+        if not self._first_start.done():
             self._first_start.set_result("")
-        if self._parent.stopping:  # it was being started when the others were told
-            self._channel.send(DRAIN)
-        try:
-            return await process.wait()
-        finally:
-            self._channel.close()
-
-    def refresh(self) -> asyncio.Task[None] | None:
-        """One question at a time, so that a frozen worker does not collect them."""
-        if self.report and self._channel and (self._asking is None or self._asking.done()):
-            self._asking = asyncio.create_task(self._ask(self._channel))
-        return self._asking
-
-    async def _ask(self, channel: Channel) -> None:
-        with contextlib.suppress(EOFError):
-            while True:
-                plan = self._parent.plan
-                channel.send(None if plan is self._plan else plan)
-                self._plan = plan
-                self.report = await channel.receive()
-                if self._plan is self._parent.plan:
-                    return
-
-    async def stop(self, timeout: float) -> None:
-        for sock in self._sockets:
-            sock.close()
-        if self._channel:
-            self._channel.send(DRAIN)
-        await asyncio.wait([self._keeper], timeout=timeout)
-        if self._process:
-            with contextlib.suppress(ProcessLookupError):
-                self._process.kill()
