@@ -7,7 +7,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY gateway gateway
 RUN python3 -m venv --without-pip /opt/skewgate \
     && python3 -m pip --python /opt/skewgate/bin/python install \
-        --no-cache-dir --constraint constraints.txt .
+        --no-cache-dir --constraint constraints.txt '.[boringssl]'
 
 FROM ${BASE_IMAGE}
 LABEL org.opencontainers.image.title=skewgate org.opencontainers.image.licenses=Apache-2.0

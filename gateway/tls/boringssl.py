@@ -2,6 +2,9 @@
 
 utls mirrors the `ssl` module. Where it differs, this file makes up the difference:
 
+- Hazard: on a server, `getpeercert(binary_form=True)` and the chain methods leave out the leaf.
+  They start at the next certificate that the caller sent, which nothing has verified. So the leaf
+  is read from the session, and compared with `getpeercert()`, which does describe the leaf.
 - BoringSSL has no security levels, so weak client certificates are refused after the handshake.
 - utls cannot turn off TLS 1.2 session tickets, so they are made useless instead.
 - Its errors have no `reason`, so that is read from their text.
@@ -22,6 +25,7 @@ from gateway.tls.certificates import KeyPair, subject, weakness
 from gateway.tls.engines import ServerContext, Session
 from gateway.tls.hello import normal_name
 from gateway.tls.policy import Policy
+from gateway.tls.records import Reader
 from gateway.tls.suites import SUITES, Suite
 from gateway.tls.versions import Version
 
@@ -30,6 +34,7 @@ HIGHEST_SECURITY_LEVEL = 2  # higher ones also restrict key exchanges and signat
 # OpenSSL 3.5's order. Without this list, utls's BoringSSL offers no post-quantum key exchange.
 _GROUPS = "X25519MLKEM768:X25519:P-256:P-384:P-521"
 
+_PEER_TAG = 0xA3
 _NO_CERTIFICATE = 65  # the verify code that stands while no certificate has been verified
 _OPENSSL_REASONS = {
     "WRONG_CURVE": "NO_SHARED_CIPHER",
@@ -106,13 +111,17 @@ class BoringSslContext(ServerContext):
         if self._voids_tickets:
             self._context.set_session_id_context(os.urandom(16))
 
-    def check_caller(self, tls: ssl.SSLObject) -> None:
-        if self._client_trust and (sent := cast(utls.SSLObject, tls).get_verified_chain()):
-            chain = tuple(each.public_bytes(each.ENCODING_DER) for each in sent)
-            if fault := _too_weak(chain, self._client_trust, self._security_level):
-                error = ssl.SSLCertVerificationError(fault)
-                error.reason, error.verify_message = "CERTIFICATE_VERIFY_FAILED", fault
-                raise error
+    def client_certificate(self, tls: Any) -> bytes | None:
+        if not (self._client_trust and (described := tls.getpeercert())):
+            return None
+        leaf = _peer_of(tls.session.to_der())
+        rest = tuple(each.public_bytes(each.ENCODING_DER) for each in tls.get_unverified_chain())
+        serial = int(described["serialNumber"], 16)
+        if fault := _chain_fault((leaf, *rest), serial, self._client_trust, self._security_level):
+            error = ssl.SSLCertVerificationError(fault)
+            error.verify_message = fault
+            raise error
+        return leaf
 
     def server_name(self, tls: ssl.SSLObject) -> str:
         name = tls.server_hostname
@@ -141,11 +150,28 @@ def _suites_before_tls13() -> frozenset[Suite]:
     return frozenset(suite for suite in found if not suite.is_tls13)
 
 
+def _peer_of(session: bytes) -> bytes:
+    """The field `peer [3] Certificate` of a serialized session (BoringSSL's ssl_asn1.cc)."""
+    fields = _der_contents(Reader(session))[1]
+    while fields.rest:
+        tag, contents = _der_contents(fields)
+        if tag == _PEER_TAG:
+            return contents.rest
+    return b""
+
+
+def _der_contents(data: Reader) -> tuple[int, Reader]:
+    tag, size = data.number(1), data.number(1)
+    return tag, Reader(data.take(size)) if size < 0x80 else data.vector(size - 0x80)
+
+
 @functools.lru_cache(maxsize=256)  # callers come back with the same certificate
-def _too_weak(chain: tuple[bytes, ...], trust: bytes, level: int) -> str:
+def _chain_fault(chain: tuple[bytes, ...], serial: int, trust: bytes, level: int) -> str:
     """What OpenSSL would hold against this chain and its CA at this security level, if anything."""
     try:
         path = [x509.load_der_x509_certificate(each) for each in chain]
+        if path[0].serial_number != serial:
+            return "utls gives two different leaves for it"
         issuers = {certificate.issuer for certificate in path}
         path += [ca for ca in x509.load_pem_x509_certificates(trust) if ca.subject in issuers]
         for certificate in path:

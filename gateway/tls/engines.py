@@ -41,8 +41,9 @@ class ServerContext(abc.ABC):
     @abc.abstractmethod
     def accept(self) -> Session: ...
 
-    def check_caller(self, tls: ssl.SSLObject) -> None:  # noqa: B027
-        """After a handshake: raises ssl.SSLError for what the library should have refused."""
+    @abc.abstractmethod
+    def client_certificate(self, tls: ssl.SSLObject) -> bytes | None:
+        """The caller's verified leaf, as DER. Raises ssl.SSLError if the policy refuses it."""
 
     @abc.abstractmethod
     def server_name(self, tls: ssl.SSLObject) -> str:
@@ -65,6 +66,9 @@ class OpenSslContext(ServerContext):
     def accept(self) -> Session:
         incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         return self._context.wrap_bio(incoming, outgoing, True), incoming, outgoing
+
+    def client_certificate(self, tls: ssl.SSLObject) -> bytes | None:
+        return tls.getpeercert(binary_form=True)  # OpenSSL has one only if it has verified it
 
     def server_name(self, tls: ssl.SSLObject) -> str:
         return getattr(tls, "sni", "")

@@ -61,6 +61,7 @@ class TlsLayer(asyncio.Protocol):
     raw: asyncio.Transport
     app: Application | None = None
     server_name = ""  # that a caller sent by SNI
+    client_certificate: bytes | None = None  # verified, as DER. Never ask `tls` for it
     first_bytes = b""  # from the peer, kept during the handshake to explain a failure
 
     def __init__(
@@ -137,7 +138,7 @@ class TlsLayer(asyncio.Protocol):
         try:
             tls.do_handshake()
             if server:
-                server.check_caller(tls)
+                self.client_certificate = server.client_certificate(tls)
         except ssl.SSLWantReadError as error:
             error.__traceback__ = None  # utls's forms a cycle, which would hold this connection
             self._flush()

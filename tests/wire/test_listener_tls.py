@@ -2,11 +2,16 @@ import socket
 import ssl
 
 import pytest
+import utls
 from cryptography import x509
 
+from gateway.bench.groups import chosen_group
+from tests.lab.engines import BOTH_ENGINES
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually
-from tests.wire.peers import Wire, head
+from tests.wire.peers import OK, TIMEOUT, Cut, Wire, head, tls_context
+
+pytestmark = BOTH_ENGINES
 
 
 def complaint(logged):
@@ -91,3 +96,127 @@ def test_tickets_are_issued_only_on_request(new_stand, tickets):
     caller = new_stand(listeners=[{"tls": {"sessionTickets": tickets}}]).connect()
     caller.ask("GET", "/")
     assert caller.sock.session.has_ticket is tickets
+
+
+@pytest.mark.parametrize("tickets", [False, True])
+@pytest.mark.parametrize("version", ["1.2", "1.3"])
+@pytest.mark.parametrize("name", ["127.0.0.1", "m.example"])
+def test_sessions_are_resumed_only_on_request(new_stand, member, tickets, version, name):
+    tls = {"minVersion": "1.2", "sessionTickets": tickets}
+    stand = new_stand(member.cluster(hosts=["m.example"]), listeners=[{"tls": tls}])
+    context, session = tls_context(ssl.PROTOCOL_TLS_CLIENT, highest=version), None
+    context.load_verify_locations(stand.ca_file)
+    member.answer = OK
+    for _ in range(2):
+        sock = socket.create_connection(("127.0.0.1", stand.ports[0]))
+        with context.wrap_socket(sock, server_hostname=name, session=session) as caller:
+            Wire(caller).ask("GET", "/")
+            session, resumed = caller.session, caller.session_reused
+    assert resumed is tickets
+
+
+def test_the_sni_name_chooses_the_cluster(new_stand, new_member):
+    members = {name: new_member(answer=OK) for name in ("a", "b")}
+    stand = new_stand(*(m.cluster(name, hosts=[f"{name}.example"]) for name, m in members.items()))
+    assert stand.ask("/version", name="B.example").status == 200
+    assert [len(member.requests) for member in members.values()] == [0, 1]
+
+
+def test_a_post_quantum_key_share_is_used_where_the_library_has_it(stand, engine):
+    context = utls.SSLContext(utls.PROTOCOL_TLS_CLIENT)  # this Python's OpenSSL may lack it
+    context.load_verify_locations(stand.ca_file)
+    context.set_ecdh_curve("X25519MLKEM768:X25519")
+    incoming, outgoing, received = ssl.MemoryBIO(), ssl.MemoryBIO(), b""
+    tls = context.wrap_bio(incoming, outgoing, server_hostname="localhost")
+    with socket.create_connection(("127.0.0.1", stand.ports[0]), TIMEOUT) as sock:
+        while True:
+            try:
+                tls.do_handshake()
+                break
+            except ssl.SSLWantReadError:
+                sock.sendall(outgoing.read())
+                received += (data := sock.recv(2**16))
+                assert incoming.write(data)
+    has_it = engine == "boringssl" or ssl.OPENSSL_VERSION_INFO >= (3, 5)
+    assert chosen_group(received) == ("X25519MLKEM768" if has_it else "X25519")
+
+
+def test_a_reload_changes_the_engine_and_keeps_open_connections(new_stand, new_member, engine):
+    clusters = [new_member(answer=OK).cluster()]
+    stand = new_stand(*clusters)
+    caller = stand.connect()
+    other = "openssl" if engine == "boringssl" else "boringssl"
+    stand.reload(clusters=clusters, listeners=[{"tls": {"engine": other, "minVersion": "1.2"}}])
+    assert caller.ask("GET", "/clusters/m/x").status == 200
+    assert stand.ask(highest="1.2").status == 200
+
+
+@pytest.fixture
+def verifying(new_stand, new_member):
+    """verifying(authority, **tls) is a gateway that sends its callers' names to the member."""
+    member = new_member(answer=OK)
+
+    def new(authority, **tls):
+        token = authority.folder / "token"
+        token.write_text("ours")
+        cluster = member.cluster(auth={"mode": "impersonate", "tokenFile": token})
+        tls = {"clientCAFile": authority.cert_file, "minVersion": "1.2", **tls}
+        stand = new_stand(cluster | {"hosts": ["m.example"]}, listeners=[{"tls": tls}])
+        stand.users = lambda: [request.get("Impersonate-User") for request in member.requests]
+        return stand
+
+    return new
+
+
+@pytest.mark.parametrize("highest", ["1.2", "1.3"])
+@pytest.mark.parametrize("name", ["127.0.0.1", "m.example"])
+def test_a_caller_is_its_leaf_certificate_and_a_stranger_gets_an_alert(
+    verifying, tmp_path, logged, highest, name
+):
+    root = Authority(tmp_path)
+    stand, jo = verifying(root), root.intermediate().issue("jo", client=True)
+    assert stand.ask(pair=jo, highest=highest, name=name).status == 200
+    stranger = Authority(tmp_path, "other").issue("jo", client=True)
+    with pytest.raises(ssl.SSLError, match="UNKNOWN_CA"):
+        stand.ask(pair=stranger, highest=highest, name=name)
+    assert stand.users() == ["jo"]
+    assert "unable to get local issuer certificate" in complaint(logged)
+
+
+def test_a_certificate_that_is_only_sent_along_gives_no_identity(verifying, tmp_path):
+    root = Authority(tmp_path)
+    jo, admin = root.issue("jo", client=True), root.issue("admin", client=True)
+    jo.cert_file.write_bytes(jo.cert_file.read_bytes() + admin.cert_file.read_bytes())
+    stand = verifying(root)
+    assert stand.ask(pair=jo).status == 200
+    assert stand.users() == ["jo"]
+
+
+def test_an_intermediate_may_be_the_only_client_ca(verifying, tmp_path):
+    issuer = Authority(tmp_path).intermediate()
+    assert verifying(issuer).ask(pair=issuer.issue("jo", client=True)).status == 200
+
+
+@pytest.mark.parametrize(
+    ("ca", "leaf", "level"),
+    [({}, {"key": "rsa1024"}, 1), ({"key": "rsa1024"}, {}, 1), ({}, {"sha1": True}, 0)],
+    ids=["small key", "small CA key", "SHA-1"],
+)
+def test_a_weak_client_certificate_needs_a_lower_level(
+    verifying, tmp_path, logged, ca, leaf, level
+):
+    authority = Authority(tmp_path, **ca)
+    jo = authority.issue("jo", client=True, **leaf)
+    with pytest.raises((ssl.SSLError, ConnectionError, Cut)):
+        verifying(authority).ask(pair=jo)
+    assert "the caller's certificate does not verify" in complaint(logged)
+    lenient = verifying(authority, securityLevel=level)
+    assert lenient.ask(pair=jo).status == 200
+    assert lenient.users() == ["jo"]
+
+
+def test_a_stream_says_when_a_required_certificate_is_missing(new_stand, member, member_ca, logged):
+    listener = {"mode": "stream", "cluster": "m", "tls": {"clientCAFile": member_ca.cert_file}}
+    with pytest.raises(ssl.SSLError, match="CERTIFICATE_REQUIRED"):
+        new_stand(member.cluster(), listeners=[listener]).connect().receive()
+    assert "the caller sent no certificate" in complaint(logged)
