@@ -17,7 +17,13 @@ MODE = "skewgate/mode"
 ENDPOINT = "skewgate/endpoint"  # the member's own, while spec.apiEndpoint is the gateway
 PROXY_URL = "skewgate/proxy-url"  # likewise for spec.proxyURL; empty if there was none
 ADDED_CAS = "skewgate/added-cas"  # on the Secret: fingerprints of what enrolment appended
+CA_ADDED_AT = "skewgate/ca-added-at"  # on the Secret: when it last appended a new one
 ENROLMENT = (MODE, ENDPOINT, PROXY_URL)
+# These two have a prefix of their own, as release 0.1.0 refuses unknown ones under skewgate/.
+ROUTE_URL = "route.skewgate/url"  # the gateway's, for when the spec is reverted
+ROUTE_SINCE = "route.skewgate/since"  # components started earlier still use the previous route
+
+ENROLL_LABEL = "skewgate/enroll"  # its value is the mode that `reconcile` keeps the Cluster in
 
 SETTINGS = {
     "skewgate/tls-min-version": ("tls", "minVersion"),
@@ -27,13 +33,18 @@ SETTINGS = {
     "skewgate/tls-server-name": ("tls", "serverName"),
     "skewgate/tls-allow-common-name": ("tls", "allowCommonName"),
     "skewgate/translate": ("translate", "enabled"),
+    "skewgate/translate-emulate": ("translate", "emulate"),
     "skewgate/translate-lossy": ("translate", "lossy"),
+    "skewgate/translate-allow": ("translate", "allow"),
+    "skewgate/translate-exclude": ("translate", "exclude"),
+    "skewgate/translate-report-version": ("translate", "reportVersion"),
     "skewgate/discovery-ttl": ("discovery", "ttl"),
     "skewgate/discovery-stale-if-error": ("discovery", "staleIfError"),
     "skewgate/http2": ("pool", "http2"),
     "skewgate/connect-timeout": ("timeouts", "connect"),
     "skewgate/request-timeout": ("timeouts", "request"),
 }
+_LISTS = ("allow", "exclude")
 _BY_KEY: dict[tuple[str | int, ...], str] = {key: name for name, key in SETTINGS.items()}
 
 
@@ -44,7 +55,8 @@ def read_policy(annotations: Mapping[str, str]) -> tuple[dict[str, Any], list[Pr
     for name, value in annotations.items():
         if name in SETTINGS:
             section, key = SETTINGS[name]
-            sections.setdefault(section, {})[key] = value.strip()
+            setting = value.replace(",", " ").split() if key in _LISTS else value.strip()
+            sections.setdefault(section, {})[key] = setting
         elif name not in ENROLMENT:
             # An error, as a misspelt tls-min-version would otherwise be a silent downgrade.
             guess = nearest(name, SETTINGS, cutoff=0)

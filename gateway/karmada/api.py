@@ -1,216 +1,191 @@
-"""A small client of karmada-apiserver. It follows its kubeconfig as that changes on disk."""
+"""The one client of karmada-apiserver. It follows its kubeconfig as that changes on disk."""
 
 import asyncio
-import base64
 import contextlib
-import dataclasses
 import functools
-import os
+import importlib
 import ssl
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
+from urllib.parse import quote
 
 import aiohttp
-import orjson
 
-from gateway import __version__
 from gateway.config import schema
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
-from gateway.config.problems import ConfigError
 from gateway.config.validate import validate
-from gateway.credentials.credential import Credential, Plugin, from_context
-from gateway.credentials.kubeconfig import read_kubeconfig
-from gateway.credentials.plugins import run_plugin
-from gateway.errors import CommandError
-from gateway.text import printable
+from gateway.config.values import Proxy
+from gateway.credentials.cache import PluginCache
+from gateway.credentials.credential import Credential, from_context
+from gateway.credentials.kubeconfig import Context, read_kubeconfig
+from gateway.credentials.plugins import PluginError
+from gateway.karmada.answers import (
+    MAX_BODY_BYTES,
+    ApiError,
+    Json,
+    decode,
+    describe_failure,
+    read_body,
+    status_message,
+)
 from gateway.tls.certificates import parse_bundle
 from gateway.tls.policy import client_context
 
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    from gateway.karmada.transport import Destination, Transport
 
 REQUEST_SECONDS = 30
-MAX_BODY_BYTES = 64 * 2**20
 MAX_OPENING = 16  # requests that wait for their answer's head; open watches do not count
+KARMADA = "Karmada"
 
-_context = functools.lru_cache(maxsize=4)(client_context)
-
-
-class ApiError(CommandError):
-    def __init__(self, message: str, status: int = 0) -> None:
-        """`status` is 0 if no answer came."""
-        super().__init__(printable(message))
-        self.status = status
+_ssl_context = functools.lru_cache(maxsize=4)(client_context)
 
 
 class Api:
     """Use it in an `async with` block. Requests raise ApiError, or ConfigError for the file."""
 
-    def __init__(self, settings: Karmada, files: Files) -> None:
+    def __init__(self, settings: Karmada, files: Files, peer: str = KARMADA) -> None:
+        """`peer` names the server in messages. It is another for a member or the host cluster."""
         self._settings = settings
         self._files = files
+        self._peer = peer
         self._opening = asyncio.Semaphore(MAX_OPENING)
-        self._plugin_lock = asyncio.Lock()
-        self._plugin_answer: tuple[Plugin, Credential, float] | None = None
+        self._plugins = PluginCache()
+        self._transport: Transport | None = None
 
     async def __aenter__(self) -> Self:
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),  # one for each watch
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"Accept": "application/json", "User-Agent": f"skewgate/{__version__}"},
-        )
+        await asyncio.to_thread(importlib.import_module, "gateway.karmada.transport")
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._session.close()
+        self._plugins.close()
+        if self._transport:
+            await self._transport.close()
 
     async def request(
         self, method: str, path: str, body: Json | None = None, query: Mapping[str, str] = {}
     ) -> Json:
         async with self._open(method, path, body, query, REQUEST_SECONDS) as response:
-            return _decode(await read_body(response))
+            return decode(await read_body(response))
+
+    async def pages(
+        self, path: str, query: Mapping[str, str] = {}, size: int = 100
+    ) -> AsyncIterator[Json]:
+        query = {**query, "limit": str(size)}
+        while True:
+            page = await self.request("GET", path, None, query)
+            yield page
+            if not page["metadata"].get("continue"):
+                return
+            query["continue"] = page["metadata"]["continue"]
+
+    async def items(self, path: str, query: Mapping[str, str] = {}) -> AsyncIterator[Json]:
+        async for page in self.pages(path, query):
+            for item in page["items"] or ():
+                yield item
 
     async def watch(
         self, path: str, query: Mapping[str, str], seconds: int
     ) -> AsyncGenerator[Json]:
-        """Events for that many seconds. A watch that outlasts them has died in silence."""
+        """Events for that many seconds. A watch that lasts much longer has lost its connection."""
+        # Not the library's Watch: each one loads the system's CAs, which blocks the loop.
         query = {**query, "watch": "true", "timeoutSeconds": str(seconds)}
         async with self._open("GET", path, None, query, seconds + REQUEST_SECONDS) as response:
-            pending = b""
-            async for data in response.content.iter_any():
-                *lines, pending = (pending + data).split(b"\n")
-                for line in filter(None, lines):
-                    yield _decode(line)
-                if len(pending) > MAX_BODY_BYTES:
-                    raise ApiError("Karmada sent an event of over 64 MiB")
+            while line := await response.content.readline(max_line_length=MAX_BODY_BYTES):
+                yield decode(line)
+
+    def credential(self) -> Credential:
+        """As the kubeconfig gives it. No plug-in is run."""
+        return from_context(self.context(), self._files)
 
     @contextlib.asynccontextmanager
     async def _open(
-        self, method: str, path: str, body: Json | None, query: Mapping[str, str], seconds: float
+        self, method: str, path: str, body: Json | None, query: Mapping[str, str], seconds: int
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        server, options = await self._connection()
-        if body is not None:
-            kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
-            options["headers"].append(("Content-Type", kind))
-            options["data"] = orjson.dumps(body)
-        options["timeout"] = aiohttp.ClientTimeout(total=seconds)
+        context = self.context()
         try:
-            async with self._opening, asyncio.timeout(REQUEST_SECONDS):
-                response = await self._session.request(
-                    method, server + path, params=query, allow_redirects=False, **options
-                )
-            async with response:
-                if response.status >= 300:
+            credential = await self._plugins.get(from_context(context, self._files))
+        except PluginError as error:
+            raise ApiError(str(error)) from None
+        destination = self._destination(context, credential)
+        try:
+            async with self._using(destination) as transport:
+                async with self._opening, asyncio.timeout(REQUEST_SECONDS):
+                    token = credential.token
+                    response = await transport.send(method, path, query, body, token, seconds)
+                async with response:
                     if response.status == 401:
-                        self._plugin_answer = None
-                    raise _refusal(response.status, await read_body(response))
-                yield response
+                        self._plugins.reject(credential)
+                    if response.status >= 300:
+                        raise self._refusal(response.status, await read_body(response))
+                    yield response
         except (aiohttp.ClientError, OSError) as error:
-            message = f"cannot reach Karmada at {server}: {describe_failure(error)}"
-            raise ApiError(f"{message}; check that it runs, and its kubeconfig") from None
+            what = f"cannot reach {self._peer} at {destination.server}: {describe_failure(error)}"
+            raise ApiError(f"{what}; check that it runs, and its kubeconfig") from None
 
-    async def _connection(self) -> tuple[str, dict[str, Any]]:
-        """The server's URL, and aiohttp's options for a request to it."""
+    @contextlib.asynccontextmanager
+    async def _using(self, destination: "Destination") -> AsyncIterator["Transport"]:
+        """A transport that has been replaced stays open until its last request has ended."""
+        from gateway.karmada.transport import Transport
+
+        previous = transport = self._transport
+        if transport is None or transport.destination != destination:
+            transport = self._transport = Transport(destination)
+        transport.users += 1
+        try:
+            if previous and not previous.users:
+                await previous.close()
+            yield transport
+        finally:
+            transport.users -= 1
+            if transport is not self._transport and not transport.users:
+                await transport.close()
+
+    def context(self) -> Context:
         kubeconfig = read_kubeconfig(self._settings.kubeconfig, self._files)
-        context = kubeconfig.context(self._settings.context)
-        cluster, problems = validate(
-            schema.Cluster, context.cluster_entry(), context.cluster.folder
-        )
-        if cluster is None:
-            raise context.cluster.error("; ".join(map(str, problems)))
+        return kubeconfig.context(self._settings.context)
+
+    def _destination(self, context: Context, credential: Credential) -> "Destination":
+        from gateway.karmada.transport import Destination
+
+        cluster = cluster_of(context)
         tls, proxy = cluster.tls, cluster.proxy_url
-        credential = await self._resolve(from_context(context, self._files))
+        if proxy and proxy.scheme == "socks5":
+            raise context.cluster.error(f"for {self._peer}, use an http or https proxy-url")
         try:
             trust = self._files.load(parse_bundle, tls.ca_file) if tls.ca_file else tls.ca_data
             verify, identity = not tls.insecure_skip_verify, credential.key_pair
-            ssl_context = _context(tls.policy, trust, verify=verify, identity=identity)
+            ssl_context = _ssl_context(tls.policy, trust, verify=verify, identity=identity)
         except (ValueError, ssl.SSLError) as error:
             raise context.cluster.error(str(error)) from None
-        options: dict[str, Any] = {
-            "ssl": ssl_context,
-            "server_hostname": tls.server_name,
-            "headers": [(name.decode(), value.decode()) for name, value in credential.headers],
-        }
-        if proxy:
-            if proxy.scheme == "socks5":
-                raise context.cluster.error("for Karmada, use an http or https proxy-url")
-            options["proxy"] = str(proxy)
-            if proxy.user:
-                secret = base64.b64encode(f"{proxy.user}:{proxy.password}".encode()).decode()
-                options["proxy_headers"] = {"Proxy-Authorization": f"Basic {secret}"}
-        return str(cluster.server[0]), options
+        server, proxy_url = str(cluster.server[0]), with_password(proxy) if proxy else None
+        return Destination(
+            server, ssl_context, tls.server_name, proxy_url, credential.impersonation
+        )
 
-    async def _resolve(self, credential: Credential) -> Credential:
-        if credential.plugin is None:
-            return credential
-        async with self._plugin_lock:
-            known = self._plugin_answer
-            if known is None or known[0] != credential.plugin or known[2] <= time.monotonic():
-                try:
-                    answer, lifetime = await run_plugin(credential.plugin)
-                except ValueError as error:
-                    raise ApiError(str(error)) from None
-                known = credential.plugin, answer, time.monotonic() + lifetime / 2
-                self._plugin_answer = known
-        return dataclasses.replace(known[1], impersonation=credential.impersonation)
+    def _refusal(self, status: int, body: bytes) -> ApiError:
+        reason = status_message(body) or "no reason given"
+        fixes = {401: "; renew the credential in the kubeconfig"}
+        if self._peer == KARMADA:
+            fixes[403] = "; grant that, as config/karmada-rbac.yaml does"
+            if reason.startswith(("no reason", "the server could not find")):
+                fixes[404] = "; check that the kubeconfig leads to karmada-apiserver, not to its host"
+        message = f"{self._peer} answered {status}: {reason}{fixes.get(status, '')}"
+        return ApiError(message, status, reason)
 
 
-async def read_body(response: aiohttp.ClientResponse) -> bytes:
-    body = bytearray()
-    async for data in response.content.iter_any():
-        body += data
-        if len(body) > MAX_BODY_BYTES:
-            raise ApiError(f"{response.url.origin()} sent an answer of over 64 MiB")
-    return bytes(body)
+def cluster_of(context: Context) -> schema.Cluster:
+    """Raises ConfigError."""
+    cluster, problems = validate(schema.Cluster, context.cluster_entry(), context.cluster.folder)
+    if cluster is None:
+        raise context.cluster.error("; ".join(map(str, problems)))
+    return cluster
 
 
-def describe_failure(error: Exception) -> str:
-    """In our own words: aiohttp's can quote a request, or a part of a Secret."""
-    if isinstance(error, TimeoutError):
-        return "it did not answer in time"
-    if isinstance(error, aiohttp.ClientHttpProxyError):
-        return f"the proxy answered {error.status}"
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        why = getattr(error.certificate_error, "verify_message", "")
-        return f"its certificate is refused ({why})"
-    if isinstance(error, aiohttp.ClientConnectorError):
-        cause = error.os_error
-        if isinstance(cause, ssl.SSLError):
-            return f"TLS failed ({cause.reason})"
-        if cause.errno:
-            return os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)
-    return f"the connection failed ({type(error).__name__})"
-
-
-def explain(error: Exception) -> str:
-    """Why an attempt failed, for a loop that goes on whatever it was."""
-    if isinstance(error, ApiError | ConfigError):
-        return str(error)
-    return f"Karmada's answer is not understood ({type(error).__name__}); check the kubeconfig"
-
-
-def status_message(body: bytes) -> str:
-    """The message of a Kubernetes Status, or nothing if this is not one."""
-    try:
-        return printable(str(_decode(body).get("message", ""))[:1000])
-    except ApiError:
-        return ""
-
-
-def _decode(data: bytes) -> Json:
-    with contextlib.suppress(orjson.JSONDecodeError):
-        if isinstance(value := orjson.loads(data), dict):
-            return value
-    raise ApiError("the answer is not JSON; check that the kubeconfig leads to karmada-apiserver")
-
-
-def _refusal(status: int, body: bytes) -> ApiError:
-    fixes = {
-        401: "; renew the credential in the kubeconfig",
-        403: "; grant that, as config/karmada-rbac.yaml does",
-    }
-    message = status_message(body) or "no reason given"
-    if status == 404 and message.startswith(("no reason", "the server could not find")):
-        fixes[404] = "; check that the kubeconfig leads to karmada-apiserver, not to its host"
-    return ApiError(f"Karmada answered {status}: {message}{fixes.get(status, '')}", status)
+def with_password(proxy: Proxy) -> str:
+    """The proxy's URL for a client to use, never for a message."""
+    if not proxy.user:
+        return str(proxy)
+    login = f"{quote(proxy.user, safe='')}:{quote(proxy.password, safe='')}"
+    return str(proxy).replace("://", f"://{login}@")

@@ -12,7 +12,7 @@ _BLOCK = re.compile(rb"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]*-----END CERT
 
 
 def read(bundle: bytes) -> dict[str, x509.Certificate]:
-    """The certificates by fingerprint. As in Go, a damaged one is passed over."""
+    """The certificates by fingerprint. As in Go, a damaged one is skipped."""
     found = (_certificate(match[0]) for match in _BLOCK.finditer(bundle))
     return {fingerprint(each): each for each in found if each}
 

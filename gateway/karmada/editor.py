@@ -1,4 +1,4 @@
-"""Patching a Cluster and its Secret, for real or on paper, and showing what changed."""
+"""Patching a Cluster and its Secret, for real or as a dry run, and showing what changed."""
 
 import difflib
 import re
@@ -7,8 +7,9 @@ from typing import Generic, TypeVar
 
 from gateway.errors import CommandError
 from gateway.karmada import bundles
-from gateway.karmada.annotations import ADDED_CAS
-from gateway.karmada.api import Api, ApiError, Json
+from gateway.karmada.annotations import ADDED_CAS, ENROLL_LABEL
+from gateway.karmada.answers import ApiError, Json
+from gateway.karmada.api import Api
 from gateway.karmada.objects import ClusterObject, Trust
 from gateway.kube.codec.patches import merge_patch
 from gateway.text import printable
@@ -67,15 +68,17 @@ def hide_password(text: str) -> str:
     return re.sub(r"(?<=://)[^/\s]*@", "(hidden)@", text)
 
 
-def _lines(kept: ClusterObject | Trust) -> Iterator[str]:
+def _lines(reduced: ClusterObject | Trust) -> Iterator[str]:
     """From the reduced object, which has no token to show."""
-    if isinstance(kept, Trust):
-        yield from (f"annotation {ADDED_CAS}: {digest}" for digest in sorted(kept.added))
-        for digest, certificate in bundles.read(kept.bundle).items():
+    if isinstance(reduced, Trust):
+        yield from (f"annotation {ADDED_CAS}: {digest}" for digest in sorted(reduced.added))
+        for digest, certificate in bundles.read(reduced.bundle).items():
             yield f"caBundle: {subject(certificate)} (SHA-256 {digest[:16]})"
         return
-    for name, value in sorted(kept.annotations.items()):
+    for name, value in sorted(reduced.annotations.items()):
         yield hide_password(f'annotation {name}: "{value}"')
-    yield f"spec.apiEndpoint: {kept.api_endpoint}"
-    if kept.proxy_url:
-        yield hide_password(f"spec.proxyURL: {kept.proxy_url}")
+    if reduced.enroll_label is not None:
+        yield f'label {ENROLL_LABEL}: "{reduced.enroll_label}"'
+    yield f"spec.apiEndpoint: {reduced.api_endpoint}"
+    if reduced.proxy_url:
+        yield hide_password(f"spec.proxyURL: {reduced.proxy_url}")

@@ -9,7 +9,8 @@ from gateway.config.values import Address, is_ip, parse_proxy, parse_server
 from gateway.errors import CommandError, UsageError
 from gateway.karmada import patches
 from gateway.karmada.annotations import MODE
-from gateway.karmada.api import Api, ApiError
+from gateway.karmada.answers import ApiError
+from gateway.karmada.api import Api
 from gateway.karmada.editor import Editor, hide_password
 from gateway.karmada.objects import ClusterObject, Trust, cluster_path
 from gateway.karmada.patches import GatewayRoute, Mode

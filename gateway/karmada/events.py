@@ -1,40 +1,60 @@
 """Telling a Cluster's owner what is wrong with it, where `kubectl describe` shows it."""
 
 import asyncio
+import contextlib
 import hashlib
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import structlog
 
-from gateway.karmada.api import Api, ApiError, Json, explain
-from gateway.karmada.objects import API_VERSION
+from gateway.karmada.answers import ApiError, Json, explain
+from gateway.karmada.api import Api
+from gateway.karmada.objects import API_VERSION, ClusterObject
+from gateway.proxy.recent_writes import RecentWrite
+from gateway.text import printable
 from gateway.tls.certificates import timestamp
 
 log = structlog.get_logger()
 
 EVENTS = "/api/v1/namespaces/default/events"  # where those of cluster-scoped objects go
+MAX_MESSAGE_LENGTH = 1024
 RETRY_SECONDS = 10
+WRITE_EVENT_SECONDS = 600
+
+_WRITE_OUTCOMES = {
+    "adapted": "adapted to this member",
+    "lossy": "stored without fields that this member lacks",
+    "refused": "refused, as this member cannot honour a field",
+}
 
 
 @dataclass(frozen=True, slots=True)
-class Complaint:
-    cluster: str
+class Event:
+    cluster: str  # empty for one about the gateway itself
     uid: str
     reason: str
     message: str
+    type: str = "Warning"
+    delay: float = 0  # how long it must last before it is posted
+    key: str = ""  # Events with one reason and key are one Event. Default: the message
 
-    def event(self) -> Json:
+    def to_json(self) -> Json:
         # Every replica arrives at the same name, so the first one's Event is the only one.
-        digest = hashlib.sha256(f"{self.uid} {self.reason} {self.message}".encode()).hexdigest()
+        identity = f"{self.uid} {self.reason} {self.key or self.message}"
+        digest = hashlib.sha256(identity.encode()).hexdigest()
         now = timestamp(datetime.now(UTC))
         about = {"apiVersion": API_VERSION, "kind": "Cluster", "name": self.cluster}
+        if not self.cluster:
+            about = {"apiVersion": "v1", "kind": "Namespace", "name": "karmada-system"}
         return {
-            "metadata": {"name": f"{self.cluster[:200]}.skewgate-{digest[:16]}"},
+            "metadata": {"name": f"{about['name'][:200]}.skewgate-{digest[:16]}"},
             "involvedObject": about | {"uid": self.uid},
-            "type": "Warning",
+            "type": self.type,
             "reason": self.reason,
-            "message": self.message,
+            "message": printable(self.message)[:MAX_MESSAGE_LENGTH],
             "source": {"component": "skewgate"},
             "firstTimestamp": now,
             "lastTimestamp": now,
@@ -42,40 +62,89 @@ class Complaint:
         }
 
 
-class Events:
-    """Posts each complaint once, for as long as it stands."""
+class EventRecorder:
+    """Posts each Event once, for as long as its cause lasts."""
 
     def __init__(self) -> None:
         self.error = ""
-        self._standing: set[Complaint] = set()
-        self._posted: set[Complaint] = set()
+        self._current: dict[object, set[Event]] = {}
+        self._due: dict[Event, float] = {}  # those still to be posted
         self._updated = asyncio.Event()
 
-    def update(self, standing: set[Complaint]) -> None:
-        for each in standing - self._standing:
-            log.warning("check the Cluster", cluster=each.cluster, reason=each.message)
-        self._standing = standing
-        self._posted &= standing
-        self._updated.set()
+    def update(self, topic: object, events: set[Event]) -> None:
+        """Replaces the Events of this topic."""
+        before = self._current.pop(topic, set())
+        if events:
+            self._current[topic] = events
+        for event in before - events:
+            self._due.pop(event, None)
+        for event in events - before:
+            self._due[event] = time.monotonic() + event.delay
+            self._updated.set()
 
     async def run(self, api: Api) -> None:
-        while await self._updated.wait():
+        while True:
             self._updated.clear()
-            while complaint := next(iter(self._standing - self._posted), None):
-                if not await self._post(api, complaint):
+            for event in [each for each, due in self._due.items() if due <= time.monotonic()]:
+                if event not in self._due:
+                    continue
+                if await self._post(api, event):
+                    self._due.pop(event, None)
+                else:
                     await asyncio.sleep(RETRY_SECONDS)
-                elif complaint in self._standing:
-                    self._posted.add(complaint)
+            wait = min(self._due.values()) - time.monotonic() if self._due else None
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._updated.wait(), wait)
 
-    async def _post(self, api: Api, complaint: Complaint) -> bool:
-        """Whether the matter is closed: to ask again after a refusal would be noise."""
+    async def _post(self, api: Api, event: Event) -> bool:
+        """False if it is worth trying again."""
+        if event.type == "Warning":
+            log.warning("check the Cluster", cluster=event.cluster, reason=event.message)
         try:
-            await api.request("POST", EVENTS, complaint.event())
+            await api.request("POST", EVENTS, event.to_json())
         except Exception as error:
             status = error.status if isinstance(error, ApiError) else 0
             if status != 409:
                 self.error = explain(error)
-                log.warning("cannot post an Event", cluster=complaint.cluster, reason=self.error)
+                log.warning("cannot post an Event", cluster=event.cluster, reason=self.error)
                 return status in (400, 403, 404, 422)
         self.error = ""
         return True
+
+
+class WriteEvents:
+    """At most one Event for each cluster and verdict in ten minutes, over all replicas."""
+
+    def __init__(self, recorder: EventRecorder) -> None:
+        self._recorder = recorder
+        self._reported: dict[tuple[str, str], float] = {}  # Unix time, by cluster and verdict
+
+    def note(self, cluster: ClusterObject, writes: Sequence[RecentWrite]) -> None:
+        now = time.time()
+        for verdict, outcome in _WRITE_OUTCOMES.items():
+            topic = cluster.name, verdict
+            since = self._reported.get(topic, 0)
+            new = [each for each in writes if each.verdict == verdict and each.last_time > since]
+            if not new or now - since < WRITE_EVENT_SECONDS:
+                continue
+            self._reported[topic] = now
+            examples = "; ".join(dict.fromkeys(map(_describe_write, new)))
+            event = Event(
+                cluster.name,
+                cluster.uid,
+                f"Write{verdict.title()}",
+                f"writes were {outcome}: {examples}",
+                type="Normal" if verdict == "adapted" else "Warning",
+                key=str(now // WRITE_EVENT_SECONDS),
+            )
+            self._recorder.update(topic, {event})
+
+    def forget(self, name: str) -> None:
+        for verdict in _WRITE_OUTCOMES:
+            self._reported.pop((name, verdict), None)
+            self._recorder.update((name, verdict), set())
+
+
+def _describe_write(write: RecentWrite) -> str:
+    name = "/".join(filter(None, (write.namespace, write.name)))
+    return f"{write.resource} {name} ({', '.join(write.fields)})"

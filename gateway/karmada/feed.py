@@ -1,147 +1,174 @@
 """The running gateway's view of Karmada: Clusters, the CAs in their Secrets, and verdicts."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
-from gateway.config.fields import CLUSTER_NAME
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
 from gateway.config.schema import Cluster
 from gateway.karmada.api import Api
-from gateway.karmada.events import Complaint, Events
-from gateway.karmada.objects import CLUSTERS, ClusterObject, SecretRef, Trust
-from gateway.karmada.reflector import Reflector
-from gateway.karmada.verdicts import CaSource, Verdict, judge
+from gateway.karmada.events import Event, EventRecorder, WriteEvents
+from gateway.karmada.monitor import Monitor, Observed
+from gateway.karmada.objects import CLUSTERS, ClusterObject
+from gateway.karmada.problems import Commands, guess_gateway_url
+from gateway.karmada.reflector import Reflector, SecretReflectors
+from gateway.karmada.verdicts import CaSource, Verdict, ca_from_file, judge
 from gateway.plan.load import Loaded
-from gateway.tls.certificates import parse_bundle, timestamp
+from gateway.proxy.recent_writes import RecentWrite
+from gateway.tasks import in_slices
+from gateway.tls.certificates import timestamp
+
+
+class _Inputs(NamedTuple):
+    """A verdict holds for as long as these are equal."""
+
+    cluster: ClusterObject
+    ca: CaSource
+    loaded: Loaded
+    own_ca: bytes | None
+
+
+class _Judged(NamedTuple):
+    inputs: _Inputs
+    verdict: Verdict
 
 
 class KarmadaFeed:
     def __init__(self, settings: Karmada, files: Files, changed: Callable[[], None]) -> None:
-        """`changed` is called when `clusters` may have something new to say."""
+        """`changed` is called when the result of `clusters` may have changed."""
+        # True for good once a result of `clusters` has had the first list and its Secrets.
+        self.has_synced = False
         self._settings = settings
         self._files = files
-        self._changed = changed
         self._objects = Reflector(CLUSTERS, ClusterObject.of, changed)
-        self._secrets: dict[SecretRef, Reflector[Trust]] = {}
-        self._secrets_differ = asyncio.Event()
-        self._events = Events()
-        self._verdicts: dict[str, Verdict] = {}
-        self._grounds: dict[str, tuple[ClusterObject, CaSource, Loaded, bytes | None]] = {}
+        self._secrets = SecretReflectors(changed)
+        self._events = EventRecorder()
+        self._write_events = WriteEvents(self._events)
+        self._monitor = Monitor(self._events, files)
+        self._judged: dict[str, _Judged] = {}
 
     async def run(self) -> None:
         """Follows Karmada until cancelled."""
         async with Api(self._settings, self._files) as api, asyncio.TaskGroup() as group:
             group.create_task(self._objects.run(api))
+            group.create_task(self._secrets.run(api))
             group.create_task(self._events.run(api))
-            tasks: dict[Reflector[Trust], asyncio.Task[None]] = {}
-            while await self._secrets_differ.wait():
-                self._secrets_differ.clear()
-                wanted = set(self._secrets.values())
-                for reflector in tasks.keys() - wanted:
-                    tasks.pop(reflector).cancel()
-                for reflector in wanted - tasks.keys():
-                    tasks[reflector] = group.create_task(reflector.run(api))
+            group.create_task(self._monitor.follow_credential(api))
+            group.create_task(self._monitor.inspect_members())
 
-    def clusters(
+    async def clusters(
         self, loaded: Loaded, own_ca: bytes | None
     ) -> tuple[list[Cluster], dict[str, str]]:
         """The clusters to serve, and by name why others are refused."""
-        in_file = {cluster.name for cluster in loaded.config.clusters}
-        subjects = [
-            each for name, each in sorted(self._objects.items.items()) if name not in in_file
-        ]
-        from_files = {each.name: self._ca_file(each.name) for each in subjects}
-        self._follow_secrets(
-            {
-                each.secret
-                for each in subjects
-                if each.secret and not each.insecure and not from_files[each.name]
-            }
-        )
+        listed, objects = self._objects.synced_at is not None, dict(self._objects.items)
+        in_file = {cluster.name: cluster for cluster in loaded.config.clusters}
+        names = sorted(objects.keys() - in_file.keys())
+        directory = self._settings.ca_directory
+        found = await in_slices(ca_from_file(directory, name, self._files) for name in names)
+        from_files = dict(zip(names, found, strict=True))
+        needing_secrets = (objects[name] for name in names if not from_files[name])
+        self._secrets.follow({c.secret for c in needing_secrets if c.secret and not c.insecure})
 
-        verdicts, grounds = {}, {}
-        for subject in subjects:
-            name = subject.name
-            ca = from_files[name] or self._ca_secret(subject)
-            grounds[name] = subject, ca, loaded, own_ca
-            before = self._grounds.get(name)
-            last = self._verdicts[name] if before and before[0].uid == subject.uid else None
-            if last and (before == grounds[name] or (ca.pending and last.cluster)):
-                verdicts[name] = last
-            else:
-                accepted = last.accepted if last else None
-                verdicts[name] = judge(subject, ca, accepted, loaded, own_ca, self._files)
-        self._verdicts, self._grounds = verdicts, grounds
+        def judge_one(name: str) -> tuple[str, _Judged]:
+            ca = from_files[name] or self._ca_from_secret(objects[name])
+            return name, self._judge(_Inputs(objects[name], ca, loaded, own_ca))
 
-        self._events.update(
-            {
-                _complaint(grounds[name][0], verdict)
-                for name, verdict in verdicts.items()
-                if verdict.error and not verdict.pending
-            }
-        )
+        self._judged = dict(await in_slices(map(judge_one, names)))
+        verdicts = {name: each.verdict for name, each in self._judged.items()}
+        self.has_synced |= listed and not any(x.inputs.ca.pending for x in self._judged.values())
+        await self._report(objects, in_file, loaded, own_ca)
         served = [verdict.cluster for verdict in verdicts.values() if verdict.cluster]
         return served, {name: v.error for name, v in verdicts.items() if v.error and not v.cluster}
 
+    def note_writes(self, writes: Mapping[str, Sequence[RecentWrite]]) -> None:
+        """Karmada shows nobody a Warning, so these become Events. Repeats are ignored."""
+        for name, recent in writes.items():
+            if recent and (cluster := self._objects.items.get(name)):
+                self._write_events.note(cluster, recent)
+
     def status(self) -> dict[str, object]:
         objects = self._objects
-        warnings = {name: self._warnings(name) for name in self._verdicts}
+        warnings = {name: self._warnings(each) for name, each in self._judged.items()}
         return {
-            "synced": objects.heard_at is not None and not objects.error,
-            "lastSync": objects.heard_at and timestamp(objects.heard_at),
+            "synced": objects.synced_at is not None and not objects.error,
+            "lastSync": objects.synced_at and timestamp(objects.synced_at),
             "lastError": objects.error or self._events.error,
             "clusters": len(objects.items),
             "warnings": {name: found for name, found in warnings.items() if found},
-            "notEnrolled": [name for name, each in self._verdicts.items() if each == Verdict()],
+            "notEnrolled": [
+                name
+                for name, (_, verdict) in self._judged.items()
+                if not (verdict.cluster or verdict.error)
+            ],
+            "problems": dict(self._monitor.problems),
         }
 
-    def _warnings(self, name: str) -> list[str]:
-        verdict, subject = self._verdicts[name], self._grounds[name][0]
-        found = [_complaint(subject, verdict).message] if verdict.error else []
-        secret = self._secrets.get(subject.secret) if subject.secret else None
+    def _judge(self, inputs: _Inputs) -> _Judged:
+        cluster, ca, loaded, own_ca = inputs
+        before = self._judged.get(cluster.name)
+        accepted = None
+        if before and before.inputs.cluster.uid == cluster.uid:
+            if before.inputs == inputs or (ca.pending and before.verdict.cluster):
+                return _Judged(inputs, before.verdict)
+            accepted = before.verdict.accepted
+        return _Judged(inputs, judge(cluster, ca, accepted, loaded, own_ca, self._files))
+
+    async def _report(
+        self,
+        objects: dict[str, ClusterObject],
+        in_file: dict[str, Cluster],
+        loaded: Loaded,
+        own_ca: bytes | None,
+    ) -> None:
+        """Tells the monitor and the Clusters' owners what has just been judged."""
+        failed = (each for each in self._judged.values() if each.verdict.error)
+        self._events.update("verdicts", {_event(x) for x in failed if not x.verdict.pending})
+        for name in self._monitor.names - objects.keys():
+            self._monitor.forget(name)
+            self._write_events.forget(name)
+
+        config = loaded.config
+        commands = Commands(gateway_url=guess_gateway_url(config, objects.values()))
+        issues_certificates = any(not each.tls.given_pairs for each in config.listeners)
+        serving_ca = own_ca if issues_certificates else None
+
+        def observe(cluster: ClusterObject) -> None:
+            settings, trust = in_file.get(cluster.name), None
+            if judged := self._judged.get(cluster.name):
+                settings, ca = judged.verdict.cluster, judged.inputs.ca
+                trust = None if ca.is_file else ca.trust
+            self._monitor.observe(Observed(cluster, settings, trust, serving_ca, commands))
+
+        await in_slices(map(observe, objects.values()))
+
+    def _warnings(self, judged: _Judged) -> list[str]:
+        verdict, ref = judged.verdict, judged.inputs.cluster.secret
+        found = [_event(judged).message] if verdict.error else []
+        secret = self._secrets.by_ref.get(ref) if ref else None
         if verdict.cluster and secret and secret.error:
             found.append(f"its CA is the last one that could be read: {secret.error}")
         return [*found, *verdict.warnings]
 
-    def _ca_file(self, name: str) -> CaSource | None:
-        if self._settings.ca_directory is None or not CLUSTER_NAME.fullmatch(name):
-            return None
-        path = self._settings.ca_directory / f"{name}.crt"
-        if self._files.watch(path) is None:
-            return None
-        try:
-            return CaSource(str(path), Trust(self._files.load(parse_bundle, path)), is_file=True)
-        except ValueError as error:
-            return CaSource(str(path), is_file=True, fault=str(error))
-
-    def _ca_secret(self, subject: ClusterObject) -> CaSource:
-        if subject.secret is None or subject.insecure:
+    def _ca_from_secret(self, cluster: ClusterObject) -> CaSource:
+        ref = cluster.secret
+        if ref is None or cluster.insecure:
             return CaSource()
-        reflector, place = self._secrets[subject.secret], f"caBundle in the Secret {subject.secret}"
-        if trust := reflector.items.get(subject.secret.name):
+        reflector, place = self._secrets.by_ref[ref], f"caBundle in the Secret {ref}"
+        if trust := reflector.items.get(ref.name):
             return CaSource(place, trust)
-        instead = f"or put {subject.name}.crt in karmada.caDirectory"
-        if reflector.heard_at:
-            fault = f"there is no Secret {subject.secret}; correct spec.secretRef, {instead}"
+        instead = f"or put {cluster.name}.crt in karmada.caDirectory"
+        if reflector.synced_at:
+            fault = f"there is no Secret {ref}; correct spec.secretRef, {instead}"
             return CaSource(place, fault=fault)
         if 400 <= reflector.error_status < 500 and reflector.error_status not in (401, 429):
             return CaSource(place, fault=f"cannot read {place}: {reflector.error}, {instead}")
         return CaSource(place, fault=f"{place} is not read yet; try again", pending=True)
 
-    def _follow_secrets(self, wanted: set[SecretRef]) -> None:
-        """One watch each, by name: RBAC can then grant those Secrets and no others."""
-        if wanted != self._secrets.keys():
-            self._secrets = {ref: self._secrets.get(ref) or self._reflector(ref) for ref in wanted}
-            self._secrets_differ.set()
 
-    def _reflector(self, ref: SecretRef) -> Reflector[Trust]:
-        query = {"fieldSelector": f"metadata.name={ref.name}"}
-        return Reflector(ref.collection, Trust.of, self._changed, query)
-
-
-def _complaint(subject: ClusterObject, verdict: Verdict) -> Complaint:
+def _event(judged: _Judged) -> Event:
+    cluster, verdict = judged.inputs.cluster, judged.verdict
     if verdict.cluster:
         message = f"served with its last good annotations until a restart: {verdict.error}"
-        return Complaint(subject.name, subject.uid, "InvalidAnnotation", message)
-    return Complaint(subject.name, subject.uid, "NotServed", f"not served: {verdict.error}")
+        return Event(cluster.name, cluster.uid, "InvalidAnnotation", message)
+    return Event(cluster.name, cluster.uid, "NotServed", f"not served: {verdict.error}")

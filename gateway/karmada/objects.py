@@ -1,15 +1,18 @@
-"""The few fields of Karmada's objects that we keep. Status and tokens are not among them."""
+"""The few fields of Karmada's objects that we keep. Tokens are not among them."""
 
 import base64
+import contextlib
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import NamedTuple
 from urllib.parse import quote
 
 from gateway.karmada import annotations
-from gateway.karmada.api import Json
+from gateway.karmada.answers import Json
 
 API_VERSION = "cluster.karmada.io/v1alpha1"
 CLUSTERS = f"/apis/{API_VERSION}/clusters"
+CONTROLLER_FINALIZER = "karmada.io/cluster-controller"
 
 
 def cluster_path(name: str) -> str:
@@ -31,6 +34,11 @@ class SecretRef(NamedTuple):
     def path(self) -> str:
         return f"{self.collection}/{quote(self.name, safe='')}"
 
+    @property
+    def query(self) -> dict[str, str]:
+        """Selects it alone from its collection."""
+        return {"fieldSelector": f"metadata.name={self.name}"}
+
 
 @dataclass(frozen=True, slots=True)
 class ClusterObject:
@@ -43,6 +51,22 @@ class ClusterObject:
     secret: SecretRef | None = None
     insecure: bool = False
     pulls: bool = False
+    enroll_label: str | None = None
+    route_url: str = field(default="", repr=False)
+    route_since: datetime | None = None
+    ready: str = ""  # True, False or Unknown; empty until a controller has seen the Cluster
+    ready_reason: str = ""
+    kubernetes_version: str = ""  # as Karmada last saw it
+
+    @property
+    def mode(self) -> str | None:
+        """The mode that it is enrolled in."""
+        return self.annotations.get(annotations.MODE)
+
+    @property
+    def has_no_endpoint(self) -> bool:
+        """A pull member that Karmada never connects to, which is the agent's default."""
+        return self.pulls and not (self.api_endpoint or self.annotations.get(annotations.ENDPOINT))
 
     @classmethod
     def of(cls, cluster: Json) -> "ClusterObject":
@@ -50,6 +74,10 @@ class ClusterObject:
         secret = _section(spec, "secretRef")
         ref = SecretRef(str(secret.get("namespace", "")), str(secret.get("name", "")))
         written = _section(metadata, "annotations")
+        status = _section(cluster, "status")
+        ready = next((c for c in status.get("conditions") or () if c.get("type") == "Ready"), {})
+        # A controller that is stuck on a member never writes its first condition.
+        unwritten = "Unknown" if CONTROLLER_FINALIZER in (metadata.get("finalizers") or ()) else ""
         return cls(
             name=metadata["name"],
             uid=metadata.get("uid", ""),
@@ -60,6 +88,12 @@ class ClusterObject:
             secret=ref if secret else None,
             insecure=spec.get("insecureSkipTLSVerification") is True,
             pulls=spec.get("syncMode") == "Pull",
+            enroll_label=_section(metadata, "labels").get(annotations.ENROLL_LABEL),
+            route_url=written.get(annotations.ROUTE_URL, ""),
+            route_since=read_time(written.get(annotations.ROUTE_SINCE)),
+            ready=str(ready.get("status") or unwritten),
+            ready_reason=str(ready.get("reason") or ""),
+            kubernetes_version=str(status.get("kubernetesVersion") or ""),
         )
 
 
@@ -69,12 +103,20 @@ class Trust:
 
     bundle: bytes
     added: frozenset[str] = frozenset()  # the fingerprints of the CAs that enrolment put there
+    added_at: datetime | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, secret: Json) -> "Trust":
-        added = _section(secret["metadata"], "annotations").get(annotations.ADDED_CAS, "")
+        written = _section(secret["metadata"], "annotations")
+        added = frozenset(filter(None, written.get(annotations.ADDED_CAS, "").split(",")))
         bundle = base64.b64decode(_section(secret, "data").get("caBundle") or "")
-        return cls(bundle, frozenset(filter(None, added.split(","))))
+        return cls(bundle, added, read_time(written.get(annotations.CA_ADDED_AT)))
+
+
+def read_time(text: str | None) -> datetime | None:
+    with contextlib.suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text or "").astimezone(UTC)
+    return None
 
 
 def _section(parent: Json, key: str) -> Json:

@@ -5,6 +5,7 @@ can be cut short anywhere and repeated.
 """
 
 import base64
+import re
 from dataclasses import dataclass
 from typing import Literal, get_args
 
@@ -12,12 +13,14 @@ from gateway.config.values import parse_server
 from gateway.errors import CommandError
 from gateway.karmada import bundles
 from gateway.karmada.annotations import ADDED_CAS, ENDPOINT, ENROLMENT, MODE, PROXY_URL
-from gateway.karmada.api import Json
+from gateway.karmada.answers import Json
 from gateway.karmada.objects import ClusterObject, Trust
 from gateway.text import printable
 
 Mode = Literal["standalone", "transparent", "connect"]
 MODES: tuple[Mode, ...] = get_args(Mode)
+
+_GATEWAY_ENDPOINT = re.compile(r"https://[^/]+/+clusters/+[^/]+/*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +61,13 @@ def own_spec(cluster: ClusterObject) -> dict[str, str]:
     }
 
 
+def points_at_gateway(cluster: ClusterObject) -> bool:
+    """Whether the spec leads to a gateway, even if the enrolment's annotations are gone."""
+    if current_route(cluster) or (cluster.route_url and cluster.proxy_url == cluster.route_url):
+        return True
+    return _GATEWAY_ENDPOINT.fullmatch(cluster.api_endpoint) is not None
+
+
 def check_fit(cluster: ClusterObject, route: GatewayRoute) -> None:
     """Raises CommandError if this route cannot work for this cluster."""
     name, own = cluster.name, own_spec(cluster)
@@ -82,7 +92,7 @@ def check_fit(cluster: ClusterObject, route: GatewayRoute) -> None:
         raise CommandError(f"spec.proxyURL of {name} is the gateway already; remove it first")
     elif own["proxyURL"] and not route.url:
         raise CommandError(
-            f"Karmada reaches {name} through its spec.proxyURL, which would pass the gateway by; "
+            f"Karmada reaches {name} through its spec.proxyURL, which would bypass the gateway; "
             "use --mode standalone, or --mode connect with --gateway-url"
         )
     if cluster.secret is None and not cluster.insecure:

@@ -9,7 +9,7 @@ import aiohttp
 from gateway.config.schema import MemberTls
 from gateway.config.values import Address, parse_proxy, parse_server
 from gateway.errors import CommandError
-from gateway.karmada.api import describe_failure, read_body, status_message
+from gateway.karmada.answers import describe_failure, read_body, status_message
 from gateway.karmada.patches import GatewayRoute
 from gateway.tls.policy import client_context
 from gateway.tls.versions import Version
@@ -34,7 +34,7 @@ async def check_reach(
         target = dataclasses.replace(target, host=via.host, port=via.port)
     context = client_context(dataclasses.replace(MemberTls().policy, lowest=Version.TLS1_3), ca)
 
-    give_up = time.monotonic() + timeout
+    deadline = time.monotonic() + timeout
     async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(ATTEMPT_SECONDS)) as session:
         while True:
             try:
@@ -52,7 +52,7 @@ async def check_reach(
                     fault = f"the gateway answered {response.status}: {message}"
             except (aiohttp.ClientError, OSError) as error:
                 fault = f"{via or route.url}: {describe_failure(error)}; {_fix(error)}"
-            if time.monotonic() >= give_up:
+            if time.monotonic() >= deadline:
                 raise CommandError(f"{name} is not reached through the gateway: {fault}")
             await asyncio.sleep(PAUSE_SECONDS)
 

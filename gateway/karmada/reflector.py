@@ -1,4 +1,4 @@
-"""A local copy of a collection, kept by list and watch, that outlives every failure."""
+"""A local copy of a collection, kept by list and watch, which retries after every failure."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,9 @@ from typing import Generic, TypeVar
 
 import structlog
 
-from gateway.karmada.api import Api, ApiError, Json, explain
+from gateway.karmada.answers import ApiError, Json, explain
+from gateway.karmada.api import Api
+from gateway.karmada.objects import SecretRef, Trust
 
 log = structlog.get_logger()
 
@@ -17,8 +19,8 @@ T = TypeVar("T")
 
 PAGE_SIZE = 100  # a Cluster's status lists every API of its member
 WATCH_SECONDS = (60, 120)
-FIRST_PAUSE = 0.25
-LONGEST_PAUSE = 5.0
+FIRST_BACKOFF = 0.25
+MAX_BACKOFF = 5.0
 
 
 class Reflector(Generic[T]):
@@ -32,14 +34,14 @@ class Reflector(Generic[T]):
         query: Mapping[str, str] = {},
     ) -> None:
         self.items: dict[str, T] = {}
-        self.heard_at: datetime | None = None  # None until the first list
+        self.synced_at: datetime | None = None  # None until the first list
         self.error = ""  # while the copy may be out of date
         self.error_status = 0
         self._path = path
         self._query = query
         self._reduce = reduce
         self._changed = changed
-        self._pause = FIRST_PAUSE
+        self._backoff = FIRST_BACKOFF
 
     async def run(self, api: Api) -> None:
         while True:
@@ -50,22 +52,17 @@ class Reflector(Generic[T]):
                     await self._wait()
             except Exception as error:
                 self._fail(error)
-            # Always from a new list: a Karmada that was restored from a backup counts anew.
+            # List again: resourceVersions start over when Karmada is restored from a backup.
             await self._wait()
 
     async def _list(self, api: Api) -> str:
         items: dict[str, T] = {}
-        query = {**self._query, "limit": str(PAGE_SIZE)}
-        while True:
-            page = await api.request("GET", self._path, query=query)
+        async for page in api.pages(self._path, self._query, PAGE_SIZE):
             items |= {each["metadata"]["name"]: self._reduce(each) for each in page["items"] or ()}
-            if not page["metadata"].get("continue"):
-                break
-            query["continue"] = page["metadata"]["continue"]
-        if items != self.items or self.heard_at is None:
+        if items != self.items or self.synced_at is None:
             self.items = items
             self._changed()
-        self.heard_at, self.error, self.error_status = datetime.now(UTC), "", 0
+        self.synced_at, self.error, self.error_status = datetime.now(UTC), "", 0
         return str(page["metadata"]["resourceVersion"])
 
     async def _watch(self, api: Api, version: str) -> str:
@@ -80,8 +77,8 @@ class Reflector(Generic[T]):
                 if kind != "BOOKMARK":
                     self._apply(kind, subject)
                 version = subject["metadata"]["resourceVersion"]
-                self.heard_at, self._pause = datetime.now(UTC), FIRST_PAUSE
-        self.heard_at = datetime.now(UTC)
+                self.synced_at, self._backoff = datetime.now(UTC), FIRST_BACKOFF
+        self.synced_at = datetime.now(UTC)
         return version
 
     def _apply(self, kind: str, subject: Json) -> None:
@@ -96,16 +93,45 @@ class Reflector(Generic[T]):
 
     def _fail(self, error: Exception) -> None:
         status = error.status if isinstance(error, ApiError) else 0
-        if status == 410:  # our place in the history is gone, which is routine
+        if status == 410:  # our resourceVersion has been compacted, which is routine
             return
         if (reason := explain(error)) != self.error:
             # The log's rate limit goes by cause, so many Secrets do not drown out the Clusters.
             cause = self._path.rpartition("/")[2]
             log.warning("cannot follow Karmada", cause=cause, reason=reason)
             self.error, self.error_status = reason, status
-            if self.heard_at is None:  # somebody is waiting for the first list
+            if self.synced_at is None:  # somebody is waiting for the first list
                 self._changed()
 
     async def _wait(self) -> None:
-        await asyncio.sleep(self._pause * random.uniform(0.5, 1))
-        self._pause = min(self._pause * 2, LONGEST_PAUSE)
+        await asyncio.sleep(self._backoff * random.uniform(0.5, 1))
+        self._backoff = min(self._backoff * 2, MAX_BACKOFF)
+
+
+class SecretReflectors:
+    """A Reflector for each Secret, by name: RBAC can then grant those Secrets and no others."""
+
+    def __init__(self, changed: Callable[[], None]) -> None:
+        self.by_ref: dict[SecretRef, Reflector[Trust]] = {}
+        self._changed = changed
+        self._updated = asyncio.Event()
+
+    def follow(self, wanted: set[SecretRef]) -> None:
+        if wanted != self.by_ref.keys():
+            self.by_ref = {ref: self.by_ref.get(ref) or self._reflector(ref) for ref in wanted}
+            self._updated.set()
+
+    async def run(self, api: Api) -> None:
+        tasks: dict[Reflector[Trust], asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as group:
+            while True:
+                self._updated.clear()
+                wanted = set(self.by_ref.values())
+                for reflector in tasks.keys() - wanted:
+                    tasks.pop(reflector).cancel()
+                for reflector in wanted - tasks.keys():
+                    tasks[reflector] = group.create_task(reflector.run(api))
+                await self._updated.wait()
+
+    def _reflector(self, ref: SecretRef) -> Reflector[Trust]:
+        return Reflector(ref.collection, Trust.of, self._changed, ref.query)

@@ -2,9 +2,11 @@
 
 import dataclasses
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from gateway.config import checks
+from gateway.config.fields import CLUSTER_NAME
 from gateway.config.files import Files
 from gateway.config.problems import Problem
 from gateway.config.schema import Cluster, Listener
@@ -13,6 +15,7 @@ from gateway.karmada import annotations, bundles
 from gateway.karmada.objects import ClusterObject, Trust
 from gateway.plan.load import Loaded
 from gateway.text import printable
+from gateway.tls.certificates import parse_bundle
 
 MAX_REASON_LENGTH = 900  # an Event's message holds 1024
 
@@ -25,7 +28,19 @@ class CaSource:
     trust: Trust | None = None
     is_file: bool = False
     fault: str = ""  # why there is no `trust`
-    pending: bool = False  # the fault is likely to pass by itself
+    pending: bool = False  # the fault is likely to be temporary
+
+
+def ca_from_file(directory: Path | None, name: str, files: Files) -> CaSource | None:
+    if directory is None or not CLUSTER_NAME.fullmatch(name):
+        return None
+    path = directory / f"{name}.crt"
+    if files.watch(path) is None:
+        return None
+    try:
+        return CaSource(str(path), Trust(files.load(parse_bundle, path)), is_file=True)
+    except ValueError as error:
+        return CaSource(str(path), is_file=True, fault=str(error))
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +60,25 @@ def judge(
     own_ca: bytes | None,
     files: Files,
 ) -> Verdict:
-    """A bad policy annotation leaves the `accepted` ones in force, while the spec is followed."""
+    """Whether the gateway serves this Cluster, and with which settings."""
     listeners = loaded.config.listeners
     if any(each.mode == "transparent" for each in listeners) and not _enrolled(subject, ca, own_ca):
-        return Verdict()  # Karmada would refuse our certificate, so its traffic must pass by
+        return Verdict()  # Karmada would refuse our certificate, so its traffic passes through
+    return build_settings(subject, ca, accepted, loaded, own_ca, files)
+
+
+def build_settings(
+    subject: ClusterObject,
+    ca: CaSource,
+    accepted: dict[str, str] | None,
+    loaded: Loaded,
+    own_ca: bytes | None,
+    files: Files,
+) -> Verdict:
+    """A bad policy annotation leaves the `accepted` ones in force, while the spec is followed."""
+    listeners = loaded.config.listeners
+    if subject.has_no_endpoint:
+        return Verdict()
     try:
         base = _base_entry(subject, ca, listeners, own_ca)
     except ValueError as error:
@@ -67,8 +97,8 @@ def judge(
         if cluster and any(checks.leads_back(cluster.server[0], each) for each in listeners):
             fix = f"give the member's own address in {annotations.ENDPOINT}"
             problems.append(Problem(("server",), f"this leads back to the gateway; {fix}"))
-        errors = [_in_its_words(each, subject) for each in problems if not each.is_warning]
-        warnings = tuple(_in_its_words(each, subject) for each in problems if each.is_warning)
+        errors = [_describe(each, subject) for each in problems if not each.is_warning]
+        warnings = tuple(_describe(each, subject) for each in problems if each.is_warning)
         return None if errors else cluster, _reason(". ".join(errors)), warnings
 
     cluster, fault, warnings = build(subject.annotations)
@@ -91,7 +121,7 @@ def _base_entry(
     """Where the member is, and how it is known. Raises ValueError."""
     server = subject.annotations.get(annotations.ENDPOINT) or subject.api_endpoint
     if not server:
-        raise ValueError("spec.apiEndpoint is empty; give karmada-agent --cluster-api-endpoint")
+        raise ValueError("spec.apiEndpoint is empty; set it to the member's URL")
     entry: dict[str, Any] = {"name": subject.name, "server": server, "tls": {}}
 
     proxy_url = subject.annotations.get(annotations.PROXY_URL, subject.proxy_url)
@@ -118,7 +148,7 @@ def _is_our_proxy(url: str, listeners: tuple[Listener, ...]) -> bool:
     return any(checks.leads_back(Server(proxy.host, proxy.port), each) for each in listeners)
 
 
-def _in_its_words(problem: Problem, subject: ClusterObject) -> str:
+def _describe(problem: Problem, subject: ClusterObject) -> str:
     """A problem under the name that the Cluster has for the setting."""
 
     def either(annotation: str, field: str) -> str:

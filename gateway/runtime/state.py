@@ -14,12 +14,15 @@ import contextlib
 import dataclasses
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from gateway.config.files import read_text
 from gateway.errors import CommandError, UsageError
 from gateway.tls.authority import Authority
+
+LOCK_SECONDS = 5
 
 
 class StateFolder:
@@ -121,6 +124,18 @@ class StateFolder:
         with _opened(path.parent) as folder:
             os.fsync(folder)
 
+    def _lock(self, folder: int) -> None:
+        """With a time limit, or a suspended `ca rotate` would hold up every reload."""
+        deadline = time.monotonic() + LOCK_SECONDS
+        while time.monotonic() < deadline:
+            with contextlib.suppress(BlockingIOError):
+                return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            time.sleep(0.02)
+        raise CommandError(
+            f"another process has held the lock on {self.folder} for {LOCK_SECONDS}s; "
+            "let `skewgate ca rotate` finish, or end it"
+        )
+
     @contextlib.contextmanager
     def _locked(self, *, create: bool = False) -> Iterator[None]:
         try:
@@ -129,7 +144,7 @@ class StateFolder:
             elif not self.folder.exists():
                 raise self._missing()
             with _opened(self.folder) as folder:
-                fcntl.flock(folder, fcntl.LOCK_EX)
+                self._lock(folder)
                 yield
         except OSError as error:
             raise CommandError(

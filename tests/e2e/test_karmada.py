@@ -15,7 +15,8 @@ from gateway.cli.main import main
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
 from gateway.karmada import KarmadaFeed
-from gateway.karmada.api import Api, ApiError
+from gateway.karmada.answers import ApiError
+from gateway.karmada.api import Api
 from gateway.karmada.enroller import Enroller, EnrollOptions
 from gateway.karmada.objects import ClusterObject
 from gateway.karmada.reflector import Reflector
@@ -142,28 +143,33 @@ def test_a_bad_annotation_is_one_event_and_no_outage(karmada, member, gateway, s
     assert len(karmada.events("born-bad")) == 1
 
 
-async def test_a_status_update_is_no_news_and_no_token_is_kept(karmada, member, tmp_path):
+async def test_a_status_update_wakes_nobody_and_no_token_is_kept(karmada, member, tmp_path):
     karmada.join("quiet", member)
     config = tmp_path / "skewgate.yaml"
     config.write_text(f"karmada: {{kubeconfig: {karmada.gateway_kubeconfig}}}")
-    files, news = Files(), []
+    files, updates = Files(), []
     loaded = load_file(config, files)
-    feed = KarmadaFeed(loaded.config.karmada, files, lambda: news.append(None))
+    feed = KarmadaFeed(loaded.config.karmada, files, lambda: updates.append(None))
 
-    def quiet():
-        return next((c for c in feed.clusters(loaded, None)[0] if c.name == "quiet"), None)
+    async def until_quiet(condition):
+        async with asyncio.timeout(30):
+            while True:
+                clusters, _ = await feed.clusters(loaded, None)
+                if feed.has_synced and condition(next(c for c in clusters if c.name == "quiet")):
+                    return
+                await asyncio.sleep(0.02)
 
     async with running(feed.run()):
-        await until(lambda: quiet() and "not read yet" not in str(feed.clusters(loaded, None)[1]))
-        news.clear()
+        await until_quiet(bool)
+        updates.clear()
         for number in range(3):
             karmada.patch(f"{CLUSTERS}/quiet/status", {"status": {"beat": number}})
         karmada.annotate("quiet", {"somebody/else": "1"})
         karmada.annotate("quiet", {"skewgate/translate": "true"})
-        await until(lambda: quiet().translate.enabled)
-        assert len(news) == 1
+        await until_quiet(lambda quiet: quiet.translate.enabled)
+        assert len(updates) == 1
         assert feed.status()["synced"]
-        kept = repr([reflector.items for reflector in feed._secrets.values()])
+        kept = repr([reflector.items for reflector in feed._secrets.by_ref.values()])
         assert "BEGIN CERTIFICATE" in kept
         assert MEMBER_TOKEN not in kept
         assert encode(MEMBER_TOKEN.encode()) not in kept
@@ -286,7 +292,7 @@ def test_a_wrong_ca_file_fails_the_check_and_costs_no_trust(
     assert as_karmada(karmada, "careful").status == 200
 
 
-def test_wrong_arguments_name_their_mend(karmada, member, gateway, command, skewgate):
+def test_wrong_arguments_name_their_fix(karmada, member, gateway, command, skewgate):
     karmada.join("asked", member)
     assert "give --gateway-url" in command("enroll", "asked", code=2)
     assert "https://" in command("enroll", "asked", "--gateway-url", "http://localhost", code=2)
@@ -381,7 +387,7 @@ def test_mode_connect_sets_the_proxy_and_keeps_the_endpoint(karmada, member, gat
     assert state(karmada, "tunnelled") == before
 
 
-def test_mode_transparent_stands_in_only_once_enrolled(karmada, member, start_gateway, skewgate):
+def test_mode_transparent_serves_only_once_enrolled(karmada, member, start_gateway, skewgate):
     karmada.join("aliased", member, apiEndpoint=f"https://localhost:{member.port}")
     spec = karmada.cluster("aliased")["spec"]
     config = {"kubeconfig": karmada.gateway_kubeconfig}

@@ -162,7 +162,8 @@ def _run(
     from gateway.config.fields import CLUSTER_NAME
     from gateway.config.files import Files
     from gateway.config.karmada import Karmada
-    from gateway.karmada.api import Api, explain
+    from gateway.karmada.answers import explain
+    from gateway.karmada.api import Api
     from gateway.karmada.enroller import Enroller
 
     if not CLUSTER_NAME.fullmatch(name):

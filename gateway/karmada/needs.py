@@ -1,0 +1,58 @@
+"""Why Karmada cannot use a member on the direct route."""
+
+from dataclasses import dataclass
+
+from gateway.kube.api.versions import Release
+from gateway.kube.streaming_lists import FIRST_TO_REFUSE
+
+FIRST_WITH_TLS13 = (1, 17)
+
+# The first release that serves each of these by default. Manifests use them today.
+FIRST_TO_SERVE = {
+    ("networking.k8s.io/v1", "Ingress"): (1, 19),
+    ("networking.k8s.io/v1", "IngressClass"): (1, 19),
+    ("node.k8s.io/v1", "RuntimeClass"): (1, 20),
+    ("batch/v1", "CronJob"): (1, 21),
+    ("policy/v1", "PodDisruptionBudget"): (1, 21),
+    ("discovery.k8s.io/v1", "EndpointSlice"): (1, 21),
+    ("autoscaling/v2", "HorizontalPodAutoscaler"): (1, 23),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Needs:
+    tls: bool = False  # it stops at TLS 1.2, and the cluster proxy speaks only 1.3
+    streaming_lists: bool = False  # it never completes one, so informers never sync
+    missing_apis: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, release: Release | None, has_tls13: bool | None = None) -> "Needs":
+        """Where the member's TLS has not been seen, its release decides."""
+        if release is None:
+            return cls(tls=has_tls13 is False)
+        return cls(
+            tls=release < FIRST_WITH_TLS13 if has_tls13 is None else not has_tls13,
+            streaming_lists=release < FIRST_TO_REFUSE,
+            missing_apis=tuple(" ".join(api) for api, v in FIRST_TO_SERVE.items() if release < v),
+        )
+
+    @property
+    def codes(self) -> list[str]:
+        found = {
+            "tls": self.tls,
+            "streamingLists": self.streaming_lists,
+            "apiVersions": self.missing_apis,
+        }
+        return [code for code, applies in found.items() if applies]
+
+    def __bool__(self) -> bool:
+        return bool(self.codes)
+
+    def __str__(self) -> str:
+        reasons = {
+            "tls": "it has no TLS 1.3, which the cluster proxy demands",
+            "streamingLists": "it never completes a streaming list, so it does not become Ready",
+            "apiVersions": f"it lacks {len(self.missing_apis)} current API versions, "
+            f"such as {''.join(self.missing_apis[-1:])}",
+        }
+        return "; ".join(reasons[code] for code in self.codes)

@@ -1,0 +1,207 @@
+"""What keeps Karmada from using a member, and the command that fixes it. No I/O.
+
+`doctor` and the running gateway apply the same rules. The doctor has more evidence.
+"""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from gateway.config.schema import Config
+from gateway.config.values import EVERY_INTERFACE
+from gateway.karmada import bundles, patches
+from gateway.karmada.annotations import PROXY_URL
+from gateway.karmada.editor import hide_password
+from gateway.karmada.needs import Needs
+from gateway.karmada.objects import ClusterObject, Trust
+from gateway.text import join_address, printable
+
+Code = Literal[
+    "notEnrolled",
+    "routeReverted",
+    "caBundleReverted",
+    "caMissed",
+    "restartNeeded",
+    "agentBypassesGateway",
+    "controllersBypassGateway",
+    "credentialExpiring",
+    # Only the doctor reports these three.
+    "notServed",
+    "notReady",
+    "proxyFails",
+]
+
+RESTART = "kubectl --context HOST -n karmada-system rollout restart deployment"
+PATCH_AGENT = (
+    "kubectl --context MEMBER -n karmada-system get deployment karmada-agent -o yaml"
+    " | config/sidecar/post-render.sh agent IMAGE"
+    " | kubectl --context MEMBER -n karmada-system apply -f -"
+)
+UNKNOWN_URL = "https://GATEWAY:8443"
+
+
+@dataclass(frozen=True, slots=True)
+class MemberProblem:
+    code: Code
+    message: str
+    fix: str
+
+    def to_json(self) -> dict[str, str]:
+        # Both can quote a Cluster's fields.
+        message, fix = (printable(hide_password(text)) for text in (self.message, self.fix))
+        return {"code": self.code, "message": message, "fix": fix}
+
+
+@dataclass(frozen=True, slots=True)
+class Commands:
+    """Writes our own commands with the options that the reader needs."""
+
+    enroll_options: tuple[str, ...] = ()
+    unenroll_options: tuple[str, ...] = ()
+    gateway_url: str = UNKNOWN_URL
+
+    def enroll(self, name: str, *more: str) -> str:
+        return shlex.join(["skewgate", "karmada", "enroll", name, *more, *self.enroll_options])
+
+    def unenroll(self, name: str) -> str:
+        return shlex.join(["skewgate", "karmada", "unenroll", name, *self.unenroll_options])
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    cluster: ClusterObject
+    needs: Needs
+    release_known: bool = True
+    trust: Trust | None = None  # None: its Secret was not read
+    own_ca: bytes | None = None
+    controller_started: datetime | None = None  # when the leading controller-manager took over
+    proxy_reaches_member: bool = False
+
+
+def guess_gateway_url(config: Config | None, clusters: Iterable[ClusterObject] = ()) -> str:
+    """The URL that other members are enrolled at, or else a listener's first name."""
+    in_use = Counter(patches.current_route(each) for each in clusters if each.mode == "standalone")
+    urls = [url for url, _ in in_use.most_common() if url]
+    for listener in config.listeners if config else ():
+        if listener.mode == "reverse":
+            hosts = [*listener.tls.hosts, listener.address.host]
+            port = listener.address.port
+            urls += [f"https://{join_address(h, port)}" for h in hosts if h not in EVERY_INTERFACE]
+    return urls[0] if urls else UNKNOWN_URL
+
+
+def find_problems(evidence: Evidence, commands: Commands) -> list[MemberProblem]:
+    found = [*_route_problems(evidence, commands), *_trust_problems(evidence, commands)]
+    if evidence.cluster.pulls:
+        return [*found, *_agent_problems(evidence)]
+    return found or list(_controller_problems(evidence, commands))
+
+
+def needs_enrolment(cluster: ClusterObject, needs: Needs) -> bool:
+    """Only the cluster proxy connects to a pull member. The rest is its agent's business."""
+    return needs.tls and not cluster.has_no_endpoint if cluster.pulls else bool(needs)
+
+
+def awaits_restart(cluster: ClusterObject, trust: Trust | None, started: datetime | None) -> bool:
+    """Whether the controller-manager's informers predate this member's route or CA."""
+    if cluster.pulls or started is None or not patches.current_route(cluster):
+        return False
+    changes = cluster.route_since, trust.added_at if trust else None
+    return any(started < each for each in changes if each)
+
+
+def _route_problems(evidence: Evidence, commands: Commands) -> Iterator[MemberProblem]:
+    cluster = evidence.cluster
+    name = cluster.name
+    if patches.points_at_gateway(cluster):
+        return
+    if cluster.mode is None:
+        if needs_enrolment(cluster, evidence.needs) and not _trusts_gateway(evidence):
+            message = f"it needs the gateway and is not enrolled: {evidence.needs}"
+            fix = commands.enroll(name, "--gateway-url", cluster.route_url or commands.gateway_url)
+            yield MemberProblem("notEnrolled", message, fix)
+    elif PROXY_URL in cluster.annotations:  # recorded by the modes that change the spec
+        standalone = cluster.mode == "standalone"
+        field = "spec.apiEndpoint" if standalone else "spec.proxyURL"
+        url = cluster.route_url or (commands.gateway_url if standalone else "http://GATEWAY:15443")
+        if cluster.pulls:
+            spec = patches.GatewayRoute("standalone" if standalone else "connect", url).spec(name)
+            yield MemberProblem(
+                "agentBypassesGateway",
+                f"it is enrolled, but its karmada-agent has not set {field} to the gateway",
+                f"restart karmada-agent with {shlex.join(patches.agent_flags(cluster, spec))}",
+            )
+        else:
+            yield MemberProblem(
+                "routeReverted",
+                f"it is enrolled, but {field} does not point at the gateway: another writer, "
+                "such as a GitOps tool, has reverted it, or enroll did not finish",
+                commands.enroll(name, "--gateway-url", url),
+            )
+
+
+def _trusts_gateway(evidence: Evidence) -> bool:
+    """True for a member that was set up by hand for mode transparent."""
+    if evidence.trust is None or evidence.trust.added or not evidence.own_ca:
+        return False
+    return not bundles.read(evidence.own_ca).keys().isdisjoint(bundles.read(evidence.trust.bundle))
+
+
+def _trust_problems(evidence: Evidence, commands: Commands) -> Iterator[MemberProblem]:
+    cluster, trust = evidence.cluster, evidence.trust
+    if cluster.mode is None or cluster.insecure or trust is None:
+        return
+    present = bundles.read(trust.bundle).keys()
+    wanted = bundles.read(evidence.own_ca).keys() if evidence.own_ca else trust.added
+    if wanted <= present:
+        return
+    place, fix = f"caBundle in the Secret {cluster.secret}", commands.enroll(cluster.name)
+    if present.isdisjoint({*wanted, *trust.added}):
+        message = f"{place} has lost the gateway's CA, so Karmada refuses the gateway"
+        yield MemberProblem("caBundleReverted", message, fix)
+    else:
+        message = f"{place} lacks a CA that the gateway has had since its rotation began"
+        yield MemberProblem("caMissed", message, fix)
+
+
+def _agent_problems(evidence: Evidence) -> Iterator[MemberProblem]:
+    cluster = evidence.cluster
+    if cluster.ready != "Unknown":
+        return
+    never_reported = cluster.ready_reason in ("", "ClusterStatusNeverUpdated")
+    if evidence.needs.streaming_lists or (never_reported and not evidence.release_known):
+        message = (
+            "its karmada-agent reports no status. On a member up to 1.18 it waits for a "
+            "streaming list for ever, unless it reaches the member through a gateway"
+        )
+        yield MemberProblem("agentBypassesGateway", message, PATCH_AGENT)
+
+
+def _controller_problems(evidence: Evidence, commands: Commands) -> Iterator[MemberProblem]:
+    cluster, started = evidence.cluster, evidence.controller_started
+    stuck = evidence.needs.streaming_lists and (
+        cluster.ready == "Unknown" or (cluster.ready == "False" and evidence.proxy_reaches_member)
+    )
+    if cluster.mode and not patches.current_route(cluster):
+        if stuck:
+            url = ("--mode", "standalone", "--gateway-url", commands.gateway_url)
+            yield MemberProblem(
+                "controllersBypassGateway",
+                f"in mode {cluster.mode} only the cluster proxy uses the gateway, and "
+                "karmada-controller-manager waits for a streaming list for ever",
+                f"{commands.unenroll(cluster.name)} && {commands.enroll(cluster.name, *url)}",
+            )
+        return
+    never_direct = cluster.route_url and not cluster.route_since  # `join` made it
+    # With no Lease to tell when the controller started, a stuck member is the only sign.
+    suspected = stuck and cluster.mode and not never_direct and not (started and cluster.route_since)
+    if suspected or awaits_restart(cluster, evidence.trust, started):
+        yield MemberProblem(
+            "restartNeeded",
+            "karmada-controller-manager still uses the route or caBundle from before `enroll`; "
+            "so does karmada-search, if you run it",
+            f"{RESTART} karmada-controller-manager",
+        )
