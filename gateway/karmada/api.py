@@ -170,7 +170,9 @@ class Api:
         if self._peer == KARMADA:
             fixes[403] = "; grant that, as config/karmada-rbac.yaml does"
             if reason.startswith(("no reason", "the server could not find")):
-                fixes[404] = "; check that the kubeconfig leads to karmada-apiserver, not to its host"
+                fixes[404] = (
+                    "; check that the kubeconfig leads to karmada-apiserver, not to its host"
+                )
         message = f"{self._peer} answered {status}: {reason}{fixes.get(status, '')}"
         return ApiError(message, status, reason)
 

@@ -75,7 +75,8 @@ class ClusterObject:
         ref = SecretRef(str(secret.get("namespace", "")), str(secret.get("name", "")))
         written = _section(metadata, "annotations")
         status = _section(cluster, "status")
-        ready = next((c for c in status.get("conditions") or () if c.get("type") == "Ready"), {})
+        conditions = {each.get("type"): each for each in status.get("conditions") or ()}
+        ready = conditions.get("Ready", {})
         # A controller that is stuck on a member never writes its first condition.
         unwritten = "Unknown" if CONTROLLER_FINALIZER in (metadata.get("finalizers") or ()) else ""
         return cls(

@@ -197,7 +197,9 @@ def _controller_problems(evidence: Evidence, commands: Commands) -> Iterator[Mem
         return
     never_direct = cluster.route_url and not cluster.route_since  # `join` made it
     # With no Lease to tell when the controller started, a stuck member is the only sign.
-    suspected = stuck and cluster.mode and not never_direct and not (started and cluster.route_since)
+    suspected = (
+        stuck and cluster.mode and not never_direct and not (started and cluster.route_since)
+    )
     if suspected or awaits_restart(cluster, evidence.trust, started):
         yield MemberProblem(
             "restartNeeded",
