@@ -30,7 +30,7 @@ class Inspection:
 
 
 async def inspect_member(settings: Cluster, files: Files, token: str = "") -> Inspection:
-    """Asks for /version over TLS 1.3, as Karmada's cluster proxy would, then as its policy allows."""
+    """Asks for /version over TLS 1.3, as the cluster proxy would, and then over TLS 1.2."""
     has_tls13 = True
     try:
         try:

@@ -40,17 +40,17 @@ class KarmadaFeed:
         # True for good once a result of `clusters` has had the first list and its Secrets.
         self.has_synced = False
         self._settings = settings
-        self._files = files
+        self._files = files  # for `clusters` alone: at other times a reload's thread has it
         self._objects = Reflector(CLUSTERS, ClusterObject.of, changed)
         self._secrets = SecretReflectors(changed)
         self._events = EventRecorder()
         self._write_events = WriteEvents(self._events)
-        self._monitor = Monitor(self._events, files)
+        self._monitor = Monitor(self._events, Files())
         self._judged: dict[str, _Judged] = {}
 
     async def run(self) -> None:
         """Follows Karmada until cancelled."""
-        async with Api(self._settings, self._files) as api, asyncio.TaskGroup() as group:
+        async with Api(self._settings, Files()) as api, asyncio.TaskGroup() as group:
             group.create_task(self._objects.run(api))
             group.create_task(self._secrets.run(api))
             group.create_task(self._events.run(api))

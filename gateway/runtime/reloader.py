@@ -149,7 +149,8 @@ class Reloader:
         found: list[Cluster] = []
         rejected: dict[str, str] = {}
         if self.karmada:
-            found, rejected = self.karmada.clusters(loaded, authority.bundle if authority else None)
+            own_ca = authority.bundle if authority else None
+            found, rejected = await self.karmada.clusters(loaded, own_ca)
         plan = await self._in_thread(self._planner.plan, loaded.config, authority, found, rejected)
         return self._planner.with_plugin_credentials(plan)
 
