@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 import yaml
 
-from gateway.kube.codec.encodings import (
+from gateway.kube.codec.media_types import (
     APPLY_PATCH,
     JSON_PATCH,
     MERGE_PATCH,

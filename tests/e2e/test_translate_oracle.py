@@ -11,11 +11,12 @@ import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from gateway.kube.codec import protobuf
-from gateway.kube.codec.encodings import PROTOBUF, STRATEGIC_PATCH
-from gateway.kube.schema.member import ANYTHING, read_schemas
+from gateway.kube.codec.media_types import PROTOBUF, STRATEGIC_PATCH
+from gateway.kube.schema import protobuf
+from gateway.kube.schema.member import read_schemas
+from gateway.kube.schema.model import ANYTHING
 from gateway.kube.schema.strategic import strategic_patch
-from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.kinds import BASIC_KINDS
 from gateway.kube.translate.translation import Translation
 from tests.unit.translate.manifests import collection, cron_job
 from tests.unit.translate.strategies import cron_job_patches, objects
@@ -31,7 +32,7 @@ seeded = settings(
 
 PAIRS = [
     pytest.param(kind, written, read, id=f"{kind.name}-{written}-{read}")
-    for kind in KINDS
+    for kind in BASIC_KINDS
     for written, read in permutations(kind.api_versions, 2)
 ]
 
@@ -94,7 +95,7 @@ def without_empties(value):
 @pytest.fixture(scope="module")
 def cron_job_schema(oracles):
     openapi = oracles["1.21"].request("GET", "/openapi/v2").json()
-    return read_schemas(openapi, ["CronJob"]).by_kind["batch/v1", "CronJob"]
+    return read_schemas(openapi).by_kind["batch/v1", "CronJob"]
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway.kube.codec.documents import Malformed, Object, bounded, child, dump, ensure, load
-from gateway.kube.schema.member import Schema
+from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds.model import Location
 
 CARRIED = "carried.skewgate.io/"

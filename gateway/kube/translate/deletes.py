@@ -1,6 +1,5 @@
-"""A delete's options. What it does to dependents unless told differs between versions."""
+"""A delete's options. The default for what happens to dependents differs between versions."""
 
-import asyncio
 from dataclasses import replace
 
 from gateway.http.messages import Request
@@ -8,9 +7,10 @@ from gateway.http.stream import Handler
 from gateway.kube.api.request_info import RequestInfo
 from gateway.kube.api.subrequests import ask, subrequest, succeeded, with_body, with_parameter
 from gateway.kube.codec.documents import Object, as_object, child, load
-from gateway.kube.codec.encodings import JSON
-from gateway.kube.translate.bodies import callers_fault, read_body
+from gateway.kube.codec.media_types import JSON
+from gateway.kube.translate.bodies import callers_fault, compute, read_body
 from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.writes import memory_for
 
 _POLICY_OPTIONS = ("propagationPolicy", "orphanDependents")
 _POLICY_FINALIZERS = ("orphan", "foregroundDeletion")
@@ -26,8 +26,12 @@ async def with_options(
     """`outgoing` with the options of `request`. An API server reads the body, or else the query."""
     options: Object = dict(info.query)
     if request.body:
+        async with memory_for(request):
+            document = await compute(
+                request, len(request.body), read_body, request, "DeleteOptions"
+            )
         with callers_fault():
-            options = as_object(await asyncio.to_thread(read_body, request, "DeleteOptions"))
+            options = as_object(document)
         if options.get("apiVersion") == translation.asked:
             options["apiVersion"] = translation.served
 

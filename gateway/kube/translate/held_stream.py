@@ -1,10 +1,44 @@
-"""A request whose body waits until it is known which handler takes it."""
+"""Coroutines as handlers, for requests that may turn out to need no translation."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 
-from gateway.http.failures import Failure
+from gateway.http.coroutines import IncomingRequest, serve
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Request
 from gateway.http.stream import CLOSED, Reply, Stream
+from gateway.kube.api.subrequests import Refusal
+from gateway.kube.codec.documents import Malformed
+from gateway.kube.translate.verdicts import Invalid
+
+Answer = Callable[[IncomingRequest], Awaitable[None]]
+
+
+def serve_answer(request: Request, reply: Reply, answer: Answer) -> Stream:
+    """Like `serve`, but a refusal that `answer` raises becomes the caller's response."""
+
+    async def run(caller: IncomingRequest) -> None:
+        try:
+            await answer(caller)
+        except (Refusal, Invalid) as refusal:
+            reply.start(refusal.response)
+        except Malformed as error:
+            message = f"the member's answer cannot be translated: {error}"
+            raise Failure(message, cause=Cause.TRANSLATE) from None
+
+    return serve(request, reply, run)
+
+
+def hold(
+    request: Request,
+    reply: Reply,
+    answer: Callable[["HeldStream", IncomingRequest], Awaitable[None]],
+) -> Stream:
+    """Run `answer` while the body waits. It may read the body, or pass it on unbuffered."""
+    held = HeldStream(request, reply)
+    held.attach(serve_answer(replace(request, body=b""), reply, partial(answer, held)))
+    return held
 
 
 class HeldStream:

@@ -13,7 +13,7 @@ from gateway.http.negotiation import content_coding, etag_matches
 from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import Refusal, ask, subrequest, with_new_body
 from gateway.kube.codec.documents import Object, as_object, dump, load
-from gateway.kube.codec.encodings import JSON, json_accept
+from gateway.kube.codec.media_types import JSON, json_accept
 from gateway.kube.translate import discovery
 from gateway.kube.translate.added_versions import AddedVersions, Resources
 from gateway.kube.translate.catalog import Catalog, is_denial

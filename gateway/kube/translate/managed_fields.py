@@ -6,7 +6,7 @@ Entries in a third version stay as they are, as an API server leaves them.
 from collections.abc import Iterable, Iterator
 
 from gateway.kube.codec.documents import Object, child, elements, ensure
-from gateway.kube.schema.member import Schema
+from gateway.kube.schema.model import Schema
 from gateway.kube.translate.carry import MOVED, PREFIXES, annotated_field
 from gateway.kube.translate.kinds.model import Representation
 

@@ -3,32 +3,42 @@
 import asyncio
 from dataclasses import replace
 
+from gateway.http.bodies import Rewriter
+from gateway.http.compression import Gzipped, pieces_for
 from gateway.http.coroutines import IncomingRequest, IncomingResponse, fetch
 from gateway.http.messages import Request, Response, without
 from gateway.http.negotiation import content_coding, media_type
 from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import (
     Refusal,
-    pieces_of,
     read_whole,
     succeeded,
     with_new_body,
 )
 from gateway.kube.codec.documents import Malformed, as_object, child, dump, load
-from gateway.kube.codec.encodings import JSON
-from gateway.kube.codec.streams import Gzipped, ListRewriter, Rewriter, WatchRewriter
+from gateway.kube.codec.media_types import JSON
+from gateway.kube.codec.streams import ListRewriter, WatchRewriter
+from gateway.kube.translate.bodies import compute
 from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.writes import PARSED_SIZE_FACTOR
 
 
-def converted(response: Response, translation: Translation) -> Response:
+async def converted(request: Request, response: Response, translation: Translation) -> Response:
     """For a whole answer. Errors that are not JSON, as a load balancer's may be, stay as is."""
     if not response.body:
         return response
     if media_type(response.headers) != JSON and not succeeded(response):
         return response
-    answer = as_object(load(response.body))
+    size = len(response.body)
+    with request.account.holding(size * PARSED_SIZE_FACTOR):
+        body = await compute(request, size, _converted_body, response.body, translation)
+    return with_new_body(response, body)
+
+
+def _converted_body(body: bytes, translation: Translation) -> bytes:
+    answer = as_object(load(body))
     translation.for_caller(answer)
-    return with_new_body(response, dump(answer) + b"\n")
+    return dump(answer) + b"\n"
 
 
 def lacks_the_path(response: Response) -> bool:
@@ -68,12 +78,12 @@ async def stream(
 async def _rewrite(
     head: Response, body: IncomingResponse, rewriter: Rewriter, caller: IncomingRequest
 ) -> None:
-    pieces = pieces_of(head)
+    pieces = pieces_for(head.headers)
     caller.reply.start(replace(head, headers=without(head.headers, b"content-length", b"etag")))
     async for chunk in body:
         for piece in pieces.split(chunk):
             if output := rewriter.feed(piece):
                 await caller.send(output)
-            await asyncio.sleep(0)  # neither await above has to yield
+            await asyncio.sleep(0)  # the awaits above may never suspend, so let other requests run
     pieces.close()
     caller.reply.finish(rewriter.close())

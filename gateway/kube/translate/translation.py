@@ -8,8 +8,8 @@ from functools import cached_property
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty, elements, ensure
 from gateway.kube.schema import field_types
-from gateway.kube.schema.member import Schema
-from gateway.kube.translate import carry, managed_fields
+from gateway.kube.schema.model import Schema
+from gateway.kube.translate import carry, managed_fields, scale
 from gateway.kube.translate.carry import UnsupportedField
 from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Representation
 
@@ -75,26 +75,26 @@ class Translation:
             conversion.body(obj)
 
         schema = schema.without(self.member_side.unwritable)
-        refused = self._remove_refused_values(obj)
         for workaround in self.member_side.workarounds:
             if workaround.apply(obj, schema):
                 annotations = ensure(obj, "metadata", "annotations")
                 annotations[carry.MOVED + workaround.field] = workaround.description
+        refused, refusal_losses = self._remove_refused_values(obj)
         removed = carry.remove_unsupported(obj, schema)
-        to_carry = [*removed, *(loss.unsupported for loss in refused)]
-        carry.carry(obj, [field for field in to_carry if self._needs_carrying(field)])
+        carry.carry(obj, [field for field in (*refused, *removed) if self._needs_carrying(field)])
         self._managed_fields_for_member(obj, schema)
 
         losses = [self._loss(field) for field in removed if not self._is_harmless(field, obj)]
-        return obj, [*refused, *losses, *self._undetectable_losses(obj)]
+        return obj, [*refusal_losses, *losses, *self._undetectable_losses(obj)]
 
-    def _remove_refused_values(self, obj: Object) -> list[Loss]:
+    def _remove_refused_values(self, obj: Object) -> tuple[list[UnsupportedField], list[Loss]]:
         values = list(self.member_side.refused_values(obj))
         locations = [value.location for value in values]
         removed = carry.remove_at(obj, locations, self.member_side.substitutes)
-        return [
+        return removed, [
             Loss(field, self.rename_paths(field.path), value.consequence)
             for value, field in zip(values, removed, strict=True)
+            if not value.harmless
         ]
 
     def _managed_fields_for_member(self, obj: Object, schema: Schema) -> None:
@@ -127,9 +127,13 @@ class Translation:
     # From the member to the caller. These edit in place, as they run once for each item of a list.
 
     def for_caller(self, answer: Object) -> None:
-        """Convert whatever a member answers: an object, a list, a Table or a Status."""
+        """Convert whatever a member answers: an object, a list, a Table, a Scale or a Status."""
         if answer.get("kind") == "Status":
             self._status_for_caller(answer)
+            return
+        if answer.get("kind") == "Scale":
+            scale.for_caller(answer, self.asked)
+            self._self_link_for_caller(answer)
             return
         for item in elements(answer, "items"):
             self._object_for_caller(item)
@@ -143,16 +147,14 @@ class Translation:
     def _object_for_caller(self, obj: Object) -> None:
         if obj.get("apiVersion") == self.served:
             obj["apiVersion"] = self.asked
-        metadata = child(obj, "metadata")
-        if isinstance(link := metadata.get("selfLink"), str):
-            metadata["selfLink"] = link.replace(f"/apis/{self.served}/", f"/apis/{self.asked}/", 1)
+        self._self_link_for_caller(obj)
 
         if annotations := carry.pop_annotations(obj):
             carry.restore(obj, annotations, self.member_side.substitutes)
             for workaround in self.member_side.workarounds:
                 if carry.MOVED + workaround.field in annotations:
                     workaround.revert(obj)
-            drop_if_empty(metadata, "annotations")
+            drop_if_empty(child(obj, "metadata"), "annotations")
         for conversion in self._to_caller:
             conversion.body(obj)
         if annotations:  # anybody who can edit the object can put any value there
@@ -164,6 +166,11 @@ class Translation:
             managed_fields.annotations_to_fields(fields, self.member_side)
             for conversion in self._to_caller:
                 conversion.field_set(fields)
+
+    def _self_link_for_caller(self, obj: Object) -> None:
+        metadata = child(obj, "metadata")
+        if isinstance(link := metadata.get("selfLink"), str):
+            metadata["selfLink"] = link.replace(f"/apis/{self.served}/", f"/apis/{self.asked}/", 1)
 
     def _status_for_caller(self, status: Object) -> None:
         details = child(status, "details")

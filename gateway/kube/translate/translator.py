@@ -1,29 +1,27 @@
 """The handler in front of one member that serves the API versions which the member lacks."""
 
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 
 from gateway.config.translate import Translate
-from gateway.http.coroutines import IncomingRequest, serve
+from gateway.http.coroutines import IncomingRequest
 from gateway.http.failures import Cause, Failure
-from gateway.http.messages import Request, Response, header, with_length, without
+from gateway.http.messages import Request, Response
 from gateway.http.negotiation import accepted_types, accepts_gzip
 from gateway.http.stream import Handler, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.subrequests import Refusal, ask, subrequest
-from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed
-from gateway.kube.codec.encodings import JSON, json_accept
+from gateway.kube.codec.media_types import JSON, json_accept
 from gateway.kube.translate import deletes, reads
 from gateway.kube.translate.added_versions import AddedVersions, served_versions, translation_for
+from gateway.kube.translate.bodies import with_whole_body
+from gateway.kube.translate.body_versions import replacing_body_versions
 from gateway.kube.translate.catalog import Catalog, is_denial
-from gateway.kube.translate.held_stream import HeldStream
+from gateway.kube.translate.held_stream import Answer, HeldStream, hold, serve_answer
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.listings import Listings
 from gateway.kube.translate.translation import Translation
-from gateway.kube.translate.verdicts import Invalid
-from gateway.kube.translate.writes import Write
+from gateway.kube.translate.writes import Write, write_scale
 
 _PREFIXES = (b"/apis", b"/openapi/v2")
 _RESOURCE = re.compile(rb"/apis/([\w.]+/\w+)/(?:watch/)?(?:namespaces/[^/?]+/)?(\w+)(?:[/?]|$)")
@@ -32,18 +30,16 @@ _OPENAPI = re.compile(rb"/openapi/v2(?:\?|$)")
 
 _STREAMED = ("list", "watch", "deletecollection")
 
-_Answer = Callable[[IncomingRequest], Awaitable[None]]
-
 
 class Translator:
     def __init__(
         self, cluster: str, member: Handler, catalog: Catalog, settings: Translate
     ) -> None:
         self._cluster = cluster
-        self._member = member
         self._catalog = catalog
         self._settings = settings
         self._added = AddedVersions(settings)
+        self._member = replacing_body_versions(member, catalog, settings, self._added)
         self._listings = Listings(member, catalog, self._added)
 
     async def added(self, request: Request) -> list[Translation]:
@@ -57,15 +53,12 @@ class Translator:
             asked, resource = match[1].decode(), match[2].decode()
             kind = self._added.kind(asked, resource)
             if kind and not self._catalog.surely_serves(asked, resource):
-                held = HeldStream(request, reply)
-                answer = partial(self._resource, request, kind, asked, held)
-                held.attach(_serve(replace(request, body=b""), reply, answer))
-                return held
+                return hold(request, reply, partial(self._resource, request, kind, asked))
         elif listing := self._listing(request):
-            return _serve(request, reply, listing)
+            return serve_answer(request, reply, listing)
         return self._member(request, reply)
 
-    def _listing(self, request: Request) -> _Answer | None:
+    def _listing(self, request: Request) -> Answer | None:
         if request.method != b"GET" or not request.complete:
             return None
         if match := _DISCOVERY.match(request.target):
@@ -84,7 +77,7 @@ class Translator:
             await self._catalog.admit(request, translation.served)
         request = held.release()
         if translation:
-            request = await _with_whole_body(request, caller)
+            request = await with_whole_body(request, caller)
         while translation:
             response = await self._translate(request, translation, caller)
             if response is None:
@@ -96,7 +89,7 @@ class Translator:
                 if current != translation:
                     translation = current
                     continue
-            caller.reply.start(reads.converted(response, translation))
+            caller.reply.start(await reads.converted(request, response, translation))
             return
         held.attach(self._member(request, caller.reply))
 
@@ -137,8 +130,13 @@ class Translator:
     async def _write(
         self, request: Request, info: RequestInfo, outgoing: Request, translation: Translation
     ) -> Response:
-        if bool(info.name) == (info.verb == "create") or info.subresource not in ("", "status"):
+        if info.subresource not in ("", *translation.kind.subresources):
+            message = f"the gateway does not translate /{info.subresource} for {translation.asked}"
+            raise Failure(message, 405, cause=Cause.TRANSLATE)
+        if bool(info.name) == (info.verb == "create"):
             raise Failure("this path does not take that method", 405, cause=Cause.TRANSLATE)
+        if info.subresource == "scale":
+            return await write_scale(self._member, request, outgoing, translation)
         schemas = await self._catalog.schemas(request)
         schema = schemas.by_kind.get((translation.served, translation.kind.name))
         if schema is None:
@@ -158,35 +156,6 @@ class Translator:
             info=info,
             outgoing=outgoing,
         ).run()
-
-
-def _serve(request: Request, reply: Reply, answer: _Answer) -> Stream:
-    async def run(caller: IncomingRequest) -> None:
-        try:
-            await answer(caller)
-        except (Refusal, Invalid) as refusal:
-            reply.start(refusal.response)
-        except Malformed as error:
-            message = f"the member's answer cannot be translated: {error}"
-            raise Failure(message, cause=Cause.TRANSLATE) from None
-
-    return serve(request, reply, run)
-
-
-async def _with_whole_body(request: Request, caller: IncomingRequest) -> Request:
-    too_large = Failure(
-        f"the body is larger than {MAX_BODY_BYTES} bytes", 413, cause=Cause.TOO_LARGE
-    )
-    body = request.body
-    if len(body) > MAX_BODY_BYTES:
-        raise too_large
-    if request.upgrade or request.complete:
-        return request
-    if header(request.headers, b"expect"):
-        caller.reply.start(Response(100, [], complete=False))
-    body += await caller.read(MAX_BODY_BYTES - len(body), too_large)
-    headers = with_length(without(request.headers, b"expect"), body)
-    return replace(request, headers=headers, body=body, complete=True)
 
 
 def _for_member(request: Request, info: RequestInfo, translation: Translation) -> Request:

@@ -1,28 +1,22 @@
 """Creating, replacing and patching an object in a version that the member lacks.
 
-The hazards:
+The hazards, besides those of `patching`:
 
-- A patch cannot be converted alone: what it means depends on the object. So it is applied here, to
-  the object as the caller sees it, and the difference goes to the member as a merge patch that
-  names the resourceVersion read. If somebody wrote in between, we start over.
-- The right to patch must be enough to patch. So the write is never a PUT, and for a caller that may
-  not get the object, we read it from the answer to an empty patch.
-- A member drops without a word a field whose feature gate is off, although its schema has that
+- A member silently drops a field whose feature gate is off, although its schema has that
   field. Only a dry run tells.
 - A member ignores the status in a write to the object, and the spec in a write to /status, but it
   takes annotations from both. Carried fields must follow the part that it takes.
-- managedFields do not convert back exactly. Unless the caller changed them they are left out, and
-  the member keeps its own.
+- The member sets the defaults of its own version, so those of the caller's are set here first.
+- managedFields do not convert back exactly, so an update leaves them out unless it changes them.
 """
 
-import asyncio
-import random
 from collections import Counter
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request, Response
@@ -40,24 +34,38 @@ from gateway.kube.api.subrequests import (
 from gateway.kube.codec.documents import (
     Object,
     as_object,
-    bounded,
     child,
     dump,
-    ensure,
-    load,
     names_in_use,
 )
-from gateway.kube.codec.encodings import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH
-from gateway.kube.codec.patches import json_patch, merge_patch, merge_patch_between
-from gateway.kube.schema.member import Schema
-from gateway.kube.schema.strategic import strategic_patch
-from gateway.kube.translate import verdicts
-from gateway.kube.translate.bodies import callers_fault, read_body
+from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
+from gateway.kube.schema import current
+from gateway.kube.schema.model import Schema
+from gateway.kube.translate import defaults, patching, scale, verdicts
+from gateway.kube.translate.bodies import callers_fault, compute, read_body
 from gateway.kube.translate.carry import ENVELOPE
 from gateway.kube.translate.translation import Loss, Translation
 
-MAX_PATCH_ATTEMPTS = 20
-BACKOFF_SECONDS = 0.02  # times the number of attempts so far, at most
+T = TypeVar("T")
+
+# How many times its size a JSON body takes as Python objects, with the copies that we make of it.
+PARSED_SIZE_FACTOR = 20
+
+
+def memory_for(request: Request) -> AbstractAsyncContextManager[None]:
+    """Wait until the budget has room to parse this request's body, and hold that room."""
+    return request.account.reserve(len(request.body) * PARSED_SIZE_FACTOR)
+
+
+async def write_scale(
+    member: Handler, request: Request, outgoing: Request, translation: Translation
+) -> Response:
+    async with memory_for(request):
+        document = await compute(request, len(request.body), read_body, request, "Scale")
+        if isinstance(document, dict):
+            scale.for_member(document, translation.asked)
+        sent_as = media_type(request.headers) if request.method == b"PATCH" else JSON
+        return await ask(member, with_body(outgoing, sent_as, document))
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,37 +91,49 @@ class Write:
     outgoing: Request  # the same for the member, with no body yet
 
     async def run(self) -> Response:
-        # A large body takes a while, so the pure steps run beside the event loop.
-        document = await asyncio.to_thread(read_body, self.request, self.translation.kind.name)
-        applies = media_type(self.request.headers) == APPLY_PATCH
-        if self.info.verb == "patch" and not applies:
-            return await self._patch(document)
-        with callers_fault():
-            written = as_object(document)
-        seen = await self._read_for_update(written) if self.info.verb == "update" else {}
-        return await self._send(
-            partial(self._whole, written, seen, APPLY_PATCH if applies else JSON)
-        )
+        async with memory_for(self.request):
+            kind = self.translation.kind.name
+            document = await self._compute({}, read_body, self.request, kind)
+            applies = media_type(self.request.headers) == APPLY_PATCH
+            if self.info.verb == "patch" and not applies:
+                return await patching.patch_with_retries(partial(self._patch, document))
+            with callers_fault():
+                written = as_object(document)
+            return await (self._server_side_apply if applies else self._create_or_update)(written)
 
-    async def _patch(self, patch: Any) -> Response:
-        for attempt in range(MAX_PATCH_ATTEMPTS):
-            await asyncio.sleep(random.uniform(0, attempt * BACKOFF_SECONDS))
-            stored = await self._read_for_patch()
-            seen = self._as_seen(stored)
-            patched = await asyncio.to_thread(self._apply, patch, seen)
+    async def _create_or_update(self, written: Object) -> Response:
+        seen = await self._read_for_update(written) if self.info.verb == "update" else {}
+        version = self.translation.caller_side
+        written = await self._compute({}, defaults.with_defaults, version, written, seen or {})
+        return await self._send(partial(self._whole, written, seen, JSON), seen or {})
+
+    async def _server_side_apply(self, applied: Object) -> Response:
+        version = self.translation.caller_side
+        if version.fill_on_write:
+            live = await self._read_for_apply()
+            manager = self.info.query.get("fieldManager", "")
+            applied = await self._compute(
+                {}, defaults.apply_with_defaults, version, applied, live, manager
+            )
+        return await self._send(partial(self._whole, applied, {}, APPLY_PATCH), {})
+
+    async def _patch(self, patch: Any) -> tuple[Response, bool]:
+        stored = await self._read_for_patch()
+        with self.request.account.holding(len(dump(stored)) * PARSED_SIZE_FACTOR):
+            seen = await self._compute(stored, self._as_seen, stored)
+            patched = await self._compute(stored, self._patched, patch, seen)
             try:
-                response = await self._send(partial(self._difference, stored, seen, patched))
+                response = await self._send(
+                    partial(self._difference, stored, seen, patched), stored
+                )
             except Refusal as refusal:
                 response = refusal.response
-            callers_own_condition = _version(patched) not in (None, _version(stored))
-            if response.status != 409 or callers_own_condition:
-                break
-        return response
+        return response, patching.is_unconditional(stored, patched)
 
-    async def _send(self, make_draft: Callable[[Schema], _Draft]) -> Response:
-        draft = await asyncio.to_thread(make_draft, self.schema)
+    async def _send(self, make_draft: Callable[[Schema], _Draft], stored: Object) -> Response:
+        draft = await self._compute(stored, make_draft, self.schema)
         if switched_off := await self._switched_off(draft):
-            draft = await asyncio.to_thread(make_draft, self.schema.without(switched_off))
+            draft = await self._compute(stored, make_draft, self.schema.without(switched_off))
         problems = verdicts.refused(draft.losses, self.cluster, reject_lossy=self.reject_lossy)
         if problems:
             raise verdicts.Invalid(self.translation, self._name(draft.result), problems)
@@ -123,6 +143,11 @@ class Write:
         warnings = verdicts.warnings(draft.losses, self.cluster, stored=succeeded(response))
         return replace(response, headers=[*response.headers, *warnings])
 
+    async def _compute(self, stored: Object, function: Callable[..., T], *args: Any) -> T:
+        """Run a pure step that works on the request's body and on `stored`."""
+        size = len(self.request.body) + len(dump(stored))
+        return await compute(self.request, size, function, *args)
+
     async def _switched_off(self, draft: _Draft) -> set[str]:
         """The names of the draft's fields that the member would drop."""
         sent = self._gated_in(draft.result)
@@ -131,57 +156,57 @@ class Write:
         trial = subrequest(self.request, self.outgoing.method, as_dry_run(self.outgoing.target))
         response = await ask(self.member, with_body(trial, draft.media_type, draft.body))
         if succeeded(response):
-            return set(sent - self._gated_in(_object_in(response)))
+            return set(sent - self._gated_in(patching.object_in(response)))
         if response.status in (400, 422):
             return set()  # a webhook takes no dry runs, or the write will fail in the same way
         raise Refusal(response)
 
-    async def _get(self) -> Response:
-        return await ask(self.member, subrequest(self.request, b"GET", self._path))
-
     async def _read_for_patch(self) -> Object:
-        response = await self._get()
-        if response.status == 403:
-            target = as_dry_run(self._path) if self.can_dry_run else self._path
-            empty_patch = with_body(subrequest(self.request, b"PATCH", target), MERGE_PATCH, {})
-            response = await ask(self.member, empty_patch)
-        if not succeeded(response):
-            raise Refusal(response)
-        return _object_in(response)
+        return await patching.read_for_patch(
+            self.member, self.request, self._path, can_dry_run=self.can_dry_run
+        )
+
+    async def _read_for_apply(self) -> Object:
+        """The object as the caller sees it. Empty if there is none, as an apply may create it."""
+        try:
+            stored = await self._read_for_patch()
+        except Refusal as refusal:
+            if refusal.response.status != 404:
+                raise
+            return {}
+        return await self._compute(stored, self._as_seen, stored)
 
     async def _read_for_update(self, written: Object) -> Object | None:
         """The object being replaced, where that matters and the caller may read it."""
-        matters = self.info.subresource or _owners(written)
-        if matters and succeeded(response := await self._get()):
-            return self._as_seen(_object_in(response))
-        return None
+        spec = child(written, "spec")
+        omits_immutable = any(not spec.get(name) for name in self.translation.caller_side.immutable)
+        if not (self.info.subresource or patching.managed_fields(written) or omits_immutable):
+            return None
+        response = await ask(self.member, subrequest(self.request, b"GET", self._path))
+        if not succeeded(response):
+            return None
+        stored = patching.object_in(response)
+        return await self._compute(stored, self._as_seen, stored)
 
     # The pure steps.
 
-    def _apply(self, patch: Any, seen: Object) -> Object:
-        patch_type = media_type(self.request.headers)
-        with callers_fault():
-            if patch_type == JSON_PATCH:
-                return as_object(json_patch(seen, patch))
-            if patch_type == MERGE_PATCH:
-                return as_object(merge_patch(seen, patch))
-            return strategic_patch(seen, patch, self.schema, self.translation.caller_side.replaced)
+    def _patched(self, patch: Any, seen: Object) -> Object:
+        version = self.translation.caller_side
+        schema = current.schema(self.translation.asked, self.translation.kind.name) or self.schema
+        patched = patching.apply_patch(self.request, patch, seen, schema, version.replaced)
+        return defaults.with_defaults(version, patched, seen)
 
     def _whole(self, written: Object, seen: Object | None, sent_as: str, schema: Schema) -> _Draft:
         result, losses = self._for_member(written, seen, schema)
-        if seen and _owners(written) == _owners(seen):
+        if seen and patching.managed_fields(written) == patching.managed_fields(seen):
             child(result, "metadata").pop("managedFields", None)
         return _Draft(sent_as, result, result, losses)
 
     def _difference(self, stored: Object, seen: Object, patched: Object, schema: Schema) -> _Draft:
         result, losses = self._for_member(patched, seen, schema)
-        # What the object had lost already is no reason to refuse a new label.
+        # Only new losses count, or an object that has one could never be labelled.
         old = {_identity(loss) for loss in self.translation.for_member(seen, schema)[1]}
-        difference = merge_patch_between(stored, result)
-        metadata = ensure(difference, "metadata")
-        metadata["resourceVersion"] = _version(patched) or _version(stored)
-        if _owners(patched) == _owners(seen):
-            metadata.pop("managedFields", None)
+        difference = patching.difference(stored, seen, patched, result)
         new_losses = [loss for loss in losses if _identity(loss) not in old]
         return _Draft(MERGE_PATCH, difference, result, new_losses)
 
@@ -221,18 +246,6 @@ class Write:
     @property
     def _path(self) -> bytes:
         return self.outgoing.target.partition(b"?")[0]
-
-
-def _object_in(response: Response) -> Object:
-    return as_object(bounded(load(response.body)))
-
-
-def _version(obj: Object) -> Any:
-    return child(obj, "metadata").get("resourceVersion") or None
-
-
-def _owners(obj: Object) -> Any:
-    return child(obj, "metadata").get("managedFields")
 
 
 def _identity(loss: Loss) -> bytes:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.kube.schema.member import ANYTHING
+from gateway.kube.schema.model import ANYTHING
 from gateway.kube.translate.translation import Translation
 from tests.unit.translate.manifests import (
     INGRESS_V1,

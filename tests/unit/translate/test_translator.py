@@ -12,10 +12,10 @@ from gateway.http.coroutines import IncomingResponse, fetch, fetch_whole
 from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response, header
 from gateway.http.stream import CLOSED
-from gateway.kube.codec.encodings import MERGE_PATCH
+from gateway.kube.codec.media_types import MERGE_PATCH
 from gateway.kube.translate import Translator
 from gateway.kube.translate.catalog import Catalog
-from gateway.kube.translate.writes import MAX_PATCH_ATTEMPTS
+from gateway.kube.translate.patching import MAX_PATCH_ATTEMPTS
 from tests.unit.translate.manifests import collection, cron_job
 from tests.unit.translate.schemas import CRON_JOB_1_18
 
@@ -146,7 +146,7 @@ async def test_a_stranger_learns_nothing_from_what_others_looked_up(member):
 async def test_a_conflict_is_retried_unless_the_caller_set_the_condition(
     member, monkeypatch, version, attempts
 ):
-    monkeypatch.setattr("gateway.kube.translate.writes.BACKOFF_SECONDS", 0)
+    monkeypatch.setattr("gateway.kube.translate.patching.BACKOFF_SECONDS", 0)
     member.answers[f"PATCH {OLD}/report"] = answer({"kind": "Status"}, 409)
     patch = {"metadata": {"resourceVersion": version}}
     response = await call(

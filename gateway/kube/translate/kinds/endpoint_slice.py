@@ -14,7 +14,7 @@ from gateway.kube.codec.documents import (
     numbered,
     rename,
 )
-from gateway.kube.schema.member import Schema
+from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds.model import (
     Conversion,
     Kind,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty, ensure, numbered, rename
-from gateway.kube.schema.member import Schema
+from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds.model import (
     Conversion,
     Kind,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from gateway.kube.codec.documents import Object
-from gateway.kube.schema.member import Schema
+from gateway.kube.schema.model import Schema
 
 # Edits its argument, which may be partial or invalid, and raises nothing.
 Edit = Callable[[Object], None]
@@ -66,6 +66,7 @@ class RefusedValue:
 
     location: Location
     consequence: str = ""  # if set, the write goes ahead with a Warning that says this
+    harmless: bool = False  # the object means the same without it
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,7 +127,7 @@ class Kind:
         return next(each for each in self.representations if api_version in each.api_versions)
 
 
-def renamed(name: str, resource: str, group: str, *older_groups: str) -> Kind:
-    """A kind whose v1 and v1beta1 differ only in name. `older_groups` had it in v1beta1 instead."""
-    betas = [f"{each}/v1beta1" for each in older_groups or (group,)]
-    return Kind(name, resource, (Representation((f"{group}/v1", *betas)),))
+def renamed(name: str, resource: str, group: str, beta_group: str = "") -> Kind:
+    """A kind whose v1 and v1beta1 differ only in name."""
+    api_versions = (f"{group}/v1", f"{beta_group or group}/v1beta1")
+    return Kind(name, resource, (Representation(api_versions),))

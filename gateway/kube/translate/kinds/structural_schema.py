@@ -1,0 +1,131 @@
+"""Turns the schema of a v1beta1 CRD into one that v1 accepts, and that prunes nothing.
+
+v1 requires a structural schema: each value has a type or is marked as free-form, and anyOf, oneOf,
+allOf and not only add constraints to fields that are declared outside them. Marking a value also
+keeps its unknown fields, but not those of the fields that it declares, so every level is marked.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gateway.kube.codec.documents import Object, child, drop_if_empty, ensure, names_in_use
+from gateway.kube.translate.kinds.model import Location, RefusedValue, set_defaults
+
+PRESERVE = "x-kubernetes-preserve-unknown-fields"
+INT_OR_STRING = "x-kubernetes-int-or-string"
+
+_COMBINATORS = ("anyOf", "oneOf", "allOf", "not")
+_NOT_IN_COMBINATORS = (
+    "type",
+    "additionalProperties",
+    "default",
+    "title",
+    "description",
+    "nullable",
+)
+_INTEGER_THEN_STRING = [{"type": "integer"}, {"type": "string"}]
+_ENVELOPE_TYPES = {"apiVersion": "string", "kind": "string", "metadata": "object"}
+_CONSTRAINTS = frozenset(
+    {"enum", "pattern", "minLength", "maxLength", "minProperties", "maxProperties", "maxItems"}
+)
+
+
+def preserve_unknown_fields(root: Object) -> None:
+    for name, type_name in _ENVELOPE_TYPES.items():
+        set_defaults(child(root, "properties", name), type=type_name)
+    for _, node in _nodes(root, ()):
+        if node.get("additionalProperties") is True:  # v1 would keep the keys, and empty the values
+            del node["additionalProperties"]
+        if node.get("type") == "array":
+            ensure(node, "items")
+        elif not node.get("type") and _int_or_string_keyword(node):
+            node[INT_OR_STRING] = True
+        elif node.get("type") in (None, "", "object") and not node.get(INT_OR_STRING):
+            node[PRESERVE] = True
+
+
+def remove_markers(root: Object) -> None:
+    """Undoes `preserve_unknown_fields`, as far as the result tells."""
+    nodes = [node for _, node in _nodes(root, ())]
+    for node in reversed(nodes):
+        node.pop(PRESERVE, None)
+        drop_if_empty(node, "items")
+        if _int_or_string_keyword(node):
+            node.pop(INT_OR_STRING, None)
+
+
+def refused_keywords(root: Object, location: Location) -> Iterator[RefusedValue]:
+    """The keywords that a structural schema cannot have. Without them it only accepts more."""
+    if "additionalProperties" in root:
+        yield RefusedValue((*location, "additionalProperties"))
+    metadata = child(root, "properties", "metadata")
+    yield from _refused_in_metadata(metadata, (*location, "properties", "metadata"))
+    for steps, node in _nodes(root, ()):
+        if steps[:1] == ("additionalProperties",):
+            continue  # removed as a whole
+        for keyword in _COMBINATORS:
+            if node.get(keyword) and not _is_structural(keyword, node[keyword], node):
+                is_marked = bool(node.get(INT_OR_STRING)) and keyword == _int_or_string_keyword(
+                    node
+                )
+                yield RefusedValue((*location, *steps, keyword), harmless=is_marked)
+
+
+def _refused_in_metadata(metadata: Object, location: Location) -> Iterator[RefusedValue]:
+    """v1 lets a schema restrict only the name. Generators used to copy in all of ObjectMeta."""
+    for keyword, value in metadata.items():
+        if keyword not in ("type", "properties") and value is not None:
+            yield RefusedValue((*location, keyword), harmless=keyword in ("description", "title"))
+    for name, value in child(metadata, "properties").items():
+        if name not in ("name", "generateName"):
+            restricts = isinstance(value, dict) and (
+                "required" in value or not _CONSTRAINTS.isdisjoint(names_in_use(value))
+            )
+            yield RefusedValue((*location, "properties", name), harmless=not restricts)
+
+
+def _nodes(node: Object, steps: Location) -> Iterator[tuple[Location, Object]]:
+    """Every schema outside combinators and the root's metadata. A node may be edited when seen."""
+    yield steps, node
+    for name, inner in child(node, "properties").items():
+        if isinstance(inner, dict) and (steps or name != "metadata"):
+            yield from _nodes(inner, (*steps, "properties", name))
+    for keyword in ("items", "additionalProperties"):
+        if isinstance(node.get(keyword), dict):
+            yield from _nodes(node[keyword], (*steps, keyword))
+
+
+def _int_or_string_keyword(node: Object) -> str | None:
+    either_order = (_INTEGER_THEN_STRING, _INTEGER_THEN_STRING[::-1])
+    return next((name for name in ("anyOf", "oneOf") if node.get(name) in either_order), None)
+
+
+def _is_structural(keyword: str, value: Any, outer: Object) -> bool:
+    branches = value if isinstance(value, list) else [value]
+    if keyword == "anyOf" and branches == _INTEGER_THEN_STRING:
+        return True
+    if keyword == "allOf" and branches[0] == {"anyOf": _INTEGER_THEN_STRING}:
+        branches = branches[1:]
+    return all(_only_constrains(branch, outer) for branch in branches)
+
+
+def _only_constrains(branch: Any, outer: Object) -> bool:
+    if not isinstance(branch, dict):
+        return True  # invalid in any version, so the member refuses it
+    for keyword, value in branch.items():
+        if keyword == "additionalProperties" or (
+            value and (keyword in _NOT_IN_COMBINATORS or keyword.startswith("x-kubernetes-"))
+        ):
+            return False
+        inner = value if isinstance(value, list) else [value]
+        if keyword in _COMBINATORS and not all(_only_constrains(each, outer) for each in inner):
+            return False
+    if "items" in branch and not (
+        "items" in outer and _only_constrains(branch["items"], child(outer, "items"))
+    ):
+        return False
+    declared = child(outer, "properties")
+    return all(
+        name in declared and name != "metadata" and _only_constrains(inner, child(declared, name))
+        for name, inner in child(branch, "properties").items()
+    )
