@@ -121,6 +121,9 @@ class Generator:
             "gate": ",".join(re.findall(r"// \+featureGate=([\w,]+)", comments)),
         }
         written = "".join(f";{option}={value}" for option, value in options.items() if value)
+        optional = "+optional" in comments or ",omit" in tags.get("json", ",omit")
+        if name and ("+required" in comments or not optional):
+            written += ";required"
         own_package = rf"(?<![\w/.]){re.escape(package.api_version)}\."
         type_name = re.sub(own_package, "", self.type_of(package, go_type))
         return f"{wire[1]}={name}:{type_name}{written}"

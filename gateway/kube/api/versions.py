@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 import orjson
 
+from gateway.kube.codec.documents import as_object, load
+
 MAX_VERSION_BYTES = 64 * 1024
+TRUE_VERSION_KEY = "memberGitVersion"  # in a /version that a gateway has changed
 
 _GIT_VERSION = re.compile(r"v?([1-9][0-9]{0,3})\.([0-9]{1,4})(?![0-9])[\w.+-]{0,100}", re.ASCII)
 
@@ -25,8 +28,23 @@ def parse_release(git_version: str) -> Release | None:
 
 
 def read_release(body: bytes) -> Release | None:
-    """From the body of /version. None if it is not that of Kubernetes."""
+    """From the body of /version. It is the true one, also behind a gateway with `reportVersion`.
+
+    None if the body is not that of Kubernetes.
+    """
     try:
-        return parse_release(orjson.loads(body)["gitVersion"])
+        version = as_object(load(body))
+        return parse_release(version.get(TRUE_VERSION_KEY) or version["gitVersion"])
     except (ValueError, KeyError, TypeError):
         return None
+
+
+def reporting(body: bytes, git_version: str) -> bytes:
+    """The body of /version, changed to name another release. `read_release` sees through it."""
+    version = as_object(load(body))
+    version.setdefault(TRUE_VERSION_KEY, version.get("gitVersion"))
+    major, minor, _ = git_version.removeprefix("v").split(".", 2)
+    version.update(major=major, minor=minor, gitVersion=git_version)
+    if "emulationMinor" in version:
+        version.update(emulationMajor=major, emulationMinor=minor)
+    return orjson.dumps(version, option=orjson.OPT_INDENT_2)

@@ -33,6 +33,11 @@ def dump(value: Any) -> bytes:
         raise Malformed(f"it cannot be written as JSON: {error}") from None
 
 
+def dump_compactly(value: Any) -> bytes:
+    """For JSON that is kept: what `dump` returns holds on to a larger buffer."""
+    return bytes(memoryview(dump(value)))
+
+
 def as_object(value: Any) -> Object:
     if not isinstance(value, dict):
         raise Malformed("it is not a JSON object")

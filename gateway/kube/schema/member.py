@@ -5,7 +5,15 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gateway.kube.codec.documents import MAX_DEPTH, Malformed, Object, child, dump, elements
+from gateway.kube.codec.documents import (
+    MAX_DEPTH,
+    Malformed,
+    Object,
+    child,
+    dump,
+    dump_compactly,
+    elements,
+)
 from gateway.kube.schema import current
 from gateway.kube.schema.model import ANYTHING, SCALARS, Field, Linker, Schema
 
@@ -44,7 +52,7 @@ class Definitions:
         kinds = [each for each in kinds_of(definition) if is_built_in(each[0])]
         if not kinds and (GROUP_VERSION_KIND in definition or not name.startswith("io.k8s.")):
             return
-        self._json[name] = bytes(bytearray(dump(definition)))  # without orjson's spare capacity
+        self._json[name] = dump_compactly(definition)
         self._bytes += len(name) + len(self._json[name])
         if self._bytes > MAX_DEFINITION_BYTES:
             raise Malformed(f"its built-in kinds take over {MAX_DEFINITION_BYTES} bytes")

@@ -11,7 +11,7 @@ SCALARS = frozenset(
 )
 
 # In a CRD, each of these is either a JSONSchemaProps or what the rest of its name says.
-_UNION = "JSONSchemaPropsOr"
+UNION = "JSONSchemaPropsOr"
 
 
 class Field(NamedTuple):
@@ -26,6 +26,7 @@ class Field(NamedTuple):
     list_keys: tuple[str, ...] = ()
     gate: str = ""
     mentions_gate: bool = False
+    required: bool = False
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -92,7 +93,7 @@ class Linker:
                 self._link(fields, field.type, pending)
 
     def _place(self, field: Field, pending: list[str]) -> Schema:
-        key, union, alternative = field.type.partition(_UNION)
+        key, union, alternative = field.type.partition(UNION)
         key += union.removesuffix("Or")
         if key not in self._linked:
             self._linked[key] = {}

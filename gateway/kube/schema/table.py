@@ -45,7 +45,7 @@ def fields_of(key: str) -> tuple[Field, ...]:
         ((number, name, mark, type_name, rest),) = _FIELD.findall(text)
         if type_name not in SCALARS and "." not in type_name:
             type_name = f"{api_version}.{type_name}"
-        options = dict(option.split("=") for option in rest.split(";") if option)
+        options = dict(option.partition("=")[::2] for option in rest.split(";") if option)
         fields.append(
             Field(
                 name,
@@ -56,9 +56,19 @@ def fields_of(key: str) -> tuple[Field, ...]:
                 merge_key=options.get("mergeKey", ""),
                 list_keys=tuple(options["listKeys"].split(",")) if "listKeys" in options else (),
                 gate=options.get("gate", ""),
+                required="required" in options,
             )
         )
     return tuple(fields)
+
+
+@functools.cache
+def named_fields(key: str) -> dict[str, Field]:
+    """The fields that a type has in JSON."""
+    by_name: dict[str, Field] = {}
+    for field in fields_of(key):
+        by_name |= {field.name: field} if field.name else named_fields(field.type)
+    return by_name
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""What clients read before they write: OpenAPI and /version, as the gateway makes them true."""
