@@ -16,7 +16,7 @@ MAX_ANSWER_BYTES = 64 * 1024
 
 def proxy_context(plan: ClusterPlan) -> ssl.SSLContext:
     context = client_context(MemberTls().policy, plan.proxy_trust)
-    if plan.trust and not plan.proxy_trust:  # which is what client-go would trust
+    if plan.trust and not plan.proxy_trust:  # client-go verifies the proxy with the member's CAs
         context.load_verify_locations(cadata=plan.trust.decode())
     return context
 

@@ -16,6 +16,7 @@ from gateway.tls.certificates import KeyPair
 
 CA_LIFETIME = timedelta(days=3650)
 CLOCK_SKEW = timedelta(minutes=5)
+CA_BACKDATING = timedelta(days=365)  # one made under a wrong clock cannot simply be made again
 
 SigningKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey
 
@@ -32,7 +33,7 @@ class Authority:
         # Each CA has a name of its own, so that two can share a bundle during a rotation.
         name = _name(f"skewgate CA {secrets.token_hex(4)}")
         certificate = (
-            _builder(name, name, key, datetime.now(UTC) + CA_LIFETIME)
+            _builder(name, name, key, CA_BACKDATING, CA_LIFETIME)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .add_extension(_key_usage(signs_certificates=True), critical=True)
             .sign(key, hashes.SHA256())
@@ -71,7 +72,7 @@ class Authority:
     ) -> KeyPair:
         key = ec.generate_private_key(ec.SECP256R1())
         builder = (
-            _builder(subject, self.certificate.subject, key, datetime.now(UTC) + lifetime)
+            _builder(subject, self.certificate.subject, key, CLOCK_SKEW, lifetime)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
             .add_extension(_key_usage(signs_certificates=False), critical=True)
         )
@@ -98,16 +99,21 @@ def parse_authority(cert_text: str, key_text: str) -> Authority:
 
 
 def _builder(
-    subject: x509.Name, issuer: x509.Name, key: ec.EllipticCurvePrivateKey, until: datetime
+    subject: x509.Name,
+    issuer: x509.Name,
+    key: ec.EllipticCurvePrivateKey,
+    backdating: timedelta,
+    lifetime: timedelta,
 ) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
     return (
         x509.CertificateBuilder()
         .subject_name(subject)
         .issuer_name(issuer)
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
-        .not_valid_before(datetime.now(UTC) - CLOCK_SKEW)
-        .not_valid_after(until)
+        .not_valid_before(now - backdating)
+        .not_valid_after(now + lifetime)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
     )
 

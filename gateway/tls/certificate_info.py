@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
 
 from gateway.text import printable
 from gateway.tls import certificates
@@ -65,7 +64,6 @@ def _signature(certificate: x509.Certificate) -> str:
 
 
 def _read(part: Callable[[x509.Certificate], str], certificate: x509.Certificate) -> str:
-    # cryptography parses a part only when asked, so any one may turn out to be malformed.
-    with contextlib.suppress(ValueError, TypeError, KeyError, UnsupportedAlgorithm):
+    with contextlib.suppress(*certificates.UNREADABLE):
         return printable(part(certificate)[:MAX_TEXT])
     return "(unreadable)"

@@ -1,7 +1,9 @@
 """Reading certificates and keys, and saying what they are."""
 
 import base64
+import contextlib
 import re
+import textwrap
 import warnings
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -11,16 +13,31 @@ from cryptography.exceptions import InternalError, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
+from cryptography.utils import CryptographyDeprecationWarning
 from cryptography.x509.oid import NameOID
 
 PEM = serialization.Encoding.PEM
 _BLOCK = re.compile(r"([A-Z0-9 ]{1,40})-----(.*?)-----END \1-----", re.DOTALL)
-_DAMAGED = (ValueError, TypeError, KeyError, UnsupportedAlgorithm, x509.InvalidVersion)
+# cryptography parses a part of a certificate when it is first used, so any use may raise these.
+UNREADABLE = (
+    *(ValueError, TypeError, KeyError, UnsupportedAlgorithm),
+    *(x509.InvalidVersion, x509.DuplicateExtension, x509.UnsupportedGeneralNameType),
+)
+_CUT_SHORT = "a PEM block is cut short; write the whole file again"
+_NO_CERTIFICATE = "there is no certificate in it; expected PEM (BEGIN CERTIFICATE)"
+_DAMAGED = "a certificate in it is damaged; export it again"
 _RSA_BITS_AT_LEVEL = (0, 1024, 2048, 3072, 7680, 15360)
 _CURVE_BITS_AT_LEVEL = (0, 160, 224, 256, 384, 512)
 
-# The CAs of many kubeadm clusters have serial number 0, which Go and OpenSSL accept.
-warnings.filterwarnings("ignore", "Parsed a serial number which wasn't positive")
+# cryptography warns of what Go and OpenSSL accept, such as kubeadm's serial number 0.
+warnings.filterwarnings("ignore", category=CryptographyDeprecationWarning)
+warnings.filterwarnings("ignore", "(Attribute's length|Country names|Invalid ASN.1)")
+
+
+class Bundle(bytes):
+    """CAs as PEM."""
+
+    skipped: tuple[int, ...] = ()  # the positions of unreadable ones in the source, from 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +54,7 @@ def _blocks(text: str, label: str) -> list[re.Match[str]]:
     """The PEM blocks of one kind, each as its label and its body."""
     matches = [_BLOCK.match(part) for part in text.split("-----BEGIN ")[1:]]
     if not all(matches):
-        raise ValueError("a PEM block is cut short; write the whole file again")
+        raise ValueError(_CUT_SHORT)
     return [match for match in matches if match and match[1].endswith(label)]
 
 
@@ -49,19 +66,56 @@ def _der(block: re.Match[str]) -> bytes:
 def parse_certificates(text: str) -> list[x509.Certificate]:
     blocks = _blocks(text, "CERTIFICATE")
     if not blocks:
-        raise ValueError("there is no certificate in it; expected PEM (BEGIN CERTIFICATE)")
+        raise ValueError(_NO_CERTIFICATE)
     try:
         return [x509.load_der_x509_certificate(_der(block)) for block in blocks]
-    except _DAMAGED:
-        raise ValueError("a certificate in it is damaged; export it again") from None
+    except UNREADABLE:
+        raise ValueError(_DAMAGED) from None
 
 
 def to_pem(certificates: list[x509.Certificate]) -> bytes:
     return b"".join(certificate.public_bytes(PEM) for certificate in certificates)
 
 
+def encode_pem(label: str, der: bytes) -> bytes:
+    lines = "\n".join(textwrap.wrap(base64.b64encode(der).decode(), 64))
+    return f"-----BEGIN {label}-----\n{lines}\n-----END {label}-----\n".encode()
+
+
 def parse_bundle(text: str) -> bytes:
     return to_pem(parse_certificates(text))
+
+
+def parse_trust(text: str) -> Bundle:
+    """CAs to verify peers with. As in Go, one that cannot be read is skipped.
+
+    A file that ends early is refused, since it may be half written.
+    """
+    parts = text.split("-----BEGIN ")[1:]
+    if parts and not _BLOCK.match(parts[-1]):
+        raise ValueError(_CUT_SHORT)
+    found = [_read_anchor(part) for part in parts if re.match(r"[A-Z0-9 ]*CERTIFICATE-", part)]
+    if not any(found):
+        raise ValueError(_DAMAGED if found else _NO_CERTIFICATE)
+    bundle = Bundle(b"".join(found))
+    bundle.skipped = tuple(position for position, pem in enumerate(found, 1) if not pem)
+    return bundle
+
+
+def _read_anchor(part: str) -> bytes:
+    with contextlib.suppress(*UNREADABLE):
+        if block := _BLOCK.match(part):
+            return x509.load_der_x509_certificate(_der(block)).public_bytes(PEM)
+    return b""
+
+
+def readable(bundle: bytes | None) -> list[x509.Certificate]:
+    """The CAs of a bundle that cryptography can parse. OpenSSL is more lenient."""
+    found = []
+    for block in _blocks((bundle or b"").decode(), "CERTIFICATE"):
+        with contextlib.suppress(*UNREADABLE):
+            found.append(x509.load_der_x509_certificate(_der(block)))
+    return found
 
 
 def parse_key(text: str) -> PrivateKeyTypes:
@@ -75,7 +129,7 @@ def parse_key(text: str) -> PrivateKeyTypes:
         return serialization.load_der_private_key(
             _der(blocks[0]), None, unsafe_skip_rsa_key_validation=True
         )
-    except (*_DAMAGED, InternalError):
+    except (*UNREADABLE, InternalError):
         raise ValueError("the key is damaged or of an unknown kind; export it again") from None
 
 
@@ -89,7 +143,7 @@ def parse_key_pair(cert_text: str, key_text: str) -> KeyPair:
         leaf = next((cert for cert in chain if cert.public_key() == key.public_key()), None)
         if leaf:  # parts of a certificate are parsed only when they are first used
             _ = leaf.issuer, leaf.subject, leaf.signature_hash_algorithm, lifetime_state(leaf)
-    except _DAMAGED:
+    except UNREADABLE:
         raise ValueError("the certificate is damaged or of an unknown kind; reissue it") from None
     if leaf is None:
         raise ValueError("the key does not belong to the certificate; replace both together")
@@ -99,7 +153,7 @@ def parse_key_pair(cert_text: str, key_text: str) -> KeyPair:
 def alternative_names(certificate: x509.Certificate) -> list[str]:
     try:
         names = certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    except (x509.ExtensionNotFound, x509.DuplicateExtension, ValueError):
+    except (x509.ExtensionNotFound, *UNREADABLE):
         return []
     addresses = names.get_values_for_type(x509.IPAddress)
     return [name.lower() for name in names.get_values_for_type(x509.DNSName)] + [

@@ -47,6 +47,12 @@ def not_tls() -> Explanation:
     return Explanation("not_tls", "the port does not speak TLS; check the port in `server`")
 
 
+def legacy_server() -> Explanation:
+    what = "it does not announce secure renegotiation (RFC 5746), as some old TLS fronts do not"
+    fix = "upgrade it, or set tls.allowLegacyServer to true for this cluster"
+    return Explanation("other", f"{what}; {fix}")
+
+
 def leads_back() -> Explanation:
     fix = "set `server` to the member's own address, or exempt the gateway from the redirect"
     return Explanation("loop", f"it leads back to this gateway; {fix}")

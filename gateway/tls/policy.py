@@ -6,14 +6,18 @@ import os
 import ssl
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gateway.tls.certificates import KeyPair
+from gateway.tls.chain_hook import on_peer_chain
 from gateway.tls.suites import BY_NAME, SUITES, Suite
+from gateway.tls.trust import Purpose, anchors_for
 from gateway.tls.versions import Version, describe_range
 
 CAN_CHOOSE_TLS13_SUITES = hasattr(ssl.SSLContext, "set_ciphersuites")  # Python 3.15
+CONTEXTS_PER_BUNDLE = 256  # one for each peer certificate that was seen lately
+_OP_LEGACY_SERVER_CONNECT = 0x4  # `ssl` names it from Python 3.12
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +26,7 @@ class Policy:
     highest: Version
     suites: tuple[Suite, ...]
     security_level: int
+    legacy_server: bool = False  # a server may lack RFC 5746
 
     def __str__(self) -> str:
         return describe_range(self.lowest, self.highest)
@@ -47,7 +52,7 @@ class Policy:
         return suite in available_suites() and key_type in suite.name and not too_weak
 
 
-ANYTHING = Policy(Version.TLS1_0, Version.TLS1_3, SUITES, 0)
+ANYTHING = Policy(Version.TLS1_0, Version.TLS1_3, SUITES, 0, legacy_server=True)
 
 
 @functools.cache
@@ -66,18 +71,30 @@ def client_context(
     allow_common_name: bool = False,
     identity: KeyPair | None = None,
     alpn: Sequence[str] = (),
+    fast: bool = True,
 ) -> ssl.SSLContext:
-    """A context toward a server. With no `trust`, the system's roots are trusted."""
-    context = _context(ssl.PROTOCOL_TLS_CLIENT, policy, identity, alpn)
-    context.check_hostname = verify and check_name
-    context.hostname_checks_common_name = allow_common_name
-    if not verify:
-        context.verify_mode = ssl.CERT_NONE
-    elif trust is None:
-        context.load_default_certs()
-    else:
-        context.load_verify_locations(cadata=trust.decode())
-    return context
+    """A context toward a server. With no `trust`, the system's roots are trusted.
+
+    A `fast` one can run on aiofastnet's own engine, and refuses a few chains that Go accepts.
+    """
+
+    def build(anchors: bytes | None) -> ssl.SSLContext:
+        context = _context(ssl.PROTOCOL_TLS_CLIENT, policy, identity, alpn)
+        context.check_hostname = verify and check_name
+        context.hostname_checks_common_name = allow_common_name
+        if policy.legacy_server:
+            context.options |= _OP_LEGACY_SERVER_CONNECT
+        if not verify:
+            context.verify_mode = ssl.CERT_NONE
+        elif anchors is None:
+            context.load_default_certs()
+        else:
+            _load_anchors(context, anchors)
+        return context
+
+    if fast or not (verify and trust):
+        return build(trust)
+    return _verifying_as_go(build, trust, Purpose.SERVER, policy.security_level)
 
 
 def server_context(
@@ -89,16 +106,37 @@ def server_context(
     require_client: bool = False,
     tickets: bool = False,
 ) -> ssl.SSLContext:
-    context = _context(ssl.PROTOCOL_TLS_SERVER, policy, identity, alpn)
-    if client_trust:
-        context.verify_mode = ssl.CERT_REQUIRED if require_client else ssl.CERT_OPTIONAL
-        context.load_verify_locations(cadata=client_trust.decode())
-    if policy.lowest is Version.TLS1_3:  # all are sound, and the caller knows which is cheap for it
-        context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
-    context.num_tickets = int(tickets)
-    if not tickets:
-        context.options |= ssl.OP_NO_TICKET
+    def build(anchors: bytes | None) -> ssl.SSLContext:
+        context = _context(ssl.PROTOCOL_TLS_SERVER, policy, identity, alpn)
+        if anchors:
+            context.verify_mode = ssl.CERT_REQUIRED if require_client else ssl.CERT_OPTIONAL
+            _load_anchors(context, anchors)
+        if policy.lowest is Version.TLS1_3:  # all are sound, and the caller knows the cheapest
+            context.options &= ~ssl.OP_CIPHER_SERVER_PREFERENCE
+        context.num_tickets = int(tickets)
+        if not tickets:
+            context.options |= ssl.OP_NO_TICKET
+        return context
+
+    if not client_trust:
+        return build(None)
+    return _verifying_as_go(build, client_trust, Purpose.CLIENT, policy.security_level)
+
+
+def _verifying_as_go(
+    build: Callable[[bytes], ssl.SSLContext], bundle: bytes, purpose: Purpose, level: int
+) -> ssl.SSLContext:
+    context, cached = build(bundle), functools.lru_cache(CONTEXTS_PER_BUNDLE)(build)
+    on_peer_chain(context, lambda chain: cached(anchors_for(chain, bundle, purpose, level)))
     return context
+
+
+def _load_anchors(context: ssl.SSLContext, anchors: bytes) -> None:
+    if anchors.startswith(b"-----BEGIN TRUSTED"):
+        with _as_file(anchors) as path:
+            context.load_verify_locations(path)
+    else:
+        context.load_verify_locations(cadata=anchors.decode())
 
 
 def _context(
@@ -128,13 +166,13 @@ def _context(
 
 
 @contextlib.contextmanager
-def _as_file(secret: bytes) -> Iterator[str]:
-    """`ssl` loads keys only from files. Where the system can, this one is only in memory."""
+def _as_file(contents: bytes) -> Iterator[str]:
+    """`ssl` loads keys and marked anchors only from files. If it can be, this is in memory."""
     if hasattr(os, "memfd_create") and os.access("/proc/self/fd", os.R_OK):
         with os.fdopen(os.memfd_create("key"), "wb", buffering=0) as memory:
-            memory.write(secret)
+            memory.write(contents)
             yield f"/proc/self/fd/{memory.fileno()}"
     else:
         with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(secret)
+            file.write(contents)
             yield file.name

@@ -1,0 +1,53 @@
+"""Seeing a peer's chain just before OpenSSL verifies it, and choosing the context that will.
+
+OpenSSL takes the anchors from the context that a connection has at that moment. Only the message
+callback runs between the arrival of the chain and its verification. Python keeps that callback
+private, so this is the one file that uses it, and a test fails if it goes.
+"""
+
+import ssl
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from cryptography import x509
+
+from gateway.tls.certificates import UNREADABLE
+
+_HANDSHAKE = 22
+_CERTIFICATE, _FINISHED = 11, 20
+
+ChooseContext = Callable[[list[x509.Certificate]], ssl.SSLContext]
+
+
+def on_peer_chain(context: ssl.SSLContext, choose: ChooseContext) -> None:
+    """`choose` gets an empty list if no readable chain comes. Its result must have no hook."""
+
+    def on_message(
+        tls: Any, direction: str, version: int, content: int, kind: int, message: bytes
+    ) -> None:
+        if content == _HANDSHAKE and direction == "read" and kind in (_CERTIFICATE, _FINISHED):
+            chain = _read_chain(message, version) if kind == _CERTIFICATE else []
+            tls.first_context = tls.context  # OpenSSL keeps pointers into it
+            tls.context = choose(chain)  # which also ends these calls
+
+    # SSLContext's own setter adds a wrapper that makes three enums for each record.
+    super(ssl.SSLContext, ssl.SSLContext)._msg_callback.__set__(context, on_message)  # type: ignore[misc]
+    # aiofastnet's own engine calls OpenSSL without an SSLObject, which the callback needs.
+    context._aiofastnet_force_fallback_ssl = True  # type: ignore[attr-defined]
+
+
+def _read_chain(message: bytes, version: int) -> list[x509.Certificate]:
+    try:
+        return [x509.load_der_x509_certificate(each) for each in _entries(message, version)]
+    except (IndexError, *UNREADABLE):
+        return []
+
+
+def _entries(message: bytes, version: int) -> Iterator[bytes]:
+    """Of a Certificate message (RFC 8446, section 4.4.2; RFC 5246, section 7.4.2)."""
+    is_tls13 = version == ssl.TLSVersion.TLSv1_3
+    at = 4 + (1 + message[4] if is_tls13 else 0) + 3  # the header, a context, the list's length
+    while at < len(message):
+        end = at + 3 + int.from_bytes(message[at : at + 3])
+        yield message[at + 3 : end]
+        at = end + (2 + int.from_bytes(message[end : end + 2]) if is_tls13 else 0)
