@@ -2,7 +2,7 @@
 
 
 class CommandError(Exception):
-    """The work failed. The message names the cause and the mend."""
+    """The work failed. The message names the cause and the fix."""
 
     exit_code = 1
 

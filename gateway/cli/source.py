@@ -68,7 +68,8 @@ def choose_source(
     admin: str | None = None,
     state_dir: Path | None = None,
 ) -> "Source":
-    from gateway.plan.load import load_file, load_kubeconfig
+    from gateway.plan.contexts import load_kubeconfig
+    from gateway.plan.load import load_file
 
     if bool(config) == bool(kubeconfig):
         raise UsageError("give either --config FILE or --kubeconfig FILE")

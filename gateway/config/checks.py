@@ -4,7 +4,7 @@ import contextlib
 import functools
 import ipaddress
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from gateway.config.files import Files
@@ -21,7 +21,8 @@ from gateway.config.schema import (
 )
 from gateway.config.values import EVERY_INTERFACE, Address, Server, is_ip
 from gateway.tls.authority import parse_authority
-from gateway.tls.certificates import KeyPair, parse_bundle, parse_key_pair, weakness
+from gateway.tls.certificates import Bundle, KeyPair, parse_key_pair, parse_trust, weakness
+from gateway.tls.engines import unsupported_settings
 from gateway.tls.policy import CAN_CHOOSE_TLS13_SUITES, Policy
 
 P256_SECURITY_LEVEL = 3
@@ -29,16 +30,6 @@ P256_SECURITY_LEVEL = 3
 
 def _warning(key: KeyPath, message: str) -> Problem:
     return Problem(key, message, is_warning=True)
-
-
-def _readable(
-    key: KeyPath, files: Files, parse: Callable[..., object], *paths: Path | None
-) -> Iterator[Problem]:
-    try:
-        if all(paths):
-            files.load(parse, *filter(None, paths))
-    except ValueError as error:
-        yield Problem(key, str(error))
 
 
 def _paired(section: KeyPath, holder: Auth | Ca | ListenerTls) -> Iterator[Problem]:
@@ -85,9 +76,22 @@ def _check_suites(policy: Policy, key_type: str, are_listed: bool) -> Iterator[P
         yield _warning(("tls", "cipherSuites"), message)
 
 
+def _check_trust(key: KeyPath, files: Files, source: Path | bytes | None) -> Iterator[Problem]:
+    try:
+        bundle = files.load(parse_trust, source) if isinstance(source, Path) else source
+    except ValueError as error:
+        yield Problem(key, str(error))
+        return
+    if isinstance(bundle, Bundle) and bundle.skipped:
+        which = ", ".join(map(str, bundle.skipped[:10]))
+        message = f"its certificate number {which} is unreadable, and is skipped"
+        yield _warning(key, f"{message}; remove it, or export it again")
+
+
 def check_ca_files(cluster: ClusterDefaults, files: Files) -> Iterator[Problem]:
-    yield from _readable(("tls", "caFile"), files, parse_bundle, cluster.tls.ca_file)
-    yield from _readable(("proxyCAFile",), files, parse_bundle, cluster.proxy_ca_file)
+    yield from _check_trust(("tls", "caFile"), files, cluster.tls.ca_file)
+    yield from _check_trust(("tls", "caData"), files, cluster.tls.ca_data)
+    yield from _check_trust(("proxyCAFile",), files, cluster.proxy_ca_file)
 
 
 def check_cluster(cluster: Cluster, files: Files) -> Iterator[Problem]:
@@ -107,7 +111,7 @@ def check_cluster(cluster: Cluster, files: Files) -> Iterator[Problem]:
     if cluster.proxy_ca_file and scheme != "https":
         yield _warning(("proxyCAFile",), "no effect without an https proxyURL")
 
-    if "lossy" in cluster.translate.model_fields_set and not cluster.translate.enabled:
+    if "lossy" in cluster.translate.model_fields_set and not cluster.translate.active:
         yield _warning(("translate", "lossy"), "no effect until translate.enabled is true")
     if "stale_if_error" in cluster.discovery.model_fields_set and not cluster.discovery.ttl:
         yield _warning(("discovery", "staleIfError"), "no effect while ttl is 0")
@@ -118,13 +122,15 @@ def _check_auth(cluster: Cluster, files: Files) -> Iterator[Problem]:
     auth = cluster.auth
     in_files = auth.token_file or auth.cert_file or auth.key_file
     if auth.mode == "passthrough":
-        if auth.model_fields_set - {"mode"}:
+        if auth.model_dump(exclude_defaults=True):
             message = "passthrough holds no credential; remove it, or set mode impersonate or lend"
             yield Problem(("auth",), message)
         return
     if bool(in_files) == bool(auth.kubeconfig):
         message = f"{auth.mode} needs one credential: tokenFile, certFile + keyFile, or kubeconfig"
         yield Problem(("auth", "mode"), message)
+    if auth.allow_impersonation and auth.mode != "impersonate":
+        yield _warning(("auth", "allowImpersonation"), "no effect outside mode impersonate")
     if auth.context and not auth.kubeconfig:
         yield Problem(("auth", "context"), "needs kubeconfig beside it; add that")
     yield from _paired(("auth",), auth)
@@ -145,8 +151,11 @@ def refuse_weak(pair: KeyPair | None, tls: MemberTls) -> None:
 def check_top_level(config: Config, files: Files) -> Iterator[Problem]:
     ca = config.ca
     yield from _paired(("ca",), ca)
-    pair = ca.cert_file, ca.key_file
-    yield from _readable(("ca", "certFile"), files, parse_authority, *pair)
+    if ca.cert_file and ca.key_file:
+        try:
+            files.load(parse_authority, ca.cert_file, ca.key_file)
+        except ValueError as error:
+            yield Problem(("ca", "certFile"), str(error))
     if os.path.isfile(config.state_dir):  # noqa: PTH113 (Path.is_file can raise)
         yield Problem(("stateDir",), f"{config.state_dir} is a file; name a folder")
 
@@ -170,10 +179,13 @@ def check_listener(listener: Listener, config: Config | None, files: Files) -> I
     tls = listener.tls
     yield from check_policy(tls, key_type="" if tls.given_pairs else "ECDSA")
     yield from _paired(("tls",), tls)
+    are_listed = bool(tls.cipher_suites)
+    for key, message in unsupported_settings(tls.engine, tls.policy, suites_listed=are_listed):
+        yield Problem(("tls", key), message)
     if not tls.given_pairs:
         yield from _check_issued(tls.security_level, config.ca if config else Ca(), files)
     if config and tls.client_ca_file != config.ca_cert_file:  # which the first start makes
-        yield from _readable(("tls", "clientCAFile"), files, parse_bundle, tls.client_ca_file)
+        yield from _check_trust(("tls", "clientCAFile"), files, tls.client_ca_file)
     if listener.mode == "stream" and not listener.cluster:
         yield Problem(("mode",), "a stream leads to one cluster; name it with `cluster`")
     if listener.mode != "stream" and listener.cluster:

@@ -7,7 +7,9 @@ We read the parser's events, since its own tree builder has no bounds: it recurs
 nesting ends the process. An alias shares its anchor's value, and counts as a copy of it.
 """
 
+import contextlib
 import functools
+import itertools
 import json
 import operator
 import re
@@ -52,7 +54,7 @@ class Document:
 
     def typed(self, key: KeyPath) -> object:
         """A value with YAML's own numbers and booleans, for handing on to another program."""
-        value = yaml.load(self.text, _Loader)  # within bounds, as it has been read once
+        value = next(filter(None, yaml.load_all(self.text, _Loader)))  # read once, so within bounds
         return functools.reduce(operator.getitem, key, value)
 
     def has(self, key: KeyPath) -> bool:
@@ -73,19 +75,37 @@ class Document:
         return found
 
 
-def parse_document(text: str, name: str) -> Document:
-    """Raises ConfigError, unless reading can go on: then the problem is in the document."""
-    text = text.replace("\u00a0", " ")  # text copied from a web page has no-break spaces
+def parse_document(text: str, name: str, *, like_kubectl: bool = False) -> Document:
+    """Raises ConfigError, unless reading can go on: then the problem is in the document.
+
+    kubectl reads only a file's first document, and takes the last value of a repeated key.
+    """
     if text.lstrip().startswith("{"):
         text = _json_as_yaml(text)
     try:
-        return _Reader(text, name).read()
+        text = _without_no_break_spaces(text)
+        return _Reader(text, name, like_kubectl).read()
     except yaml.MarkedYAMLError as error:
         problem = _syntax_problem(error, text, name)
     except yaml.YAMLError:
         message = "it holds control characters; save it as plain UTF-8 text"
         problem = Problem((), message, place=name)
     raise ConfigError([problem])
+
+
+def _without_no_break_spaces(text: str) -> str:
+    """Text copied from a web page is indented with them. Inside quotes they are meant."""
+    if "\u00a0" not in text:
+        return text
+    plain, pieces, done = text.replace("\u00a0", " "), list[str](), 0
+    with contextlib.suppress(yaml.YAMLError):  # the reader reports it
+        # Past these bounds the reader refuses the file too.
+        for token in itertools.islice(yaml.scan(plain, _Loader), 8 * MAX_VALUES):
+            if isinstance(token, yaml.ScalarToken) and token.style in ("'", '"'):
+                start, end = token.start_mark.index, token.end_mark.index
+                pieces += plain[done:start], text[start:end]
+                done = end
+    return "".join(pieces) + plain[done:]
 
 
 def _json_as_yaml(text: str) -> str:
@@ -122,7 +142,8 @@ def _line(event: yaml.Event) -> int:
 
 
 class _Reader:
-    def __init__(self, text: str, name: str) -> None:
+    def __init__(self, text: str, name: str, like_kubectl: bool) -> None:
+        self._like_kubectl = like_kubectl
         self._events = yaml.parse(text, _Loader)
         self._document = Document(name, text=text)
         self._anchors: dict[str | None, _Anchor] = {}
@@ -143,6 +164,8 @@ class _Reader:
                 fix = "start comments with #" if is_comment else "check that it is the right file"
                 raise self._refusal(event, f"expected `key: value` lines at the top; {fix}")
             self._document.data, self._document.lines = root
+            if self._like_kubectl:
+                break
         return self._document
 
     def _node(self, event: Any, path: KeyPath) -> _Node:
@@ -212,7 +235,7 @@ class _Reader:
             item = self._node(next(self._events), (*path, key))
             if key == "<<":
                 self._merge(event, item, into=node)
-            elif key in seen:
+            elif key in seen and not self._like_kubectl:
                 message = f"already set on line {seen[key]}; keep one"
                 self._document.problems.append(self._problem(event, (*path, key), message))
             else:

@@ -24,7 +24,7 @@ from pydantic.alias_generators import to_camel
 
 from gateway.config import values
 from gateway.config.files import decode_text, refuse_contents
-from gateway.tls.certificates import parse_bundle
+from gateway.tls.certificates import parse_trust
 from gateway.tls.suites import Suite, parse_suites
 from gateway.tls.versions import Version, parse_version
 
@@ -108,7 +108,7 @@ def decode_data(text: str) -> str:
 
 @functools.lru_cache(maxsize=1)  # clusterDefaults gives every cluster the same one
 def _bundle(text: str) -> bytes:
-    return parse_bundle(decode_data(text))
+    return parse_trust(decode_data(text))
 
 
 def _cluster_name(text: str) -> str:

@@ -1,10 +1,11 @@
 """Reading the files that a configuration consists of, and noticing when they change."""
 
-import codecs
+import json
 import re
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -47,14 +48,7 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        text = raw.decode("utf-32")
-    elif raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = raw.decode("utf-16")
-    elif b"\0" in raw[:2]:
-        text = raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le")
-    else:
-        text = raw.decode("utf-8-sig")
+    text = raw.decode(json.detect_encoding(raw))
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -85,6 +79,17 @@ class _Entry:
             self.fault = f"{' and '.join(map(str, dict.fromkeys(paths)))}: {error}"
 
 
+@dataclass
+class _Memo:
+    inputs: object
+    value: Any = None
+    stamps: dict[Path, _Stamp] = field(default_factory=dict)  # of the files that it came from
+    keys: set[_Key] = field(default_factory=set)
+
+
+_recording: ContextVar[_Memo | None] = ContextVar("recording", default=None)
+
+
 class Files:
     """Parsed files, kept until they change.
 
@@ -96,19 +101,24 @@ class Files:
 
     def __init__(self) -> None:
         self._entries: dict[_Key, _Entry] = {}
-        self._used: set[_Key] = set()
+        self._memos: dict[object, _Memo] = {}
+        self._used: set[object] = set()  # keys of entries and of memos
         self._watched: dict[Path, _Stamp] = {}
         self._retry_at = 0.0
 
     def watch(self, path: Path) -> _Stamp:
         stamp = _stamp(path)
         self._watched.setdefault(path, stamp)
+        if memo := _recording.get():
+            memo.stamps.setdefault(path, stamp)
         return stamp
 
     def load(self, parse: Callable[..., T], *paths: Path) -> T:
         """`parse(*texts)` of these files. Raises ValueError if they have never been good."""
         entry = self._entries.setdefault((parse, paths), _Entry())
         self._used.add((parse, paths))
+        if memo := _recording.get():
+            memo.keys.add((parse, paths))
         stamps = tuple(map(self.watch, paths))
         if stamps != entry.stamps:
             entry.stamps = stamps
@@ -116,6 +126,28 @@ class Files:
         if entry.value is None:
             raise ValueError(entry.fault)
         return cast(T, entry.value)
+
+    def memoize(self, key: object, inputs: object, compute: Callable[[], T]) -> T:
+        """`compute()`, run again only if `inputs` or a file that it used has changed.
+
+        This is how a reload costs what changed, and not the whole fleet. Calls must not nest.
+        """
+        self._used.add(key)
+        memo = self._memos.pop(key, None)
+        if not (memo and memo.inputs == inputs and self._is_unchanged(memo)):
+            memo = _Memo(inputs)
+            token = _recording.set(memo)
+            try:
+                memo.value = compute()
+            finally:
+                _recording.reset(token)
+        self._used.update(memo.keys)
+        if not any(self._entries[each].fault for each in memo.keys):  # a fault may pass by itself
+            self._memos[key] = memo
+        return cast(T, memo.value)
+
+    def _is_unchanged(self, memo: _Memo) -> bool:
+        return all(self.watch(path) == stamp for path, stamp in memo.stamps.items())
 
     def fault(self, path: Path | None) -> str:
         """Why the contents of this file are not the ones in use, if they are not."""
@@ -152,3 +184,4 @@ class Files:
         """Drop the files that nothing has asked for since `start_round`."""
         entries = self._entries.copy().items()
         self._entries = {key: entry for key, entry in entries if key in self._used}
+        self._memos = {key: memo for key, memo in self._memos.copy().items() if key in self._used}

@@ -1,5 +1,6 @@
 """Every setting, with its default. The docstrings also make the JSON Schema for editors."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -102,6 +103,12 @@ class MemberTls(_Tls):
     """Accept a certificate that has its name in the subject and no SAN."""
     insecure_skip_verify: bool = False
     """Accept any certificate. Whoever is on the path can then read callers' tokens."""
+    allow_legacy_server: bool = False
+    """Accept a TLS front that lacks secure renegotiation (RFC 5746). We never renegotiate."""
+
+    @property
+    def policy(self) -> Policy:
+        return replace(super().policy, legacy_server=self.allow_legacy_server)
 
 
 class Auth(Section):
@@ -122,6 +129,8 @@ class Auth(Section):
     """The context of that kubeconfig. Default: its current one."""
     allowed_names: Annotated[tuple[str, ...], OneOrMany, Field(min_length=1)] | None = None
     """The common names that may use the credential. Default: every verified caller."""
+    allow_impersonation: bool = False
+    """For mode impersonate: allow a caller's --as, where the member says that it may."""
 
 
 class Discovery(Section):
@@ -173,6 +182,8 @@ class ClusterDefaults(Section):
     """TLS between the gateway and the member."""
     proxy_url: f.Proxy | None = None
     """An http, https or socks5 proxy to reach the member through."""
+    proxy_from_environment: bool = False
+    """Without proxyURL, follow HTTPS_PROXY and NO_PROXY as kubectl does."""
     proxy_headers: dict[f.HeaderName, f.SecretHeaderValue] = Field(default={}, repr=False)
     """Headers for the CONNECT request to an http or https proxy."""
     proxy_ca_file: f.FilePath | None = None
@@ -200,6 +211,10 @@ class Cluster(ClusterDefaults):
     """The member's URL, or a list of equivalent ones."""
     hosts: f.Hosts = ()
     """Also served at / for callers that send one of these SNI names."""
+
+
+class ContextCluster(Cluster):
+    """One that --kubeconfig made from a context."""
 
 
 class Admin(Section):

@@ -13,24 +13,24 @@ from gateway.text import join_address
 EVERY_INTERFACE = ("", "0.0.0.0", "::")
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_NUMBER = r"(\d{1,15}(?:\.\d{1,9})?)"
+_NUMBER = r"(\d{1,15}(?:\.\d{1,9})?|\.\d{1,9})"
 _DURATION_PART = _NUMBER + r" ?(ms|s|m|h|d) ?"
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 _DNS_NAME = re.compile(r"(?:[a-z0-9_-]{1,63}\.)*(?!\d+$)[a-z0-9_-]{1,63}")
 _PROXY_PORTS = {"http": 80, "https": 443, "socks5": 1080}
 
 
-def _shown(spelling: str) -> str:
-    return repr(spelling) if re.fullmatch(r"[\w .,-]{1,8}", spelling) else "this"
+def _shown(value: str) -> str:
+    return repr(value) if re.fullmatch(r"[\w .,-]{1,8}", value) else "this"
 
 
-def parse_duration(spelling: str) -> float:
-    """Seconds, from Go's spelling (1m30s) or a bare number."""
-    text = spelling.strip().lower()
+def parse_duration(value: str) -> float:
+    """Seconds, from Go's format (1m30s) or a bare number."""
+    text = value.strip().lower()
     if re.fullmatch(_NUMBER, text):
         return float(text)
     if not re.fullmatch(f"(?:{_DURATION_PART}){{1,5}}", text):
-        raise ValueError(f"{_shown(spelling)} is not a duration; write it like 500ms, 30s or 1h30m")
+        raise ValueError(f"{_shown(value)} is not a duration; write it like 500ms, 30s or 1h30m")
     return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_DURATION_PART, text))
 
 
@@ -41,10 +41,10 @@ def format_duration(seconds: float) -> str:
     return f"{seconds * 1000:.12g}ms" if seconds else "0s"
 
 
-def parse_size(spelling: str) -> int:
-    match = re.fullmatch(_NUMBER + r" ?((?:[kmg]i?)?)b?", spelling.strip().lower())
+def parse_size(value: str) -> int:
+    match = re.fullmatch(_NUMBER + r" ?((?:[kmg]i?)?)b?", value.strip().lower())
     if not match:
-        raise ValueError(f"{_shown(spelling)} is not a size; write it like 65536, 64Ki or 256Mi")
+        raise ValueError(f"{_shown(value)} is not a size; write it like 65536, 64Ki or 256Mi")
     return int(float(match[1]) * _BYTES[match[2]])
 
 
@@ -65,9 +65,9 @@ def is_ip(host: str) -> bool:
     return True
 
 
-def parse_host(spelling: str) -> str:
+def parse_host(value: str) -> str:
     """A DNS name or an IP address, in the one form that we compare."""
-    host = spelling.strip().removeprefix("[").removesuffix("]")
+    host = value.strip().removeprefix("[").removesuffix("]")
     if re.fullmatch(r"[\w.:%-]+", host, re.ASCII) and is_ip(host):
         return str(ipaddress.ip_address(host))
     try:
@@ -95,11 +95,11 @@ class Address:
         return Address("127.0.0.1", self.port) if self.host in EVERY_INTERFACE else self
 
 
-def parse_address(spelling: str) -> Address:
-    match = re.fullmatch(r"(\[.+\]|[^:/]*):(\d{1,5})", spelling.strip())
+def parse_address(value: str) -> Address:
+    match = re.fullmatch(r"(\[.+\]|[^:/]*):(\d{1,5})", value.strip())
     if not match or int(match[2]) > 65535:
         raise ValueError(
-            f"{_shown(spelling)} is not an address; write 127.0.0.1:8443, [::1]:8443 or :8443"
+            f"{_shown(value)} is not an address; write 127.0.0.1:8443, [::1]:8443 or :8443"
         )
     return Address(match[1] and parse_host(match[1]), int(match[2]))
 
@@ -120,8 +120,8 @@ class Server:
         return f"https://{self.authority}{self.path}"
 
 
-def _split_url(spelling: str, default_scheme: str, example: str) -> tuple[SplitResult, str]:
-    text = spelling.strip()
+def _split_url(value: str, default_scheme: str, example: str) -> tuple[SplitResult, str]:
+    text = value.strip()
     if is_ip(text) and ":" in text:
         text = f"[{text}]"
     try:
@@ -134,8 +134,8 @@ def _split_url(spelling: str, default_scheme: str, example: str) -> tuple[SplitR
         raise ValueError(f"this is not a URL; write it like {example}") from None
 
 
-def parse_server(spelling: str) -> Server:
-    url, host = _split_url(spelling, "https", "https://192.0.2.10:6443 or https://[2001:db8::1]")
+def parse_server(value: str) -> Server:
+    url, host = _split_url(value, "https", "https://192.0.2.10:6443 or https://[2001:db8::1]")
     if url.scheme != "https":
         raise ValueError("members are reached over TLS; start the URL with https://")
     if "@" in url.netloc or url.query or url.fragment:
@@ -155,8 +155,8 @@ class Proxy:
         return f"{self.scheme}://{join_address(self.host, self.port)}"
 
 
-def parse_proxy(spelling: str) -> Proxy:
-    url, host = _split_url(spelling, "http", "http://proxy.example:3128")
+def parse_proxy(value: str) -> Proxy:
+    url, host = _split_url(value, "http", "http://proxy.example:3128")
     scheme = url.scheme.replace("socks5h", "socks5")  # we always let the proxy resolve names
     if scheme not in _PROXY_PORTS:
         raise ValueError("start a proxy's URL with http://, https:// or socks5://")

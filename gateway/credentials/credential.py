@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import yaml
+
 from gateway.config.fields import decode_data
 from gateway.config.files import Files
 from gateway.config.schema import Auth
@@ -71,14 +73,14 @@ def from_context(context: Context, files: Files) -> Credential:
         return Credential(token, key_pair, plugin, _impersonation(context.user), server)
     except ValueError as error:
         raise context.user.error(str(error)) from None
-    except (AttributeError, KeyError, TypeError):
+    except (AttributeError, KeyError, TypeError, yaml.YAMLError):
         raise context.user.error("this user is malformed; see `kubectl config view`") from None
 
 
 def _key_pair(user: Entry, files: Files) -> KeyPair | None:
     values = user.values
     keys = ("client-certificate", "client-key")
-    if not any(name.startswith(keys) for name in values):
+    if not any(name.startswith(keys[0]) for name in values):  # kubectl ignores a key alone
         return None
     if not all(key in values or f"{key}-data" in values for key in keys):
         raise ValueError("a client certificate and its key go together; add the missing one")

@@ -4,7 +4,7 @@ import base64
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.config.schema import Cluster, Listener
+from gateway.config.schema import Listener
 from gateway.config.values import EVERY_INTERFACE
 from gateway.credentials.kubeconfig import Context
 from gateway.text import join_address
@@ -15,6 +15,7 @@ _PASSING_KEYS = (
     *("token", "tokenFile", "username", "password", "auth-provider"),
     *("as", "as-uid", "as-groups", "as-user-extra"),
 )
+NO_CREDENTIAL = {"token": "none"}  # with no user at all, kubectl would ask for a password
 
 
 def _data(pem: bytes) -> str:
@@ -39,13 +40,10 @@ def passing_user(context: Context) -> dict[str, Any]:
 
 @dataclass
 class ExportedCluster:
-    cluster: Cluster
+    name: str
     user: dict[str, Any]
-    original: Context | None = None  # whose name and namespace are kept
-
-    @property
-    def context_name(self) -> str:
-        return self.original.name if self.original else self.cluster.name
+    context_name: str
+    namespace: str | None = None
 
 
 def build_kubeconfig(
@@ -53,13 +51,13 @@ def build_kubeconfig(
 ) -> dict[str, Any]:
     clusters, users, contexts = [], [], []
     for target in targets:
-        name = f"skewgate-{target.cluster.name}"  # so that it merges with the original file
-        cluster = {"server": f"{url}/clusters/{target.cluster.name}"}
+        name = f"skewgate-{target.name}"  # so that it merges with the original file
+        cluster = {"server": f"{url}/clusters/{target.name}"}
         if trust:
             cluster["certificate-authority-data"] = _data(trust)
         context = {"cluster": name, "user": name}
-        if target.original and target.original.namespace:
-            context["namespace"] = target.original.namespace
+        if target.namespace:
+            context["namespace"] = target.namespace
         clusters.append({"name": name, "cluster": cluster})
         users.append({"name": name, "user": dict(target.user)})
         contexts.append({"name": target.context_name, "context": context})

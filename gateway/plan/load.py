@@ -1,26 +1,24 @@
-"""A config file, or a kubeconfig in its place, loaded into validated settings."""
+"""A config file, loaded into validated settings."""
 
 import dataclasses
-import os
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gateway.config import checks
+from gateway.config import checks, environment
 from gateway.config.document import Document, parse_document
 from gateway.config.fields import is_blank
 from gateway.config.files import Files, read_text
 from gateway.config.problems import MAX_PROBLEMS, ConfigError, Problem
-from gateway.config.schema import DEFAULT_STATE_DIR, Cluster, Config, Listener
+from gateway.config.schema import Cluster, Config, Listener
 from gateway.config.validate import over_defaults, validate
 from gateway.credentials.credential import Credential, from_context, from_files
-from gateway.credentials.kubeconfig import Context, Kubeconfig, read_kubeconfig
+from gateway.credentials.kubeconfig import read_kubeconfig
 from gateway.credentials.tokens import read_token
 
 T = TypeVar("T")
-
-_FLAGS = {"admin": "--admin", "listeners": "--listen", "stateDir": "--state-dir"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Loaded:
     defaults: dict[str, Any] = field(repr=False)  # clusterDefaults as written
     warnings: tuple[Problem, ...]
     locate: Callable[[Problem], Problem]
+    rejected: dict[str, tuple[Problem, ...]] = field(default_factory=dict)  # clusters left out
 
     def build_cluster(self, entry: object, files: Files) -> tuple[Cluster | None, list[Problem]]:
         """A cluster from elsewhere, under this file's defaults. None if a problem is an error."""
@@ -41,9 +40,12 @@ Source = Callable[[Files], Loaded]
 
 
 def load_file(path: Path, files: Files) -> Loaded:
-    files.watch(path)
+    def read() -> Document:
+        files.watch(path)
+        return parse_document(read_text(path), str(path))
+
     try:
-        document = parse_document(read_text(path), str(path))
+        document = files.memoize(("document", path), None, read)
     except ValueError as error:
         raise ConfigError([Problem((), str(error))]) from None
     if not document.data:  # as it is for a moment while an editor saves it
@@ -58,62 +60,7 @@ def load_file(path: Path, files: Files) -> Loaded:
             problem = dataclasses.replace(problem, key=inherited)
         return document.locate(problem)
 
-    return _load(document, path.absolute().parent, files, locate)
-
-
-def load_kubeconfig(
-    paths: tuple[Path, ...],
-    files: Files,
-    *,
-    listen: str | None = None,
-    admin: str | None = None,
-    state_dir: Path | None = None,
-) -> Loaded:
-    """One cluster per context. Credentials that cannot pass through are lent."""
-    contexts = named_contexts(read_kubeconfig(paths, files))
-    clusters = [context.cluster_entry() | {"name": name} for name, context in contexts.items()]
-    folder = str(state_dir or DEFAULT_STATE_DIR)
-    listener: dict[str, Any] = {"address": listen}
-    in_order = list(contexts.values())
-    for cluster, context in zip(clusters, in_order, strict=True):
-        if not context.passes_through:
-            kubeconfig = os.pathsep.join(map(str, paths))
-            cluster["auth"] = {"mode": "lend", "kubeconfig": kubeconfig, "context": context.name}
-            listener["tls"] = {"clientCAFile": f"{folder}/ca.crt"}
-
-    def locate(problem: Problem) -> Problem:
-        if problem.key[0] != "clusters":
-            return dataclasses.replace(problem, key=(), place=_FLAGS[str(problem.key[0])])
-        if problem.key[2:] == ("auth", "kubeconfig"):  # its message starts with its place
-            return dataclasses.replace(problem, key=())
-        return in_order[int(problem.key[1])].locate(problem)
-
-    data = {
-        "stateDir": folder,
-        "admin": {"address": admin},
-        "listeners": [listener],
-        "clusters": clusters,
-    }
-    return _load(Document("", data), Path.cwd(), files, locate)
-
-
-def named_contexts(kubeconfig: Kubeconfig) -> dict[str, Context]:
-    """Every context, by the cluster name that it is served under."""
-    contexts: dict[str, Context] = {}
-    problems: list[Problem] = []
-    for name in kubeconfig.context_names():
-        try:
-            context = kubeconfig.context(name)
-        except ConfigError as error:
-            problems += error.problems
-            continue
-        other = contexts.setdefault(context.cluster_name, context)
-        if other is not context:
-            message = f"contexts {other.name!r} and {name!r} would both be {context.cluster_name}"
-            problems.append(Problem((), f"{message}; rename one", place=kubeconfig.name))
-    if problems:
-        raise ConfigError(problems)
-    return contexts
+    return load_document(document, path.absolute().parent, files, locate)
 
 
 def credential_of(cluster: Cluster, files: Files) -> Credential | None:
@@ -138,7 +85,26 @@ def credential_of(cluster: Cluster, files: Files) -> Credential | None:
 def _build_cluster(
     entry: object, defaults: dict[str, Any], folder: Path, files: Files
 ) -> tuple[Cluster | None, list[Problem]]:
+    cluster, problems = files.memoize(
+        ("cluster", str(entry.get("name")) if isinstance(entry, dict) else ""),
+        repr((entry, defaults, folder)),  # dictionaries would be equal in any order of headers
+        lambda: _check_cluster(entry, defaults, folder, files),
+    )
+    return cluster, list(problems)
+
+
+def _check_cluster(
+    entry: object, defaults: dict[str, Any], folder: Path, files: Files
+) -> tuple[Cluster | None, list[Problem]]:
     cluster, problems = validate(Cluster, over_defaults(entry, defaults), folder)
+    if cluster and cluster.proxy_from_environment and not cluster.proxy_url:
+        try:
+            proxy = next(filter(None, map(environment.proxy_for, cluster.server)), None)
+            cluster = cluster.model_copy(update={"proxy_url": proxy})
+        except ValueError as error:
+            problems.append(Problem(("server",), str(error)))
+    elif cluster and cluster.proxy_from_environment:  # so that it says where the proxy came from
+        cluster = cluster.model_copy(update={"proxy_from_environment": False})
     if cluster:
         problems += checks.check_cluster(cluster, files)
         if cluster.auth.token_file and cluster.auth.mode != "passthrough":
@@ -164,6 +130,7 @@ def _build_each(
     entries: list[object],
     build: Callable[[object], tuple[T | None, list[Problem]]],
     problems: list[Problem],
+    most_broken: float = MAX_PROBLEMS,
 ) -> dict[int, T]:
     """The entries that could be built, by index. Adds to `problems`."""
     built = {}
@@ -172,13 +139,18 @@ def _build_each(
         problems += [problem.under(key, index) for problem in found]
         if item:
             built[index] = item
-        elif index - len(built) >= MAX_PROBLEMS:
+        elif index - len(built) >= most_broken:
             break
     return built
 
 
-def _load(
-    document: Document, folder: Path, files: Files, locate: Callable[[Problem], Problem]
+def load_document(
+    document: Document,
+    folder: Path,
+    files: Files,
+    locate: Callable[[Problem], Problem],
+    *,
+    skip_broken_clusters: bool = False,
 ) -> Loaded:
     # Keys that start with "x-" or "." only hold anchors; "$schema" is for editors.
     data = {k: v for k, v in document.data.items() if not k.startswith(("x-", ".", "$schema"))}
@@ -208,14 +180,29 @@ def _load(
         return _build_cluster(entry, defaults, folder, files)
 
     listeners = _build_each("listeners", listener_entries, build_listener, problems)
-    clusters = _build_each("clusters", cluster_entries, build_cluster, problems)
+    most_broken = math.inf if skip_broken_clusters else MAX_PROBLEMS
+    clusters = _build_each("clusters", cluster_entries, build_cluster, problems, most_broken)
     complete = len(listeners) + len(clusters) == len(listener_entries) + len(cluster_entries)
     problems += checks.check_addresses(config.admin.address if config else None, listeners)
     problems += checks.check_together(listeners, clusters, complete=complete)
+
+    rejected: dict[str, tuple[Problem, ...]] = {}
+    for problem in filter(_breaks_one_cluster, problems if skip_broken_clusters else ()):
+        index = int(problem.key[1])
+        name = document.data["clusters"][index]["name"]
+        rejected[name] = (*rejected.get(name, ()), locate(problem))
+        clusters.pop(index, None)
+    if rejected:
+        problems = [problem for problem in problems if not _breaks_one_cluster(problem)]
 
     located = list(dict.fromkeys(document.problems + [locate(p) for p in problems]))
     if errors := [problem for problem in located if not problem.is_warning]:
         raise ConfigError(sorted(errors, key=lambda problem: (len(problem.place), problem.place)))
     assert config
     entries = {"listeners": tuple(listeners.values()), "clusters": tuple(clusters.values())}
-    return Loaded(config.model_copy(update=entries), folder, defaults, tuple(located), locate)
+    config = config.model_copy(update=entries)
+    return Loaded(config, folder, defaults, tuple(located), locate, rejected)
+
+
+def _breaks_one_cluster(problem: Problem) -> bool:
+    return problem.key[:1] == ("clusters",) and len(problem.key) > 1 and not problem.is_warning

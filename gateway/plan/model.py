@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from gateway.config.files import Files
 from gateway.config.schema import Cluster, Config, Listener
 from gateway.credentials.credential import Credential
-from gateway.tls.certificates import KeyPair, parse_bundle
+from gateway.tls.certificates import KeyPair, parse_trust
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class ClusterPlan:
         cls, cluster: Cluster, files: Files, credential: Credential | None, fault: str = ""
     ) -> "ClusterPlan":
         trust, proxy_trust = (
-            files.load(parse_bundle, path) if path else None
+            files.load(parse_trust, path) if path else None
             for path in (cluster.tls.ca_file, cluster.proxy_ca_file)
         )
         return cls(cluster, trust or cluster.tls.ca_data, proxy_trust, credential, fault)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cryptography import x509
 
+from gateway.config.schema import Auth
 from gateway.credentials.credential import Credential
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Header, Request, header
@@ -29,26 +30,33 @@ def read_identity(verified: bytes) -> Identity:
         groups = tuple(certificates.organizations(certificate))
         expires = certificate.not_valid_after_utc.timestamp()
         return Identity(certificates.common_name(certificate), groups, expires)
-    except (ValueError, x509.InvalidVersion):  # OpenSSL reads what cryptography will not
+    except certificates.UNREADABLE:  # OpenSSL reads what cryptography will not
         return Identity("", (), float("inf"))
 
 
-def _refusal(status: int, message: str) -> Failure:
+def refusal(status: int, message: str) -> Failure:
     return Failure(message, status, cause=Cause.IDENTITY)
 
 
-def earned_credential(caller: Identity, plan: ClusterPlan) -> Credential:
-    """The gateway's credential, if this caller may use it. Raises Failure."""
+def is_plain(name: str) -> bool:
+    """A header's value loses its outer spaces, and " admin" must not become "admin"."""
+    return bool(name) and name.isprintable() and name == name.strip()
+
+
+def check_caller(caller: Identity, auth: Auth) -> None:
+    """Raises Failure unless this caller may use the gateway's credential."""
     # A connection can outlive the certificate that opened it.
     if caller.expires < time.time():
-        raise _refusal(401, "the client certificate has expired; get a new one")
-    # A header's value loses its outer spaces, and " admin" must not become "admin".
-    names = (caller.user, *caller.groups)
-    if not all(name and name.isprintable() and name == name.strip() for name in names):
-        raise _refusal(401, "the client certificate's CN or O is empty or not plain; reissue it")
-    allowed = plan.settings.auth.allowed_names
+        raise refusal(401, "the client certificate has expired; get a new one")
+    if not all(map(is_plain, (caller.user, *caller.groups))):
+        raise refusal(401, "the client certificate's CN or O is empty or not plain; reissue it")
+    allowed = auth.allowed_names
     if allowed is not None and caller.user not in allowed:
-        raise _refusal(403, f'"{caller.user}" is not among auth.allowedNames; add it there')
+        raise refusal(403, f'"{caller.user}" is not among auth.allowedNames; add it there')
+
+
+def earned_credential(caller: Identity, plan: ClusterPlan) -> Credential:
+    check_caller(caller, plan.settings.auth)
     if plan.credential is None:
         message = f"the gateway has no credential: {plan.credential_fault}"
         raise Failure(message, 503, cause=Cause.CREDENTIAL)
@@ -71,7 +79,7 @@ def act_for(caller: Identity | None, request: Request, plan: ClusterPlan) -> Non
     is_narrowed = plan.settings.auth.mode == "impersonate" or credential.impersonation
     if is_narrowed and any(name.startswith(b"impersonate-") for name in names):
         # The member would judge this by the gateway's rights, not by the caller's.
-        raise _refusal(403, "a client certificate cannot impersonate here; use a token for --as")
+        raise refusal(403, "a client certificate cannot impersonate here; use a token for --as")
     # If our certificate were a front proxy's, the member would believe X-Remote-User.
     own = zip(names, request.headers, strict=True)
     request.headers = [field for name, field in own if not name.startswith(b"x-remote-")] + added

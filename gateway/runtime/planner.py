@@ -22,7 +22,7 @@ from gateway.plan.model import ClusterPlan, ListenerPlan, Plan
 from gateway.runtime.state import StateFolder
 from gateway.tls import certificates
 from gateway.tls.authority import Authority, parse_authority
-from gateway.tls.certificates import KeyPair, parse_bundle
+from gateway.tls.certificates import KeyPair, parse_trust
 from gateway.tls.policy import Policy, server_context
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -158,7 +158,7 @@ class Planner:
         if not tls.given_pairs:
             own = [] if bound in EVERY_INTERFACE else [bound]
             pairs = [issue([*tls.hosts, *own, *LOOPBACK])]
-        trust = self._files.load(parse_bundle, tls.client_ca_file) if tls.client_ca_file else None
+        trust = self._files.load(parse_trust, tls.client_ca_file) if tls.client_ca_file else None
         return ListenerPlan(listener, tuple(pairs), trust, tuple(faults))
 
     def _cluster(self, cluster: Cluster, reloaded: bool) -> ClusterPlan:

@@ -147,7 +147,7 @@ class Reloader:
 
     async def _build_plan(self, loaded: Loaded, authority: Authority | None) -> Plan:
         found: list[Cluster] = []
-        rejected: dict[str, str] = {}
+        rejected = {name: "; ".join(map(str, why)) for name, why in loaded.rejected.items()}
         if self.karmada:
             own_ca = authority.bundle if authority else None
             found, rejected = await self.karmada.clusters(loaded, own_ca)

@@ -21,7 +21,8 @@ from gateway.config.describe import effective_settings, to_yaml
 from gateway.config.document import parse_document
 from gateway.config.files import Files
 from gateway.config.problems import ConfigError
-from gateway.plan.load import load_file, load_kubeconfig
+from gateway.plan.contexts import load_kubeconfig
+from gateway.plan.load import load_file
 from gateway.tls import certificates
 from gateway.tls.suites import parse_suites
 from gateway.tls.versions import parse_version

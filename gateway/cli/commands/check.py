@@ -45,6 +45,7 @@ def check(
         for index, listener in enumerate(loaded.config.listeners)
         for fault in given_certificates(listener.tls, files)[1]
     ]
+    unusable += dict.fromkeys(each for found in loaded.rejected.values() for each in found)
     if unusable:
         raise ConfigError(unusable)
 

@@ -62,11 +62,11 @@ def kubeconfig(
     from gateway.credentials import export
     from gateway.credentials.kubeconfig import read_kubeconfig
     from gateway.credentials.tokens import read_token
-    from gateway.plan.load import named_contexts
     from gateway.runtime.planner import open_authority
 
     files = Files()
-    settings = options.choose_source(config, kubeconfig, listen, admin, state_dir)(files).config
+    loaded = options.choose_source(config, kubeconfig, listen, admin, state_dir)(files)
+    settings = loaded.config
     listener = next((each for each in settings.listeners if each.mode == "reverse"), None)
     streamed = {each.cluster for each in settings.listeners}
     clusters = [cluster for cluster in settings.clusters if cluster.name not in streamed]
@@ -74,7 +74,12 @@ def kubeconfig(
         raise UsageError("this needs a listener in mode reverse, and an entry under `clusters`")
     url = _url(server, listener)
     original = read_kubeconfig(options.split_paths(kubeconfig), files) if kubeconfig else None
-    contexts = named_contexts(original) if original else {}
+    context_names = (
+        {name: context for context, name in original.cluster_names().items()} if original else {}
+    )
+    contexts = {
+        each.name: original.context(context_names[each.name]) for each in clusters if original
+    }
     if token_file:
         with blaming("--token-file"):
             read_token(token_file, files)
@@ -98,8 +103,18 @@ def kubeconfig(
         return {}
 
     targets = [
-        export.ExportedCluster(each, user_for(each), contexts.get(each.name)) for each in clusters
+        export.ExportedCluster(
+            each.name,
+            user_for(each),
+            context_names.get(each.name, each.name),
+            contexts[each.name].namespace if each.name in contexts else None,
+        )
+        for each in clusters
     ]
+    # These stay, or kubectl would take another cluster in place of a broken current context.
+    for name, problems in loaded.rejected.items():
+        note(f"{name} is not served, so print this again once that is fixed: {problems[0]}")
+        targets.append(export.ExportedCluster(name, export.NO_CREDENTIAL, context_names[name]))
     if (user or group) and not certificate_for.cache_info().currsize:
         note("--user and --group have no effect, as no cluster takes a certificate from our CA")
     trust = None if listener.tls.given_pairs else open_authority(settings, files).bundle

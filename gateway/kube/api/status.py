@@ -1,9 +1,13 @@
 """The gateway's own answers, as Kubernetes `Status` objects that every client can show."""
 
+from email.utils import formatdate
+
 import orjson
 
 from gateway.http.messages import Header, Response, with_length
 from gateway.text import printable
+
+MAX_WARNING_CHARACTERS = 2000
 
 _REASONS = {
     400: "BadRequest",
@@ -27,6 +31,9 @@ _REASONS = {
 
 def status_response(code: int, message: str, details: dict[str, object] | None = None) -> Response:
     headers = [(b"Content-Type", b"application/json"), (b"X-Content-Type-Options", b"nosniff")]
+    headers.append(date())
+    if code >= 500 or code == 429:  # during discovery kubectl drops a Status, and shows this
+        headers.append(warning(message.removeprefix("skewgate: ")[:MAX_WARNING_CHARACTERS]))
     if code == 429:
         headers.append((b"Retry-After", b"1"))
         details = {"retryAfterSeconds": 1}
@@ -45,6 +52,11 @@ def status_response(code: int, message: str, details: dict[str, object] | None =
         status["details"] = details
     body = orjson.dumps(status, option=orjson.OPT_APPEND_NEWLINE)
     return Response(code, with_length(headers, body), body)
+
+
+def date() -> Header:
+    """For every answer that the gateway makes itself (RFC 9110, section 6.6.1)."""
+    return b"Date", formatdate(usegmt=True).encode()
 
 
 def warning(text: str) -> Header:

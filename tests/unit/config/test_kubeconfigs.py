@@ -9,7 +9,8 @@ import yaml
 from gateway.config.files import Files
 from gateway.config.problems import ConfigError
 from gateway.config.values import Proxy, Server
-from gateway.plan.load import credential_of, load_kubeconfig
+from gateway.plan.contexts import load_kubeconfig
+from gateway.plan.load import credential_of
 
 EXEC = {"apiVersion": "client.authentication.k8s.io/v1", "command": "bin/login"}
 
@@ -133,8 +134,8 @@ def test_a_fault_is_named_in_the_kubeconfigs_own_words(load, document, cause):
 
 
 def test_every_broken_context_is_reported(load):
-    with pytest.raises(ConfigError, match=r"(?s)2 problems.*no cluster 'stale'.*rename one"):
-        load(kubeconfig("stale") | {"clusters": []}, kubeconfig("a/b"), kubeconfig("a-b"))
+    with pytest.raises(ConfigError, match=r"(?s)2 problems.*no cluster 'stale'.*https://"):
+        load(kubeconfig("stale") | {"clusters": []}, kubeconfig("a", {"server": "http://m"}))
 
 
 @pytest.mark.parametrize(
