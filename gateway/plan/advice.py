@@ -13,7 +13,15 @@ from gateway.http.failures import Cause, Failure
 _DIAL_FAILURES = (Cause.UNREACHABLE, Cause.TIMEOUT, Cause.NO_ENDPOINT)
 
 
-def advise(cluster: Cluster, failure: Failure) -> str:
+def advise(cluster: Cluster, failure: Failure) -> Failure:
+    message = _reworded(cluster, failure)
+    if message == failure.message:
+        return failure
+    # A copy, since several requests may share one failure.
+    return Failure(message, failure.status, cause=failure.cause, unprocessed=failure.unprocessed)
+
+
+def _reworded(cluster: Cluster, failure: Failure) -> str:
     message = failure.message
     if isinstance(cluster, ContextCluster):
         message = in_kubeconfig_terms(message)
