@@ -173,6 +173,8 @@ def serve(
             await answer(served)
         except Failure as failure:
             reply.abort(failure)
+        except asyncio.CancelledError:
+            pass  # else the task would keep its frames and buffers until a full collection
         except NoRoom:
             reply.abort(out_of_memory())
         except Exception:

@@ -1,7 +1,6 @@
 """A caller's connection: its handshake, and then the HTTP version that it chose."""
 
 import asyncio
-import ssl
 
 import structlog
 
@@ -17,6 +16,7 @@ from gateway.proxy.identity import read_identity
 from gateway.proxy.observer import CallerInfo
 from gateway.proxy.routes import Site
 from gateway.proxy.state import Connection, WorkerState
+from gateway.tls.engines import ServerContext
 from gateway.tls.explain import explain_caller
 from gateway.tls.layer import Application, TlsLayer, read_negotiated
 
@@ -40,7 +40,7 @@ def admit(state: WorkerState, connection: Connection) -> bool:
 class Caller(TlsLayer):
     """The server's end of TLS on any listener. Subclasses say what runs inside."""
 
-    def __init__(self, state: WorkerState, listener: ListenerPlan, context: ssl.SSLContext) -> None:
+    def __init__(self, state: WorkerState, listener: ListenerPlan, context: ServerContext) -> None:
         super().__init__(context, state.deadlines, state.handshake_timeout)
         self.listener = listener
         self.caller_info: CallerInfo | None = None
@@ -62,14 +62,11 @@ class Caller(TlsLayer):
         return peer.removeprefix("::ffff:")
 
     def _record_caller(self) -> CallerInfo:
-        tls = self.tls
-        self.caller_info = CallerInfo(
-            self._address.encode(), read_negotiated(tls), getattr(tls, "sni", "")
-        )
-        # OpenSSL hands a certificate out only once it has verified it.
-        if self.listener.client_trust and (verified := tls.getpeercert(binary_form=True)):
-            self.caller_info.identity = read_identity(verified)
-        self._state.counters.handshakes["", "caller", self.caller_info.negotiated.tls, "ok"] += 1
+        negotiated = read_negotiated(self.tls)
+        self.caller_info = CallerInfo(self._address.encode(), negotiated, self.server_name)
+        if self.client_certificate:
+            self.caller_info.identity = read_identity(self.client_certificate)
+        self._state.counters.handshakes["", "caller", negotiated.tls, "ok"] += 1
         return self.caller_info
 
     def failed(self, error: Exception) -> None:

@@ -7,7 +7,7 @@ import socket
 import ssl
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gateway import log
 from gateway.config.schema import Cluster, Limits
@@ -27,6 +27,7 @@ from gateway.proxy.observer import Observer
 from gateway.proxy.reports import Report, report_cluster
 from gateway.proxy.routes import Routes
 from gateway.proxy.state import Work, WorkerState
+from gateway.tasks import in_slices
 
 BACKLOG = 4096
 DEFAULT_MEMORY_BYTES = 512 * 2**20  # for each worker, where no cgroup sets a limit
@@ -61,6 +62,14 @@ class Worker:
             )
 
     def apply(self, plan: Plan) -> None:
+        for _ in self._apply_in_steps(plan):
+            pass
+
+    async def update(self, plan: Plan) -> None:
+        """Like `apply`, but requests go on while a large fleet is rebuilt. One call at a time."""
+        await in_slices(self._apply_in_steps(plan))
+
+    def _apply_in_steps(self, plan: Plan) -> Iterator[None]:
         state, config = self._state, plan.config
         previous, self._plan = self._plan, plan
         state.limits = _http_limits(config.limits)
@@ -70,7 +79,7 @@ class Worker:
         state.max_connections = min(config.limits.max_connections, descriptors)
         state.observer.access_log = log.access_logger() if config.log.access else None
         self._dial_context.own_certificates = _own_certificates(plan)
-        self._swap_clusters(plan)
+        yield from self._swap_clusters(plan)
         for listener, wanted in zip(self._listeners, plan.listeners, strict=True):
             old = listener.contexts.plan
             if wanted != old or plan.issued != previous.issued:
@@ -78,13 +87,14 @@ class Worker:
             if trusts_less(wanted, old):
                 self._dismiss_verified_callers(old)
 
-    def _swap_clusters(self, plan: Plan) -> None:
+    def _swap_clusters(self, plan: Plan) -> Iterator[None]:
         old, new = self._state.routes.clusters, {}
         for name, wanted in plan.clusters.items():
             if name in old and old[name].plan == wanted:
                 new[name] = old[name]
             else:
                 new[name] = ServedCluster(wanted, self._dial_context, self._store, self._changes)
+            yield
         # Or callers that another listener has verified could borrow a stream's certificate.
         streamed = (new[each.cluster] for each in plan.config.listeners if each.cluster)
         reserved = {
@@ -95,18 +105,25 @@ class Worker:
         )
         self._state.counters.keep_only(set(new))
 
-        replaced = [cluster for name, cluster in old.items() if new.get(name) is not cluster]
-        for cluster in replaced:
-            cluster.close()
-        outdated = {
-            cluster.name
-            for cluster in replaced
-            if cluster.name not in new
-            or _reach(cluster.plan.settings) != _reach(new[cluster.name].plan.settings)
-        }
+        outdated = set()
+        for name, cluster in old.items():
+            if (successor := new.get(name)) is not cluster:
+                cluster.close()
+                if not successor or _reach(cluster.plan.settings) != _reach(
+                    successor.plan.settings
+                ):
+                    outdated.add(name)
+                yield
         if outdated:
             work = self._state.work
-            self._phase_out(each for each in work if each.cluster and each.cluster.name in outdated)
+            # Work that has begun on a successor since the swap is left alone.
+            self._phase_out(
+                each
+                for each in work
+                if (used := each.cluster)
+                and used.name in outdated
+                and new.get(used.name) is not used
+            )
 
     def _dismiss_verified_callers(self, listener: ListenerPlan) -> None:
         """Their certificates may be from the CA that was removed, so they must show them again."""

@@ -14,6 +14,7 @@ from h2.settings import SettingCodes
 from hyperframe.frame import ContinuationFrame, DataFrame, Frame, HeadersFrame, WindowUpdateFrame
 
 from tests.lab.client import client_context
+from tests.lab.engines import BOTH_ENGINES
 from tests.lab.gateway import Gateway, eventually
 from tests.soak.usage import MB, cpu_seconds, descriptors, memory
 from tests.wire.http2_peer import Http2Peer
@@ -257,10 +258,15 @@ signal.signal(signal.SIGUSR1, census)
 """
 
 
-def test_short_connections_leave_no_objects_or_descriptors(new_gateway, member, tmp_path):
+@BOTH_ENGINES
+def test_short_connections_leave_no_objects_or_descriptors(new_gateway, member, tmp_path, engine):
     (tmp_path / "sitecustomize.py").write_text(CENSUS)
     cluster = member.cluster(pool={"idleTimeout": "300ms"})
-    gateway = new_gateway(env={"PYTHONPATH": str(tmp_path)}, clusters=[cluster]).start()
+    gateway = new_gateway(
+        env={"PYTHONPATH": str(tmp_path)},
+        clusters=[cluster],
+        listeners=[{"tls": {"engine": engine}}],
+    ).start()
     contexts = {protocol: client_context(gateway.ca_file) for protocol in ("h2", "http/1.1")}
     for protocol, context in contexts.items():
         context.set_alpn_protocols([protocol])

@@ -4,9 +4,12 @@ import ssl
 
 import pytest
 
+from tests.lab.engines import BOTH_ENGINES
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually, free_port
 from tests.wire.peers import TIMEOUT, Cut, tls_context
+
+pytestmark = BOTH_ENGINES
 
 OLD_TLS = {"minVersion": "1.2"}
 
