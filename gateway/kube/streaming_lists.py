@@ -33,13 +33,14 @@ class StreamingLists:
     def __init__(self, member: Handler) -> None:
         self.version = ""  # the member's gitVersion, once a streaming list has made us ask
         self._member = member
-        self._member_copes = False  # while we cannot tell, a LIST is better than waiting for ever
+        # False while we cannot tell, since a LIST is better than waiting for ever.
+        self._member_handles_them = False
         self._known_until = 0.0
         self._learning = asyncio.Lock()
 
     def handle(self, request: Request, reply: Reply) -> Stream:
         is_plain = request.target.find(b"sendInitialEvents") < 0
-        if is_plain or (self._member_copes and self._is_known()):
+        if is_plain or (self._member_handles_them and self._is_known()):
             return self._member(request, reply)
         query = _streaming_list_query(request)
         if query is None:
@@ -49,11 +50,11 @@ class StreamingLists:
     async def _answer(
         self, request: Request, query: dict[str, str], caller: IncomingRequest
     ) -> None:
-        # The member sees the watch first, so a caller that it turns away hears only from it.
+        # The member sees the watch first, so a caller that it refuses gets the member's own answer.
         async with fetch(self._member, request) as (response, events):
             if response.status == 200:
                 await self._learn_version(request)
-            if response.status != 200 or self._member_copes:
+            if response.status != 200 or self._member_handles_them:
                 await caller.relay(response, events)
                 return
         caller.reply.start(_refusal(query, self.version))
@@ -62,7 +63,7 @@ class StreamingLists:
         return time.monotonic() < self._known_until
 
     async def _learn_version(self, request: Request) -> None:
-        """Ask as the caller, since anonymous access may be off. If it fails, what we knew holds."""
+        """Ask as the caller, since anonymous access may be off. If it fails, keep what we knew."""
         with contextlib.suppress(Failure, TimeoutError):
             async with asyncio.timeout(LEARN_SECONDS), self._learning:
                 if self._is_known():
@@ -71,7 +72,7 @@ class StreamingLists:
                 answer = await fetch_whole(self._member, lookup, MAX_VERSION_BYTES)
                 if answer.status == 200 and (release := read_release(answer.body)):
                     self.version = release.git_version
-                    self._member_copes = release >= FIRST_TO_REFUSE
+                    self._member_handles_them = release >= FIRST_TO_REFUSE
                     self._known_until = time.monotonic() + VERSION_SECONDS
 
 
@@ -90,7 +91,7 @@ def _refusal(query: dict[str, str], version: str) -> Response:
     field = "resourceVersionMatch"
     causes = [
         {"reason": reason, "message": f"{label}: {detail}", "field": field}
-        for (reason, label), detail in _objections(query)
+        for (reason, label), detail in _validation_errors(query)
     ]
     summary = ", ".join(f"{field}: {cause['message']}" for cause in causes)
     if len(causes) > 1:
@@ -105,8 +106,8 @@ def _refusal(query: dict[str, str], version: str) -> Response:
     return response
 
 
-def _objections(query: dict[str, str]) -> list[tuple[tuple[str, str], str]]:
-    """What 1.25 holds against these options, in its words and order."""
+def _validation_errors(query: dict[str, str]) -> list[tuple[tuple[str, str], str]]:
+    """The errors that 1.25 reports for these options, in its words and order."""
     match, revision = query.get("resourceVersionMatch"), query.get("resourceVersion")
     if not match:
         # 1.25 would leave this client waiting too, so these words are from later releases.
@@ -114,15 +115,15 @@ def _objections(query: dict[str, str]) -> list[tuple[tuple[str, str], str]]:
             (_FORBIDDEN, "sendInitialEvents requires setting resourceVersionMatch to NotOlderThan")
         ]
     forbidden = "resourceVersionMatch is forbidden"
-    objections = [(_FORBIDDEN, f"{forbidden} for watch")]
+    errors = [(_FORBIDDEN, f"{forbidden} for watch")]
     if not revision:
-        objections.append((_FORBIDDEN, f"{forbidden} unless resourceVersion is provided"))
+        errors.append((_FORBIDDEN, f"{forbidden} unless resourceVersion is provided"))
     if query.get("continue"):
-        objections.append((_FORBIDDEN, f"{forbidden} when continue is provided"))
+        errors.append((_FORBIDDEN, f"{forbidden} when continue is provided"))
     if match not in ("Exact", "NotOlderThan"):
         supported = 'supported values: "Exact", "NotOlderThan", ""'
-        objections.append((_UNSUPPORTED, f"{orjson.dumps(match).decode()}: {supported}"))
+        errors.append((_UNSUPPORTED, f"{orjson.dumps(match).decode()}: {supported}"))
     if match == "Exact" and revision == "0":
         detail = 'resourceVersionMatch "exact" is forbidden for resourceVersion "0"'
-        objections.append((_FORBIDDEN, detail))
-    return objections
+        errors.append((_FORBIDDEN, detail))
+    return errors

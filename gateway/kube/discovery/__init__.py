@@ -1,8 +1,8 @@
 """The discovery cache, and aggregated discovery for members that lack it.
 
-`handler` is the way in. It reads a request as a `question`, which `cache` answers with one of the
-`documents` in the `store` or from the member. `assembly` asks many such questions and has
-`aggregated` make one document of the answers. `changes` tells every worker when to ask again.
+`handler` is the entry point. It parses a `request`, which `cache` answers from the `store` or from
+the member. `assembly` fetches the legacy documents, and `aggregated` joins them into one. `changes`
+tells every worker when a cluster's types have changed.
 """
 
 from gateway.kube.discovery.changes import SchemaChanges

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from gateway.http.failures import Failure
 from gateway.kube.discovery import aggregated
 from gateway.kube.discovery.aggregated import GroupVersion, Listing
+from gateway.kube.discovery.bodies import Body, OptionalMemory
 from gateway.kube.discovery.cache import Bypass, Cache
 from gateway.kube.discovery.documents import DiscoveryAnswer, Document
 from gateway.kube.discovery.request import DiscoveryRequest, Key
@@ -18,43 +19,56 @@ from gateway.kube.discovery.request import DiscoveryRequest, Key
 FAN_OUT = 8
 MAX_GROUP_VERSIONS = 2048
 MAX_PARSED_BYTES = 16 * 1024 * 1024  # of all parts together
+MAX_PART_BYTES = 1024 * 1024  # parsing one is a single step of the event loop
+PARSED_SIZE_FACTOR = 8
 
 _UNKNOWN = Listing([], current=False)
 
 
-def assembled_key(question: DiscoveryRequest) -> Key:
-    caller, path, form = question.key
+def assembled_key(request: DiscoveryRequest) -> Key:
+    caller, path, form = request.key
     return Key(caller, path, form + b" assembled")
 
 
-async def assemble(cache: Cache, question: DiscoveryRequest, version: str) -> DiscoveryAnswer:
-    index = await cache.get(question)
+async def assemble(cache: Cache, request: DiscoveryRequest, version: str) -> DiscoveryAnswer:
+    index = await cache.get(request)
     if aggregated.is_aggregated(index.document.header(b"content-type")):
         if index.document.status == 200:
-            cache.keep_derived(assembled_key(question), index, [question.key])
+            cache.keep_derived(assembled_key(request), index, [request.key])
         return index
 
-    source, legacy = question, index
+    source, legacy = request, index
     if index.document.status in (200, 406) and not _is_plain_json(index.document):
-        source = question.in_plain_json(question.key.path) or question
+        source = request.in_plain_json(request.key.path) or request
         legacy = await cache.get(source)
     if not _is_plain_json(legacy.document):
         return legacy
-    return await _Assembly(cache, source, legacy).build(version, assembled_key(question)) or index
+    with OptionalMemory(request.http.account) as memory:
+        assembly = _Assembly(cache, source, legacy, memory)
+        return await assembly.build(version, assembled_key(request)) or index
 
 
 class _Assembly:
-    def __init__(self, cache: Cache, question: DiscoveryRequest, index: DiscoveryAnswer) -> None:
+    def __init__(
+        self,
+        cache: Cache,
+        request: DiscoveryRequest,
+        index: DiscoveryAnswer,
+        memory: OptionalMemory,
+    ) -> None:
         self._cache = cache
-        self._question = question
+        self._request = request
         self._index = index
-        self._parts = {question.key: index}
+        self._parts = {request.key: index}
         self._listings: dict[GroupVersion, Listing] = {}
-        self._bytes_left = MAX_PARSED_BYTES
+        self._memory = memory
+        self._parsed_bytes = 0
+        self._parsing = asyncio.Lock()
+        self._abandoned = False
 
     async def build(self, version: str, key: Key) -> DiscoveryAnswer | None:
         try:
-            names = aggregated.read_index(self._question.key.path, self._spend(self._index))
+            names = aggregated.read_index(self._request.key.path, self._admit(self._index))
         except ValueError:
             return None
         if len(names) > MAX_GROUP_VERSIONS:
@@ -69,7 +83,7 @@ class _Assembly:
         failing = sum(not listing.current for listing in self._listings.values())
         # With most groups failing it is the member or the caller that has a problem, and a list
         # of Stale groups would tell the caller that they are gone.
-        if self._bytes_left < 0 or failing > len(names) / 2:
+        if self._abandoned or failing > len(names) / 2:
             return None
         answer = self._answer(version, whole=not failing)
         if not failing:
@@ -78,35 +92,43 @@ class _Assembly:
 
     async def _read_from(self, queue: Iterator[GroupVersion]) -> None:
         for name in queue:
-            if self._bytes_left < 0:
+            if self._abandoned:
                 return
             try:
                 self._listings[name] = await self._read(name)
-            except (Failure, Bypass, ValueError):
+            except Bypass:
+                self._abandoned = True  # the group is well, so it must not be listed as Stale
+            except (Failure, ValueError):
                 continue  # it stays unknown
 
     async def _read(self, name: GroupVersion) -> Listing:
-        question = self._question.in_plain_json(name.path)
-        if question is None or question.key.path != name.path:
+        request = self._request.in_plain_json(name.path)
+        if request is None or request.key.path != name.path:
             return _UNKNOWN
-        if self._index.result == "stale":  # the member has just failed, so spare it the rest
-            part = self._cache.last_good(question, self._index.trouble)
+        if self._index.result == "stale":  # the member has just failed, so do not ask for the rest
+            part = self._cache.last_good(request, self._index.stale_reason)
         else:
-            part = await self._cache.get(question, hurried=True)
+            part = await self._cache.get(request, fail_if_slow=True)
         if part is None or not _is_plain_json(part.document):
             return _UNKNOWN
 
-        resources = aggregated.read_resources(self._spend(part))
+        async with self._parsing:
+            await asyncio.sleep(0)  # cached parts come with no wait, and requests must go on
+            resources = aggregated.read_resources(self._admit(part))
         if part.member_status >= 500:  # the member is up, and says that this group is not
             return Listing(resources, current=False)
-        self._parts[question.key] = part
+        self._parts[request.key] = part
         return Listing(resources, current=True)
 
-    def _spend(self, part: DiscoveryAnswer) -> bytes:
-        self._bytes_left -= len(part.document.body)
-        if self._bytes_left < 0:
+    def _admit(self, part: DiscoveryAnswer) -> bytes:
+        """The body, if there is room to parse it."""
+        body = part.document.body
+        self._parsed_bytes += body.size
+        too_large = body.size > MAX_PART_BYTES or self._parsed_bytes > MAX_PARSED_BYTES
+        if too_large or not self._memory.grow_to(self._parsed_bytes * PARSED_SIZE_FACTOR):
+            self._abandoned = True
             raise ValueError("too much to parse")
-        return part.document.body
+        return bytes(body)
 
     def _answer(self, version: str, *, whole: bool) -> DiscoveryAnswer:
         headers = [
@@ -114,13 +136,14 @@ class _Assembly:
             (b"Cache-Control", b"no-cache, private"),
             (b"Vary", b"Accept"),
         ]
-        document = Document.of(200, headers, aggregated.render(version, self._listings.items()))
+        body = Body.of(aggregated.render(version, self._listings.items()))
+        document = self._cache.new_document(200, headers, body)
         parts = self._parts.values()
-        asked_at = min(part.asked_at for part in parts)
-        if trouble := next((part.trouble for part in parts if part.trouble), None):
-            return DiscoveryAnswer(document, asked_at, "stale", trouble=trouble)
+        requested_at = min(part.requested_at for part in parts)
+        if stale_reason := next((part.stale_reason for part in parts if part.stale_reason), None):
+            return DiscoveryAnswer(document, requested_at, "stale", stale_reason=stale_reason)
         all_cached = whole and all(part.result == "hit" for part in parts)
-        return DiscoveryAnswer(document, asked_at, "hit" if all_cached else "miss")
+        return DiscoveryAnswer(document, requested_at, "hit" if all_cached else "miss")
 
 
 def _is_plain_json(document: Document) -> bool:

@@ -1,7 +1,6 @@
-"""A member's answer in the form that can be given again, and the responses made from it."""
+"""A member's answer in a form that can be cached, and the responses made from it."""
 
 import functools
-import hashlib
 import time
 from dataclasses import dataclass
 from email.utils import formatdate
@@ -9,6 +8,7 @@ from email.utils import formatdate
 from gateway.http.messages import Header, Headers, Response, header, without
 from gateway.http.negotiation import etag_matches
 from gateway.kube.api.status import warning
+from gateway.kube.discovery.bodies import Body
 from gateway.kube.discovery.request import digest
 
 # What describes the document. The rest (Audit-Id, Date, cookies) describes one request for it.
@@ -34,26 +34,26 @@ _FOR_CALLERS_CACHES = (b"cache-control", b"etag", b"expires", b"last-modified")
 class Document:
     status: int
     headers: tuple[Header, ...]
-    body: bytes
+    body: Body
     digest: bytes  # equal for equal content
     etag: bytes  # the member's, or else ours
     member_etag: bytes | None
 
     @classmethod
-    def of(cls, status: int, headers: Headers, body: bytes) -> "Document":
+    def of(cls, status: int, headers: Headers, body: Body) -> "Document":
         kept = [field for field in headers if field[0].lower() in _REPLAYED]
         # The dates change while the content does not, and would make a copy for each caller.
-        content = digest(without(kept, b"expires", b"last-modified"), hashlib.sha256(body).digest())
+        content = digest(without(kept, b"expires", b"last-modified"), body.sha256)
         member_etag = header(kept, b"etag")
         etag = member_etag or b'"%s"' % content[:16].hex().encode()
         if status == 200 and not member_etag:
             kept.append((b"ETag", etag))
-        kept.append((b"Content-Length", b"%d" % len(body)))
+        kept.append((b"Content-Length", b"%d" % body.size))
         return cls(status, tuple(kept), body, content, etag, member_etag)
 
     @property
-    def size(self) -> int:
-        return len(self.body) + sum(len(name) + len(value) for name, value in self.headers)
+    def header_bytes(self) -> int:
+        return sum(len(name) + len(value) for name, value in self.headers)
 
     def header(self, name: bytes) -> bytes:
         return header(list(self.headers), name) or b""
@@ -62,26 +62,29 @@ class Document:
 @dataclass(slots=True)
 class DiscoveryAnswer:
     document: Document
-    asked_at: float  # when the request left that the member answered with this
+    requested_at: float  # when the request for it was sent to the member
     result: str  # "hit", "miss" or "stale"
     head: Response | None = None  # the member's, if it answered this very request
-    trouble: str = ""  # why it is stale
-    member_status: int = 0  # the error that it stands in for, if the member sent one
+    stale_reason: str = ""
+    member_status: int = 0  # the error that a stale answer replaces, if the member sent one
 
     def response(self, if_none_match: bytes) -> Response:
+        """Not `complete` if the body is in several pieces, which the caller must then send."""
         document = self.document
-        status, headers, body = document.status, self._headers(), document.body
+        status, headers, pieces = document.status, self._headers(), document.body.pieces
         if self.result == "stale":
             # kubectl would keep the Warning on disk, and show it again after each 304.
             headers = without(headers, *_FOR_CALLERS_CACHES)
             headers.append((b"Cache-Control", b"no-store"))
-            age = time.monotonic() - self.asked_at
-            headers.append(warning(f"{self.trouble}; this is its answer of {age:.0f}s ago"))
+            age = time.monotonic() - self.requested_at
+            headers.append(warning(f"{self.stale_reason}; this is its answer of {age:.0f}s ago"))
         elif status == 200 and if_none_match and etag_matches(if_none_match, document.etag):
-            status, body = 304, b""
+            status, pieces = 304, (b"",)
             headers = without(headers, b"content-length", b"content-encoding")
         negotiated = self.head.negotiated if self.head else None
-        return Response(status, headers, body, negotiated=negotiated, cache=self.result)
+        complete = len(pieces) == 1
+        body = pieces[0] if complete else b""
+        return Response(status, headers, body, complete, negotiated=negotiated, cache=self.result)
 
     def _headers(self) -> Headers:
         if self.head is None:

@@ -1,13 +1,14 @@
-"""The handler that stands before one member and takes the requests that are about discovery."""
+"""The handler that answers one cluster's discovery requests, and passes the others on."""
 
 from dataclasses import replace
 from functools import partial
 
-from gateway.http.coroutines import BUFFER_BYTES, IncomingRequest, fetch, serve
+from gateway.http.coroutines import IncomingRequest, fetch, serve
 from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED, Handler, Reply, Stream
 from gateway.kube.discovery.aggregated import wanted_version
 from gateway.kube.discovery.assembly import assemble, assembled_key
+from gateway.kube.discovery.bodies import Body
 from gateway.kube.discovery.cache import Bypass, Cache
 from gateway.kube.discovery.changes import SchemaChanges, SchemaWrite, changes_schema
 from gateway.kube.discovery.request import DiscoveryRequest, match_target, read_discovery_request
@@ -37,9 +38,9 @@ class Discovery:
             if changes_schema(request):
                 reply = SchemaWrite(reply, self._schema_changed)
         elif match_target(request.target) and self._enabled:
-            question = read_discovery_request(request)
-            if question:
-                return self._answer(question, reply)
+            parsed = read_discovery_request(request)
+            if parsed:
+                return self._answer(parsed, reply)
         return self._member(request, reply)
 
     def close(self) -> None:
@@ -47,44 +48,40 @@ class Discovery:
         self._enabled = False
         self._cache.close()
 
-    def _answer(self, question: DiscoveryRequest, reply: Reply) -> Stream:
-        is_index = question.key.path in (b"/api", b"/apis")
-        version = wanted_version(question.accept) if is_index else None
-        key = assembled_key(question) if version else question.key
+    def _answer(self, request: DiscoveryRequest, reply: Reply) -> Stream:
+        is_index = request.key.path in (b"/api", b"/apis")
+        version = wanted_version(request.accept) if is_index else None
+        key = assembled_key(request) if version else request.key
 
-        hit = None if question.no_cache else self._cache.fresh(key)
+        hit = None if request.no_cache else self._cache.fresh(key)
         if hit is None:
-            return serve(question.request, reply, partial(self._miss, question, version))
-        response = hit.response(question.if_none_match)
-        if len(response.body) > BUFFER_BYTES:
-            return serve(question.request, reply, partial(_send, response))
+            return serve(request.http, reply, partial(self._miss, request, version))
+        response = hit.response(request.if_none_match)
+        if not response.complete:
+            return serve(request.http, reply, partial(_send, response, hit.document.body))
         reply.start(response)
         return CLOSED
 
     async def _miss(
-        self, question: DiscoveryRequest, version: str | None, caller: IncomingRequest
+        self, request: DiscoveryRequest, version: str | None, caller: IncomingRequest
     ) -> None:
         try:
             if version:
-                answer = await assemble(self._cache, question, version)
+                answer = await assemble(self._cache, request, version)
             else:
-                answer = await self._cache.get(question)
+                answer = await self._cache.get(request)
         except Bypass:
-            async with fetch(self._member, question.request) as (head, body):
-                self._cache.heed(question.key, head.status)
+            async with fetch(self._member, request.http) as (head, body):
+                self._cache.note_status(request.key, head.status)
                 await caller.relay(replace(head, cache="miss"), body)
         else:
-            await _send(answer.response(question.if_none_match), caller)
+            await _send(answer.response(request.if_none_match), answer.document.body, caller)
 
 
-async def _send(response: Response, caller: IncomingRequest) -> None:
+async def _send(response: Response, body: Body, caller: IncomingRequest) -> None:
     """Send a large body at the caller's pace, so that slow callers do not each hold a copy."""
-    body = response.body
-    if len(body) <= BUFFER_BYTES:
-        caller.reply.start(response)
-        return
-    caller.reply.start(replace(response, body=b"", complete=False))
-    *offsets, last = range(0, len(body), BUFFER_BYTES)
-    for offset in offsets:
-        await caller.send(body[offset : offset + BUFFER_BYTES])
-    caller.reply.finish(body[last:])
+    caller.reply.start(response)
+    if not response.complete:
+        for piece in body.pieces[:-1]:
+            await caller.send(piece)
+        caller.reply.finish(body.pieces[-1])

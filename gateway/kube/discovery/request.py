@@ -8,8 +8,8 @@ from typing import NamedTuple
 from gateway.http.messages import Request
 from gateway.kube.api.subrequests import subrequest
 
-# Only plain spellings match. Whatever the member might read another way (escapes, dot segments,
-# unknown parameters) is not ours, and goes to it as it came.
+# Only plain paths match. One that the member might read another way (escapes, dot segments,
+# unknown parameters) bypasses the cache, unchanged.
 _TARGET = re.compile(
     rb"""
     (?P<path>
@@ -49,7 +49,7 @@ _NOT_IDENTITY = frozenset(
         b"x-request-id",
     }
 )
-_LEFT_TO_THE_MEMBER = frozenset({b"range", b"if-range", b"if-match", b"if-unmodified-since"})
+_UNCACHEABLE = frozenset({b"range", b"if-range", b"if-match", b"if-unmodified-since"})
 _NO_CACHE = re.compile(rb"no-cache|no-store|max-age=0(?![0-9])", re.IGNORECASE)
 
 
@@ -61,20 +61,20 @@ class Key(NamedTuple):
 
 @dataclass(slots=True)
 class DiscoveryRequest:
-    request: Request
+    http: Request
     key: Key
     accept: bytes
     if_none_match: bytes
-    no_cache: bool  # the caller wants the member's word
+    no_cache: bool  # the caller wants an answer from the member itself
 
     def in_plain_json(self, path: bytes) -> "DiscoveryRequest | None":
-        """The same caller's question for `path`, or None if that is no discovery path."""
-        _, mark, query = self.request.target.partition(b"?")
-        return read_discovery_request(subrequest(self.request, b"GET", path + mark + query))
+        """The same caller's request for `path`, or None if that is no discovery path."""
+        _, mark, query = self.http.target.partition(b"?")
+        return read_discovery_request(subrequest(self.http, b"GET", path + mark + query))
 
 
 def read_discovery_request(request: Request) -> DiscoveryRequest | None:
-    """What a GET asks of discovery, or None if the cache has no part in it."""
+    """None if this GET cannot be answered from the cache."""
     target = match_target(request.target)
     if not target or request.body or request.upgrade or not request.complete:
         return None
@@ -85,7 +85,7 @@ def read_discovery_request(request: Request) -> DiscoveryRequest | None:
         name = name.lower()
         if name in _NOT_IDENTITY:
             others[name] = others[name] + b"," + value if name in others else value
-        elif name in _LEFT_TO_THE_MEMBER:
+        elif name in _UNCACHEABLE:
             return None
         else:
             identity.append((name, value))

@@ -98,7 +98,9 @@ class Call:
     """A request as the caller holds it. Awaiting it lets the gateway work."""
 
     def __init__(self, handler, target, token="alice", *, method="GET", extra=(), **headers):
-        fields = {key: headers.pop(key) for key in ("privileged", "upgrade") if key in headers}
+        fields = {
+            key: headers.pop(key) for key in ("privileged", "upgrade", "account") if key in headers
+        }
         if token:
             headers["Authorization"] = f"Bearer {token}"
         self.request = Request(
