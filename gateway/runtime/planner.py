@@ -23,6 +23,7 @@ from gateway.runtime.state import StateFolder
 from gateway.tls import certificates
 from gateway.tls.authority import Authority, parse_authority
 from gateway.tls.certificates import KeyPair, parse_trust
+from gateway.tls.engines import context_class
 from gateway.tls.policy import Policy, server_context
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -46,14 +47,16 @@ def given_certificates(tls: ListenerTls, files: Files) -> tuple[list[KeyPair], l
     usable, faults = [], []
     for cert_file, key_file in tls.given_pairs:
         try:
-            usable.append(files.load(_serving_pair_parser(tls.policy), cert_file, key_file))
+            usable.append(
+                files.load(_serving_pair_parser(tls.policy, tls.engine), cert_file, key_file)
+            )
         except ValueError as error:
             faults.append(str(error))
     return usable, faults
 
 
 @functools.cache
-def _serving_pair_parser(policy: Policy) -> Callable[[str, str], KeyPair]:
+def _serving_pair_parser(policy: Policy, engine: str) -> Callable[[str, str], KeyPair]:
     def parse(cert_text: str, key_text: str) -> KeyPair:
         pair = certificates.parse_key_pair(cert_text, key_text)
         certificates.refuse_out_of_date(pair.leaf)
@@ -65,6 +68,12 @@ def _serving_pair_parser(policy: Policy) -> Callable[[str, str], KeyPair]:
         except ssl.SSLError as error:
             fix = "replace it, or lower tls.securityLevel"
             raise ValueError(f"OpenSSL refuses it ({error.reason}); {fix}") from None
+        if engine != "openssl":  # which alone knows security levels, so it is always asked
+            try:
+                context_class(engine)(policy, pair)
+            except ssl.SSLError as error:
+                fix = "replace it, or set tls.engine to openssl"
+                raise ValueError(f"BoringSSL refuses it ({error.reason}); {fix}") from None
         return pair
 
     return parse

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from tests.lab.client import client_context
 from tests.lab.cluster import Lab
+from tests.lab.engines import ENGINES
 from tests.lab.gateway import Gateway, eventually
 from tests.soak import usage
 from tests.soak.callers import Http1Caller, Http2Caller, acting_as
@@ -36,8 +37,8 @@ def hold_watches(verdict, gateway, member, count):
         held = gateway.metric("skewgate_in_flight", kind="watch")
         verdict.require(held == count, f"watches held: {held:.0f} of {count}")
 
-        member.create(path, {"metadata": {"name": "news"}})
-        told = sum(_first_event(pieces)["metadata"]["name"] == "news" for _, pieces in watches)
+        member.create(path, {"metadata": {"name": "changed"}})
+        told = sum(_first_event(pieces)["metadata"]["name"] == "changed" for _, pieces in watches)
         verdict.require(told == count, f"watches that got the event: {told}")
         connections = gateway.metric("skewgate_member_connections")
         text = f"connections to the member: {connections:.0f}"
@@ -89,8 +90,11 @@ def scale(folder, watches, connections):
     verdict, lab = Verdict(), Lab(folder)
 
     @contextlib.contextmanager
-    def fresh_gateway(name):
-        gateway = Gateway(folder / name, {"clusters": [member.cluster("m")]})
+    def fresh_gateway(name, engine="openssl"):
+        listeners = [{"tls": {"engine": engine}}]
+        gateway = Gateway(
+            folder / name, {"listeners": listeners, "clusters": [member.cluster("m")]}
+        )
         try:
             gateway.start().request("m", "GET", "/livez")
             yield gateway
@@ -105,8 +109,10 @@ def scale(folder, watches, connections):
         cpu, memory = zip(*costs, strict=True)
         _compare(verdict, "CPU for a watch", *(each * 1e6 for each in cpu), "µs")
         _compare(verdict, "memory for a watch", *memory, "bytes")
-        with fresh_gateway("connections") as gateway:
-            connect_briefly(verdict, gateway, connections)
+        for engine in ENGINES:
+            verdict.note(f"short connections on {engine}")
+            with fresh_gateway(f"connections-{engine}", engine) as gateway:
+                connect_briefly(verdict, gateway, connections)
     finally:
         lab.stop()
     return verdict
