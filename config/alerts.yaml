@@ -4,11 +4,16 @@ groups:
   - name: skewgate
     rules:
       - alert: SkewgateDown
-        expr: up{job=~".*skewgate.*"} == 0
+        # A pod that is gone leaves no series behind, so `== 0` alone would be silent.
+        expr: >-
+          up{job=~".*skewgate.*"} == 0
+          or (absent(up{job=~".*skewgate.*"}) and on () absent(skewgate_build_info))
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.instance }} does not answer on its admin port."
+          summary: >-
+            {{ with $labels.instance }}{{ . }} does not answer on its admin port.{{ else -}}
+            No skewgate is running, or none is scraped.{{ end }}
 
       - alert: SkewgateNotReady
         expr: skewgate_ready == 0
@@ -35,17 +40,37 @@ groups:
           description: "`skewgate status` names the certificate, key or token."
 
       - alert: SkewgateCallersRefused
-        expr: increase(skewgate_refused_connections_total[5m]) > 0
+        # increase() misses a burst that comes before the first scrape of a series.
+        expr: >-
+          increase(skewgate_refused_connections_total[5m]) > 0
+          or (skewgate_refused_connections_total > 0
+              unless last_over_time(skewgate_refused_connections_total[1h] offset 5m))
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} turns connections away."
+          summary: "{{ $labels.instance }} refuses connections."
           description: Raise limits.maxConnections and the limit on open files, or add a replica.
 
       - alert: SkewgateLogLinesDropped
-        expr: increase(skewgate_dropped_log_lines_total[10m]) > 0
+        expr: >-
+          increase(skewgate_dropped_log_lines_total[10m]) > 0
+          or (skewgate_dropped_log_lines_total > 0
+              unless last_over_time(skewgate_dropped_log_lines_total[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} drops log lines, since stderr is not read fast enough."
+
+      # Dropping cached data is routine, so only the steps that a caller notices count.
+      - alert: SkewgateMemoryShedding
+        expr: >-
+          increase(skewgate_memory_shed_total{step=~"ended|refused"}[10m]) > 0
+          or (skewgate_memory_shed_total{step=~"ended|refused"} > 0
+              unless last_over_time(skewgate_memory_shed_total[1h] offset 10m))
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.instance }} is short of memory, and has {{ $labels.step }} requests to
+            {{ $labels.cluster }}.
+          description: Find the caller that stalls, or raise the memory limit and limits.memoryBytes.
 
   - name: skewgate-members
     rules:
@@ -54,7 +79,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: "No endpoint of {{ $labels.cluster }} is well."
+          summary: "No endpoint of {{ $labels.cluster }} is healthy."
           description: "`skewgate status` has the error, and `skewgate probe` the entry that works."
 
       - alert: SkewgateEndpointDown
@@ -87,7 +112,7 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} of Karmada's clusters are not served."
+          summary: "{{ $value }} clusters cannot be served."
           description: "`skewgate status` says why."
 
       - alert: SkewgateKarmadaOutOfSync
@@ -95,7 +120,25 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} does not hear of changes to Karmada's clusters."
+          summary: "{{ $labels.instance }} is not following changes to Karmada's clusters."
+
+      - alert: SkewgateKarmadaProblem
+        expr: max by (job, cluster, code) (skewgate_karmada_problems) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ or $labels.cluster "The gateway" }} has the problem {{ $labels.code }}.'
+          description: "`skewgate status` and `skewgate karmada doctor` print the fix."
+
+      - alert: SkewgateWritesLoseFields
+        expr: >-
+          increase(skewgate_write_verdicts_total{verdict=~"lossy|refused"}[30m]) > 0
+          or (skewgate_write_verdicts_total{verdict=~"lossy|refused"} > 0
+              unless last_over_time(skewgate_write_verdicts_total[1h] offset 30m))
+        labels: {severity: info}
+        annotations:
+          summary: "Writes to {{ $labels.cluster }} are {{ $labels.verdict }}: it lacks a field."
+          description: "`skewgate status` names the objects and the fields."
 
   - name: skewgate-certificates
     rules:

@@ -1,6 +1,6 @@
 """The admin port: health, metrics and status.
 
-`members` joins what traffic has shown with the `probes` that /status takes, and `inventory` lists
-the certificates. `status` makes one document of it all, which `summary` words for both the `page`
-and the terminal's `tables`.
+`members` joins what traffic has shown with the `probes` that /status starts, and `inventory` lists
+the certificates. `status` makes one document of it all, which `summary` turns into rows for the
+`page` and the terminal's `tables`.
 """

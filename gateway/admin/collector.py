@@ -1,13 +1,15 @@
-"""Gathers what the admin port shows, and keeps the log told about certificates."""
+"""Gathers what the admin port shows, and logs changes in the certificates' states."""
 
 import asyncio
+import itertools
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from prometheus_client.metrics_core import Metric
 
 from gateway.admin import metrics, status
-from gateway.admin.inventory import CertificateRecord, Journal, take_inventory
+from gateway.admin.inventory import CertificateLog, CertificateRecord, take_inventory
 from gateway.admin.members import KnownMember, finished_handshakes, known_members
 from gateway.admin.probes import MemberProbes
 from gateway.admin.view import View
@@ -16,7 +18,7 @@ from gateway.tasks import in_slices
 
 PROBE_WAIT_SECONDS = 2
 POLL_SECONDS = 1  # for a new plan, or a file gone bad
-ROUND_SECONDS = 30  # for the calendar, and for certificates that members have shown
+REFRESH_SECONDS = 30  # for dates that pass, and certificates that members have presented
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,14 @@ class Collector:
     def __init__(self, view: View) -> None:
         self.probes = MemberProbes()
         self._view = view
-        self._journal = Journal()
-        self._gathering = asyncio.Lock()  # so that the journal never goes back in time
+        self._certificate_log = CertificateLog()
+        self._gathering = asyncio.Lock()  # so that an older state is never logged after a newer
 
-    async def metrics(self) -> list[Metric]:
+    async def metrics(self) -> Iterable[Metric]:
+        """Those that grow with the fleet are built as they are read, which a thread may do."""
         seen = await self._gather()
-        return await in_slices(metrics.collect(self._view, seen.reports, seen.inventory))
+        own = list(metrics.of_gateway(self._view))
+        return itertools.chain(metrics.of_reports(seen.reports, seen.inventory), own)
 
     async def status(self) -> status.Status:
         view = self._view
@@ -50,7 +54,11 @@ class Collector:
         view, plan, faults, due = self._view, None, None, 0.0
         while True:
             if view.plan is not plan or view.files.faults() != faults or time.monotonic() >= due:
-                plan, faults, due = view.plan, view.files.faults(), time.monotonic() + ROUND_SECONDS
+                plan, faults, due = (
+                    view.plan,
+                    view.files.faults(),
+                    time.monotonic() + REFRESH_SECONDS,
+                )
                 await self._gather()
             await asyncio.sleep(POLL_SECONDS)
 
@@ -61,5 +69,5 @@ class Collector:
             self.probes.keep_only(plan)
             members = await in_slices(known_members(plan, reports, self.probes))
             inventory = await take_inventory(plan, self._view.files, members)
-            await self._journal.note(inventory)
+            await self._certificate_log.note(inventory)
         return _Gathered(reports, members, inventory)

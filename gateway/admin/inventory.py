@@ -27,7 +27,7 @@ MAX_PARSED = 8192
 @dataclass(slots=True)
 class CertificateRecord:
     role: str  # serving, issued, ownCA, callerCA, client, memberCA, proxyCA or member
-    source: str  # a file, an endpoint, or words
+    source: str  # a file, an endpoint, or a description
     info: CertificateInfo | None  # None: there is none that can be read
     state: str
     reason: str
@@ -133,8 +133,8 @@ class _InventoryBuilder:
             )
 
     def _fault(self, role: str, origin: Path | str) -> str:
-        # Asking walks every file, and there may be a CA's for each cluster. A CA's fault names
-        # its file; a certificate's may be about its key.
+        # Files.fault scans every file, which is slow with a CA for each cluster. So first check
+        # that some fault names the CA's file. A certificate's fault may name only its key.
         if not (self._faults and isinstance(origin, Path)):
             return ""
         if role == "memberCA" and str(origin) not in self._faults:
@@ -161,7 +161,7 @@ def _read_file(path: Path | None) -> CertificateInfo | None:
     return None
 
 
-class Journal:
+class CertificateLog:
     """Logs each certificate when it first appears, and whenever its state or reason changes."""
 
     def __init__(self) -> None:

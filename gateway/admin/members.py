@@ -1,8 +1,8 @@
-"""What is known of each member: the workers' reports added up, and filled in from the last look."""
+"""What is known of each member: the workers' reports added up, and the last probe's results."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gateway.admin.probes import (
     CERTIFICATE_CAUSES,
@@ -13,11 +13,12 @@ from gateway.admin.probes import (
 )
 from gateway.http.messages import Negotiated
 from gateway.plan.model import ClusterPlan, Plan
+from gateway.proxy.recent_writes import RecentWrite
 from gateway.proxy.reports import ClusterReport, EndpointReport, Report
 from gateway.tls.versions import Version
 
 _WORST_LAST = ("unknown", "up", "unready", "down", "silent")
-_UNSEEN = EndpointProbe()
+_NOT_PROBED = EndpointProbe()
 
 
 @dataclass(slots=True)
@@ -62,8 +63,19 @@ class KnownMember:
         return max(filter(None, (each.last_error for each in self.reports)), default=None)
 
     @property
+    def recent_writes(self) -> list[RecentWrite]:
+        """The newest first, with each worker's repeats of a write added up."""
+        merged: dict[RecentWrite, RecentWrite] = {}
+        writes = (write for report in self.reports for write in report.recent_writes)
+        for write in sorted(writes, key=lambda each: -each.last_time):
+            key = replace(write, count=0, last_time=0)
+            newer = merged.get(key)
+            merged[key] = replace(newer, count=newer.count + write.count) if newer else write
+        return list(merged.values())
+
+    @property
     def hints(self) -> list[str]:
-        """Where the member has outgrown its policy."""
+        """Where the member supports better TLS than its policy allows."""
         return list(dict.fromkeys(filter(None, map(self._hint, self.endpoint_probes))))
 
     def _hint(self, endpoint_probe: EndpointProbe) -> str:
@@ -110,7 +122,7 @@ def known_members(
             )
             if probe:
                 is_later = probe.handshakes == handshakes[name]
-                _fill_in(endpoint, probe.endpoint_probes.get(server, _UNSEEN), is_later)
+                _fill_in(endpoint, probe.endpoint_probes.get(server, _NOT_PROBED), is_later)
             endpoints.append(endpoint)
         yield KnownMember(cluster, endpoints, probe, theirs)
 
@@ -140,5 +152,5 @@ def _fill_in(known: KnownEndpoint, endpoint_probe: EndpointProbe, is_later: bool
             known.certificate = endpoint_probe.certificate or known.certificate
         known.negotiated = known.negotiated or endpoint_probe.negotiated
     elif known.rejected == endpoint_probe.rejected and not known.certificate:
-        # Traffic's bad news stands, since requests are routed by it.
+        # A fault that traffic has shown wins over the probe, since requests are routed by it.
         known.certificate = endpoint_probe.certificate

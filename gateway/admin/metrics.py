@@ -1,7 +1,8 @@
 """The workers' reports as Prometheus metrics.
 
 Every label takes its values from the configuration, a certificate or a short fixed list, never
-from a request, so a caller cannot add series.
+from a request, so a caller cannot add series. The exception is the `field` of a write, whose
+number of values the workers limit.
 """
 
 from collections import Counter
@@ -34,21 +35,45 @@ def family(
     return metric
 
 
-def collect(
-    view: View, reports: list[Report], inventory: list[CertificateRecord]
-) -> Iterator[Metric]:
+def of_gateway(view: View) -> Iterator[Metric]:
+    reloads: dict[Labels, float] = {(key,): view.reloads[key] for key in ("ok", "failed")}
+    yield family(CounterMetricFamily, "reloads", "Reloads of the configuration.", "result", reloads)
+    yield family(GaugeMetricFamily, "build_info", "Always 1.", "version", {(__version__,): 1})
+    yield _gauge("clusters", "Clusters that are served.", len(view.plan.clusters))
+    yield _gauge("rejected_clusters", "Clusters that cannot be served.", len(view.plan.rejected))
+    yield _gauge("ready", "Whether /readyz passes.", not view.unready())
+    yield _gauge("last_reload_successful", "Whether the files are in force.", not view.reload_error)
+    yield _gauge("stale_files", "Bad on disk, and kept as last good.", len(view.files.faults()))
+    if view.karmada:
+        status = view.karmada.status()
+        yield _gauge("karmada_synced", "Whether its Clusters are being followed.", status["synced"])
+        problems: dict[Labels, float] = {
+            (cluster, problem["code"]): 1
+            for cluster, found in status["problems"].items()
+            for problem in found
+        }
+        yield family(GaugeMetricFamily, "karmada_problems", "Always 1.", "cluster code", problems)
+
+
+def of_reports(reports: list[Report], inventory: list[CertificateRecord]) -> Iterator[Metric]:
     total = Counters()
     for report in reports:
         total.add(report.counters)
-    yield from _counters(view, total)
+    yield from _counters(total)
     yield _durations(total)
-    yield from _gauges(view, reports)
+    yield from _gauges(reports)
+    yield from _memory(reports)
     yield from _certificates(inventory)
     yield from _processes(reports)
 
 
-def _counters(view: View, total: Counters) -> Iterator[Metric]:
-    reloads: dict[Labels, float] = {(key,): view.reloads[key] for key in ("ok", "failed")}
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"skewgate_{name}", meaning, value=value)
+
+
+def _counters(total: Counters) -> Iterator[Metric]:
+    # Exported from the start, or increase() would miss the first refusals.
+    total.refused_connections.setdefault(("",), 0)
     for name, meaning, labels, values in (
         ("requests", "Finished requests.", "cluster verb code", total.requests),
         (
@@ -62,7 +87,15 @@ def _counters(view: View, total: Counters) -> Iterator[Metric]:
         ("tls_handshakes", "TLS handshakes.", "cluster side version result", total.handshakes),
         ("refused_connections", "Callers over the limit.", "", total.refused_connections),
         ("dropped_log_lines", "Lines that stderr did not take.", "", total.dropped_log_lines),
-        ("reloads", "Reloads of the configuration.", "result", reloads),
+        ("closed_connections", "Callers that broke a limit.", "reason", total.closed_connections),
+        ("memory_shed", "Steps taken under memory pressure.", "cluster step", total.shed),
+        ("write_verdicts", "Adapted, lossy and refused writes.", "cluster verdict", total.verdicts),
+        (
+            "write_fields",
+            "The fields they were about.",
+            "cluster verdict field",
+            total.verdict_fields,
+        ),
     ):
         yield family(CounterMetricFamily, name, meaning, labels, values)
 
@@ -79,7 +112,7 @@ def _durations(total: Counters) -> Metric:
     return metric
 
 
-def _gauges(view: View, reports: list[Report]) -> Iterator[Metric]:
+def _gauges(reports: list[Report]) -> Iterator[Metric]:
     running: Counter[Labels] = Counter()
     connections: Counter[Labels] = Counter()
     up: dict[Labels, float] = {}
@@ -95,22 +128,22 @@ def _gauges(view: View, reports: list[Report]) -> Iterator[Metric]:
 
     yield family(GaugeMetricFamily, "in_flight", "Running now.", "cluster kind", running)
     yield family(GaugeMetricFamily, "member_connections", "Open now.", "cluster", connections)
-    yield family(GaugeMetricFamily, "endpoint_up", "Whether it is well.", "cluster server", up)
-    yield family(GaugeMetricFamily, "build_info", "Always 1.", "version", {(__version__,): 1})
-    for name, meaning, value in (
-        ("caller_connections", "Open now.", sum(report.connections for report in reports)),
-        ("tasks", "The workers' asyncio tasks.", sum(report.tasks for report in reports)),
-        ("workers", "Workers that are serving.", sum(bool(report.pid) for report in reports)),
-        ("clusters", "Clusters that are served.", len(view.plan.clusters)),
-        ("rejected_clusters", "Karmada's clusters that are not.", len(view.plan.rejected)),
-        ("ready", "Whether /readyz passes.", not view.unready()),
-        ("last_reload_successful", "Whether the files are in force.", not view.reload_error),
-        ("stale_files", "Bad on disk, and kept as last good.", len(view.files.faults())),
-    ):
-        yield GaugeMetricFamily(f"skewgate_{name}", meaning, value=value)
-    if view.karmada:
-        synced = bool(view.karmada.status()["synced"])
-        yield GaugeMetricFamily("skewgate_karmada_synced", "Whether it is heard.", value=synced)
+    yield family(GaugeMetricFamily, "endpoint_up", "Whether it is healthy.", "cluster server", up)
+    yield _gauge("caller_connections", "Open now.", sum(each.connections for each in reports))
+    yield _gauge("tasks", "The workers' asyncio tasks.", sum(each.tasks for each in reports))
+    yield _gauge("workers", "Workers that are serving.", sum(bool(each.pid) for each in reports))
+
+
+def _memory(reports: list[Report]) -> Iterator[Metric]:
+    budgets = [report.memory for report in reports]
+    used: Counter[Labels] = Counter({("",): 0})
+    for budget in budgets:
+        used.update({(cluster,): size for cluster, size in budget.by_cluster.items()})
+    yield family(GaugeMetricFamily, "memory_used_bytes", "Charged to the budget.", "cluster", used)
+    yield _gauge("memory_limit_bytes", "The memory budget.", sum(each.limit for each in budgets))
+    yield _gauge(
+        "memory_waiting", "Work that waits for room.", sum(each.waiting for each in budgets)
+    )
 
 
 def _certificates(inventory: list[CertificateRecord]) -> Iterator[Metric]:

@@ -107,7 +107,7 @@ def _as_page(status: Status) -> bytes:
 
 
 def _bounded(runner: web.AppRunner) -> Callable[[], asyncio.Protocol]:
-    """The oldest connection makes way, so that idle ones cannot keep a liveness probe out."""
+    """Closes the oldest connection when full, so that idle ones cannot block a liveness probe."""
 
     def accept() -> asyncio.Protocol:
         assert runner.server

@@ -9,11 +9,15 @@ from gateway import __version__
 from gateway.admin.inventory import CertificateRecord
 from gateway.admin.members import KnownEndpoint, KnownMember
 from gateway.admin.view import View
+from gateway.net.budget import Step
+from gateway.proxy.recent_writes import RecentWrite
 from gateway.proxy.reports import Report
 from gateway.tasks import in_slices
 from gateway.tls.certificates import timestamp
 
 Status = dict[str, Any]
+
+VERDICTS = ("adapted", "lossy", "refused")
 
 
 async def describe(
@@ -29,6 +33,10 @@ async def describe(
             counts[cluster][kind] += count
         for (name, result), count in report.counters.cache.items():
             counts[name][result] += count
+        for (name, verdict), count in report.counters.verdicts.items():
+            counts[name][verdict] += count
+        for cluster, size in report.memory.by_cluster.items():
+            counts[cluster]["memory"] += size
     shown = {
         (record.cluster, record.source): record for record in inventory if record.role == "member"
     }
@@ -45,6 +53,7 @@ async def describe(
         "staleFiles": view.files.faults(),
         "workers": sum(bool(report.pid) for report in reports),
         "connections": sum(report.connections for report in reports),
+        "memory": _memory(reports),
         "pendingLooks": pending_probes,
         "listeners": [
             {"address": str(each.address), "mode": each.mode, "policy": str(each.tls.policy)}
@@ -54,6 +63,20 @@ async def describe(
         "rejected": view.plan.rejected,
         "certificates": certificates,
         "karmada": view.karmada.status() if view.karmada else None,
+    }
+
+
+def _memory(reports: Sequence[Report]) -> Status:
+    shed = {step.value: 0 for step in Step}
+    for report in reports:
+        for (_, step), count in report.counters.shed.items():
+            shed[str(step)] += count
+    return {
+        "limitBytes": sum(report.memory.limit for report in reports),
+        "usedBytes": sum(report.memory.used for report in reports),
+        "peakBytes": sum(report.memory.peak for report in reports),
+        "waiting": sum(report.memory.waiting for report in reports),
+        "shed": shed,
     }
 
 
@@ -97,9 +120,12 @@ def _cluster(
             "misses": counts["miss"],
             "hitRate": round(from_cache / answers, 4) if answers else None,
         },
-        "lastError": error and {"time": _moment(error[0]), "message": error[1]},
+        "memoryBytes": counts["memory"],
+        "writes": {verdict: counts[verdict] for verdict in VERDICTS},
+        "recentWrites": [_write(each) for each in member.recent_writes],
+        "lastError": error and {"time": _timestamp(error[0]), "message": error[1]},
         "hints": member.hints,
-        "lastLook": member.probe and _moment(member.probe.taken),
+        "lastLook": member.probe and _timestamp(member.probe.taken),
     }
 
 
@@ -121,5 +147,19 @@ def _endpoint(endpoint: KnownEndpoint, record: CertificateRecord | None) -> Stat
     }
 
 
-def _moment(unix_time: float) -> str:
+def _write(write: RecentWrite) -> Status:
+    return {
+        "time": _timestamp(write.last_time),
+        "verdict": write.verdict,
+        "count": write.count,
+        "group": write.group,
+        "version": write.version,
+        "resource": write.resource,
+        "namespace": write.namespace,
+        "name": write.name,
+        "fields": write.fields,
+    }
+
+
+def _timestamp(unix_time: float) -> str:
     return timestamp(datetime.fromtimestamp(unix_time, UTC))

@@ -1,4 +1,7 @@
-"""The status document in words, as rows that the page and the terminal both show."""
+"""The status document as rows of text, which the page and the terminal both show.
+
+`skewgate status` may be newer than the gateway that it reads, so later keys are optional here.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,9 +9,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from gateway.net.budget import SOFT_SHARE
 from gateway.tls.versions import Version, describe_range
 
 FEW_CERTIFICATES = 16
+MAX_WRITES = 50
 
 Status = dict[str, Any]
 Tone = Literal["", "quiet", "good", "hint", "warn", "bad"]
@@ -17,11 +22,20 @@ CLUSTER_COLUMNS = (
     *("Cluster", "Health", "Kubernetes", "Policy", "Negotiated", "Expires"),
     *("Conns", "Watches", "Cache"),
 )
+WRITE_COLUMNS = ("Object", "Cluster", "Verdict", "Times", "Latest", "Fields")
 CERTIFICATE_COLUMNS = ("Certificate", "Role", "State", "Expires", "Source")
 
 _URGENCY = {"bad": 0, "warn": 1, "hint": 2}
 _HEALTH: dict[str, Tone] = {"up": "good", "unknown": "quiet", "degraded": "warn", "unready": "warn"}
 _STATES: dict[str, Tone] = {"valid": "good", "expiring": "warn", "stale": "warn"}
+_VERDICTS: dict[str, Tone] = {"refused": "bad", "lossy": "warn", "adapted": "hint"}
+_SHED = {
+    "dropped": "drops of idle or cached data",
+    "waited": "waits for room",
+    "uncached": "documents left uncached",
+    "ended": "stalled streams ended",
+    "refused": "requests refused",
+}
 _ROLES = {
     "ownCA": "our CA",
     "callerCA": "callers' CA",
@@ -56,6 +70,7 @@ class Summary:
     def __init__(self, status: Status) -> None:
         self._now = datetime.fromisoformat(status["time"])
         self._warnings = (status["karmada"] or {}).get("warnings", {})
+        self._problems = (status["karmada"] or {}).get("problems", {})
         self.time: str = status["time"]
         self.version: str = status["version"]
         self.readiness = Cell("ready", "good") if status["ready"] else Cell("not ready", "bad")
@@ -63,11 +78,22 @@ class Summary:
         self.notices = list(_notices(status))
 
         rows = [self._cluster(cluster) for cluster in status["clusters"]]
-        rows += [_rejected(name, why) for name, why in status["rejected"].items()]
+        for name, why in status["rejected"].items():
+            rows.append(self._unserved(name, Cell("rejected", "bad"), Cell(why, "bad")))
+        for name in self._problems.keys() - {"", *(row.cells[0].text for row in rows)}:
+            rows.append(self._unserved(name, Cell("not served", "warn")))
         self.clusters = sorted(rows, key=lambda row: (row.urgency, row.cells[0].text))
         self.tally = [
             Cell(f"{count} {health.text}", health.tone)
             for health, count in Counter(row.cells[1] for row in self.clusters).items()
+        ]
+
+        self.writes = self._writes(status["clusters"])
+        totals: Counter[str] = Counter()
+        for cluster in status["clusters"]:
+            totals.update(cluster.get("writes", {}))
+        self.write_tally = [
+            Cell(f"{totals[name]} {name}", tone) for name, tone in _VERDICTS.items() if totals[name]
         ]
 
         self.certificates: list[Row] = []
@@ -75,26 +101,29 @@ class Summary:
         few = len(status["certificates"]) <= FEW_CERTIFICATES
         for each in status["certificates"]:
             matters = few or each["state"] != "valid" or each["role"] in ("serving", "ownCA")
-            shelf = self.certificates if matters else self.more_certificates
-            shelf.append(self._certificate(each))
+            listed = self.certificates if matters else self.more_certificates
+            listed.append(self._certificate(each))
         self.certificates.sort(key=lambda row: row.urgency)
 
     def _cluster(self, cluster: Status) -> Row:
         endpoints, rate = cluster["endpoints"], cluster["cache"]["hitRate"]
         shown = [each["certificate"] for each in endpoints if each["certificate"]]
-        first_to_go = min(
+        first_to_expire = min(
             shown, key=lambda each: (each["state"] == "valid", each["notAfter"] or ""), default=None
         )
         version = cluster["kubernetesVersion"]
+        health = Cell(cluster["health"], _HEALTH.get(cluster["health"], "bad"))
+        if health.text == "up" and self._problems.get(cluster["name"]):
+            health = Cell("up, with problems", "warn")
         cells = [
             Cell(cluster["name"], detail=" ".join(each["server"] for each in endpoints)),
-            Cell(cluster["health"], _HEALTH.get(cluster["health"], "bad")),
+            health,
             Cell(version)
             if version
             else Cell("-", "quiet", cluster["kubernetesVersionError"] or ""),
             _policy(cluster["policy"]),
             _negotiated([each["negotiated"] for each in endpoints if each["negotiated"]]),
-            self._expiry(first_to_go) if first_to_go else _NOTHING,
+            self._expiry(first_to_expire) if first_to_expire else _NOTHING,
             _count(cluster["connections"]),
             _count(cluster["watches"]),
             _NOTHING if rate is None else Cell(f"{rate:.0%}"),
@@ -111,10 +140,37 @@ class Summary:
                 "the member is not verified; replace tls.insecureSkipVerify with a CA", "warn"
             )
         yield from (Cell(warning, "warn") for warning in self._warnings.get(cluster["name"], ()))
+        yield from map(_problem, self._problems.get(cluster["name"], ()))
         yield from (Cell(hint, "hint") for hint in cluster["hints"])
         if error := cluster["lastError"]:
             what = "as above" if error["message"] in faults else error["message"]
             yield Cell(f"last error, {self._when(error['time'])}: {what}", "quiet")
+
+    def _unserved(self, name: str, health: Cell, *notes: Cell) -> Row:
+        cells = [Cell(name), health, *[_NOTHING] * (len(CLUSTER_COLUMNS) - 2)]
+        return Row(cells, [*notes, *map(_problem, self._problems.get(name, ()))])
+
+    def _writes(self, clusters: list[Status]) -> list[Row]:
+        """The newest first, but those that lost nothing come last."""
+        writes = [(c["name"], each) for c in clusters for each in c.get("recentWrites", ())]
+        writes.sort(
+            key=lambda pair: (pair[1]["verdict"] != "adapted", pair[1]["time"]), reverse=True
+        )
+        return [self._write(*pair) for pair in writes[:MAX_WRITES]]
+
+    def _write(self, cluster: str, write: Status) -> Row:
+        name = "/".join(filter(None, (write["namespace"], write["name"] or "(no name)")))
+        resource = ".".join(filter(None, (write["resource"], write["group"])))
+        return Row(
+            [
+                Cell(name, detail=resource),
+                Cell(cluster),
+                Cell(write["verdict"], _VERDICTS.get(write["verdict"], "")),
+                _count(write["count"]),
+                Cell(self._when(write["time"])),
+                Cell(", ".join(write["fields"])),
+            ]
+        )
 
     def _certificate(self, each: Status) -> Row:
         users = each["clusters"]
@@ -148,6 +204,10 @@ def _facts(status: Status) -> Iterator[Cell]:
         yield Cell(f"{each['address']} ({each['mode']}, {each['policy']})", detail="Listener")
     yield Cell(str(status["workers"]), detail="Workers")
     yield Cell(str(status["connections"]), detail="Callers' connections")
+    if memory := status.get("memory"):
+        used, limit = memory["usedBytes"], memory["limitBytes"]
+        text = f"{used / 2**20:.0f} of {limit / 2**20:.0f} MiB"
+        yield Cell(text, "warn" if used > limit * SOFT_SHARE else "", "Memory budget")
     if karmada := status["karmada"]:
         state = "in sync" if karmada["synced"] else "out of sync"
         yield Cell(f"{state}, {karmada['clusters']} Cluster objects", detail="Karmada")
@@ -161,13 +221,17 @@ def _notices(status: Status) -> Iterator[Cell]:
         yield Cell(f"A file's last good contents stay in use: {fault}", "warn")
     if error := (status["karmada"] or {}).get("lastError"):
         yield Cell(f"Karmada: {error}", "warn")
+    yield from map(_problem, (status["karmada"] or {}).get("problems", {}).get("", ()))
+    shed = status.get("memory", {}).get("shed", {})
+    if steps := [f"{what}: {shed[step]}" for step, what in _SHED.items() if shed.get(step)]:
+        tone: Tone = "warn" if shed["ended"] or shed["refused"] else "hint"
+        yield Cell(f"The memory budget has run short ({'; '.join(steps)}).", tone)
     if pending := status["pendingLooks"]:
-        yield Cell(f"Still looking at {pending} of the members; ask again for the rest.", "hint")
+        yield Cell(f"Still probing {pending} of the members; ask again for the rest.", "hint")
 
 
-def _rejected(name: str, why: str) -> Row:
-    rest = [_NOTHING] * (len(CLUSTER_COLUMNS) - 2)
-    return Row([Cell(name), Cell("rejected", "bad"), *rest], [Cell(why, "bad")])
+def _problem(problem: Status) -> Cell:
+    return Cell(f"Karmada: {problem['message']}. Fix: {problem['fix']}", "warn")
 
 
 def _policy(policy: Status) -> Cell:
@@ -178,11 +242,11 @@ def _policy(policy: Status) -> Cell:
     return Cell(versions, detail=", ".join(details))
 
 
-def _negotiated(hops: list[Status]) -> Cell:
-    if not hops:
+def _negotiated(connections: list[Status]) -> Cell:
+    if not connections:
         return _NOTHING
-    versions = " and ".join(sorted({hop["version"] for hop in hops}))
-    return Cell(f"TLS {versions}", detail=" ".join(sorted({hop["suite"] for hop in hops})))
+    versions = " and ".join(sorted({each["version"] for each in connections}))
+    return Cell(f"TLS {versions}", detail=" ".join(sorted({each["suite"] for each in connections})))
 
 
 def _count(number: int) -> Cell:

@@ -6,7 +6,14 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from gateway.admin.summary import CERTIFICATE_COLUMNS, CLUSTER_COLUMNS, Cell, Row, Summary
+from gateway.admin.summary import (
+    CERTIFICATE_COLUMNS,
+    CLUSTER_COLUMNS,
+    WRITE_COLUMNS,
+    Cell,
+    Row,
+    Summary,
+)
 from gateway.text import printable
 
 WIDE = 140  # columns that leave room for a suite's name
@@ -18,12 +25,15 @@ def print_summary(console: Console, summary: Summary, *, all_certificates: bool)
     title = Text(printable(f"skewgate {summary.version}"), "bold")
     console.print(Text(", ").join([title, _text(summary.readiness), *map(_text, summary.tally)]))
     for fact in summary.facts:
-        console.print(_text(Cell(f"{fact.detail}: {fact.text}", "quiet")), soft_wrap=True)
+        console.print(
+            _text(Cell(f"{fact.detail}: {fact.text}", fact.tone or "quiet")), soft_wrap=True
+        )
     for notice in summary.notices:
         console.print(_text(notice), soft_wrap=True)
 
     detailed = "Negotiated" if console.width >= WIDE else ""
     _print_rows(console, CLUSTER_COLUMNS, summary.clusters, detailed)
+    _print_rows(console, WRITE_COLUMNS, summary.writes, "Object")
     more = summary.more_certificates
     rows = summary.certificates + more if all_certificates else summary.certificates
     _print_rows(console, CERTIFICATE_COLUMNS, rows, "Role")

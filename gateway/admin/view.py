@@ -1,7 +1,7 @@
 """What the admin port may know of the running gateway."""
 
 from collections import Counter
-from typing import Protocol
+from typing import Any, Protocol
 
 from gateway.config.files import Files
 from gateway.plan.model import Plan
@@ -9,7 +9,7 @@ from gateway.proxy.reports import Report
 
 
 class Feed(Protocol):
-    def status(self) -> dict[str, object]: ...
+    def status(self) -> dict[str, Any]: ...
 
 
 class View(Protocol):

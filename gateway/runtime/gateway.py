@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import structlog
@@ -14,6 +14,7 @@ from gateway.admin.server import serve_admin
 from gateway.config.values import Address
 from gateway.plan.load import Source
 from gateway.plan.model import Plan
+from gateway.proxy.recent_writes import RecentWrite
 from gateway.proxy.reports import Report
 from gateway.runtime import host
 from gateway.runtime.reloader import Reloader
@@ -23,6 +24,8 @@ from gateway.tasks import supervise
 from gateway.tls import certificates
 
 log = structlog.get_logger()
+
+WRITES_SECONDS = 5
 
 
 class Gateway:
@@ -75,6 +78,7 @@ class Gateway:
             heartbeat = supervise("heartbeat", keep_beating)
             if self.karmada:
                 tasks.append(supervise("karmada", self.karmada.run))
+                tasks.append(supervise("writes for karmada", self._pass_writes_to_karmada))
             self._announce(count)
             await self._stopping.wait()
             log.info("shutting down")
@@ -98,6 +102,9 @@ class Gateway:
         reasons = ["shutting down"] if self._stopping.is_set() else []
         if not self.workers.alive:
             reasons.append("no worker is running")
+        karmada = self.plan.config.karmada
+        if karmada and karmada.wait_for_sync and self.plan.awaiting_karmada:
+            reasons.append("Karmada's Clusters are not listed yet (karmada.waitForSync)")
         return reasons + list(_certificate_faults(self.plan))
 
     def stuck_workers(self) -> int:
@@ -106,6 +113,17 @@ class Gateway:
     async def _apply(self, plan: Plan) -> None:
         await self.workers.apply(plan)
         host.note_fleet_size(len(plan.clusters))
+
+    async def _pass_writes_to_karmada(self) -> None:
+        """Only the workers see writes, and only the feed can post Events about them."""
+        while self.karmada:
+            await asyncio.sleep(WRITES_SECONDS)
+            if any(each.settings.translate.active for each in self.plan.clusters.values()):
+                writes = defaultdict[str, list[RecentWrite]](list)
+                for report in await self.reports():
+                    for name, cluster in report.clusters.items():
+                        writes[name] += cluster.recent_writes
+                self.karmada.note_writes(writes)
 
     def _announce(self, workers: int) -> None:
         for fault in _certificate_faults(self.plan):

@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
 import structlog
@@ -152,6 +153,8 @@ class Reloader:
             own_ca = authority.bundle if authority else None
             found, rejected = await self.karmada.clusters(loaded, own_ca)
         plan = await self._in_thread(self._planner.plan, loaded.config, authority, found, rejected)
+        if self.karmada and not self.karmada.has_synced:
+            plan = replace(plan, awaiting_karmada=True)
         return self._planner.with_plugin_credentials(plan)
 
     async def _swap(self, plan: Plan) -> None:

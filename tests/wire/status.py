@@ -7,7 +7,7 @@ VERSION = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(BODY), BODY)
 
 
 def status(gateway):
-    """Once every look has ended."""
+    """Once every probe has ended."""
     return eventually(lambda: (s := gateway.admin("/status").json())["pendingLooks"] == 0 and s)
 
 

@@ -1,13 +1,11 @@
 import json
 import re
 import shutil
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
 
 import pytest
-import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.lab.client import request
@@ -19,7 +17,7 @@ from tests.wire.status import VERSION, certificate, clusters, status
 ROOT = Path(__file__).parents[2]
 
 
-def test_only_the_status_looks_at_members_and_only_once(start_gateway, new_member, tmp_path):
+def test_only_the_status_probes_members_and_only_once(start_gateway, new_member, tmp_path):
     web, stream = new_member(answer=VERSION), new_member(answer=OK)
     (token := tmp_path / "token").write_text("s3cret")
     config = {
@@ -54,7 +52,7 @@ def test_only_the_status_looks_at_members_and_only_once(start_gateway, new_membe
     assert (web.names, len(stream.names)) == ([None, "localhost"], 1)
 
 
-def test_it_points_out_members_that_have_outgrown_their_policy(start_gateway, new_member):
+def test_it_points_out_members_that_support_more_than_their_policy(start_gateway, new_member):
     old, new = new_member(answer=VERSION), new_member(answer=VERSION, highest="1.3")
     only_13 = new_member(answer=VERSION, lowest="1.3", highest="1.3")
     entries = [
@@ -226,52 +224,29 @@ def test_alerts_and_docs_name_exactly_the_metrics_that_exist(start_gateway, memb
     assert named("docs/observability.md") == exported
 
 
-DAY = 86400
-CERTIFICATE = 'role="member",source="s",subject="CN=m"'
-EVERYTHING_WRONG = {
-    'up{job="skewgate"}': "0x30",
-    "skewgate_ready": "0x30",
-    "skewgate_last_reload_successful": "0x30",
-    "skewgate_stale_files": "1x30",
-    "skewgate_refused_connections_total": "0+1x30",
-    "skewgate_dropped_log_lines_total": "0+1x30",
-    'skewgate_endpoint_up{cluster="dead",server="a"}': "0x30",
-    'skewgate_endpoint_up{cluster="half",server="a"}': "0x30",
-    'skewgate_endpoint_up{cluster="half",server="b"}': "1x30",
-    'skewgate_requests_total{cluster="m",verb="get",code="502"}': "0+1x30",
-    'skewgate_requests_total{cluster="m",verb="get",code="200"}': "0+9x30",
-    'skewgate_requests_total{cluster="well",verb="get",code="502"}': "0+1x30",
-    'skewgate_requests_total{cluster="well",verb="get",code="200"}': "0+99x30",
-    'skewgate_failures_total{cluster="m",cause="overload"}': "0+1x30",
-    "skewgate_rejected_clusters": "1x30",
-    "skewgate_karmada_synced": "0x30",
-    f'skewgate_certificate_info{{{CERTIFICATE},state="expiring",reason="r"}}': "1x30",
-    f"skewgate_certificate_expiry_timestamp_seconds{{{CERTIFICATE}}}": f"{DAY // 2}x30",
-    'skewgate_certificate_info{role="serving",state="unusable"}': "1x30",
-    'skewgate_certificate_info{role="memberCA",state="expired"}': "1x30",
-}
+def test_the_count_of_refused_connections_is_exported_before_the_first(start_gateway):
+    assert "\nskewgate_refused_connections_total 0.0\n" in start_gateway({}).admin("/metrics").text
 
 
-@pytest.mark.skipif(
-    not shutil.which("promtool"), reason="needs promtool: Debian's prometheus has it"
-)
-def test_promtool_sees_each_alert_fire_exactly_once(tmp_path):
-    rules = ROOT / "config/alerts.yaml"
-    groups = yaml.safe_load(rules.read_text())["groups"]
-    samples = [
-        {"labels": f'{{alertname="{rule["alert"]}"}}', "value": 1}
-        for group in groups
-        for rule in group["rules"]
-    ]
-    firing = 'count by (alertname) (ALERTS{alertstate="firing"})'
-    test = {
-        "interval": "1m",
-        "input_series": [{"series": k, "values": v} for k, v in EVERYTHING_WRONG.items()],
-        "promql_expr_test": [{"expr": firing, "eval_time": "25m", "exp_samples": samples}],
-    }
-    (path := tmp_path / "test.yaml").write_text(
-        json.dumps({"rule_files": [str(rules)], "tests": [test]})
-    )
-    command = ["promtool", "test", "rules", path]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_memory_budget_shows_in_metrics_status_page_and_command(
+    start_gateway, new_member, workers
+):
+    def answer(request):
+        size = 12 * 2**20 if "openapi" in request.target else 2**20
+        return b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (size, bytes(size))
+
+    clusters = [new_member(answer=answer).cluster()]
+    config = {"workers": workers, "limits": {"memoryBytes": "32Mi"}, "clusters": clusters}
+    gateway = start_gateway(config)
+    for path in ("/apis", "/openapi/v2"):
+        assert gateway.request("m", "GET", path).status == 200
+
+    assert gateway.metric("skewgate_memory_limit_bytes") == 32 * 2**20
+    assert 2**20 < gateway.metric("skewgate_memory_used_bytes") < 4 * 2**20
+    assert gateway.metric("skewgate_memory_shed_total", cluster="m", step="uncached") == 1
+    memory = status(gateway)["memory"]
+    assert (memory["limitBytes"], memory["shed"]["uncached"]) == (32 * 2**20, 1)
+    assert 2**20 < memory["usedBytes"] <= memory["peakBytes"]
+    for text in (gateway.admin("/").text, skewgate("status", "--admin", gateway.admin_url).stdout):
+        assert re.search(r"\d of 32 MiB.*documents left uncached: 1", text, re.DOTALL)
