@@ -46,7 +46,7 @@ async def _work(workers: int, channel_fd: int, changes_fd: int, *listener_fds: i
                     if isinstance(message, PlanUpdate):
                         plan = await message.applied_to(plan)
                         log.configure(plan.config.log.level)
-                        worker.apply(plan)
+                        await worker.update(plan)
                         host.note_fleet_size(len(plan.clusters))
                     channel.send(worker.report())
         finally:

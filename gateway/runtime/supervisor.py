@@ -52,7 +52,7 @@ class InProcess:
         await self._worker.listen(self._sockets)
 
     async def apply(self, plan: Plan) -> None:
-        self._worker.apply(plan)
+        await self._worker.update(plan)
 
     async def reports(self) -> list[Report]:
         report = self._worker.report()
