@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import math
 import shutil
 import sys
 import tempfile
@@ -14,18 +15,20 @@ from pathlib import Path
 from benchmarks import chart, tables, toolchain
 from benchmarks.results import Json, summarize
 from benchmarks.rounds import measure_batch
-from benchmarks.rows import BATCHES, ROWS
+from benchmarks.rows import BATCHES, DEFAULT_ROWS, EXTRA_BATCHES, ROWS, Batch
 from benchmarks.stage import Stage
-from benchmarks.toolchain import PROXIES, ROOT
+from benchmarks.toolchain import BASELINE, PROXIES, ROOT
 from gateway.bench.worker import allow_many_sockets
 from gateway.errors import CommandError, UsageError
+
+MAX_ROUNDS = 100
 
 
 def main() -> None:
     options = _parse_arguments()
-    results = measure(options.only, options.proxies, options.rounds, options.seconds)
-    print(tables.render(results))
-    if len(options.only) < len(ROWS) or len(options.proxies) < len(PROXIES):
+    results = measure(options)
+    print(*filter(None, [*tables.parts(results).values(), tables.goals(results)]), sep="\n\n")
+    if options.only != DEFAULT_ROWS or options.proxies != list(PROXIES):
         print("Nothing written: the docs take their figures from one whole run.", file=sys.stderr)
     elif not options.no_write:
         write(results, ROOT)
@@ -33,63 +36,75 @@ def main() -> None:
         raise CommandError(f"{len(failures)} measurements failed; the first: {failures[0]}")
 
 
-def measure(keys: list[str], proxies: list[str], rounds: int, seconds: float) -> Json:
+def measure(options: argparse.Namespace) -> Json:
     if not shutil.which("micromamba"):
         raise CommandError("put micromamba on PATH: it installs the peers from conda-forge")
-    if not any(ROWS[key].cases(proxies) for key in keys):
+    proxies = options.proxies + [BASELINE] * bool(options.baseline)
+    batches = [
+        Batch(batch.seconds, *rows)
+        for batch in BATCHES + EXTRA_BATCHES
+        if (rows := [row for row in batch.rows if row.key in options.only and row.cases(proxies)])
+    ]
+    if not batches:
         raise UsageError("these rows measure only the gateway; add skewgate to --proxies")
-    programs = [*proxies, *(name for key in keys for name in ROWS[key].work.programs)]
-    results: Json = {
-        "date": datetime.now(UTC).date().isoformat(),
-        "machine": toolchain.machine(),
-        "versions": {name: toolchain.version(name) for name in dict.fromkeys(programs)},
-        "rounds": rounds,
-        "seconds": seconds,
-        "proxies": proxies,
-        "rows": [],
-        "failures": [],
-    }
+    programs = [*proxies, *(name for key in options.only for name in ROWS[key].work.programs)]
     toolchain.image_python()  # the generator runs on it, for its newer OpenSSL
     allow_many_sockets()
-    started = time.monotonic()
     with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="skewgate-benchmarks-"))
-        stage = Stage(Path(folder), stack)
-        for batch in BATCHES:
-            if rows := [row for row in batch if row.key in keys and row.cases(proxies)]:
-                names = ", ".join(row.key for row in rows)
-                print(f"{time.monotonic() - started:4.0f} s  {names}", file=sys.stderr)
-                found = measure_batch(stage, rows, proxies, rounds, seconds)
-                results["rows"] += [summarize(row, proxies, found) for row in rows]
-                results["failures"] += [f"{c.subject}: {why}" for c, why in found.failures.items()]
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skewgate-bench-")))
+        baseline = options.baseline and toolchain.baseline_checkout(options.baseline, folder)
+        results: Json = {
+            "date": datetime.now(UTC).date().isoformat(),
+            "machine": toolchain.machine(),
+            "versions": {name: toolchain.version(name, baseline) for name in programs},
+            "seconds": options.seconds,
+            "proxies": proxies,
+            "rows": [],
+            "failures": [],
+        }
+        stage, started = Stage(folder, stack, baseline), time.monotonic()
+        end = math.inf if options.rounds else started + sum(batch.seconds for batch in batches)
+        for index, batch in enumerate(batches):
+            rows, now = list(batch.rows), time.monotonic()
+            print(f"{now - started:4.0f} s  {', '.join(row.key for row in rows)}", file=sys.stderr)
+            deadline = now + (end - now) * batch.seconds / sum(b.seconds for b in batches[index:])
+            rounds = options.rounds or MAX_ROUNDS
+            found = measure_batch(stage, rows, proxies, rounds, options.seconds, deadline)
+            results["rows"] += [summarize(row, proxies, found) for row in rows]
+            results["failures"] += [f"{c.subject}: {why}" for c, why in found.failures.items()]
     print(f"{time.monotonic() - started:4.0f} s  done", file=sys.stderr)
     return results
 
 
 def write(results: Json, root: Path) -> None:
     (root / "benchmarks/results.json").write_text(json.dumps(results, indent=1) + "\n")
-    (root / "docs/performance.svg").write_text(chart.render(results))
+    published = tables.without_baseline(results)
+    (root / "docs/performance.svg").write_text(chart.render(published))
     page = root / "docs/performance.md"
-    picture = "![CPU and memory per operation, beside the peers](performance.svg)"
-    page.write_text(tables.splice(page.read_text(), f"{picture}\n\n{tables.render(results)}"))
+    page.write_text(tables.splice(page.read_text(), tables.parts(published)))
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description="See docs/performance.md.")
-    for flag, choices in (("--only", ROWS), ("--proxies", PROXIES)):
+    for flag, choices, default in (("--only", ROWS, DEFAULT_ROWS), ("--proxies", PROXIES, PROXIES)):
         parser.add_argument(
             flag,
             type=_some_of(choices),
-            default=list(choices),
+            default=list(default),
             metavar="NAME,...",
             help=", ".join(choices),
         )
-    parser.add_argument("--rounds", type=int, default=21, help="default: %(default)s")
-    parser.add_argument("--seconds", type=float, default=0.25, help="a round; default: %(default)s")
+    parser.add_argument(
+        "--baseline", metavar="REV|DIR", help="also measure this git revision or checkout"
+    )
+    parser.add_argument("--rounds", type=int, help="default: as many as each row has time for")
+    parser.add_argument(
+        "--seconds", type=float, default=0.25, help="a sample; default: %(default)s"
+    )
     parser.add_argument("--no-write", action="store_true", help="only print the tables")
     options = parser.parse_args()
-    if not (1 <= options.rounds <= 100 and 0.05 <= options.seconds <= 60):
-        parser.error("--rounds takes 1 to 100, and --seconds 0.05 to 60")
+    if options.rounds not in (None, *range(1, MAX_ROUNDS + 1)) or not 0.05 <= options.seconds <= 60:
+        parser.error(f"--rounds takes 1 to {MAX_ROUNDS}, and --seconds 0.05 to 60")
     return options
 
 

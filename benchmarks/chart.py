@@ -28,6 +28,7 @@ text { font: 12px Helvetica, Arial, sans-serif; fill: #1f2328 }
 
 def render(results: Json) -> str:
     rows = [row for row in results["rows"] if row["charted"]]
+    rows.sort(key=lambda row: row["table"] != "summary")
     panel_height = _LINE * (len(results["proxies"]) + 2)
     width = 2 * _MARGIN + _COLUMNS * _PANEL
     height = _TOP + -(-len(rows) // _COLUMNS) * panel_height

@@ -1,10 +1,11 @@
-"""What stands behind the proxies: a fast imitation of a member, or a real one at a distance."""
+"""The members behind the proxies: fast imitations, and real API servers."""
 
 import contextlib
 import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks.servers import Server, nginx_command, running
 from tests.lab.cluster import ApiServer, Etcd
@@ -14,11 +15,13 @@ from tests.lab.processes import free_port
 SMALL_PATH = "/api/v1/namespaces/default/configmaps/small"
 LARGE_PATH = "/api/v1/configmaps"
 WATCH_PATH = "/api/v1/pods"
+NODES_PATH = "/api/v1/nodes"
 DISCOVERY_PATH = "/api/v1"
 PROTOCOL_PATH = "/api/v1/namespaces/default/configmaps/protocol"  # says which HTTP reached it
 REAL_PATH = "/api/v1/namespaces/default"
 
 REAL_RELEASE = "1.34"  # takes TLS 1.3, so that Karmada could reach it directly
+OLD_RELEASE = "1.16"
 ROUND_TRIP = 0.020
 
 
@@ -38,16 +41,11 @@ def _script(name: str, folder: Path, port: int, *arguments: object) -> Server:
 
 
 @contextlib.contextmanager
-def near_member(folder: Path, authority: Authority) -> Iterator[int]:
+def _imitation(folder: Path, authority: Authority, locations: str) -> Iterator[int]:
     """nginx with TLS 1.2 only and both HTTPs, as an old API server has. Yields its port."""
-    folder.mkdir()
     port, source_port, serving = free_port(), free_port(), authority.issue("member")
-    (folder / "large").write_bytes(LARGE)
-    # No two answers are alike, so an answer that repeats has come from a cache.
-    discovery = {"kind": "APIResourceList", "groupVersion": "v1", "resources": []}
-    discovery |= {"id": "$request_id", "padding": "x" * 1920}
-    version = {"major": "1", "minor": "25", "gitVersion": "v1.25.0"}
     http = f"""
+        log_format path $uri;
         upstream source {{ server 127.0.0.1:{source_port}; keepalive 128; }}
         server {{
             listen 127.0.0.1:{port} ssl backlog=4096;
@@ -63,18 +61,16 @@ def near_member(folder: Path, authority: Authority) -> Iterator[int]:
             ssl_session_tickets off;
             default_type application/json;
             location = {SMALL_PATH} {{ return 200 '{SMALL.decode()}'; }}
-            location = {LARGE_PATH} {{ alias {folder}/large; }}
-            location = {DISCOVERY_PATH} {{ return 200 '{json.dumps(discovery)}'; }}
             location = {PROTOCOL_PATH} {{ return 200 $server_protocol; }}
-            location = /version {{ return 200 '{json.dumps(version)}'; }}
             location ~ ^/(readyz|livez|healthz)$ {{ return 200 ok; }}
-            location = {WATCH_PATH} {{
+            location ~ ^({WATCH_PATH}|{NODES_PATH})$ {{
                 proxy_pass http://source;
                 proxy_http_version 1.1;
                 proxy_set_header Connection "";
                 proxy_buffering off;
                 proxy_read_timeout 1h;
             }}
+            {locations}
         }}
     """
     with (
@@ -84,13 +80,72 @@ def near_member(folder: Path, authority: Authority) -> Iterator[int]:
         yield port
 
 
+def near_member(folder: Path, authority: Authority) -> contextlib.AbstractContextManager[int]:
+    (folder / "large").write_bytes(LARGE)
+    # No two answers are alike, so an answer that repeats has come from a cache.
+    discovery = {"kind": "APIResourceList", "groupVersion": "v1", "resources": []}
+    discovery |= {"id": "$request_id", "padding": "x" * 1920}
+    version = {"major": "1", "minor": "25", "gitVersion": "v1.25.0"}
+    locations = f"""
+        location = {LARGE_PATH} {{ alias {folder}/large; }}
+        location = {DISCOVERY_PATH} {{ return 200 '{json.dumps(discovery)}'; }}
+        location = /version {{ return 200 '{json.dumps(version)}'; }}
+    """
+    return _imitation(folder, authority, locations)
+
+
+def fleet_member(
+    folder: Path, authority: Authority, documents: dict[str, bytes], log: Path
+) -> contextlib.AbstractContextManager[int]:
+    """Serves these documents by their paths, and writes a line to `log` for every request."""
+    for path, body in documents.items():
+        file = folder / f"documents{path}.body"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(body)
+    locations = f"""
+        access_log {log} path;
+        location / {{ root {folder}/documents; etag off; try_files $uri.body =404; }}
+    """
+    return _imitation(folder, authority, locations)
+
+
+def listed_versions(index: dict[str, Any]) -> list[str]:
+    """The paths of the group versions in a legacy /api or /apis. An aggregated one needs none."""
+    versions = (each for group in index.get("groups", ()) for each in group["versions"])
+    core = [f"/api/{version}" for version in index.get("versions", ())]
+    return core + [f"/apis/{each['groupVersion']}" for each in versions]
+
+
+def discovery_documents(folder: Path, authority: Authority) -> dict[str, bytes]:
+    """The version and all of discovery, copied from a real old member."""
+    with _api_server(folder, authority, OLD_RELEASE) as server:
+        paths = ["/version", "/api", "/apis"]
+        for index in paths[1:]:
+            paths += listed_versions(server.request("GET", index).json())
+        return {path: server.request("GET", path).body for path in paths}
+
+
+@contextlib.contextmanager
+def _api_server(folder: Path, authority: Authority, release: str) -> Iterator[ApiServer]:
+    with (
+        running(Etcd(folder / "etcd")) as etcd,
+        running(ApiServer(folder / "server", release, etcd, authority=authority)) as server,
+    ):
+        yield server
+
+
+@contextlib.contextmanager
+def old_member(folder: Path, authority: Authority) -> Iterator[int]:
+    with _api_server(folder, authority, OLD_RELEASE) as server:
+        yield server.port
+
+
 @contextlib.contextmanager
 def distant_member(folder: Path, authority: Authority) -> Iterator[int]:
     """A real kube-apiserver, ROUND_TRIP away. Yields the port that leads to it."""
     port = free_port()
     with (
-        running(Etcd(folder / "etcd")) as etcd,
-        running(ApiServer(folder / "server", REAL_RELEASE, etcd, authority=authority)) as server,
+        _api_server(folder, authority, REAL_RELEASE) as server,
         running(_script("relay", folder, port, server.port, ROUND_TRIP)),
     ):
         yield port

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks.members import WATCH_PATH
+from benchmarks.members import NODES_PATH, WATCH_PATH
 from benchmarks.servers import nginx_command
-from benchmarks.toolchain import GATEWAYS, executable
+from benchmarks.toolchain import BORINGSSL, GATEWAYS, executable, gateway_python
 from tests.lab.pki import Issued
 from tests.lab.processes import free_port
 
@@ -23,12 +23,14 @@ POOL = 256
 
 @dataclass(frozen=True)
 class Setup:
-    """How a row departs from the usual configuration. Only the gateway is asked to."""
+    """How a row departs from the usual configuration. Peers take part only in `fleet`."""
 
     access_log: bool = False
     member_http2: bool = False
     clusters: int = 1
-    distant: bool = False
+    emulate: bool = False
+    member: str = "near"  # or the real "old" or "distant"
+    fleet: int = 0  # this many members with a real one's discovery, and the default settings
 
 
 USUAL = Setup()
@@ -42,12 +44,22 @@ class Job:
     ca_file: Path
     serving: Issued
     setup: Setup
+    baseline: Path | None = None
+
+
+def cluster_names(setup: Setup) -> list[str]:
+    return [*(f"other-{number}" for number in range(1, setup.fleet or setup.clusters)), CLUSTER]
+
+
+def fleet_prefixes(setup: Setup) -> list[str]:
+    return [f"/clusters/{name}" for name in cluster_names(setup)]
 
 
 def command_for(name: str, job: Job) -> list[object]:
     """Writes the configuration into the job's folder."""
     if name in GATEWAYS:
-        return [executable(name), "-m", "gateway", "serve", "--config", _gateway_config(job)]
+        config = _gateway_config(job, name)
+        return [*gateway_python(name, job.baseline), "-m", "gateway", "serve", "--config", config]
     return {"nginx": _nginx, "haproxy": _haproxy, "traefik": _traefik}[name](job)
 
 
@@ -56,41 +68,65 @@ def _write_yaml(path: Path, content: object) -> Path:
     return path
 
 
-def _gateway_config(job: Job) -> Path:
-    names = [*(f"other-{number}" for number in range(1, job.setup.clusters)), CLUSTER]
+def _gateway_config(job: Job, subject: str) -> Path:
     tls = {"certFile": str(job.serving.cert_file), "keyFile": str(job.serving.key_file)}
+    if subject == BORINGSSL:
+        tls["engine"] = "boringssl"
+    defaults = {
+        "pool": {"maxIdle": POOL, "http2": "always" if job.setup.member_http2 else "streams"},
+        "limits": {"maxRequests": 10_000, "maxStreams": 10_000, "requestsPerSecond": 1_000_000},
+        "discovery": {"ttl": "1h"},
+    }
+    if job.setup.emulate:
+        defaults["translate"] = {"emulate": "current"}
     config = {
         "stateDir": "state",
         "admin": {"address": f"127.0.0.1:{free_port()}"},
         "log": {"access": job.setup.access_log},
         "listeners": [{"address": f"127.0.0.1:{job.port}", "tls": tls}],
-        "clusterDefaults": {
-            "pool": {"maxIdle": POOL, "http2": "always" if job.setup.member_http2 else "streams"},
-            "limits": {"maxRequests": 10_000, "maxStreams": 10_000, "requestsPerSecond": 1_000_000},
-            "discovery": {"ttl": "1h"},
-        },
+        "clusterDefaults": {} if job.setup.fleet else defaults,
         "clusters": [
             {
                 "name": name,
                 "server": f"https://127.0.0.1:{job.member_port}",
                 "tls": {"caFile": str(job.ca_file)},
             }
-            for name in names
+            for name in cluster_names(job.setup)
         ],
     }
     return _write_yaml(job.folder / "skewgate.yaml", config)
 
 
 def _nginx(job: Job) -> list[object]:
+    upstreams = locations = ""
+    for name in cluster_names(job.setup):
+        upstreams += f"""
+            upstream {name} {{
+                server 127.0.0.1:{job.member_port};
+                keepalive {POOL};
+                keepalive_requests 1000000000;
+                keepalive_timeout 1h;
+            }}
+        """
+        locations += f"""
+            location /clusters/{name}/ {{
+                proxy_pass https://{name}/;
+                proxy_buffers 8 64k;
+                proxy_max_temp_file_size 0;
+            }}
+        """
+        for path in (WATCH_PATH, NODES_PATH):
+            locations += f"""
+                location = /clusters/{name}{path} {{
+                    proxy_pass https://{name}{path};
+                    proxy_buffering off;
+                    proxy_read_timeout 1h;
+                }}
+            """
     # A question mark lets an OpenSSL without the group go on. With tickets off, OpenSSL still
     # sends the stateful kind in TLS 1.3, until NumTickets says otherwise.
     http = f"""
-        upstream member {{
-            server 127.0.0.1:{job.member_port};
-            keepalive {POOL};
-            keepalive_requests 1000000000;
-            keepalive_timeout 1h;
-        }}
+        {upstreams}
         server {{
             listen 127.0.0.1:{job.port} ssl backlog=4096;
             http2 on;
@@ -109,16 +145,8 @@ def _nginx(job: Job) -> list[object]:
             proxy_ssl_verify on;
             proxy_ssl_name localhost;
             proxy_ssl_trusted_certificate {job.ca_file};
-            location {PREFIX}/ {{
-                proxy_pass https://member/;
-                proxy_buffers 8 64k;
-                proxy_max_temp_file_size 0;
-            }}
-            location = {PREFIX}{WATCH_PATH} {{
-                proxy_pass https://member{WATCH_PATH};
-                proxy_buffering off;
-                proxy_read_timeout 1h;
-            }}
+            access_log {job.folder / "server.log" if job.setup.access_log else "off"};
+            {locations}
         }}
     """
     return nginx_command(job.folder, http)

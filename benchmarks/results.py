@@ -5,30 +5,36 @@ from typing import Any
 
 from benchmarks.rounds import Measurements
 from benchmarks.rows import Case, Goal, Row, Versus
-from benchmarks.toolchain import GATEWAYS
+from benchmarks.toolchain import BASELINE
 
 Json = dict[str, Any]
 
 
 def summarize(row: Row, proxies: list[str], found: Measurements) -> Json:
     cases = row.cases(proxies)
-    gateways = [case for case in cases if case.subject in GATEWAYS]
+
+    def judge(goals: tuple[Goal, ...]) -> list[Json]:
+        return [
+            _judge(row, goal, found)
+            for goal in goals
+            if BASELINE in proxies or not (goal.versus and goal.versus.subject == BASELINE)
+        ]
+
     return {
         "key": row.key,
         "title": row.title,
         "unit": row.unit,
         "versus": row.versus and row.versus.label,
-        "gatewayOnly": row.gateway_only,
+        "table": row.table,
         "charted": row.charted,
-        "perSecond": row.per_second,
         "figures": {case.subject: _figure(row, case, found) for case in cases},
-        "targets": [_judge(row, goal, gateways, found) for goal in row.targets],
-        "aims": [_judge(row, goal, gateways, found) for goal in row.aims],
+        "targets": judge(row.targets),
+        "aims": judge(row.aims),
     }
 
 
 def _values(row: Row, case: Case, found: Measurements) -> list[float]:
-    values = [sample.value for sample in found.samples.get(case, ())]
+    values = [each.readings.get(row.reading, each.value) for each in found.samples.get(case, ())]
     if row.minus is None:
         return values
     floors = found.samples.get(row.minus.of(case), ())
@@ -36,7 +42,7 @@ def _values(row: Row, case: Case, found: Measurements) -> list[float]:
 
 
 def _ratios(row: Row, case: Case, versus: Versus, found: Measurements) -> list[float]:
-    """Round by round, since samples of one round met the same machine."""
+    """Round by round, since the machine's speed drifts between rounds."""
     pairs = zip(_values(row, case, found), _values(row, versus.of(case), found), strict=False)
     return [ours / theirs for ours, theirs in pairs if theirs > 0]
 
@@ -67,7 +73,7 @@ def _figure(row: Row, case: Case, found: Measurements) -> Json:
     }
 
 
-def _judge(row: Row, goal: Goal, gateways: list[Case], found: Measurements) -> Json:
+def _judge(row: Row, goal: Goal, found: Measurements) -> Json:
     def verdict(case: Case) -> Json | None:
         versus = goal.versus
         values = _ratios(row, case, versus, found) if versus else _values(row, case, found)
@@ -85,5 +91,5 @@ def _judge(row: Row, goal: Goal, gateways: list[Case], found: Measurements) -> J
     return {
         "goal": text,
         "unit": "x" if goal.versus else f" {row.unit}",
-        "verdicts": {case.subject: verdict(case) for case in gateways},
+        "verdicts": {goal.subject: verdict(Case(goal.subject, row.work, row.setup))},
     }

@@ -1,7 +1,12 @@
 """Measures a batch of rows in interleaved rounds."""
 
+import contextlib
+import math
 import sys
+import time
 from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from benchmarks.rows import Case, Row
@@ -9,30 +14,53 @@ from benchmarks.stage import Stage
 from benchmarks.work import Sample
 from gateway.errors import CommandError
 
+MIN_ROUNDS = 3
+
 
 @dataclass
 class Measurements:
     samples: dict[Case, list[Sample]] = field(default_factory=lambda: defaultdict(list))
     failures: dict[Case, str] = field(default_factory=dict)
 
+    @contextlib.contextmanager
+    def catching(self, case: Case) -> Iterator[None]:
+        """A case that fails loses all its samples, and the others go on."""
+        try:
+            yield
+        except (CommandError, OSError) as error:
+            print(f"{case.subject} failed: {error}", file=sys.stderr)
+            self.failures[case] = str(error)
+            self.samples.pop(case, None)
+
 
 def measure_batch(
-    stage: Stage, rows: list[Row], proxies: list[str], rounds: int, seconds: float
+    stage: Stage,
+    rows: list[Row],
+    proxies: list[str],
+    rounds: int,
+    seconds: float,
+    deadline: float = math.inf,
 ) -> Measurements:
-    """A case that fails loses all its samples, and the others go on."""
+    """After MIN_ROUNDS, it starts no round that would end past the monotonic `deadline`."""
     cases = list(dict.fromkeys(case for row in rows for case in row.all_cases(proxies)))
-    found = Measurements()
+    found, last_round = Measurements(), 0.0
     for number in range(rounds):
-        # Back and forth, so that a machine that drifts favours nobody.
-        for case in reversed(cases) if number % 2 else cases:
-            if case in found.failures or number >= (case.work.max_rounds or rounds):
-                continue
-            try:
-                found.samples[case].append(_measure(stage, case, seconds))
-            except (CommandError, OSError) as error:
-                print(f"{case.subject} failed: {error}", file=sys.stderr)
-                found.failures[case] = str(error)
-                del found.samples[case]
+        started = time.monotonic()
+        if number >= MIN_ROUNDS and started + last_round > deadline:
+            break
+        # Alternate rounds go in reverse, so that a machine that drifts favours no proxy.
+        due = [
+            case
+            for case in (reversed(cases) if number % 2 else cases)
+            if case not in found.failures and number < (case.work.max_rounds or rounds)
+        ]
+        if due and due[0].work.simultaneous:
+            _measure_together(stage, due, seconds, found)
+        else:
+            for case in due:
+                with found.catching(case):
+                    found.samples[case].append(_measure(stage, case, seconds))
+        last_round = time.monotonic() - started
     stage.clear()
     return found
 
@@ -42,3 +70,15 @@ def _measure(stage: Stage, case: Case, seconds: float) -> Sample:
         return case.work.measure(stage.subject(case.subject, case.setup), seconds)
     with stage.fresh(case.subject, case.setup) as subject:
         return case.work.measure(subject, seconds)
+
+
+def _measure_together(stage: Stage, cases: list[Case], seconds: float, found: Measurements) -> None:
+    subjects = {}
+    for case in cases:
+        with found.catching(case):
+            subjects[case] = stage.subject(case.subject, case.setup)
+    with ThreadPoolExecutor(len(cases)) as pool:
+        running = {case: pool.submit(case.work.measure, s, seconds) for case, s in subjects.items()}
+    for case, future in running.items():
+        with found.catching(case):
+            found.samples[case].append(future.result())

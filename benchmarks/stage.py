@@ -1,6 +1,7 @@
 """Starts members and proxies as measurements need them, and checks that each does the job."""
 
 import contextlib
+import functools
 import os
 import tempfile
 import time
@@ -26,6 +27,12 @@ HEADERS = {
     "Accept-Encoding": "identity",
 }
 
+_MEMBERS = {
+    "near": members.near_member,
+    "old": members.old_member,
+    "distant": members.distant_member,
+}
+
 
 @dataclass
 class Subject:
@@ -34,6 +41,8 @@ class Subject:
     port: int
     prefix: str
     ca_file: Path
+    setup: Setup = USUAL
+    member_log: Path | None = None  # a line for each request that reached a fleet's members
     pid: int | None = None
     startup_seconds: float = 0.0
 
@@ -51,41 +60,43 @@ class Subject:
 class Stage:
     """The proxies get the last core to themselves. Generator and member share the rest."""
 
-    def __init__(self, folder: Path, stack: contextlib.ExitStack) -> None:
+    def __init__(self, folder: Path, stack: contextlib.ExitStack, baseline: Path | None) -> None:
         *others, self._proxy_core = sorted(os.sched_getaffinity(0))
         if not others:
             raise CommandError("the benchmark needs two cores: one for the proxy, one for the load")
         os.sched_setaffinity(0, others)  # inherited by all that we start
         self._folder = folder
+        self._baseline = baseline
         self._authority = Authority(folder / "pki")
         self._serving = self._authority.issue("proxy")
-        self._lasting = stack
-        self._passing = stack.enter_context(contextlib.ExitStack())
-        self._near_port = stack.enter_context(members.near_member(folder / "near", self._authority))
-        self._distant_port: int | None = None
+        self._whole_run = stack
+        self._this_batch = stack.enter_context(contextlib.ExitStack())
+        self._member_ports: dict[str, int] = {}
         self._subjects: dict[tuple[str, Setup], Subject] = {}
 
     def subject(self, name: str, setup: Setup) -> Subject:
         """A running proxy that measurements share."""
         if (name, setup) not in self._subjects:
-            stack = self._lasting if setup == USUAL else self._passing
+            stack = self._whole_run if setup == USUAL else self._this_batch
             self._subjects[name, setup] = stack.enter_context(self.fresh(name, setup))
         return self._subjects[name, setup]
 
     def clear(self) -> None:
-        """Stop all that has an unusual setup, so that its idle work disturbs nobody."""
-        self._passing.close()
-        self._distant_port = None
+        """Stop all that has an unusual setup, so that its idle work disturbs no measurement."""
+        self._this_batch.close()
+        self._member_ports = {k: port for k, port in self._member_ports.items() if k == "near"}
         self._subjects = {key: each for key, each in self._subjects.items() if key[1] == USUAL}
 
     @contextlib.contextmanager
     def fresh(self, name: str, setup: Setup) -> Iterator[Subject]:
-        member_port, ca_file = self._member_port(setup), self._authority.cert_file
+        ca_file, folder = self._authority.cert_file, self._new_folder(name)
+        member_log = folder / "member.log" if setup.fleet else None
+        member_port = self._fleet_port(member_log) if member_log else self._member_port(setup)
         if name == DIRECT:
             yield Subject(member_port, "", ca_file)
             return
-        job = Job(self._new_folder(name), free_port(), member_port, ca_file, self._serving, setup)
-        subject = Subject(job.port, PREFIX, ca_file)
+        job = Job(folder, free_port(), member_port, ca_file, self._serving, setup, self._baseline)
+        subject = Subject(job.port, PREFIX, ca_file, setup, member_log)
         server = _Proxy(command_for(name, job), job, self._proxy_core, subject)
         started = time.monotonic()
         with running(server):
@@ -94,12 +105,22 @@ class Stage:
             yield subject
 
     def _member_port(self, setup: Setup) -> int:
-        if not setup.distant:
-            return self._near_port
-        if self._distant_port is None:
-            member = members.distant_member(self._new_folder("distant"), self._authority)
-            self._distant_port = self._passing.enter_context(member)
-        return self._distant_port
+        kind = setup.member
+        if kind not in self._member_ports:
+            stack = self._whole_run if kind == "near" else self._this_batch
+            member = _MEMBERS[kind](self._new_folder(kind), self._authority)
+            self._member_ports[kind] = stack.enter_context(member)
+        return self._member_ports[kind]
+
+    def _fleet_port(self, log: Path) -> int:
+        """Each proxy gets a member of its own, so that its requests can be counted."""
+        folder = self._new_folder("fleet")
+        member = members.fleet_member(folder, self._authority, self._discovery_documents, log)
+        return self._this_batch.enter_context(member)
+
+    @functools.cached_property
+    def _discovery_documents(self) -> dict[str, bytes]:
+        return members.discovery_documents(self._new_folder("discovery"), self._authority)
 
     def _new_folder(self, name: str) -> Path:
         return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=self._folder))
@@ -111,12 +132,12 @@ class _Proxy(Server):
         self._setup, self._subject = job.setup, subject
 
     def is_ready(self) -> bool:
-        path = members.REAL_PATH if self._setup.distant else members.SMALL_PATH
+        path = members.SMALL_PATH if self._setup.member == "near" else members.REAL_PATH
         return super().is_ready() and bool(self._subject.get(path))
 
     def check_setup(self) -> None:
         """A row that compares two settings is worthless unless they took effect."""
-        if self._setup.distant:
+        if self._setup.member != "near":
             return
         wanted = "HTTP/2.0" if self._setup.member_http2 else "HTTP/1.1"
         if (found := self._subject.get(members.PROTOCOL_PATH).decode()) != wanted:

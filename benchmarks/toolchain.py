@@ -11,18 +11,16 @@ import sys
 from pathlib import Path
 
 from benchmarks.servers import nginx_binary
-from gateway import __version__
-from gateway.errors import CommandError
+from gateway.errors import CommandError, UsageError
 from tests.lab.programs import program
 
 ROOT = Path(__file__).resolve().parent.parent
 IMAGE_PYTHON = "3.14"
 
-GATEWAY = "skewgate"  # on IMAGE_PYTHON; the goals are judged on this one
-GATEWAY_HERE = f"skewgate-{sys.version_info.major}.{sys.version_info.minor}"
-GATEWAYS = (GATEWAY, GATEWAY_HERE)
-PEERS = ("nginx", "haproxy", "traefik")
-PROXIES = (*GATEWAYS, *PEERS)
+GATEWAY, BORINGSSL = "skewgate", "skewgate-boringssl"
+BASELINE = "baseline"  # another checkout of the gateway
+GATEWAYS = (GATEWAY, BORINGSSL, BASELINE)  # all run on IMAGE_PYTHON
+PROXIES = (GATEWAY, BORINGSSL, "nginx", "haproxy", "traefik")
 DIRECT = "direct"  # no proxy at all
 
 _DEBIAN_PACKAGES = {"haproxy": "haproxy", "h2load": "nghttp2-client"}
@@ -38,15 +36,35 @@ def image_python() -> Path:
     if not (python.exists() and stamp.exists() and stamp.read_text() == digest):
         print(f"Installing the checkout on Python {IMAGE_PYTHON}", file=sys.stderr)
         _output(program("python", IMAGE_PYTHON), "-m", "venv", home)
-        _output(python, "-m", "pip", "install", "-q", "-c", ROOT / "constraints.txt", "-e", ROOT)
+        install = ("install", "-q", "-c", ROOT / "constraints.txt", "-e", f"{ROOT}[boringssl]")
+        _output(python, "-m", "pip", *install)
         stamp.write_text(digest)
     return python
+
+
+def baseline_checkout(source: str, scratch: Path) -> Path:
+    """The folder that holds another version's package, from its path or a git revision."""
+    if (Path(source) / "gateway" / "__init__.py").is_file():
+        return Path(source).resolve()
+    archive, folder = scratch / "baseline.tar", scratch / "baseline"
+    try:
+        _output("git", "-C", ROOT, "archive", "-o", archive, "--end-of-options", source, "gateway")
+    except CommandError:
+        raise UsageError(f"--baseline {source} is neither a checkout nor a git revision") from None
+    folder.mkdir()
+    _output("tar", "-x", "-f", archive, "-C", folder)
+    return folder
+
+
+def gateway_python(name: str, baseline: Path | None) -> list[str | Path]:
+    """A command for a Python on which `import gateway` gives this subject's package."""
+    return ["env", f"PYTHONPATH={baseline if name == BASELINE else ROOT}", image_python(), "-P"]
 
 
 def executable(name: str) -> Path:
     """Installs the program if conda-forge has it. For a gateway, this is its Python."""
     if name in GATEWAYS:
-        return image_python() if name == GATEWAY else Path(sys.executable)
+        return image_python()
     if name == "nginx":
         return nginx_binary()
     if name not in _DEBIAN_PACKAGES:
@@ -59,12 +77,14 @@ def executable(name: str) -> Path:
     )
 
 
-def version(name: str) -> str:
+def version(name: str, baseline: Path | None = None) -> str:
     path = executable(name)
     if name in GATEWAYS:
-        script = "import platform, ssl; print(platform.python_version(), ssl.OPENSSL_VERSION)"
-        python, library, number = _output(path, "-c", script).split()[:3]
-        return f"{__version__}, Python {python}, {library} {number}"
+        script = "import gateway, platform, ssl, utls; print(gateway.__version__, "
+        script += "platform.python_version(), ssl.OPENSSL_VERSION.split()[1], utls.__version__)"
+        ours, python, openssl, utls = _output(*gateway_python(name, baseline), "-c", script).split()
+        library = f"utls {utls}" if name == BORINGSSL else f"OpenSSL {openssl}"
+        return f"{ours}, Python {python}, {library}"
     if name == "wrk":  # conda-forge's build does not know its own version
         return next(path.parent.parent.glob("conda-meta/wrk-*.json")).name.split("-")[1]
     flag = {"nginx": "-V", "haproxy": "-vv", "traefik": "version"}.get(name, "--version")

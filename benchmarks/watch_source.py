@@ -14,11 +14,11 @@ def main() -> None:
     from aiohttp import web
 
     async def watch(request: web.Request) -> web.StreamResponse:
-        """Sends `events` events and ends, or with `idle` then stays open."""
+        """Sends `events` events, `interval` apart. Then it ends, or with `idle` stays open."""
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
         await response.prepare(request)
         for _ in range(int(request.query["events"])):
-            await asyncio.sleep(INTERVAL)
+            await asyncio.sleep(float(request.query.get("interval", INTERVAL)))
             await response.write(EVENT)
         if "idle" in request.query:
             await asyncio.Event().wait()

@@ -33,12 +33,14 @@ HEADERS = tuple((name.encode(), value.encode()) for name, value in stage.HEADERS
 class Sample:
     value: float
     group: str | None = None
+    readings: dict[str, float] = field(default_factory=dict)  # where there are several figures
 
 
 @dataclass(frozen=True)
 class Work:
     max_rounds: ClassVar[int | None] = None  # for what is slow to measure
     needs_fresh_proxy: ClassVar[bool] = False
+    simultaneous: ClassVar[bool] = False  # a light load, which all proxies get at the same time
 
     @property
     def programs(self) -> tuple[str, ...]:
@@ -117,10 +119,9 @@ def watch_events(events: int = 50, watches: int = 50) -> Requests:
 
 
 @dataclass(frozen=True)
-class Outside(Work):
+class ExternalLoad(Work):
     """The same requests from wrk or h2load, which check the status but not the body."""
 
-    max_rounds = 7
     like: Requests
 
     @property
@@ -183,12 +184,12 @@ class IdleWatches(Work):
         destination, _ = await find_destination(plan)
         destination.context.set_ecdh_curve("X25519")
         held: list[Connection] = []
-        before = _resident_bytes(subject.pid)
+        before = resident_bytes(subject.pid)
         try:
             async with trio.open_nursery() as nursery:
                 for _ in range(CONCURRENCY * 2):
                     nursery.start_soon(self._open_watches, plan, destination, held)
-            grown = _resident_bytes(subject.pid) - before
+            grown = resident_bytes(subject.pid) - before
             with trio.move_on_after(0.5):
                 async with trio.open_nursery() as nursery:
                     for connection in held:
@@ -219,6 +220,6 @@ async def _expect_silence(connection: Connection) -> None:
     raise ConnectionError("it did not stay open")
 
 
-def _resident_bytes(pid: int) -> int:
+def resident_bytes(pid: int) -> int:
     statuses = (Path(f"/proc/{each}/status").read_text() for each in process_tree(pid))
     return sum(int(kib) * 1024 for text in statuses for kib in re.findall(r"VmRSS:\s*(\d+)", text))

@@ -1,6 +1,7 @@
 """The arithmetic and the pages of `make bench`, from made-up samples."""
 
 import json
+import re
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -11,10 +12,11 @@ from benchmarks.__main__ import write
 from benchmarks.proxies import USUAL
 from benchmarks.results import summarize
 from benchmarks.rounds import Measurements, measure_batch
-from benchmarks.rows import BATCHES, ROWS, Case, Row
-from benchmarks.toolchain import PROXIES, ROOT
+from benchmarks.rows import BATCHES, DEFAULT_ROWS, ROWS, Case, Row
+from benchmarks.toolchain import BASELINE, PROXIES, ROOT, baseline_checkout
 from benchmarks.work import Sample, Work
-from gateway.errors import CommandError
+from benchmarks.writes import BODY_BYTES, deployment
+from gateway.errors import CommandError, UsageError
 
 
 def summary(key, **values):
@@ -70,19 +72,58 @@ def test_rounds_alternate_and_a_failure_drops_only_its_own_case():
     assert found.failures == {Case("traefik", Flaky(), USUAL): "wrong body"}
 
 
+def test_rounds_stop_at_the_deadline_but_not_before_three():
+    class Quick(Work):
+        def measure(self, subject, seconds):
+            return Sample(1)
+
+    stage = SimpleNamespace(subject=lambda name, setup: name, clear=lambda: None)
+    found = measure_batch(stage, [Row("r", "Row", Quick())], ["nginx"], 100, 1, deadline=0)
+    assert [len(samples) for samples in found.samples.values()] == [3]
+
+
+def test_one_measurement_may_fill_several_rows():
+    row, readings = ROWS["fleet-memory"], {"cpu": 1, "memory": 80}
+    samples = {Case("skewgate", row.work, row.setup): [Sample(1, readings=readings)]}
+    figures = summarize(row, ["skewgate"], Measurements(samples))["figures"]
+    assert figures["skewgate"]["value"]["median"] == 80
+
+
+def test_a_baseline_is_a_goal_only_when_it_was_measured():
+    row = summary("wrk-keepalive", skewgate=[100], nginx=[50], baseline=[90])
+    assert verdicts(row["targets"]) == {
+        "at most 2.5x nginx": True,
+        "at most 1x the baseline": False,
+    }
+
+
+def test_a_baseline_is_a_checkout_or_a_revision(tmp_path):
+    assert baseline_checkout(str(ROOT), tmp_path) == ROOT
+    with pytest.raises(UsageError, match="neither a checkout nor a git revision"):
+        baseline_checkout("--no-such-thing", tmp_path)
+
+
+def test_the_written_deployment_has_the_size_that_its_row_states():
+    assert len(deployment("shop-12345")) == BODY_BYTES == 5000
+
+
 def whole_run():
-    rows = []
+    rows, proxies = [], [*PROXIES, BASELINE]
     for batch in BATCHES:
-        cases = [case for row in batch for case in row.all_cases(list(PROXIES))]
+        cases = [case for row in batch.rows for case in row.all_cases(proxies)]
         costs = {"nginx": 2, "direct": 1}
         samples = {case: [Sample(costs.get(case.subject, 4), "X25519")] for case in cases}
         samples = {case: each for case, each in samples.items() if case.subject != "haproxy"}
-        rows += [summarize(row, list(PROXIES), Measurements(samples)) for row in batch]
-    facts = {"date": "today", "machine": "a machine", "versions": {}, "rounds": 1, "seconds": 1}
-    return facts | {"proxies": list(PROXIES), "rows": rows}
+        rows += [summarize(row, proxies, Measurements(samples)) for row in batch.rows]
+    facts = {"date": "today", "machine": "a machine", "versions": {BASELINE: "old"}, "seconds": 1}
+    return facts | {"proxies": proxies, "rows": rows}
 
 
-def test_writing_replaces_only_the_generated_part_of_the_real_page(tmp_path):
+def prose_of(page):
+    return re.sub(f"(?s)<!-- results, .*?{tables.END}", "", page)
+
+
+def test_writing_replaces_only_the_generated_parts_of_the_real_page(tmp_path):
     for folder in ("docs", "benchmarks"):
         (tmp_path / folder).mkdir()
     page, before = tmp_path / "docs/performance.md", (ROOT / "docs/performance.md").read_text()
@@ -93,16 +134,20 @@ def test_writing_replaces_only_the_generated_part_of_the_real_page(tmp_path):
     write(json.loads((tmp_path / "benchmarks/results.json").read_text()), tmp_path)
 
     assert page.read_text() == once
-    assert once.partition(tables.START)[0] == before.partition(tables.START)[0]
-    assert once.partition(tables.END)[2] == before.partition(tables.END)[2]
-    assert all(row.title in once for row in ROWS.values())
-    assert "**missed**: 2.00x" in once
+    assert prose_of(once) == prose_of(before)
+    assert all(ROWS[key].title in once for key in DEFAULT_ROWS)
     assert "**failed**" in once
-    assert "not measured" not in once
+    assert not re.search(r"missed|target:|aim:|\| baseline", once)
     chart = ElementTree.parse(tmp_path / "docs/performance.svg").getroot()
     assert "4.00 µs, 2.00x" in chart.itertext()
 
 
+def test_the_terminal_gets_the_goals():
+    goals = tables.goals(whole_run())
+    assert "**missed**: 2.00x" in goals
+    assert goals.count("not measured") == 1  # against HAProxy, which failed
+
+
 def test_a_page_without_markers_is_refused():
     with pytest.raises(CommandError, match="needs the lines"):
-        tables.splice("# Performance", "table")
+        tables.splice("# Performance", {"summary": "table"})
