@@ -5,6 +5,8 @@
 CURRENT and OLDER are folders that hold the k8s.io modules, such as staging/src/k8s.io in a checkout
 of Kubernetes. CURRENT is of RELEASE. OLDER is of 1.25, and supplies the beta versions whose types
 have been deleted since. Only names, types, numbers and markers are read, never descriptions.
+
+Fields that only the installed `kubernetes` package has are added too, without protobuf numbers.
 """
 
 import argparse
@@ -15,6 +17,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gateway.kube.schema.table import META, TABLE
+from tools.python_client import Comparison
 
 PACKAGES = (
     "api/*/v*",
@@ -86,20 +89,25 @@ class Generator:
         self.packages = {path: each for path, each in packages(older) if "beta" in path}
         self.packages.update(packages(current))
         self.types: dict[str, str] = {}
+        self.resources: list[str] = []
 
-    def lines(self) -> list[str]:
-        resources = []
+    def read_sources(self) -> None:
         for package in self.packages.values():
             if package.api_version in NOT_SERVED:
                 continue
             for kind, scope in package.resources():
-                resources.append(f"resource {package.api_version} {kind} {plural(kind)} {scope}")
+                self.resources.append(
+                    f"resource {package.api_version} {kind} {plural(kind)} {scope}"
+                )
                 self.add(package, kind)
             for kind in ("DeleteOptions",) if package.api_version == META else OTHER_BODIES:
                 if kind in package.structs:
                     self.add(package, kind)
+
+    def write(self, release: str) -> None:
         types = (f"type {name} {fields}".strip() for name, fields in self.types.items())
-        return [*sorted(resources), *sorted(types)]
+        lines = [*sorted(self.resources), *sorted(types)]
+        TABLE.write_text(HEADER.format(release=release) + "\n".join(lines) + "\n")
 
     def add(self, package: Package, name: str) -> None:
         key = f"{package.api_version}.{name}"
@@ -176,8 +184,12 @@ def main() -> None:
     for folder in (arguments.current, arguments.older):
         if not (folder / "api/core/v1/types.go").exists():
             parser.error(f"{folder} has no api/core/v1/types.go; name the folder k8s.io")
-    lines = Generator(arguments.current, arguments.older).lines()
-    TABLE.write_text(HEADER.format(release=arguments.release) + "\n".join(lines) + "\n")
+    generator = Generator(arguments.current, arguments.older)
+    generator.read_sources()
+    generator.write(arguments.release)  # the comparison reads it
+    for key, fields in Comparison().missing.items():
+        generator.types[key] = " ".join([*generator.types.get(key, "").split(), *fields])
+    generator.write(arguments.release)
 
 
 if __name__ == "__main__":

@@ -89,8 +89,9 @@ class _ObjectRewriter:
             raise Malformed("it is not UTF-8") from None
         self._text, self._position = self._text[self._position :] + more, 0
         next(self._parser)
-        output, self._output = self._output, []
-        return b"".join(output)
+        output = b"".join(self._output)
+        self._output.clear()
+        return output
 
     def close(self) -> bytes:
         self._input_ended = True

@@ -1,6 +1,6 @@
 """Strategic merge patches: merge patches in which some lists merge by a key, steered by directives.
 
-The member cannot apply these for us, as the patch is in a version that it lacks.
+The member cannot apply one for us if it lacks the patch's version, or one of its fields.
 """
 
 from collections import deque
@@ -32,57 +32,66 @@ class _Merger:
             return {}
         if action not in (None, "replace"):
             raise Malformed(f"{_ACTION} is neither replace nor delete")
-        keeps_old = isinstance(old, dict) and not action and path not in self._replaced
-        result = dict(old) if keeps_old else {}
+        replaces = action or path in self._replaced or schema.patch_strategy == "replace"
+        result = dict(old) if isinstance(old, dict) and not replaces else {}
         if _RETAIN in patch:
             retained = set(map(str, _directive(patch, _RETAIN)))
+            if any(patch[name] is not None and name[:1] != "$" for name in patch.keys() - retained):
+                raise Malformed(f"it sets a field that {_RETAIN} does not list")
             result = {name: value for name, value in result.items() if name in retained}
 
         for name in _fields_touched(patch):
             inner = schema.field(name) or ANYTHING
             value = patch.get(name, [])
-            if value is None:
-                result.pop(name, None)
+            if value is None or (_action(value) and not isinstance(result.get(name), dict)):
+                result.pop(name, None)  # any action on an absent object leaves it absent
             elif isinstance(value, dict):
                 inner_path = f"{path}.{name}" if path else name
                 result[name] = self.objects(result.get(name), value, inner, inner_path)
             elif not isinstance(value, list):
                 result[name] = value
             elif name in patch or name in result:
-                result[name] = self._lists(result.get(name), patch, name, inner)
+                old_list = result[name] if isinstance(result.get(name), list) else None
+                result[name] = self._lists(old_list, patch, name, inner)
         return result
 
-    def _lists(self, old: Any, parent: Object, name: str, schema: Schema) -> list[Any]:
+    def _lists(self, old: list[Any] | None, parent: Object, name: str, schema: Schema) -> list[Any]:
         changes: list[Any] = parent.get(name, [])
         order = _directive(parent, _ORDER + name)
         removals = _directive(parent, _REMOVE + name)
+        elements = [change for change in changes if not _action(change)]
+        if old is None and not order:
+            return [
+                self.objects(None, each, schema, "[]") if isinstance(each, dict) else each
+                for each in elements
+            ]
         if not (schema.merges or order or removals) and name in parent:
             return changes
-        if {_ACTION: "replace"} in changes:
-            return [change for change in changes if change != {_ACTION: "replace"}]
-        # For a list that the member lacks, the order directive gives the key away.
+        if any(_action(change) not in (None, "delete", "replace") for change in changes):
+            raise Malformed(f"{_ACTION} is neither replace nor delete")
+        if any(_action(change) == "replace" for change in changes):
+            return elements
+        # For a list that the schema lacks, take the key from the order directive.
         key = schema.merge_key or next((k for e in order if isinstance(e, dict) for k in e), "")
+        if key and not all(isinstance(change, dict) and key in change for change in changes):
+            raise Malformed(f"an element of {name} lacks its merge key, {key}")
+        remaining = (_identity(element, key) for element in order)
+        if order and not all(_identity(element, key) in remaining for element in elements):
+            raise Malformed(f"the elements of {name} are not in the order of {_ORDER}{name}")
 
         gone = {dump(value) for value in removals}
-        gone |= {_identity(change, key) for change in changes if _deletes(change)}
-        before = [
-            e for e in (old if isinstance(old, list) else []) if _identity(e, key) not in gone
-        ]
+        gone |= {_identity(change, key) for change in changes if _action(change)}
+        before = [element for element in old or () if _identity(element, key) not in gone]
         merged = list(before)
         positions = _positions(before, key)
-        for change in changes:
-            if _deletes(change):
-                continue
-            if key and not (isinstance(change, dict) and key in change):
-                raise Malformed(f"an element of {name} lacks its merge key, {key}")
+        for change in elements:
             position = positions.setdefault(_identity(change, key), len(merged))
             if position == len(merged):
                 merged.append(None)
             merged[position] = (
                 self.objects(merged[position], change, schema, "[]") if key else change
             )
-        wanted = order or [change for change in changes if not _deletes(change)]
-        return _arranged(merged, wanted, before, key)
+        return _arranged(merged, order or elements, before, key)
 
 
 def _arranged(merged: list[Any], wanted: list[Any], before: list[Any], key: str) -> list[Any]:
@@ -111,8 +120,8 @@ def _directive(patch: Object, name: str) -> list[Any]:
     return values
 
 
-def _deletes(change: Any) -> bool:
-    return isinstance(change, dict) and change.get(_ACTION) == "delete"
+def _action(change: Any) -> Any:
+    return change.get(_ACTION) if isinstance(change, dict) else None
 
 
 def _identity(element: Any, key: str) -> bytes:

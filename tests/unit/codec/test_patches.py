@@ -9,7 +9,7 @@ from gateway.kube.codec.patches import (
     merge_patch,
     merge_patch_between,
 )
-from gateway.kube.schema.member import ANYTHING
+from gateway.kube.schema.model import ANYTHING
 from gateway.kube.schema.strategic import strategic_patch
 
 keys = st.sampled_from("abc")

@@ -1,13 +1,12 @@
-import gzip
 import json
 import zlib
 
 import pytest
 
-from gateway.http.compression import GZIP, PIECE_BYTES, Gzipped, Pieces
+from gateway.http.compression import GZIP, Gzipped
 from gateway.kube.codec import streams
 from gateway.kube.codec.documents import Malformed
-from gateway.kube.codec.streams import ListRewriter, WatchRewriter
+from gateway.kube.codec.streams import ListRewriter, SectionRewriter, WatchRewriter
 
 LIST = {"n": 12.5e3, "items": [{"name": 'ä"]},\\'}, {"name": "😀", "items": []}], "last": 10}
 
@@ -80,19 +79,14 @@ def test_a_gzipped_event_is_not_held_back():
     assert zlib.decompressobj(GZIP).decompress(sent) == b"{}\n"
 
 
-def test_a_gzip_bomb_is_opened_a_piece_at_a_time():
-    sizes = [len(piece) for piece in Pieces(gzipped=True).split(gzip.compress(bytes(10**7)))]
-    assert (max(sizes), sum(sizes)) == (PIECE_BYTES, 10**7)
-
-
-@pytest.mark.parametrize(
-    "data", [b"plain", gzip.compress(b"{}")[:-1], gzip.compress(b"{}") + b"x"], ids=range(3)
-)
-def test_broken_gzip_is_refused(data):
-    def inflate():
-        pieces = Pieces(gzipped=True)
-        list(pieces.split(data))
-        pieces.close()
-
-    with pytest.raises(Malformed):
-        inflate()
+@pytest.mark.parametrize("size", [1, 3, 1000])
+def test_entries_of_sections_are_kept_replaced_and_added(size):
+    data = '{"version":"2","empty":{},"paths":{"ä":[1.10],"b":{"c":1}}}'.encode()
+    rewriter = SectionRewriter(
+        lambda section, name, value: (
+            b"2" if (section, name, value) == ("paths", "b", {"c": 1}) else None
+        ),
+        lambda section: {"in": section},
+    )
+    expected = '{"version":"2","empty":{"in":"empty"},"paths":{"ä":[1.10],"b":2,"in":"paths"}}\n'
+    assert rewrite(rewriter, data, size).decode() == expected

@@ -1,6 +1,7 @@
 """Schemas of old members, cut down to the fields that the test manifests use."""
 
-from gateway.kube.schema.member import Schema, read_schemas
+from gateway.kube.schema.member import read_schemas
+from gateway.kube.schema.model import Schema
 
 
 def definition(outline):
