@@ -1,6 +1,7 @@
 """What HTTP/1.1 and HTTP/2 connections need from the code around them."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from itertools import chain
 from typing import Protocol
@@ -8,6 +9,7 @@ from typing import Protocol
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import Reply, Stream
+from gateway.net.budget import UNLIMITED, Account
 
 # RFC 9110, section 7.6.1.
 HOP_BY_HOP = frozenset(
@@ -22,8 +24,11 @@ HOP_BY_HOP = frozenset(
         b"upgrade",
     }
 )
+TOKEN = re.compile(rb"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
+TARGET = re.compile(rb"[!-~\x80-\xff]+")
 BODILESS_STATUSES = (204, 304)
 MAX_RESPONSE_HEAD_BYTES = 2**20
+_BYTES_PER_HEADER = 128  # for a tuple and two bytes objects
 
 
 @dataclass
@@ -34,18 +39,22 @@ class Limits:
     streams: int
     header_timeout: float
     idle_timeout: float
+    account: Account = UNLIMITED  # for what a connection holds on no one cluster's behalf
 
     def __post_init__(self) -> None:
         # A head of this many bytes is within every limit: a header takes at least four.
         self.surely_small = min(self.header_bytes, self.url_bytes, 4 * self.header_count)
 
-    def check_head(self, target: bytes, headers: Headers) -> None:
+    def check_head(self, target: bytes, headers: Headers) -> int:
+        """Returns the memory that the head takes. Raises Failure."""
         if len(target) > self.url_bytes:
             raise too_large(414, f"the URL is over {self.url_bytes} bytes", "maxURLBytes")
         if len(headers) > self.header_count:
             raise too_large(431, f"there are over {self.header_count} headers", "maxHeaders")
-        if sum(map(len, chain.from_iterable(headers))) > self.header_bytes:
+        size = sum(map(len, chain.from_iterable(headers)))
+        if size > self.header_bytes:
             raise self.headers_too_large()
+        return size + len(target) + _BYTES_PER_HEADER * len(headers)
 
     def headers_too_large(self) -> Failure:
         return too_large(431, f"the headers are over {self.header_bytes} bytes", "maxHeaderBytes")
@@ -57,18 +66,6 @@ def too_large(status: int, what: str, setting: str) -> Failure:
 
 def bad_request(why: str) -> Failure:
     return Failure(f"the request is malformed: {why}", 400, cause=Cause.BAD_REQUEST)
-
-
-def set_reading(transport: asyncio.Transport, *, on: bool) -> None:
-    # aiofastnet's TLS over another transport raises from its loss until it has told us of that.
-    if not transport.is_closing():
-        (transport.resume_reading if on else transport.pause_reading)()
-
-
-def sever(transport: asyncio.Transport) -> None:
-    # Aborted from within data_received, aiofastnet would read on until its buffer overflows.
-    set_reading(transport, on=False)
-    transport.abort()
 
 
 class Link(Protocol):
@@ -95,12 +92,19 @@ class Service(Protocol):
     def refuse(self, failure: Failure) -> Response:
         """The answer to something that never became a request."""
 
+    def note_violation(self, limit: str, reason: str) -> None:
+        """The connection is being closed, because the caller broke this limit."""
+
 
 class Client(Protocol):
     """A connection to a server."""
 
     transport: asyncio.Transport
     used: bool  # has brought an answer before, so it may have gone stale since
+
+    @property
+    def idle_seconds(self) -> float:
+        """0 while it carries a request."""
 
     def send(self, request: Request, reply: Reply) -> Stream: ...
 
@@ -114,8 +118,10 @@ class ClientOwner(Protocol):
     authority: bytes
     base_path: bytes
     idle_timeout: float
+    account: Account
 
     def idle(self, client: Client) -> None: ...
+    def stream_freed(self) -> None: ...
     def lost(self, client: Client) -> None: ...
 
     def explain_loss(self, client: Client, error: Exception | None) -> Failure: ...

@@ -13,7 +13,8 @@ from dataclasses import replace
 from gateway.http.failures import Cause, Failure, caller_left, internal_error, out_of_memory
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import CLOSED, Handler, Reply, Stream
-from gateway.net.budget import NoRoom
+from gateway.net.budget import UNLIMITED, Account, NoRoom
+from gateway.tasks import spawn
 
 BUFFER_BYTES = 256 * 1024
 
@@ -21,8 +22,10 @@ BUFFER_BYTES = 256 * 1024
 class AsyncBody:
     """A coroutine's end of an exchange. `async for` yields the body that the peer sends."""
 
-    def __init__(self, peer: Stream = CLOSED) -> None:
+    def __init__(self, peer: Stream = CLOSED, account: Account = UNLIMITED) -> None:
         self.peer = peer
+        self._account = account
+        self._collected = 0  # by `read`, so far
         self._chunks: list[bytes] = []
         self._buffered = 0
         self._finished = False
@@ -44,12 +47,19 @@ class AsyncBody:
 
     async def read(self, limit: int, too_large: Failure) -> bytes:
         """The whole body. Raises `too_large` as soon as it passes `limit` bytes."""
-        body = bytearray()
-        async for chunk in self:
-            body += chunk
-            if len(body) > limit:
-                raise too_large
-        return bytes(body)
+        chunks = []
+        try:
+            async for chunk in self:
+                chunks.append(chunk)
+                self._collected += len(chunk)
+                if self._collected > limit:
+                    raise too_large
+                self._charge()
+            return b"".join(chunks)
+        finally:
+            chunks.clear()  # a Failure's traceback may keep this frame
+            self._collected = 0
+            self._charge()
 
     async def send(self, data: bytes) -> None:
         """Write to the peer, and wait while it asks for a pause."""
@@ -64,16 +74,34 @@ class AsyncBody:
         data = b"".join(self._chunks)
         self._chunks.clear()
         buffered, self._buffered = self._buffered, 0
+        self._account.stalled(self, 0)
         if buffered > BUFFER_BYTES:
             self.peer.resume()
         return data
 
+    def _charge(self) -> None:
+        self._account.stalled(self, self._buffered + self._collected)
+
+    def discard(self) -> None:
+        """Nobody will read on, so hold nothing more."""
+        self._failure = self._failure or caller_left()
+        self._chunks.clear()
+        self._buffered = self._collected = 0
+        self._charge()
+
+    def shed(self) -> None:
+        failure = out_of_memory()
+        self.abort(failure)
+        self.discard()
+        self.peer.abort(failure)
+
     # The Stream that the peer calls.
 
     def write(self, data: bytes) -> None:
-        if data:
+        if data and not self._failure:
             self._chunks.append(data)
             self._buffered += len(data)
+            self._charge()
             if self._buffered > BUFFER_BYTES:
                 self.peer.pause()
         self._arrived.set()
@@ -120,12 +148,13 @@ async def fetch(
     handler: Handler, request: Request
 ) -> AsyncIterator[tuple[Response, IncomingResponse]]:
     """Send a request and yield its response's head and body. Leaving early aborts the exchange."""
-    fetched = IncomingResponse()
-    fetched.peer = handler(request, fetched)
+    incoming = IncomingResponse(account=request.account)
+    incoming.peer = handler(request, incoming)
     try:
-        yield await fetched.head(), fetched
+        yield await incoming.head(), incoming
     finally:
-        fetched.peer.abort(caller_left())
+        incoming.discard()
+        incoming.peer.abort(caller_left())
 
 
 async def fetch_whole(handler: Handler, request: Request, limit: int) -> Response:
@@ -142,7 +171,7 @@ class IncomingRequest(AsyncBody):
     task: asyncio.Task[None]
 
     def __init__(self, request: Request, reply: Reply) -> None:
-        super().__init__(reply)
+        super().__init__(reply, request.account)
         self.reply = reply
         self._finished = request.complete
         self.write(request.body)
@@ -159,10 +188,6 @@ class IncomingRequest(AsyncBody):
         self.task.cancel()
 
 
-# The loop holds its tasks only weakly.
-_running: set[asyncio.Task[None]] = set()
-
-
 def serve(
     request: Request, reply: Reply, answer: Callable[[IncomingRequest], Awaitable[None]]
 ) -> Stream:
@@ -170,7 +195,7 @@ def serve(
 
     async def run() -> None:
         try:
-            await answer(served)
+            await answer(caller)
         except Failure as failure:
             reply.abort(failure)
         except asyncio.CancelledError:
@@ -180,8 +205,7 @@ def serve(
         except Exception:
             reply.abort(internal_error())
 
-    served = IncomingRequest(request, reply)
-    served.task = asyncio.create_task(run())
-    _running.add(served.task)
-    served.task.add_done_callback(_running.discard)
-    return served
+    caller = IncomingRequest(request, reply)
+    caller.task = spawn("request", run())
+    caller.task.add_done_callback(lambda _: caller.discard())
+    return caller

@@ -34,6 +34,7 @@ class Request:
     privileged: bool = False  # has earned a connection that carries our client certificate
     info: object = None  # what it means to Kubernetes: see `kube.api.request_info`
     account: Account = UNLIMITED  # its cluster's part of the memory budget
+    head_bytes: int = 0  # may be left at 0 for a small head
 
 
 @dataclass(slots=True)

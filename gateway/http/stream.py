@@ -47,7 +47,7 @@ Handler = Callable[[Request, Reply], Stream]
 
 
 class _Closed:
-    """Stands in for a party that has nothing more to say or hear."""
+    """A party that has nothing more to say or hear."""
 
     def start(self, response: Response) -> None: ...
     def write(self, data: bytes) -> None: ...
@@ -58,3 +58,27 @@ class _Closed:
 
 
 CLOSED: Reply = _Closed()
+
+
+class Relay:
+    """Passes each call on to `target`. Set that to CLOSED, and late calls are ignored."""
+
+    __slots__ = ("target",)
+
+    def __init__(self, target: Stream) -> None:
+        self.target = target
+
+    def write(self, data: bytes) -> None:
+        self.target.write(data)
+
+    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
+        self.target.finish(data, trailers)
+
+    def abort(self, failure: Failure) -> None:
+        self.target.abort(failure)
+
+    def pause(self) -> None:
+        self.target.pause()
+
+    def resume(self) -> None:
+        self.target.resume()

@@ -11,28 +11,27 @@ from gateway.http.messages import Request, Response
 from gateway.http.stream import Reply, Stream
 from gateway.kube.api.status import status_response
 from gateway.plan.model import ListenerPlan
+from gateway.proxy.callers import Connection
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.identity import read_identity
 from gateway.proxy.observer import CallerInfo
 from gateway.proxy.routes import Site
-from gateway.proxy.state import Connection, WorkerState
+from gateway.proxy.state import WorkerState
 from gateway.tls.engines import ServerContext
 from gateway.tls.explain import explain_caller
 from gateway.tls.layer import Application, TlsLayer, read_negotiated
 
 log = structlog.get_logger()
 
+UNCHARGED_WRITE_BYTES = 16 * 1024  # a fuller write buffer pauses its stream, and is charged
+
 
 def admit(state: WorkerState, connection: Connection) -> bool:
     """Count a new connection in, or close it if there are too many."""
-    if len(state.connections) < state.max_connections:
-        state.connections.add(connection)
+    if not (reason := state.callers.admit(connection)):
         return True
     state.counters.refused_connections[("",)] += 1
-    log.warning(
-        "connection refused",
-        reason=f"{state.max_connections} are open; raise limits.maxConnections and `ulimit -n`",
-    )
+    log.warning("connection refused", reason=reason)
     connection.abort()
     return False
 
@@ -48,13 +47,18 @@ class Caller(TlsLayer):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
+        self.raw.set_write_buffer_limits(UNCHARGED_WRITE_BYTES)
         admit(self._state, self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._state.connections.discard(self)
+        self._state.callers.discard(self)
         super().connection_lost(exc)
 
     def drain(self) -> None: ...
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0
 
     @property
     def _address(self) -> str:
@@ -108,9 +112,17 @@ class HttpCaller(Caller):
         if self.app:
             self.app.drain()
 
+    @property
+    def idle_seconds(self) -> float:
+        return self.app.idle_seconds if self.app else 0
+
     def handle(self, request: Request, reply: Reply) -> Stream:
         assert self.caller_info
         return Exchange(self._state, self.caller_info, request, reply).begin()
+
+    def note_violation(self, limit: str, reason: str) -> None:
+        self._state.counters.closed_connections["", limit] += 1
+        log.warning("connection closed", caller=self._address, cause=limit, reason=reason)
 
     def refuse(self, failure: Failure) -> Response:
         self._state.counters.failures["", failure.cause] += 1

@@ -10,6 +10,7 @@ from gateway.listeners.contexts import Contexts
 from gateway.net.sockets import HalfOpen
 from gateway.proxy.routes import Site
 from gateway.proxy.state import WorkerState
+from gateway.tasks import spawn
 from gateway.tls.hello import MAX_HELLO_BYTES, ClientHello, parse_hello
 
 log = structlog.get_logger()
@@ -17,6 +18,8 @@ log = structlog.get_logger()
 
 class PendingConnection(HalfOpen):
     """Runs `accept` for as long as it takes, and closes the connection unless that passed it on."""
+
+    idle_seconds = 0.0
 
     def __init__(
         self,
@@ -33,7 +36,7 @@ class PendingConnection(HalfOpen):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
         if admit(self.state, self):
-            self._task = asyncio.create_task(self._run())
+            self._task = spawn("accepting a connection", self._run())
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
@@ -50,7 +53,7 @@ class PendingConnection(HalfOpen):
         except Exception:
             log.exception("connection failed inside the gateway")
         finally:
-            self.state.connections.discard(self)
+            self.state.callers.discard(self)
             if not self.lost and self.transport.get_protocol() is self:
                 self.transport.close()
 
@@ -75,7 +78,7 @@ class PendingConnection(HalfOpen):
         self.pass_to(caller)
 
     def pass_to(self, caller: Caller) -> None:
-        self.state.connections.discard(self)
+        self.state.callers.discard(self)
         self.hand_over(caller)
 
     def drain(self) -> None: ...

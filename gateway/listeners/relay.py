@@ -4,12 +4,15 @@ import asyncio
 from collections.abc import Callable
 from typing import Protocol
 
+from gateway.net.budget import Account
 
-class Side(Protocol):
+
+class Transport(Protocol):
     def write(self, data: bytes) -> None: ...
     def write_eof(self) -> None: ...
     def pause_reading(self) -> None: ...
     def resume_reading(self) -> None: ...
+    def get_write_buffer_size(self) -> int: ...
     def close(self) -> None: ...
     def abort(self) -> None: ...
 
@@ -17,11 +20,12 @@ class Side(Protocol):
 class RelayEnd(asyncio.Protocol):
     """Reads one connection. Until it is joined to another end, it holds what it has read."""
 
-    def __init__(self, side: Side, cut: Callable[[], None]) -> None:
+    def __init__(self, side: Transport, cut: Callable[[], None], account: Account) -> None:
         """`cut` closes this side after the other has broken."""
         self.side = side
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._cut = cut
+        self._account = account
         self._other: RelayEnd | None = None
         self._held = b""
         self._at_eof = False
@@ -55,15 +59,21 @@ class RelayEnd(asyncio.Protocol):
         return True
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._account.stalled(self, 0)
         if not self.closed.done():
             self.closed.set_result(None)
         if self._other and not self._other.closed.done():
             self._other._cut()
 
+    def shed(self) -> None:
+        self.side.abort()
+
     def pause_writing(self) -> None:
+        self._account.stalled(self, self.side.get_write_buffer_size())
         if self._other and not self._other.closed.done():
             self._other.side.pause_reading()
 
     def resume_writing(self) -> None:
+        self._account.stalled(self, 0)
         if self._other and not self._other.closed.done():
             self._other.side.resume_reading()

@@ -9,18 +9,20 @@ import asyncio
 import ssl
 import time
 from collections.abc import Callable
+from functools import partial
 
 import structlog
 
-from gateway.http.failures import Cause, Failure
+from gateway.http.failures import Cause, Failure, Side
 from gateway.http.messages import Negotiated
 from gateway.listeners.caller import Caller
 from gateway.listeners.pending import PendingConnection
 from gateway.listeners.relay import RelayEnd
 from gateway.members.dial import Dialer
-from gateway.members.endpoint import Endpoint, Health
+from gateway.net.budget import Account
+from gateway.plan.advice import advise
 from gateway.proxy.cluster import ServedCluster
-from gateway.proxy.identity import earned_credential
+from gateway.proxy.identity import check_caller
 from gateway.proxy.observer import CallerInfo
 from gateway.tls.layer import Application, TlsLayer
 
@@ -31,22 +33,22 @@ class _Relayed(TlsLayer):
     """A TLS connection whose contents go into a relay."""
 
     end: RelayEnd
-    shaken: asyncio.Future[Exception | None]
+    handshake_error: asyncio.Future[Exception | None]
 
-    def prepare(self) -> None:
-        self.end = RelayEnd(self, self.cut)
-        self.shaken = asyncio.get_running_loop().create_future()
+    def prepare(self, account: Account) -> None:
+        self.end = RelayEnd(self, self.cut, account)
+        self.handshake_error = asyncio.get_running_loop().create_future()
 
     def established(self) -> Application:
-        self._conclude(None)
+        self._end_handshake(None)
         return self.end
 
     def failed(self, error: Exception) -> None:
-        self._conclude(error if isinstance(error, OSError) else ConnectionResetError())
+        self._end_handshake(error if isinstance(error, OSError) else ConnectionResetError())
 
-    def _conclude(self, error: Exception | None) -> None:
-        if not self.shaken.done():
-            self.shaken.set_result(error)
+    def _end_handshake(self, error: Exception | None) -> None:
+        if not self.handshake_error.done():
+            self.handshake_error.set_result(error)
 
 
 class _StreamCaller(Caller, _Relayed):
@@ -60,7 +62,7 @@ class _StreamCaller(Caller, _Relayed):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._conclude(ConnectionResetError())
+        self._end_handshake(ConnectionResetError())
 
 
 class _Stream:
@@ -70,75 +72,66 @@ class _Stream:
         self.cluster: ServedCluster | None = cluster
         self._served = cluster
         self._pending = pending
+        self._began = time.monotonic()
 
     def wind_down(self) -> None: ...
 
-    def break_off(self) -> None:
+    def terminate(self) -> None:
         self._pending.abort()
 
     async def run(self, server_name: str, protocols: tuple[str, ...]) -> None:
-        pending, began = self._pending, time.monotonic()
-        member, endpoint, negotiated = await self._dial_any(protocols)
-        endpoint.load += 1
-        try:
-            chosen = member.tls.selected_alpn_protocol()
-            context = pending.contexts.named(server_name, (chosen,) if chosen else ())
-            caller = _StreamCaller(pending.state, pending.contexts.plan, context)
-            caller.prepare()
-            pending.pass_to(caller)
-            if await caller.shaken or caller.caller_info is None:
-                return
+        if self._served.holds_credential:
+            await self._served.authenticator.credential()  # a plug-in may give the certificate
+        dial = partial(self._dial, protocols=protocols)
+        async with self._served.member.own_connection(dial) as (member, negotiated):
             try:
-                self._check(caller.caller_info)
-            except Failure:
-                caller.abort()
-                raise
-            caller.end.join(member.end)
-            await asyncio.wait([caller.end.closed, member.end.closed])
-            self._log(caller.caller_info, negotiated, chosen or "", time.monotonic() - began)
-        finally:
-            endpoint.load -= 1
-            member.abort()
+                await self._relay(member, negotiated, server_name)
+            finally:
+                member.abort()
+
+    async def _relay(self, member: _Relayed, negotiated: Negotiated, server_name: str) -> None:
+        pending = self._pending
+        chosen = member.tls.selected_alpn_protocol()
+        context = pending.contexts.named(server_name, (chosen,) if chosen else ())
+        caller = _StreamCaller(pending.state, pending.contexts.plan, context)
+        caller.prepare(self._served.account)
+        pending.pass_to(caller)
+        if await caller.handshake_error or caller.caller_info is None:
+            return
+        try:
+            self._check(caller.caller_info)
+        except Failure:
+            caller.abort()
+            raise
+        caller.end.join(member.end)
+        await asyncio.wait([caller.end.closed, member.end.closed])
+        self._log(caller.caller_info, negotiated, chosen or "", time.monotonic() - self._began)
 
     def _check(self, caller_info: CallerInfo) -> None:
         if self._served.holds_credential:
             if caller_info.identity is None:
                 raise Failure("the caller has no verified certificate", 401, cause=Cause.IDENTITY)
-            earned_credential(caller_info.identity, self._served.plan)
-
-    async def _dial_any(self, protocols: tuple[str, ...]) -> tuple[_Relayed, Endpoint, Negotiated]:
-        endpoints = sorted(self._served.member.endpoints, key=lambda e: (e.health, e.load))
-        for endpoint in endpoints:
-            try:
-                member, negotiated = await self._dial(endpoint.dialer, protocols)
-            except Failure as failure:
-                endpoint.mark(Health.DOWN, failure.message, failure.cause)
-                if endpoint is endpoints[-1]:
-                    raise
-            else:
-                endpoint.mark(Health.UP)
-                return member, endpoint, negotiated
-        raise AssertionError("a cluster has at least one server")
+            check_caller(caller_info.identity, self._served.plan.settings.auth)
 
     async def _dial(
         self, dialer: Dialer, protocols: tuple[str, ...]
     ) -> tuple[_Relayed, Negotiated]:
         privileged, deadlines = self._served.holds_credential, self._pending.state.deadlines
 
-        async def shake_hands(connected: Callable[[], None]) -> _Relayed:
+        async def handshake(connected: Callable[[], None]) -> _Relayed:
             context: ssl.SSLContext = dialer.context(privileged, protocols)
             member = _Relayed(context, deadlines, float("inf"), dialer.name)
-            member.prepare()
+            member.prepare(self._served.account)
             (await dialer.connector.open(connected=connected)).hand_over(member)
             try:
-                if error := await member.shaken:
+                if error := await member.handshake_error:
                     raise error
             except BaseException:
                 member.abort()
                 raise
             return member
 
-        member = await dialer.explained(shake_hands, privileged)
+        member = await dialer.run_handshake(handshake, privileged)
         try:
             return member, dialer.accept(member.tls)
         except Failure:
@@ -176,10 +169,16 @@ async def accept_stream(pending: PendingConnection) -> None:
     try:
         await stream.run(hello.server_name, hello.protocols)
     except Failure as failure:
+        failure = advise(cluster.plan.settings, failure)
         state.counters.failures[cluster.name, failure.cause] += 1
-        cluster.last_error = time.time(), failure.message
+        if failure.side is not Side.CALLER:
+            cluster.last_error = time.time(), failure.message
         log.warning(
-            "stream failed", cluster=cluster.name, cause=failure.cause, reason=failure.message
+            "stream failed",
+            cluster=cluster.name,
+            side=failure.side,
+            cause=failure.cause,
+            reason=failure.message,
         )
     finally:
         state.work.discard(stream)

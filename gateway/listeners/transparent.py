@@ -103,8 +103,10 @@ async def _forward(pending: PendingConnection, destination: Site) -> None:
             _reset(pending.transport)
             return
         stack.callback(far.transport.abort)
+        account = pending.state.budget.shared
         ends = [
-            RelayEnd(each.transport, partial(_reset, each.transport)) for each in (pending, far)
+            RelayEnd(each.transport, partial(_reset, each.transport), account)
+            for each in (pending, far)
         ]
         ends[0].join(ends[1])
         if not pending.transport.is_closing():

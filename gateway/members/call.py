@@ -9,12 +9,14 @@ import asyncio
 from typing import Protocol
 
 from gateway.http.connection import Client
-from gateway.http.failures import Cause, Failure, internal_error
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import CLOSED, Reply, Stream
-from gateway.members.endpoint import Endpoint, Health
+from gateway.members.dial import Undiagnosed, explained
+from gateway.members.endpoint import Endpoint
 from gateway.net.sockets import limit_unacknowledged
 from gateway.net.timing import Deadlines
+from gateway.tasks import spawn
 
 MAX_HELD_BYTES = 64 * 1024
 MAX_INTERIM_ANSWERS = 16  # HTTP/2's flow control does not hold them back
@@ -28,60 +30,40 @@ class Dispatcher(Protocol):
     timeout: float
 
     def choose(self, tried: list[Endpoint]) -> Endpoint | None: ...
-    def suspect(self, endpoint: Endpoint) -> None: ...
     def retried(self) -> None: ...
-    def ended(self, request: Request) -> None: ...
 
 
 class Call:
     """The Reply that a connection answers to."""
 
     _interim_answers = 0
+    _held = 0  # bytes of the body that came while we waited for a connection
+    _trailers: Headers | None = None
+    _explaining: asyncio.Task[None] | None = None
+    _was_used = False  # the connection had served others, so it may just have been stale
+    _replayable = True
+    _spare = SPARE_ATTEMPTS
+    paused = False
 
     def __init__(self, owner: Dispatcher, request: Request, reply: Reply, first: Endpoint) -> None:
-        self.stream: Stream = CLOSED
-        self.paused = False
+        self.stream: Stream = CLOSED  # until there is a connection
         self._owner = owner
         self._request = request
         self._reply = reply
         self._endpoint = first
         self._tried: list[Endpoint] = []
         self._body, self._complete = request.body, request.complete
-        self._trailers: Headers | None = None
-        self._dialling: asyncio.Task[None] | None = None
-        self._was_used = False  # the connection had served others, so it may just have been stale
-        self._replayable = True
-        self._spare = SPARE_ATTEMPTS
         first.load += 1
-        self._attempt()
+        if not request.long_lived:  # the wait for a connection counts
+            owner.deadlines.set(self, owner.timeout)
+        first.pools[request.privileged].connect(request, self)
 
-    def _attempt(self, fresh: bool = False) -> None:
-        request = self._request
-        client = None if fresh else self._endpoint.pools[request.privileged].take(request)
-        if client:
-            self._send(client)
-        else:
-            self._dialling = asyncio.create_task(self._dial())
+    # From the pool.
 
-    async def _dial(self) -> None:
-        endpoint, request = self._endpoint, self._request
-        try:
-            client = await endpoint.pools[request.privileged].open(request)
-        except Failure as failure:
-            self._dialling = None
-            endpoint.mark_failed(failure)
-            self._owner.suspect(endpoint)
-            self._retry_or_fail(failure, stale=False)
-        except Exception:  # no deadline runs during a dial, so the request would wait for ever
-            self._dialling = None
-            self._end().abort(internal_error())
-        else:
-            self._dialling = None
-            if endpoint.health > Health.UNREADY:
-                endpoint.mark(Health.UP)
-            self._send(client)
+    def not_connected(self, failure: Failure) -> None:
+        self._retry_or_fail(failure, stale=False)
 
-    def _send(self, client: Client) -> None:
+    def connected(self, client: Client) -> None:
         request = self._request
         if not request.complete:  # more of the body may have come since
             self._reply.resume()
@@ -91,7 +73,6 @@ class Call:
             limit_unacknowledged(client.transport, 0)  # a command may leave its input unread
         self._was_used = client.used
         self.stream = client.send(request, self)
-        self._progress()
         if self._trailers:
             self.stream.finish(b"", self._trailers)
         if self.paused:
@@ -108,22 +89,35 @@ class Call:
         else:
             self._tried.append(self._endpoint)
             if not (chosen := self._owner.choose(self._tried)):
-                self._end().abort(failure)
+                self._fail(failure)
                 return
             following = chosen
-        fresh = following is self._endpoint
+        privileged = self._request.privileged
+        if stale:  # the ones that have been idle for longer are no better
+            self._endpoint.pools[privileged].retire_idle()
         self._endpoint.load -= 1
         self._endpoint, following.load = following, following.load + 1
-        self._owner.deadlines.clear(self)
+        self._progress()
         self._owner.retried()
-        self._attempt(fresh)
+        following.pools[privileged].connect(self._request, self)
+
+    def _fail(self, failure: Failure) -> None:
+        async def fail_when_explained() -> None:
+            diagnosed = await explained(failure)
+            self._end().abort(diagnosed)
+
+        if isinstance(failure, Undiagnosed):
+            self._explaining = spawn("failing request", fail_when_explained())
+        else:
+            self._end().abort(failure)
 
     def _end(self) -> Reply:
         reply, self._reply, self.stream = self._reply, CLOSED, CLOSED
         if reply is not CLOSED:
             self._endpoint.load -= 1
             self._owner.deadlines.clear(self)
-            self._owner.ended(self._request)
+            if self._held:
+                self._request.account.release(self._held)
         return reply
 
     def expire(self) -> None:
@@ -133,13 +127,16 @@ class Call:
         )
         failure = Failure(message, 504, cause=Cause.TIMEOUT)
         if not self.paused:
-            self._owner.suspect(self._endpoint)
+            self._endpoint.needs_check.set()
+        if self.stream is CLOSED:  # it never got a connection
+            self._endpoint.in_doubt = failure.unprocessed = True
         self.cancel(failure).abort(failure)
 
     # From the connection.
 
     def start(self, response: Response) -> None:
         self._replayable = False
+        self._endpoint.responses += 1
         if response.complete:
             self._end().start(response)
             return
@@ -152,13 +149,17 @@ class Call:
             self._reply.start(response)
 
     def write(self, data: bytes) -> None:
-        self._progress()
+        self._endpoint.responses += 1
+        if not self._request.long_lived:
+            self._progress()
         self._reply.write(data)
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
         self._end().finish(data, trailers)
 
     def abort(self, failure: Failure) -> None:
+        if self._reply is CLOSED:
+            return
         request, self.stream = self._request, CLOSED
         is_safe = request.method in _SAFE_METHODS and not request.upgrade
         if self._replayable and (
@@ -180,8 +181,12 @@ class Call:
     # From the caller, through Upload.
 
     def upload(self, data: bytes, *, last: bool, trailers: Headers | None = None) -> None:
-        if self._dialling:
+        if self._reply is CLOSED:
+            return
+        if self.stream is CLOSED:
             self._body += data
+            self._held += len(data)
+            self._request.account.charge(len(data))
             self._complete, self._trailers = last, trailers
             if len(self._body) > MAX_HELD_BYTES:
                 self._reply.pause()
@@ -197,9 +202,10 @@ class Call:
 
     def cancel(self, failure: Failure) -> Reply:
         stream = self.stream
-        if self._dialling:
-            self._dialling.cancel()
-            self._dialling = None
+        if stream is CLOSED:
+            self._endpoint.pools[self._request.privileged].cancel(self)
+        if self._explaining:
+            self._explaining.cancel()
         reply = self._end()
         stream.abort(failure)
         return reply

@@ -1,15 +1,11 @@
-"""The way to one endpoint: straight over TCP, or through an http, https or socks5 proxy."""
+"""Connects to one endpoint: straight over TCP, or through an http, https or socks5 proxy."""
 
-import asyncio
-import contextlib
 import functools
 import os
 import socket
 import ssl
 from collections.abc import Callable
-from typing import Any, cast
 
-import aiofastnet
 import aiohappyeyeballs
 import python_socks
 from python_socks.async_.asyncio import Proxy as SocksProxy
@@ -19,28 +15,9 @@ from gateway.http.failures import Cause, Failure
 from gateway.members.resolve import Resolver
 from gateway.members.tunnel import connect_request, is_open, proxy_context
 from gateway.net.sockets import BufferingProtocol, watch_for_silence
+from gateway.net.transports import open_socket, start_tls
 from gateway.plan.model import ClusterPlan
 from gateway.tls.explain import reason_of
-
-# Large reads make large bodies cheap. But one call (256 KiB at most) must empty the incoming
-# buffer: what a pause leaves in it waits for more data.
-_TLS_OPTIONS: dict[str, Any] = {
-    "ssl_shutdown_timeout": 5,
-    "ssl_incoming_bio_size": 14 * (16 * 1024 + 64),
-    "ssl_outgoing_bio_size": 2 * (16 * 1024 + 64),
-}
-_STATIC_OPENSSL = aiofastnet.OPENSSL_DYN_LIBS is None
-
-
-class _PausedBelow:
-    """With a static OpenSSL, aiofastnet's TLS raises on resuming. So we pause what carries it."""
-
-    def __init__(self, tls: asyncio.Transport, below: asyncio.Transport) -> None:
-        self._tls = tls
-        self.pause_reading, self.resume_reading = below.pause_reading, below.resume_reading
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._tls, name)
 
 
 def unreachable(message: str) -> Failure:
@@ -54,8 +31,8 @@ class Connector:
         self._proxy = plan.settings.proxy_url
         first = self._proxy or server
         self.resolver = Resolver(first.host, first.port, plan.settings.health.interval / 2)
-        seconds = plan.settings.timeouts.connect + 1  # so that ours, which explains, comes first
-        self._tls_options = {**_TLS_OPTIONS, "ssl_handshake_timeout": seconds}
+        # Longer than the dialer's own timeout, whose message is the better one.
+        self._tls_timeout = plan.settings.timeouts.connect + 1
 
     async def open(
         self,
@@ -70,26 +47,11 @@ class Connector:
         if self._proxy is None or self._proxy.scheme == "socks5":
             sock = await self._socket()
             connected()
-            return await self._on_socket(sock, context, name)
+            return await open_socket(sock, context, name, self._tls_timeout)
 
         tunnel = await self._tunnel(self._proxy)
         connected()
-        return await self._start_tls(tunnel, context, name) if context else tunnel
-
-    async def _start_tls(
-        self, below: BufferingProtocol, context: ssl.SSLContext, name: str | None
-    ) -> BufferingProtocol:
-        buffered, loop = BufferingProtocol(), asyncio.get_running_loop()
-        tls = await aiofastnet.start_tls(
-            loop, below.transport, buffered, context, server_hostname=name, **self._tls_options
-        )
-        # start_tls also returns if the TLS beneath it ends without a goodbye.
-        if tls.get_extra_info("cipher") is None:
-            raise ConnectionResetError
-        buffered.transport = cast(
-            asyncio.Transport, _PausedBelow(tls, below.transport) if _STATIC_OPENSSL else tls
-        )
-        return buffered
+        return await start_tls(tunnel, context, name, self._tls_timeout) if context else tunnel
 
     async def _socket(self) -> socket.socket:
         target = self._proxy or self._server
@@ -124,7 +86,9 @@ class Connector:
     async def _tunnel(self, proxy: Proxy) -> BufferingProtocol:
         context = self._proxy_context if proxy.scheme == "https" else None
         try:
-            buffered = await self._on_socket(await self._socket(), context, proxy.host)
+            buffered = await open_socket(
+                await self._socket(), context, proxy.host, self._tls_timeout
+            )
         except OSError as error:
             why = getattr(error, "verify_message", None) or f"it answered {reason_of(error)}"
             message = f"TLS with the proxy {proxy} failed: {why}; check proxyURL and proxyCAFile"
@@ -148,32 +112,3 @@ class Connector:
     @functools.cached_property
     def _proxy_context(self) -> ssl.SSLContext:
         return proxy_context(self._plan)
-
-    async def _on_socket(
-        self, sock: socket.socket, context: ssl.SSLContext | None, name: str | None
-    ) -> BufferingProtocol:
-        if context and _STATIC_OPENSSL:
-            return await self._start_tls(await self._on_socket(sock, None, None), context, name)
-        options = {"ssl": context, "server_hostname": name, **self._tls_options} if context else {}
-        loop = asyncio.get_running_loop()
-        opening = loop.create_task(
-            aiofastnet.create_connection(loop, BufferingProtocol, sock=sock, **options)
-        )
-        try:
-            await asyncio.wait([opening])
-        except asyncio.CancelledError:
-            # A cancelled handshake would keep its buffers until its timer fires, so make it fail.
-            with contextlib.suppress(OSError):
-                sock.shutdown(socket.SHUT_RDWR)
-            opening.add_done_callback(_discard)
-            raise
-        return opening.result()[1]
-
-
-def _discard(opened: asyncio.Task[tuple[asyncio.Transport, BufferingProtocol]]) -> None:
-    if opened.cancelled():
-        return
-    if error := opened.exception():
-        error.__traceback__ = None  # or a cycle holds the buffers until the next collection
-    else:
-        opened.result()[0].abort()

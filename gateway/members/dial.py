@@ -1,6 +1,7 @@
 """TLS connections to one endpoint, verified under its cluster's policy."""
 
 import asyncio
+import contextlib
 import functools
 import ssl
 from collections.abc import Awaitable, Callable, Sequence
@@ -15,17 +16,21 @@ from gateway.counters import Counters
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Negotiated
 from gateway.members.connector import Connector
+from gateway.members.descriptors import Descriptors
 from gateway.members.diagnose import diagnose
 from gateway.net.budget import UNLIMITED, Budget
 from gateway.net.sockets import BufferingProtocol
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ClusterPlan
+from gateway.tasks import spawn
 from gateway.tls import certificates, explain
 from gateway.tls.explain import Explanation
 from gateway.tls.layer import read_negotiated
 from gateway.tls.policy import client_context
 
 DIAGNOSIS_SECONDS = 5  # how long one diagnosis explains further failures of its kind
+SLOW_CONTEXT_SECONDS = 300  # how long an endpoint stays on it after the fast one refused its chain
+DIAGNOSIS_WAIT_SECONDS = 2  # and never beyond timeouts.connect
 
 T = TypeVar("T")
 
@@ -41,8 +46,32 @@ class DialContext:
     counters: Counters
     budget: Budget = UNLIMITED.budget
     own_certificates: frozenset[bytes] = frozenset()  # that our CA issued to us, as DER
-    connections: set[object] = field(default_factory=set)  # to all members, open or being opened
-    max_connections: float = float("inf")
+    descriptors: Descriptors = field(default_factory=Descriptors)
+
+
+class Undiagnosed(Failure):
+    """A failed handshake whose cause is being looked for in the background."""
+
+    def __init__(self, message: str, diagnosis: asyncio.Task[Failure], wait_until: float) -> None:
+        super().__init__(message, cause=Cause.TLS_OTHER, unprocessed=True)
+        self.diagnosis = diagnosis
+        self.wait_until = wait_until
+
+    def when_diagnosed(self, then: Callable[[Failure], None]) -> None:
+        def call_back(task: asyncio.Task[Failure]) -> None:
+            if not (task.cancelled() or task.exception()):
+                then(task.result())
+
+        self.diagnosis.add_done_callback(call_back)
+
+
+async def explained(failure: Failure) -> Failure:
+    """For a request that has no endpoint left to try: the diagnosis, if it comes quickly."""
+    if isinstance(failure, Undiagnosed):
+        await asyncio.wait([failure.diagnosis], timeout=max(0, failure.wait_until - monotonic()))
+        if failure.diagnosis.done() and not failure.diagnosis.cancelled():
+            return failure.diagnosis.result()
+    return failure
 
 
 class Dialer:
@@ -52,14 +81,16 @@ class Dialer:
         self.name = plan.settings.tls.server_name or server.host
         self.negotiated: Negotiated | None = None  # of the latest handshake
         self.certificate = b""  # likewise, as DER
+        self.key_pair = plan.credential.key_pair if plan.credential else None  # our own
         self._plan = plan
+        self._fast_from = 0.0
         self._dial_context = dial_context
-        self._diagnosis: tuple[object, float, asyncio.Task[Explanation]] | None = None
+        self._diagnosis: tuple[object, float, asyncio.Task[Failure]] | None = None
         # OpenSSL never compares an address with the common name, so then we do.
         self._checks_name = plan.settings.tls.allow_common_name and is_ip(self.name)
 
     def context(self, privileged: bool, alpn: Sequence[str]) -> ssl.SSLContext:
-        tls, credential = self._plan.settings.tls, self._plan.credential
+        tls = self._plan.settings.tls
         try:
             return _shared_context(
                 tls.policy,
@@ -67,8 +98,9 @@ class Dialer:
                 verify=not tls.insecure_skip_verify,
                 check_name=not self._checks_name,
                 allow_common_name=tls.allow_common_name,
-                identity=credential.key_pair if credential and privileged else None,
+                identity=self.key_pair if privileged else None,
                 alpn=tuple(alpn),
+                fast=monotonic() >= self._fast_from,
             )
         except ssl.SSLError as error:
             what = f"our client certificate is unusable ({explain.reason_of(error)})"
@@ -76,14 +108,19 @@ class Dialer:
             raise Failure(message, cause=Cause.CLIENT_CERTIFICATE, unprocessed=True) from None
 
     async def dial(
-        self, privileged: bool, alpn: Sequence[str]
+        self, privileged: bool, alpn: Sequence[str], *, wait_for_diagnosis: bool = True
     ) -> tuple[BufferingProtocol, Negotiated]:
-        """Raises Failure."""
+        """Raises Failure, which may be Undiagnosed unless it is to `wait_for_diagnosis`."""
 
-        async def shake_hands(connected: Callable[[], None]) -> BufferingProtocol:
+        async def handshake(connected: Callable[[], None]) -> BufferingProtocol:
             return await self.connector.open(self.context(privileged, alpn), self.name, connected)
 
-        buffered = await self.explained(shake_hands, privileged)
+        try:
+            buffered = await self.run_handshake(handshake, privileged)
+        except Undiagnosed as failure:
+            if wait_for_diagnosis:
+                raise await asyncio.shield(failure.diagnosis) from None
+            raise
         try:
             tls = buffered.transport.get_extra_info("ssl_object")
             if tls.version() is None:  # an alert has followed a TLS 1.3 handshake already
@@ -94,15 +131,15 @@ class Dialer:
             buffered.transport.abort()
             raise
 
-    async def explained(
-        self, shake_hands: Callable[[Callable[[], None]], Awaitable[T]], privileged: bool
+    async def run_handshake(
+        self, handshake: Callable[[Callable[[], None]], Awaitable[T]], privileged: bool
     ) -> T:
         """Run a handshake within timeouts.connect, and turn its errors into a Failure."""
         seconds = self._plan.settings.timeouts.connect
-        connected = asyncio.Event()
+        connected, deadline = asyncio.Event(), monotonic() + seconds
         try:
             async with asyncio.timeout(seconds):
-                return await shake_hands(connected.set)
+                return await self._verified(lambda: handshake(connected.set))
         except TimeoutError:
             what = "answer the TLS handshake" if connected.is_set() else "take the connection"
             if connected.is_set():
@@ -112,7 +149,15 @@ class Dialer:
             message = f"{self.server} did not {what} in {seconds:g}s; {fix}"
             raise Failure(message, 504, cause=Cause.TIMEOUT, unprocessed=True) from None
         except OSError as error:
-            raise self.refusal(await self._diagnose(error, privileged), error) from None
+            raise self._diagnose(error, privileged, deadline) from None
+
+    async def _verified(self, handshake: Callable[[], Awaitable[T]]) -> T:
+        """The fast context refuses a few chains that Go accepts, so a refusal gets a second try."""
+        if self._plan.trust and monotonic() >= self._fast_from:
+            with contextlib.suppress(ssl.SSLCertVerificationError):
+                return await handshake()
+            self._fast_from = monotonic() + SLOW_CONTEXT_SECONDS
+        return await handshake()
 
     def accept(self, tls: ssl.SSLObject) -> Negotiated:
         """The checks that OpenSSL leaves to us, on a finished handshake. Raises Failure."""
@@ -130,6 +175,9 @@ class Dialer:
 
     def refusal(self, why: Explanation, error: OSError | None = None) -> Failure:
         self._count("none", why.cause)
+        return self._failure(why, error)
+
+    def _failure(self, why: Explanation, error: OSError | None) -> Failure:
         story = f"we offered {explain.describe_offer(self._plan.settings.tls.policy)}"
         if error and not isinstance(error, ssl.SSLCertVerificationError):
             story += f", and it answered {explain.reason_of(error)}"
@@ -137,24 +185,32 @@ class Dialer:
         return Failure(message, cause=Cause(f"tls_{why.cause}"), unprocessed=True)
 
     def sends_certificate(self, privileged: bool) -> bool:
-        return bool(privileged and self._plan.credential and self._plan.credential.key_pair)
+        return bool(privileged and self.key_pair)
 
-    async def _diagnose(self, error: OSError, privileged: bool) -> Explanation:
+    def _diagnose(self, error: OSError, privileged: bool, deadline: float) -> Undiagnosed:
+        """Start a diagnosis in the background, unless a recent one of this kind will do."""
         kind = (getattr(error, "reason", ""), getattr(error, "verify_code", 0), privileged)
-        known = self._diagnosis
-        if not known or known[0] != kind or (known[2].done() and known[1] < monotonic()):
-            work = diagnose(
-                error,
-                self.connector,
-                self.name,
-                self._plan,
-                self._dial_context.deadlines,
-                sent_one=self.sends_certificate(privileged),
-                own_certificates=self._dial_context.own_certificates,
-            )
-            known = (kind, monotonic() + DIAGNOSIS_SECONDS, asyncio.create_task(work))
-            self._diagnosis = known
-        return await asyncio.shield(known[2])
+        known, now = self._diagnosis, monotonic()
+        if not known or known[0] != kind or (known[2].done() and known[1] < now):
+            task = spawn("handshake diagnosis", self._find_cause(error, privileged))
+            known = self._diagnosis = (kind, now + DIAGNOSIS_SECONDS, task)
+        so_far = getattr(error, "verify_message", "") or "the cause is not known yet"
+        why = Explanation("other", f"{so_far}; the log and /status will say more")
+        wait_until = min(deadline, now + DIAGNOSIS_WAIT_SECONDS)
+        failure = Undiagnosed(self._failure(why, error).message, known[2], wait_until)
+        failure.when_diagnosed(lambda found: self._count("none", found.cause.removeprefix("tls_")))
+        return failure
+
+    async def _find_cause(self, error: OSError, privileged: bool) -> Failure:
+        why = await diagnose(
+            error,
+            self.connector,
+            self.name,
+            self._plan,
+            sent_one=self.sends_certificate(privileged),
+            own_certificates=self._dial_context.own_certificates,
+        )
+        return self._failure(why, error)
 
     def _count(self, version: str, result: str) -> None:
         self._dial_context.counters.handshakes[

@@ -1,13 +1,14 @@
 """One of a member's URLs: its pools, its load and its health."""
 
+import asyncio
 import enum
 
 import structlog
 
 from gateway.config.values import Server
 from gateway.http.failures import Cause, Failure, Side
-from gateway.members.dial import DialContext, Dialer
-from gateway.members.pool import Pool
+from gateway.members.dial import DialContext, Dialer, Undiagnosed
+from gateway.members.pool import MAX_DIALS, Pool
 from gateway.plan.model import ClusterPlan
 
 log = structlog.get_logger()
@@ -28,10 +29,15 @@ class Endpoint:
         self.health = Health.UP
         self.fault = self.cause = ""
         self.load = 0
+        self.streams = 0  # of mode stream, which are in no pool
+        self.responses = 0  # grows with every handshake, response and piece of a body
+        self.in_doubt = False  # its latest dial failed, so others of equal health go first
+        self.needs_check = asyncio.Event()
+        self.stream_dials = asyncio.Semaphore(MAX_DIALS)
         self._cluster = plan.settings.name
         # Indexed by Request.privileged: our certificate is only ever on the second's connections.
         self.pools = tuple(
-            Pool(self.dialer, plan.settings, dial_context, privileged=privileged)
+            Pool(self, plan.settings, dial_context, privileged=privileged)
             for privileged in (False, True)
         )
 
@@ -47,7 +53,32 @@ class Endpoint:
                     pool.retire()
         self.health, self.fault, self.cause = health, fault, cause
 
+    def dial_succeeded(self) -> None:
+        self.responses += 1
+        self.in_doubt = False
+        if self.health > Health.UNREADY:
+            self.mark(Health.UP)
+
+    def dial_failed(self, failure: Failure, responses_before: int) -> None:
+        """An endpoint that is answering keeps its health. If it may be, a check decides."""
+        if failure.side is not Side.MEMBER:
+            return
+        self.in_doubt = True
+        self.needs_check.set()
+        is_connected = self.streams or any(pool.connections for pool in self.pools)
+        if self.responses == responses_before and not is_connected:
+            self.mark_failed(failure)
+
     def mark_failed(self, failure: Failure) -> None:
+        if isinstance(failure, Undiagnosed):
+            responses = self.responses
+
+            def mark_unless_recovered(diagnosed: Failure) -> None:
+                if self.responses == responses:
+                    self.mark_failed(diagnosed)
+
+            failure.when_diagnosed(mark_unless_recovered)
+            return
         # A member that demands a client certificate still serves the requests that have one.
         if failure.side is Side.MEMBER and failure.cause is not Cause.TLS_CLIENT_CERTIFICATE:
             health = Health.SILENT if failure.cause is Cause.TIMEOUT else Health.DOWN
@@ -56,7 +87,7 @@ class Endpoint:
     async def follow_name(self) -> None:
         """Retire the connections to addresses that the name no longer has."""
         resolver = self.dialer.connector.resolver
-        if resolver.is_fixed:  # the kernel may spell it otherwise, as it does 0.0.0.0
+        if resolver.is_fixed:  # the kernel may write the address another way, as it does 0.0.0.0
             return
         current = {info[4][0] for info in await resolver.addresses()}
         for pool in self.pools:

@@ -1,14 +1,13 @@
 """The connections to one endpoint under one TLS identity.
 
 Short requests take an idle HTTP/1.1 connection, which costs less CPU than an HTTP/2 stream. Long
-ones share a few HTTP/2 connections. Busy connections are bounded by the cluster's limits, and
-idle ones by pool.maxIdle.
+ones share a few HTTP/2 connections. A request that finds neither joins a `WaitingLine`.
 """
 
-import asyncio
 import ssl
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import monotonic
+from typing import Protocol
 
 from gateway.config.schema import Cluster
 from gateway.http.connection import Client
@@ -17,108 +16,124 @@ from gateway.http.http1.client import Http1Client
 from gateway.http.http2.client import Http2Client
 from gateway.http.messages import Negotiated, Request
 from gateway.members.dial import DialContext, Dialer
+from gateway.members.waiting import Waiter, WaitingLine
 from gateway.net.sockets import BufferingProtocol, limit_unacknowledged
 from gateway.tls import explain
 
+MAX_DIALS = 16  # under way at once
 HTTP2_RETRY_SECONDS = 300  # members get upgraded
+IN_USE_SECONDS = 1  # under memory pressure, a connection that was used this recently stays
 _CERTIFICATE_ALERTS = ("CERTIFICATE_REQUIRED", "BAD_CERTIFICATE", "UNKNOWN_CA", "_EXPIRED")
+
+
+class PoolOwner(Protocol):
+    dialer: Dialer
+    responses: int
+
+    def dial_succeeded(self) -> None: ...
+    def dial_failed(self, failure: Failure, responses_before: int) -> None: ...
 
 
 class Pool:
     def __init__(
-        self, dialer: Dialer, settings: Cluster, dial_context: DialContext, *, privileged: bool
+        self, endpoint: PoolOwner, settings: Cluster, dial_context: DialContext, *, privileged: bool
     ) -> None:
+        self._endpoint = endpoint
+        self._dialer = dialer = endpoint.dialer
+        self._settings = settings
+        self._descriptors = dial_context.descriptors
+        self._privileged = privileged
         self.authority = dialer.server.authority.encode()
         self.base_path = dialer.server.path.encode()
         self.idle_timeout = settings.pool.idle_timeout
+        self.deadlines = dial_context.deadlines
+        self.account = dial_context.budget.account(settings.name)
         self.connections: set[Client] = set()
-        self._dialer = dialer
-        self._settings = settings
-        self._dial_context = dial_context
-        self._privileged = privileged
         self._max_idle = settings.pool.max_idle
         self._http2_for_all = settings.pool.http2 == "always"
         self._http2_from = float("inf") if settings.pool.http2 == "never" else 0.0
-        self._idle: dict[Client, None] = {}
+        self._idle: dict[Client, None] = {}  # the longest idle first
         self._shared: list[Http2Client] = []
-        self._growing: asyncio.Task[Failure | None] | None = None
+        self._http1_line = WaitingLine(self, self._take_idle, self._connect_http1, MAX_DIALS)
+        # One dial serves all that wait, or a burst of watches would each open a connection.
+        self._http2_line = WaitingLine(self, self._take_shared, self._connect_http2, 1)
 
-    def take(self, request: Request) -> Client | None:
-        """A connection that can carry this request at once."""
+    def connect(self, request: Request, waiter: Waiter) -> None:
+        """Give the waiter a connection that suits the request, at once if one is free."""
         if (request.long_lived or self._http2_for_all) and self._suits_http2(request):
-            return next((client for client in self._shared if client.has_room), None)
+            line, client = self._http2_line, self._take_shared()
+        else:
+            line = self._http1_line
+            client = None if line.waiters else self._take_idle()
+        if client:
+            waiter.connected(client)
+        else:
+            line.join(waiter)
+
+    def cancel(self, waiter: Waiter) -> None:
+        self._http1_line.leave(waiter)
+        self._http2_line.leave(waiter)
+
+    def _suits_http2(self, request: Request) -> bool:
+        return not request.upgrade and monotonic() >= self._http2_from
+
+    def _take_idle(self) -> Client | None:
         while self._idle:
             client = self._idle.popitem()[0]  # the newest, so that the spare ones age out
             if not client.transport.is_closing():
                 return client
         return None
 
-    async def open(self, request: Request) -> Client:
-        """Raises Failure. The request must be sent before anything else is awaited."""
-        while (request.long_lived or self._http2_for_all) and self._suits_http2(request):
-            if client := self.take(request):
-                return client
-            # One dial serves all that wait, or a burst of watches would each open a connection.
-            self._growing = self._growing or asyncio.create_task(self._grow())
-            if failure := await asyncio.shield(self._growing):
-                raise Failure(
-                    failure.message, failure.status, cause=failure.cause, unprocessed=True
-                )
-            if client := self.take(request):
-                return client
-        return self._as_http1(*await self._dial(["http/1.1"]))
+    def _take_shared(self) -> Client | None:
+        return next((client for client in self._shared if client.has_room), None)
+
+    # New connections.
+
+    async def _connect_http1(self) -> None:
+        self._add_http1(*await self._dial(["http/1.1"]))
+
+    async def _connect_http2(self) -> None:
+        buffered, negotiated = await self._dial(["h2", "http/1.1"])
+        if negotiated.protocol == "h2" and await self._add_http2(buffered, negotiated):
+            return
+        self._http2_from = max(self._http2_from, monotonic() + HTTP2_RETRY_SECONDS)
+        self._http2_line.move_to(self._http1_line)
+        if negotiated.protocol != "h2":
+            self._add_http1(buffered, negotiated)
 
     async def _dial(self, alpn: list[str]) -> tuple[BufferingProtocol, Negotiated]:
-        everyones, place = self._dial_context.connections, object()
-        if len(everyones) >= self._dial_context.max_connections:
-            message = "the gateway is out of file descriptors; try again, or raise `ulimit -n`"
-            raise Failure(message, 429, cause=Cause.OVERLOAD, unprocessed=True)
-        everyones.add(place)
-        try:
-            return await self._dialer.dial(self._privileged, alpn)
-        finally:
-            everyones.remove(place)
+        connection = await self._dialer.dial(self._privileged, alpn, wait_for_diagnosis=False)
+        self._endpoint.dial_succeeded()
+        return connection
 
-    def _suits_http2(self, request: Request) -> bool:
-        return not request.upgrade and monotonic() >= self._http2_from
-
-    async def _grow(self) -> Failure | None:
-        try:
-            buffered, negotiated = await self._dial(["h2", "http/1.1"])
-            if negotiated.protocol == "h2":
-                await self._as_http2(buffered, negotiated)
-            else:
-                self._http2_from = monotonic() + HTTP2_RETRY_SECONDS
-                self._as_http1(buffered, negotiated).rest()
-        except Failure as failure:
-            return failure
-        finally:
-            self._growing = None
-        return None
-
-    def _as_http1(self, buffered: BufferingProtocol, negotiated: Negotiated) -> Http1Client:
-        client = Http1Client(buffered.transport, negotiated, self, self._dial_context.deadlines)
+    def _add_http1(self, buffered: BufferingProtocol, negotiated: Negotiated) -> None:
+        client = Http1Client(buffered.transport, negotiated, self, self.deadlines)
         self._adopt(buffered, client)
-        return client
+        client.become_idle()
 
-    async def _as_http2(self, buffered: BufferingProtocol, negotiated: Negotiated) -> None:
+    async def _add_http2(self, buffered: BufferingProtocol, negotiated: Negotiated) -> bool:
+        """False if the member allows it no streams."""
         ping_interval = self._settings.health.silence_timeout
-        client = Http2Client(
-            buffered.transport, negotiated, self, self._dial_context.deadlines, ping_interval
-        )
+        client = Http2Client(buffered.transport, negotiated, self, self.deadlines, ping_interval)
         self._adopt(buffered, client)
-        await client.greeted.wait()  # its settings say how many streams it takes
-        if client.loss:
-            raise client.loss
-        if client.has_room:
-            self._shared.append(client)
-        else:
-            self._http2_from = monotonic() + HTTP2_RETRY_SECONDS
-            client.retire()
+        try:
+            await client.has_settings.wait()  # they say how many streams it takes
+            if client.loss:
+                client.loss.unprocessed = True
+                raise client.loss
+            if client.has_room:
+                self._shared.append(client)
+            return client.has_room
+        finally:
+            if client not in self._shared:
+                client.retire()
 
     def _adopt(self, buffered: BufferingProtocol, client: Http1Client | Http2Client) -> None:
+        if not self.connections:
+            self._descriptors.pools.add(self)
+            self.account.add_droppable(self)
         self.connections.add(client)
-        self._dial_context.connections.add(client)
+        self._descriptors.add(self.account)  # the dial gives its own back when it ends
         limit_unacknowledged(buffered.transport, 2 * self._settings.health.silence_timeout)
         buffered.hand_over(client)
         if client not in self.connections:
@@ -126,29 +141,73 @@ class Pool:
             loss.unprocessed = True
             raise loss
 
+    # Letting connections go.
+
     def retire(self, unwanted: Callable[[Client], bool] = lambda _: True) -> None:
         for client in [client for client in self.connections if unwanted(client)]:
+            client.retire()
+
+    def retire_idle(self) -> None:
+        for client in list(self._idle):
             client.retire()
 
     def close(self) -> None:
         """Keep nothing for later. Running requests go on."""
         self._max_idle, self._http2_from = 0, float("inf")
+        self._http2_line.move_to(self._http1_line)
         self.retire()
+
+    def idle_clients(self) -> Iterator[Client]:
+        yield from self._idle
+        yield from (client for client in self._shared if not client.streams)
+
+    def drop(self, wanted: int) -> None:
+        goal = self.account.used - wanted
+        for client in list(self.idle_clients()):
+            if self.account.used > goal and client.idle_seconds >= IN_USE_SECONDS:
+                client.retire()
+
+    # For the waiting lines.
+
+    def take_descriptor(self) -> bool:
+        return self._descriptors.take(self.account)
+
+    def give_back_descriptor(self) -> None:
+        self._descriptors.give_back(self.account)
+
+    @property
+    def responses(self) -> int:
+        return self._endpoint.responses
+
+    def dial_failed(self, failure: Failure, responses_before: int) -> None:
+        self._endpoint.dial_failed(failure, responses_before)
+
+    def dispatched(self) -> None:
+        while len(self._idle) > self._max_idle and not self._http1_line.waiters:
+            next(iter(self._idle)).retire()
 
     # For the connections.
 
     def idle(self, client: Client) -> None:
-        if len(self._idle) < self._max_idle:
-            self._idle[client] = None
-        else:
-            client.retire()
+        self._idle[client] = None
+        if self._http1_line.waiters:
+            self._http1_line.dispatch_soon()
+        elif len(self._idle) > self._max_idle:
+            self.dispatched()
+
+    def stream_freed(self) -> None:
+        self._http2_line.dispatch_soon()
 
     def lost(self, client: Client) -> None:
-        self.connections.discard(client)
-        self._dial_context.connections.discard(client)
+        self.connections.remove(client)
+        self._descriptors.give_back(self.account)
         self._idle.pop(client, None)
         if client in self._shared:
             self._shared.remove(client)
+        if not self.connections:
+            self._descriptors.pools.remove(self)
+            self.account.remove_droppable(self)
+        self._http1_line.dispatch_soon()  # a waiter may have lacked that descriptor
 
     def explain_loss(self, client: Client, error: Exception | None) -> Failure:
         dialer = self._dialer

@@ -132,7 +132,10 @@ class Account:
             self.stalls[stream] = size, since
         elif held:
             del self.stalls[stream]
-        self.charge(size - held)
+        if size > held:
+            self.charge(size - held)
+        else:
+            self.release(held - size)
 
     def is_refused(self) -> bool:
         """Whether a new request must get a 429. Ask only while the budget is `exhausted`."""
@@ -161,6 +164,7 @@ class Budget:
         self._accounts: WeakValueDictionary[str, Account] = WeakValueDictionary()
         self._waiters: dict[Account, deque[_Waiter]] = {}
         self._reserved = self._peak = 0
+        self._waiting_since = 0.0  # when the waiters last moved up
         self._next_check: asyncio.Handle | None = None
         self.shared = self.account("")
         self.set_limit(limit)
@@ -212,6 +216,8 @@ class Budget:
             self._grant(account, size)
             return
         account.count(Step.WAITED)
+        if not self._waiters:
+            self._waiting_since = monotonic()
         waiter = _Waiter(size, asyncio.get_running_loop().create_future())
         self._waiters.setdefault(account, deque()).append(waiter)
         self.check_soon()
@@ -250,6 +256,7 @@ class Budget:
                 return
             self._remove_waiter(account, waiter)
             self._grant(account, waiter.size)
+            self._waiting_since = monotonic()
             waiter.granted.set_result(None)
 
     def _remove_waiter(self, account: Account, waiter: _Waiter) -> None:
@@ -299,7 +306,8 @@ class Budget:
         target = self._soft_limit - (self._next_waiter()[1].size if self._waiters else 0)
         self._drop_down_to(target)
         self._wake_waiters()
-        self._end_stalls_down_to(target if self._waiters else self._soft_limit, STALL_SECONDS)
+        are_stuck = self._waiters and monotonic() - self._waiting_since >= STALL_SECONDS
+        self._end_stalls_down_to(target if are_stuck else self._soft_limit, STALL_SECONDS)
         if self.used > self.limit:
             self.fair_share = self.limit // sum(1 for each in self._accounts.values() if each.used)
             self._end_stalls_down_to(self._soft_limit, 0, self.fair_share)

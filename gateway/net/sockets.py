@@ -1,10 +1,12 @@
-"""Connections before they have a protocol, and the kernel's watch on them."""
+"""Connections before they have a protocol, and socket options."""
 
 import asyncio
 import contextlib
 import math
 import socket
 from typing import cast
+
+MAX_UNSENT_BYTES = 256 * 1024
 
 
 class BufferingProtocol(asyncio.Protocol):
@@ -74,6 +76,12 @@ def watch_for_silence(sock: socket.socket, seconds: float) -> None:
     for name, value in options.items():
         if hasattr(socket, name):
             sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def limit_unsent(sock: socket.socket) -> None:
+    """Keep the kernel from queueing megabytes for a stalled reader. Accepted sockets inherit it."""
+    if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MAX_UNSENT_BYTES)
 
 
 def limit_unacknowledged(transport: asyncio.Transport, seconds: float) -> None:

@@ -1,6 +1,7 @@
 """Deadlines and rates that cost next to nothing per request."""
 
 import asyncio
+import math
 from time import monotonic
 from typing import Protocol
 
@@ -28,6 +29,9 @@ class Deadlines:
 
     def clear(self, owner: Expirable) -> None:
         self._due.pop(owner, None)
+
+    def remaining(self, owner: Expirable) -> float:
+        return self._due.get(owner, math.inf) - monotonic()
 
     def _sweep(self) -> None:
         self._sweeping = bool(self._due)

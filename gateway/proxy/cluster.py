@@ -1,17 +1,24 @@
 """One cluster's chain of handlers, from translation down to its member."""
 
+from gateway.credentials.cache import CredentialSource
 from gateway.http.stream import Handler
 from gateway.kube.discovery import Discovery, SchemaChanges, Store
 from gateway.kube.streaming_lists import StreamingLists
 from gateway.members.dial import DialContext
 from gateway.members.member import Member
 from gateway.plan.model import ClusterPlan
+from gateway.proxy.authenticator import Authenticator
 from gateway.proxy.recent_writes import RecentWrites
 
 
 class ServedCluster:
     def __init__(
-        self, plan: ClusterPlan, dial_context: DialContext, store: Store, changes: SchemaChanges
+        self,
+        plan: ClusterPlan,
+        dial_context: DialContext,
+        store: Store,
+        changes: SchemaChanges,
+        credentials: CredentialSource,
     ) -> None:
         settings = plan.settings
         self.plan = plan
@@ -35,6 +42,7 @@ class ServedCluster:
             from gateway.kube.translate.chain import translating  # large, and few clusters use it
 
             self.handle = translating(settings, self.handle)
+        self.authenticator = Authenticator(plan, self.handle, self.member, credentials)
 
     def close(self) -> None:
         self._discovery.close()

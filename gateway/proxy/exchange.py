@@ -1,40 +1,52 @@
-"""One request, from its route to its line in the access log. The request path starts in `begin`."""
+"""One request, from its route to the end of its response. The request path starts in `begin`."""
 
-import time
+from time import monotonic
 
-from gateway.http.failures import Cause, Failure
-from gateway.http.messages import Headers, Request, Response
+from gateway.http.failures import Cause, Failure, Side
+from gateway.http.messages import Headers, Request, Response, header
 from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.status import status_response
 from gateway.kube.codec.watches import Boundaries
+from gateway.members.admission import REQUEST_BYTES
+from gateway.members.call import Upload
+from gateway.plan.advice import advise
 from gateway.proxy.cluster import ServedCluster
-from gateway.proxy.identity import act_for
 from gateway.proxy.observer import CallerInfo
 from gateway.proxy.rewrite import add_forwarded_for, relocate
 from gateway.proxy.state import WorkerState
 
+# So that a layer's own request to the member times out first, and it can answer from its cache.
+LAYER_GRACE_SECONDS = 0.5
+
 _UNROUTED = RequestInfo("other", "")
 _WITH_LOCATION = frozenset({201, 202, 300, 301, 302, 303, 307, 308})
+_MEMBER_LOST = frozenset({Cause.CLOSED, Cause.TIMEOUT})
 
 
 class Exchange:
     """The Reply that the cluster answers to."""
 
+    cluster: ServedCluster | None = None
+    info = _UNROUTED
+    response: Response | None = None
+    handler: Stream = CLOSED
+    caller_is_reading = True
+    _body_is_wanted = True  # no layer has paused the upload
+    _prefix = b""
+    _events: Boundaries | None = None
+    _charged = 0  # from admission on
+    _timeout = 0.0  # 0: it is long-lived, or the member's Call times it
+
     def __init__(
         self, state: WorkerState, caller_info: CallerInfo, request: Request, reply: Reply
     ) -> None:
-        self.cluster: ServedCluster | None = None
-        self.handler: Stream = CLOSED
-        self._state = state
         self.caller_info = caller_info
         self.request = request
+        self.began = monotonic()
+        self.caller_has_sent_all = request.complete
+        self._state = state
         self._reply = reply
-        self.began = time.monotonic()
-        self.info = _UNROUTED
-        self._prefix = b""
-        self.response: Response | None = None
-        self._events: Boundaries | None = None
         self._winding_down = state.draining
 
     def begin(self) -> Stream:
@@ -44,28 +56,36 @@ class Exchange:
             cluster, self._prefix, request.target = route
             self.cluster, request.account = cluster, cluster.account
             self.info = info = request_info(request)
-            if cluster.holds_credential:
-                act_for(caller_info.identity, request, cluster.plan)
+            # Inside h2c, a caller could write its own requests on a connection with our identity.
+            if request.upgrade and b"h2" in request.upgrade.lower():
+                request.upgrade = b""
+            request.long_lived = info.long_lived or bool(request.upgrade)
+            size = REQUEST_BYTES + request.head_bytes + len(request.body)
+            cluster.member.admission.enter(request.long_lived, size)
+            self._charged = size
         except Failure as failure:
             self.abort(failure)
             return CLOSED
 
-        # Inside h2c, a caller could write requests of its own on a connection with our identity.
-        if request.upgrade and b"h2" in request.upgrade.lower():
-            request.upgrade = b""
-        request.long_lived = info.long_lived or bool(request.upgrade)
         add_forwarded_for(request.headers, caller_info.address)
-
         state.work.add(self)
-        handler = cluster.handle(request, self)
+        if cluster.holds_credential:
+            handler = cluster.authenticator.handle(caller_info.identity, request, self)
+        else:
+            handler = cluster.handle(request, self)
         if self._reply is CLOSED:
             return CLOSED
         self.handler = handler
+        if type(handler) is not Upload and not request.long_lived:
+            self._timeout = cluster.member.timeout + LAYER_GRACE_SECONDS
+            self.note_progress()
         return _FromCaller(self)
 
     # From the cluster.
 
     def start(self, response: Response) -> None:
+        if self._reply is CLOSED:
+            return
         status = response.status
         if status >= 200 or status == 101:
             self.response = response
@@ -75,10 +95,14 @@ class Exchange:
         if response.complete:
             self._end().start(response)
             return
-        self._reply.start(response)
-        if status == 200 and self.info.verb == "watch":
+        self.note_progress()
+        # With a Content-Length, a body that ends early is never whole.
+        is_watch = status == 200 and self.info.verb == "watch"
+        if is_watch and header(response.headers, b"content-length") is None:
             self._events = Boundaries(response)
-            self._end_watch_if_asked()
+        self._reply.start(response)
+        response.body = b""  # it is kept for the access log, perhaps for hours
+        self._end_watch_if_asked()
 
     def write(self, data: bytes) -> None:
         self._reply.write(data)
@@ -86,6 +110,8 @@ class Exchange:
             self._events.advance(data)
             if self._winding_down:
                 self._end_watch_if_asked()
+        elif self._timeout:
+            self.note_progress()
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
         self._end().finish(data, trailers)
@@ -95,8 +121,13 @@ class Exchange:
             return
         cluster = self.cluster
         if cluster:
+            if failure.cause is Cause.TIMEOUT and not failure.unprocessed:
+                failure = self._callers_timeout(cluster) or failure
+            failure = advise(cluster.plan.settings, failure)
             self._state.observer.failed(cluster, failure)
-        if self.response:
+        if self._events and self._events.between_events and failure.cause in _MEMBER_LOST:
+            self._end(failure).finish()  # so that an informer resumes, and does not list again
+        elif self.response:
             self._end(failure).abort(failure)
         else:
             where = f'cluster "{cluster.name}": ' if cluster else ""
@@ -104,10 +135,35 @@ class Exchange:
             self._end(failure).start(self.response)
 
     def pause(self) -> None:
+        self._body_is_wanted = False
         self._reply.pause()
 
     def resume(self) -> None:
+        self._body_is_wanted = True
         self._reply.resume()
+
+    # The request's timeout.
+
+    def note_progress(self) -> None:
+        if self._timeout:
+            self._state.deadlines.set(self, self._timeout)
+
+    def expire(self) -> None:
+        seconds = self._timeout - LAYER_GRACE_SECONDS
+        message = f"the request made no progress for {seconds:g}s; check the member"
+        self._fail(Failure(f"{message}, or raise timeouts.request", 504, cause=Cause.TIMEOUT))
+
+    def _callers_timeout(self, cluster: ServedCluster) -> Failure | None:
+        """The failure to report if it was the caller that made no progress."""
+        if self.request.long_lived:
+            return None
+        how_long = f"for {cluster.member.timeout:g}s (timeouts.request)"
+        if not self.caller_is_reading:
+            return Failure(f"the caller read nothing {how_long}", 408, cause=Cause.TIMEOUT)
+        if not self.caller_has_sent_all and self._body_is_wanted:
+            message = f"no more of the request's body came {how_long}; send all of it"
+            return Failure(message, 408, cause=Cause.SLOW_CALLER)
+        return None
 
     # From the worker.
 
@@ -120,14 +176,11 @@ class Exchange:
     def wind_down(self) -> None:
         self._winding_down = True
         if self.request.upgrade and self.info.verb == "watch":
-            self.break_off()
+            self.terminate()
         self._end_watch_if_asked()
 
-    def break_off(self) -> None:
-        failure = Failure("the gateway ended this request; try again", 503, cause=Cause.SHUTDOWN)
-        handler = self.handler
-        self.abort(failure)
-        handler.abort(failure)
+    def terminate(self) -> None:
+        self._fail(Failure("the gateway ended this request; try again", 503, cause=Cause.SHUTDOWN))
 
     def _end_watch_if_asked(self) -> None:
         """A watch that ends between two events is whole, and its client resumes from the last."""
@@ -138,7 +191,7 @@ class Exchange:
             self._end().finish()
             handler.abort(Failure("the watch was ended", cause=Cause.SHUTDOWN))
         elif not self._events.known:
-            self.break_off()
+            self.terminate()
 
     # The end.
 
@@ -146,18 +199,33 @@ class Exchange:
     def is_tunnel(self) -> bool:
         return self.response is not None and self.response.status == 101
 
-    def left(self, failure: Failure | None) -> Stream:
-        """The caller has ended the exchange."""
+    def closed_by_caller(self, failure: Failure | None) -> Stream:
+        """The caller's connection has ended the exchange. Returns the handler, to be told."""
         handler = self.handler
-        is_usual = self.request.long_lived and self.response  # that is how most watches end
-        self._end(None if is_usual else failure)
+        if failure and failure.side is Side.GATEWAY:
+            if self.cluster and self._reply is not CLOSED:
+                self._state.observer.failed(self.cluster, failure)
+        elif self.request.long_lived and self.response:
+            failure = None  # that is how most watches end
+        self._end(failure)
         return handler
+
+    def _fail(self, failure: Failure) -> None:
+        handler = self.handler
+        self.abort(failure)
+        handler.abort(failure)
 
     def _end(self, failure: Failure | None = None) -> Reply:
         reply, self._reply, self.handler, self._events = self._reply, CLOSED, CLOSED, None
         if reply is not CLOSED:
-            self._state.work.discard(self)
-            self._state.observer.ended(self, failure)
+            state = self._state
+            state.work.discard(self)
+            if self._charged and self.cluster:
+                self.cluster.member.admission.leave(self.request.long_lived, self._charged)
+            if self._timeout:
+                self._timeout = 0
+                state.deadlines.clear(self)
+            state.observer.ended(self, failure)
         return reply
 
 
@@ -170,17 +238,23 @@ class _FromCaller:
         self._exchange = exchange
 
     def write(self, data: bytes) -> None:
+        self._exchange.note_progress()
         self._exchange.handler.write(data)
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
         exchange = self._exchange
-        (exchange.left(None) if exchange.is_tunnel else exchange.handler).finish(data, trailers)
+        exchange.caller_has_sent_all = True
+        exchange.note_progress()
+        handler = exchange.closed_by_caller(None) if exchange.is_tunnel else exchange.handler
+        handler.finish(data, trailers)
 
     def abort(self, failure: Failure) -> None:
-        self._exchange.left(failure).abort(failure)
+        self._exchange.closed_by_caller(failure).abort(failure)
 
     def pause(self) -> None:
+        self._exchange.caller_is_reading = False
         self._exchange.handler.pause()
 
     def resume(self) -> None:
+        self._exchange.caller_is_reading = True
         self._exchange.handler.resume()

@@ -7,16 +7,10 @@ from gateway.counters import Counters
 from gateway.http.connection import Limits
 from gateway.net.budget import Budget
 from gateway.net.timing import Deadlines
+from gateway.proxy.callers import Callers
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.observer import Observer
 from gateway.proxy.routes import Routes
-
-
-class Connection(Protocol):
-    def drain(self) -> None:
-        """Close when the work in hand is done."""
-
-    def abort(self) -> None: ...
 
 
 class Work(Protocol):
@@ -31,7 +25,7 @@ class Work(Protocol):
     def wind_down(self) -> None:
         """End now if the caller can resume elsewhere."""
 
-    def break_off(self) -> None: ...
+    def terminate(self) -> None: ...
 
 
 @dataclass
@@ -40,10 +34,9 @@ class WorkerState:
     counters: Counters
     observer: Observer
     budget: Budget
+    callers: Callers
     routes: Routes
     limits: Limits
     handshake_timeout: float = 0
-    max_connections: int = 0
     draining: bool = False
-    connections: set[Connection] = field(default_factory=set)
     work: set[Work] = field(default_factory=set)

@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from gateway import log
-from gateway.config.schema import Cluster, Limits
+from gateway.config.schema import Limits
 from gateway.counters import Counters
+from gateway.credentials.cache import CredentialSource, PluginCache
 from gateway.http import connection
 from gateway.kube.discovery import SchemaChanges, Store
 from gateway.listeners.caller import Caller
@@ -20,8 +21,10 @@ from gateway.listeners.listener import Listener
 from gateway.members.dial import DialContext
 from gateway.net import cgroup
 from gateway.net.budget import Budget
+from gateway.net.sockets import limit_unsent
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ListenerPlan, Plan
+from gateway.proxy.callers import Callers
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.observer import Observer
 from gateway.proxy.reports import Report, report_cluster
@@ -35,18 +38,31 @@ SPARE_DESCRIPTORS = 64  # for the admin port, reloads and name lookups
 
 
 class Worker:
-    def __init__(self, plan: Plan, changes: SchemaChanges, workers: int = 1) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        changes: SchemaChanges,
+        workers: int = 1,
+        credentials: CredentialSource | None = None,
+    ) -> None:
         """`workers`: how many processes share the memory budget."""
         limits = plan.config.limits
         self._plan = plan
         self._changes = changes
+        self._credentials = credentials or PluginCache()
         self._workers = workers
         deadlines, counters = Deadlines(), Counters()
         budget = Budget(_memory_share(limits, workers), counters.shed)
-        self._store = Store(limits.discovery_cache_bytes)
+        self._store = Store(limits.discovery_cache_bytes, budget.shared)
         self._dial_context = DialContext(deadlines, counters, budget)
         self._state = WorkerState(
-            deadlines, counters, Observer(counters), budget, Routes({}, {}), _http_limits(limits)
+            deadlines,
+            counters,
+            Observer(counters),
+            budget,
+            Callers(budget.shared),
+            Routes({}, {}),
+            _http_limits(limits, budget),
         )
         self._listeners = [
             Listener(self._state, Contexts(each, plan.issued)) for each in plan.listeners
@@ -57,6 +73,7 @@ class Worker:
     async def listen(self, sockets: Sequence[socket.socket]) -> None:
         loop = asyncio.get_running_loop()
         for listener, sock in zip(self._listeners, sockets, strict=True):
+            limit_unsent(sock)
             self._servers.append(
                 await loop.create_server(listener.accept, sock=sock, backlog=BACKLOG)
             )
@@ -72,11 +89,12 @@ class Worker:
     def _apply_in_steps(self, plan: Plan) -> Iterator[None]:
         state, config = self._state, plan.config
         previous, self._plan = self._plan, plan
-        state.limits = _http_limits(config.limits)
+        state.limits = _http_limits(config.limits, state.budget)
         state.budget.set_limit(_memory_share(config.limits, self._workers))
         state.handshake_timeout = config.limits.handshake_timeout
-        self._dial_context.max_connections = descriptors = _descriptors_per_side()
-        state.max_connections = min(config.limits.max_connections, descriptors)
+        descriptors = _descriptors_per_side()
+        self._dial_context.descriptors.set_limit(descriptors, len(plan.clusters))
+        state.callers.limit = min(config.limits.max_connections, descriptors)
         state.observer.access_log = log.access_logger() if config.log.access else None
         self._dial_context.own_certificates = _own_certificates(plan)
         yield from self._swap_clusters(plan)
@@ -85,7 +103,7 @@ class Worker:
             if wanted != old or plan.issued != previous.issued:
                 listener.contexts = Contexts(wanted, plan.issued)
             if trusts_less(wanted, old):
-                self._dismiss_verified_callers(old)
+                self._disconnect_verified_callers(old)
 
     def _swap_clusters(self, plan: Plan) -> Iterator[None]:
         old, new = self._state.routes.clusters, {}
@@ -93,9 +111,12 @@ class Worker:
             if name in old and old[name].plan == wanted:
                 new[name] = old[name]
             else:
-                new[name] = ServedCluster(wanted, self._dial_context, self._store, self._changes)
+                new[name] = ServedCluster(
+                    wanted, self._dial_context, self._store, self._changes, self._credentials
+                )
             yield
-        # Or callers that another listener has verified could borrow a stream's certificate.
+        # A cluster that lends its certificate to a stream listener is on no route, so that
+        # callers whom another listener has verified cannot borrow it.
         streamed = (new[each.cluster] for each in plan.config.listeners if each.cluster)
         reserved = {
             each.name: "it is for its stream listener" for each in streamed if each.holds_credential
@@ -105,13 +126,11 @@ class Worker:
         )
         self._state.counters.keep_only(set(new))
 
-        outdated = set()
+        outdated: set[str] = set()
         for name, cluster in old.items():
             if (successor := new.get(name)) is not cluster:
                 cluster.close()
-                if not successor or _reach(cluster.plan.settings) != _reach(
-                    successor.plan.settings
-                ):
+                if not successor or _stream_settings(cluster) != _stream_settings(successor):
                     outdated.add(name)
                 yield
         if outdated:
@@ -125,9 +144,9 @@ class Worker:
                 and new.get(used.name) is not used
             )
 
-    def _dismiss_verified_callers(self, listener: ListenerPlan) -> None:
+    def _disconnect_verified_callers(self, listener: ListenerPlan) -> None:
         """Their certificates may be from the CA that was removed, so they must show them again."""
-        for caller in list(self._state.connections):
+        for caller in self._state.callers:
             if (
                 isinstance(caller, Caller)
                 and caller.listener.settings.address == listener.settings.address
@@ -141,29 +160,29 @@ class Worker:
         for each in ending:
             each.wind_down()
 
-        def break_off() -> None:
+        def terminate() -> None:
             for each in self._state.work.intersection(ending):
-                each.break_off()
+                each.terminate()
 
         if ending:
-            asyncio.get_running_loop().call_later(self._plan.config.shutdown.grace, break_off)
+            asyncio.get_running_loop().call_later(self._plan.config.shutdown.grace, terminate)
 
     async def drain(self) -> None:
         state, loop = self._state, asyncio.get_running_loop()
         state.draining = True
         for server in self._servers:
             server.close()
-        for caller in list(state.connections):
+        for caller in state.callers:
             caller.drain()
         for each in list(state.work):
             each.wind_down()
         give_up = loop.time() + self._plan.config.shutdown.grace
-        while state.connections and loop.time() < give_up:
+        while state.callers and loop.time() < give_up:
             await asyncio.sleep(0.02)
         for each in list(state.work):
-            each.break_off()
+            each.terminate()
         await asyncio.sleep(0)
-        for caller in list(state.connections):
+        for caller in state.callers:
             caller.abort()
         for cluster in state.routes.clusters.values():
             cluster.close()
@@ -173,7 +192,7 @@ class Worker:
         state.counters.dropped_log_lines[("",)] = log.dropped_lines()
         return Report(
             state.counters,
-            len(state.connections),
+            len(state.callers),
             len(asyncio.all_tasks()),
             Counter((each.cluster.name, each.kind) for each in state.work if each.cluster),
             {name: report_cluster(cluster) for name, cluster in state.routes.clusters.items()},
@@ -182,8 +201,9 @@ class Worker:
         )
 
 
-def _reach(cluster: Cluster) -> object:
+def _stream_settings(served: ServedCluster) -> object:
     """The settings that an open stream depends on. Renewed CAs and credentials are not."""
+    cluster = served.plan.settings
     tls = cluster.tls.model_copy(update={"ca_data": None})
     return cluster.server, tls.model_dump(), cluster.proxy_url, cluster.auth, cluster.translate
 
@@ -196,7 +216,7 @@ def _own_certificates(plan: Plan) -> frozenset[bytes]:
     return frozenset(ssl.PEM_cert_to_DER_cert(leaf.decode()) for leaf in leaves)
 
 
-def _http_limits(limits: Limits) -> connection.Limits:
+def _http_limits(limits: Limits, budget: Budget) -> connection.Limits:
     return connection.Limits(
         limits.max_header_bytes,
         limits.max_headers,
@@ -204,6 +224,7 @@ def _http_limits(limits: Limits) -> connection.Limits:
         limits.max_streams_per_connection,
         limits.header_timeout,
         limits.idle_timeout,
+        budget.shared,
     )
 
 

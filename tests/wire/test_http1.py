@@ -322,7 +322,7 @@ def test_surplus_bytes_never_reach_the_next_caller(new_stand, new_member, method
 def test_a_slow_reader_holds_the_member_back(stand, member, openssl, monkeypatch):
     if openssl == "static":
         monkeypatch.setattr(ssl.SSLContext, "_aiofastnet_force_fallback_ssl", True, raising=False)
-        monkeypatch.setattr("gateway.members.connector._STATIC_OPENSSL", True)
+        monkeypatch.setattr("gateway.net.transports._STATIC_OPENSSL", True)
     caller = stand.connect()
     caller.send(head("GET", "/clusters/m/x"))
     far = member.asked()

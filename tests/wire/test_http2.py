@@ -7,7 +7,7 @@ from hyperframe.frame import ContinuationFrame, HeadersFrame
 
 from tests.lab.processes import eventually
 from tests.wire.http2_peer import Http2Peer, Reset
-from tests.wire.peers import OK, WATCHING, Cut, chunk, head
+from tests.wire.peers import OK, WATCHING, chunk, head
 
 WATCH = "/clusters/m/api/v1/pods?watch=1"
 JSON = [("content-type", "application/json")]
@@ -255,8 +255,7 @@ def test_a_connection_that_stops_answering_pings_is_replaced(new_stand, h2_membe
     caller.read_head()
     far.wait_for(lambda: far.pings == 2)  # answered, so the watch is still open
     assert stand.report().running["m", "watch"] == 1
-    with pytest.raises(Cut):
-        caller.receive()
+    assert caller.read_chunk() == b""  # it was between events, so it ends cleanly
     eventually(lambda: stand.report().clusters["m"].endpoints[0].connections == 0)
     stand.connect().send(head("GET", WATCH))
     assert h2_member.accept_h2().accept() == 1

@@ -1,23 +1,38 @@
-"""The client's end of an HTTP/1.1 connection.
+"""The client's end of an HTTP/1.1 connection. Its states are in `states`.
 
 Hazards:
 - The next request may be another caller's. A connection goes back to its pool only if both
   messages were whole and not one byte followed, and never after an upgrade, even a refused one.
-- The connection is itself the Stream of its current request, so its user must let go of it when
-  the exchange is over.
-- A body that ends at the close is whole only if TLS said goodbye (RFC 9112, section 9.8).
+- For the same reason each request has a Stream of its own, which is cut off when its exchange ends.
+- A body that ends at the close is whole only after TLS's close_notify (RFC 9112, section 9.8).
 """
 
 import asyncio
 
 import httptools
 
-from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner, set_reading, sever
-from gateway.http.failures import Failure
+from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner
+from gateway.http.failures import Failure, out_of_memory
 from gateway.http.http1 import wire
+from gateway.http.http1.states import (
+    AWAITING_HEAD,
+    CHUNKED,
+    CHUNKED_BODY,
+    DISCONNECTED,
+    ENDED,
+    IDLE,
+    PLAIN_BODY,
+    RECEIVED,
+    SWITCHED,
+    TUNNEL,
+    UNFRAMED,
+)
 from gateway.http.messages import Headers, Negotiated, Request, Response, header
-from gateway.http.stream import CLOSED, Reply, Stream
+from gateway.http.stream import CLOSED, Relay, Reply, Stream
 from gateway.net.timing import Deadlines
+from gateway.net.transports import abort, set_reading, set_reading_soon
+
+_NO_REQUEST = Request(b"", b"", [])
 
 
 class _Surplus(Exception):
@@ -39,95 +54,114 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         self._owner = owner
         self._deadlines = deadlines
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
+        self._state = IDLE
+        self._output = ENDED
+        self._request = _NO_REQUEST
         self._reply: Reply = CLOSED
+        self._stream = Relay(CLOSED)
         self._heads: list[Response] = []  # parsed, and not yet passed on
         self._final: Response | None = None
         self._unparsed = 0
+        self._largest_read = 0  # the TLS buffer's pages are resident up to here
         self._reusable = True
-        self._is_head = self._may_switch = self._tunnel = self._full = False
-        self._chunked = self._sent = self._received = self._paused = self._framed = False
+        self._paused = False  # by the reply
+        self._writable = True
 
     def send(self, request: Request, reply: Reply) -> Stream:
-        self._reply, self._final, self._received = reply, None, False
-        self._sent, self._is_head = request.complete, request.method == b"HEAD"
+        self._state, self._request, self._reply = AWAITING_HEAD, request, reply
         fields, body = wire.encode_fields(request.headers), request.body
-        self._chunked = bool(body or not request.complete) and not wire.declares_length(fields)
-        if self._chunked:
+        if (body or not request.complete) and not wire.declares_length(fields):
             fields += wire.CHUNKED
             body = wire.last_chunk(body) if request.complete else wire.chunk(body)
+            self._output = ENDED if request.complete else CHUNKED
+        elif not request.complete:
+            self._output = UNFRAMED
         if request.upgrade:
-            self._may_switch, self._reusable = True, False
+            self._reusable = False
             fields += wire.upgrade_fields(request.upgrade)
         owner = self._owner
         parts = (request.method, owner.base_path, request.target, owner.authority, fields, body)
+        self._stream = Relay(self)
         self.transport.write(b"%s %s%s HTTP/1.1\r\nHost: %s\r\n%s\r\n%s" % parts)
-        return self
+        return self._stream
 
     def retire(self) -> None:
         self._reusable = False
-        if self._reply is CLOSED:
+        if self._state is IDLE:
             self._close()
 
     def expire(self) -> None:
-        if self._reply is CLOSED:  # else the deadline is from its last rest
+        if self._state is IDLE:  # else the deadline is from the last time that it was idle
             self.retire()
 
-    def rest(self) -> None:
+    def become_idle(self) -> None:
+        self._state = IDLE
         self._deadlines.set(self, self._owner.idle_timeout)
         self._owner.idle(self)
 
-    # The Stream of the current request.
+    @property
+    def idle_seconds(self) -> float:
+        if self._state is not IDLE:
+            return 0
+        return self._owner.idle_timeout - self._deadlines.remaining(self)
+
+    def shed(self) -> None:
+        self._fail(out_of_memory())
+
+    # From the Stream of the current request.
 
     def write(self, data: bytes) -> None:
-        self.transport.write(wire.chunk(data) if self._chunked else data)
-        if self._full:  # perhaps since an earlier request, and the transport says so only once
-            self._reply.pause()
+        if self._output is not ENDED:
+            self.transport.write(wire.chunk(data) if self._output is CHUNKED else data)
+            if not self._writable:  # perhaps since an earlier request: the transport says so once
+                self.pause_writing()
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
-        self._sent = True
-        self.transport.write(wire.last_chunk(data, trailers) if self._chunked else data)
-        if self._tunnel:
-            self._reply = CLOSED
+        output, self._output = self._output, ENDED
+        if output is not ENDED:
+            self.transport.write(wire.last_chunk(data, trailers) if output is CHUNKED else data)
+        if output is TUNNEL:
             self._close()
+        elif not self._writable:
+            self.pause_writing()
 
     def abort(self, failure: Failure) -> None:
-        self._reply = CLOSED
-        sever(self.transport)
-        self._forget()
+        abort(self.transport)
+        self._disconnect()
 
     def pause(self) -> None:
         self._paused = True
-        if self._tunnel or self._ends_at_close():
-            # Paused within a read, aiofastnet forgets a close_notify that came with the data.
-            asyncio.get_running_loop().call_soon(self._regulate)
+        if self._state is SWITCHED or self._ends_at_close():
+            set_reading_soon(self.transport, lambda: not self._paused)
         else:
-            self._regulate()
+            set_reading(self.transport, on=False)
 
     def resume(self) -> None:
         self._paused = False
-        self._regulate()
-
-    def _regulate(self) -> None:
-        set_reading(self.transport, on=not self._paused)
+        set_reading(self.transport, on=True)
 
     # From the transport.
 
     def data_received(self, data: bytes) -> None:
-        if self._tunnel:
+        size = len(data)
+        if size > self._largest_read and self._state is not DISCONNECTED:
+            self._owner.account.charge(size - self._largest_read)
+            self._largest_read = size
+        if self._state is SWITCHED:
             self._reply.write(data)
             return
-        if self._reply is CLOSED or self._parser is None:
+        if self._state is IDLE or self._parser is None:
             self._fail(_malformed("it sent bytes that nobody had asked for"))
             return
-        self._unparsed += len(data)
+        self._unparsed += size
         try:
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
-            self._tunnel, self._received = True, False
+            self._state, self._output = SWITCHED, TUNNEL
             self._chunks.append(data[upgrade.args[0] :])
         except httptools.HttpParserError as error:
             self._reusable = False
-            if not self._received:
+            if self._state is not RECEIVED:
                 raised = error.__context__
                 self._fail(raised if isinstance(raised, Failure) else _malformed(str(error)))
                 return
@@ -139,73 +173,78 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         self._deliver()
 
     def eof_received(self) -> None:
-        if self._tunnel or self._ends_at_close():
-            reply, self._reply = self._reply, CLOSED
-            self._forget()
-            reply.finish()
+        if self._state is SWITCHED or self._ends_at_close():
+            self._disconnect().finish()
         else:
             self.connection_lost(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        reply, self._reply = self._reply, CLOSED
-        self._forget()
-        if reply is not CLOSED:
+        if (reply := self._disconnect()) is not CLOSED:
             reply.abort(self._owner.explain_loss(self, exc))
 
     def pause_writing(self) -> None:
-        self._full = True
+        self._writable = False
+        if self._state is not DISCONNECTED:
+            self._owner.account.stalled(self, self.transport.get_write_buffer_size())
         self._reply.pause()
 
     def resume_writing(self) -> None:
-        self._full = False
+        self._writable = True
+        self._owner.account.stalled(self, 0)
         self._reply.resume()
 
     # From the parser.
 
     def on_message_begin(self) -> None:
-        if self._received:
+        if self._state is RECEIVED:
             raise _Surplus
 
     def on_headers_complete(self) -> None:
-        assert self._parser
+        parser, request = self._parser, self._request
+        assert parser
         self._unparsed = 0
-        status = self._parser.get_status_code()
+        status = parser.get_status_code()
         headers, hop = self._take_head()
         if hop.codings not in (None, b"chunked") or status < 100:
             raise _malformed("its status or Transfer-Encoding is unknown")
-        if status == 101 and not (self._may_switch and self._parser.should_upgrade()):
+        if status == 101 and not (request.upgrade and parser.should_upgrade()):
             raise _malformed("it switched protocols without an agreed upgrade")
         response = Response(status, headers, b"", False, hop.upgrade, self._negotiated)
         self._heads.append(response)
         if status >= 200 or status == 101:
-            self._final, self._framed = response, hop.codings is not None
-            self._received = self._is_head and status != 101
-            if not self._parser.should_keep_alive():
+            self._final = response
+            if request.method == b"HEAD":
+                self._state = RECEIVED
+            else:
+                self._state = CHUNKED_BODY if hop.codings else PLAIN_BODY
+            if not parser.should_keep_alive():
                 self._reusable = False
         elif hop.codings or int(header(headers, b"content-length") or 0):
             # The parser may read such a body, which would pass for the final answer's.
             raise _malformed("an interim answer has a body")
 
     def on_message_complete(self) -> None:
-        self._received = self._final is not None
+        if self._final:
+            self._state = RECEIVED
 
     def _ends_at_close(self) -> bool:
-        final = self._final
-        return bool(final and not self._framed and header(final.headers, b"content-length") is None)
+        if self._state is not PLAIN_BODY or not self._final:
+            return False
+        return header(self._final.headers, b"content-length") is None
 
     def _deliver(self) -> None:
         heads, final, reply = self._heads, self._final, self._reply
         while heads and heads[0] is not final:
-            reply.start(heads.pop(0))
-        if final is None or self._reply is CLOSED:
+            self._reply.start(heads.pop(0))
+        if final is None or self._state is DISCONNECTED:
             return
         self.used = True
-        body, received = self._take_body(), self._received
+        body, received = self._take_body(), self._state is RECEIVED
         trailers = self._take_head()[0] if received and (self._fields or self._hop_fields) else None
         is_new = bool(heads)
         heads.clear()
         if received:
-            if self._is_head:
+            if self._request.method == b"HEAD":
                 self._forget_body(body)
                 body = b""
             if trailers and is_new:
@@ -230,28 +269,37 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         if body:
             self._reusable = False
 
+    # The end of an exchange, and of the connection.
+
     def _release(self) -> None:
-        self._reply, self._final = CLOSED, None
-        if self._reusable and self._sent:
+        if self._reusable and self._output is ENDED:
+            self._request, self._final = _NO_REQUEST, None
+            self._reply = self._stream.target = CLOSED
             if self._paused:
                 self.resume()
-            self.rest()
+            self.become_idle()
         else:
             self._close()
 
     def _fail(self, failure: Failure) -> None:
-        reply = self._reply
-        self.abort(failure)
-        reply.abort(failure)
+        abort(self.transport)
+        self._disconnect().abort(failure)
 
     def _close(self) -> None:
         self.transport.close()
-        self._forget()
+        self._disconnect()
 
-    def _forget(self) -> None:
-        self._parser = None
-        self._deadlines.clear(self)
-        self._owner.lost(self)
+    def _disconnect(self) -> Reply:
+        """Returns the reply that was still waiting, if any."""
+        reply, account = self._reply, self._owner.account
+        if self._state is not DISCONNECTED:
+            self._state, self._output, self._parser = DISCONNECTED, ENDED, None
+            self._reply = self._stream.target = CLOSED
+            account.stalled(self, 0)
+            account.release(self._largest_read)
+            self._deadlines.clear(self)
+            self._owner.lost(self)
+        return reply
 
 
 def _malformed(why: str) -> Failure:

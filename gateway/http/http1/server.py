@@ -1,4 +1,4 @@
-"""The server's end of an HTTP/1.1 connection.
+"""The server's end of an HTTP/1.1 connection. Its states are in `states`.
 
 Hazards:
 - The parser cannot stop in the middle of a read, so pipelined requests wait in a queue.
@@ -9,41 +9,57 @@ Hazards:
 """
 
 from collections import deque
-from http import HTTPStatus
 
 import httptools
 
-from gateway.http.connection import BODILESS_STATUSES, Limits, Link, Service, bad_request
-from gateway.http.failures import Cause, Failure, caller_left
-from gateway.http.http1 import wire
-from gateway.http.messages import Headers, Request, Response, header
-from gateway.http.stream import CLOSED, Stream
+from gateway.http.connection import Limits, Link, Service, bad_request
+from gateway.http.failures import Cause, Failure, caller_left, out_of_memory
+from gateway.http.http1 import unusual_heads, wire
+from gateway.http.http1.cycle import Cycle
+from gateway.http.http1.states import (
+    BODY,
+    HEAD,
+    IGNORED,
+    MALFORMED,
+    NEXT_REQUEST,
+    OTHER_PROTOCOL,
+    QUEUED,
+    TUNNEL,
+    UNUSUAL_HEAD,
+    UPGRADE,
+    WHOLE,
+)
+from gateway.http.messages import Request, header
+from gateway.net.budget import UNLIMITED, Account
 from gateway.net.timing import Deadlines
 
 MAX_WAITING_BYTES = 64 * 1024
 FIRST_REQUEST_SECONDS = 2  # while draining, for a request that is on its way
-
-_STATUS_LINES = {s.value: f"HTTP/1.1 {s.value} {s.phrase}\r\n".encode() for s in HTTPStatus}
 
 
 class Http1Server(wire.Collector):
     def __init__(self, link: Link, service: Service, limits: Limits, deadlines: Deadlines) -> None:
         super().__init__()
         self.link = link
+        self.writable = True
         self.draining = False
         self._service = service
         self._limits = limits
         self._deadlines = deadlines
+        self._input = NEXT_REQUEST
         self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         self._target = b""
-        self._cycles: deque[_Cycle] = deque()
-        self._incoming: _Cycle | None = None  # whose body, or whose new protocol, is being read
+        self._raw_head = b""  # the head so far, unless it began in the middle of a read
+        self._rewritten: unusual_heads.Rewritten | None = None
+        self._cycles: deque[Cycle] = deque()
+        self._incoming: Cycle | None = None  # whose body, or whose new protocol, is being read
         self._unparsed = 0  # bytes since the last head or piece of body
-        self._may_be_large = False
+        self._read_size = 0  # no head or trailers of this read can be larger
         self._waiting = 0  # bytes that nobody has asked for yet
-        self._head_timer = True
+        self._head_is_timed = True  # limits.headerTimeout is running
         self._advancing = False
-        self.writable = True
+        self._account = UNLIMITED  # of the latest request
+        self._charged: Account | None = None
         deadlines.set(self, limits.header_timeout)
 
     # From the link.
@@ -51,17 +67,25 @@ class Http1Server(wire.Collector):
     def data_received(self, data: bytes) -> None:
         if self._cycles:
             self._waiting += len(data)
+        if self._input is NEXT_REQUEST:
+            self._raw_head = data
+        elif self._raw_head:
+            self._raw_head += data
         if self._parser:
             self._parse(self._parser, data)
         elif self._incoming:
             self._incoming.chunks.append(data)
+        if self._input is UNUSUAL_HEAD:
+            self._parse_unusual_head()
         self._advance()
+        if self._unparsed or self._waiting or self._charged:
+            self.charge_backlog()
 
     def eof_received(self) -> None:
-        self.link.close()
-        self._shut()
+        self.close()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self.writable = True  # the link's buffer is gone
         self._shut()
 
     def pause_writing(self) -> None:
@@ -71,23 +95,26 @@ class Http1Server(wire.Collector):
 
     def resume_writing(self) -> None:
         self.writable = True
+        self.charge_backlog()
         if self._cycles:
             self._cycles[0].handler.resume()
         self._advance()
+
+    # From the worker.
 
     def drain(self) -> None:
         """Close once the current request is answered."""
         self.draining = True
         if self._cycles:
             return
-        if self._head_timer:
+        if self._head_is_timed:
             self._deadlines.set(self, FIRST_REQUEST_SECONDS)
         else:
             self.close()
 
     def expire(self) -> None:
-        if self._cycles and self._cycles[0].begun:
-            return  # set before this request, whose time is its handler's to watch
+        if self._cycles and self._cycles[0].delivery is not QUEUED:
+            return  # the deadline is from before this request, which its handler times
         if self._unparsed and not self._cycles:
             seconds = self._limits.header_timeout
             message = f"the request's head took over {seconds:g}s (limits.headerTimeout)"
@@ -96,34 +123,85 @@ class Http1Server(wire.Collector):
         else:
             self.close()
 
+    @property
+    def idle_seconds(self) -> float:
+        if self._cycles or self._input is not NEXT_REQUEST or not self.writable:
+            return 0
+        limits = self._limits
+        timeout = limits.header_timeout if self._head_is_timed else limits.idle_timeout
+        return timeout - self._deadlines.remaining(self)
+
+    # The memory budget.
+
+    def charge_backlog(self) -> None:
+        """Charge for what waits: output that the caller has not read, and unfinished input."""
+        size = self._waiting + self._unparsed + len(self._raw_head)
+        if not self.writable:
+            size += self.link.get_write_buffer_size()
+        account = self._charged or (
+            self._cycles[0].request.account if self._cycles else self._account
+        )
+        if account is UNLIMITED:
+            account = self._limits.account
+        account.stalled(self, size)
+        self._charged = account if size else None
+
+    def shed(self) -> None:
+        self.link.abort()
+        self._shut(out_of_memory())
+
     # From the parser.
 
     def _parse(self, parser: httptools.HttpRequestParser, data: bytes) -> None:
-        self._unparsed += len(data)
-        self._may_be_large = self._unparsed > self._limits.surely_small
+        self._read_size = self._unparsed = self._unparsed + len(data)
         try:
             parser.feed_data(data)
             if self._chunks and self._incoming:
                 self._incoming.chunks.append(self._take_body())
                 self._unparsed = 0
             elif self._unparsed:
-                self._check_unfinished_head()
+                self._check_unfinished_head(self._unparsed)
         except httptools.HttpParserUpgrade as upgrade:
-            self._parser, self._incoming = None, self._cycles[-1]
+            self._input, self._parser, self._incoming = OTHER_PROTOCOL, None, self._cycles[-1]
+            self._incoming.arrival = UPGRADE
             self._incoming.chunks.append(data[upgrade.args[0] :])
         except httptools.HttpParserError as error:
-            raised = error.__context__
-            self._reject(raised if isinstance(raised, Failure) else bad_request(str(error)))
+            if isinstance(raised := error.__context__, Failure):
+                self._reject(raised)
+            elif self._input is HEAD and self._raw_head and unusual_heads.is_about_one(error):
+                self._input, self._parser = UNUSUAL_HEAD, None
+            else:
+                self._reject(bad_request(str(error)))
         except Failure as failure:
             self._reject(failure)
 
-    def _check_unfinished_head(self) -> None:
+    def _parse_unusual_head(self) -> None:
+        raw = self._raw_head
+        try:
+            if unusual_heads.is_unfinished(raw):
+                self._check_unfinished_head(len(raw))
+                return
+            self._rewritten = unusual_heads.rewrite(raw)
+            if self._rewritten is None:
+                raise bad_request("its head is not valid HTTP/1.1")
+        except Failure as failure:
+            self._reject(failure)
+            return
+        self._take_head()
+        self._input, self._raw_head, self._target, self._unparsed = NEXT_REQUEST, b"", b"", len(raw)
+        self._parser = httptools.HttpRequestParser(self)
+        self._parse(self._parser, self._rewritten.data)
+
+    def _check_unfinished_head(self, size: int) -> None:
         limits = self._limits
         if len(self._target) > limits.url_bytes or len(self._fields) > limits.header_count:
             limits.check_head(self._target, self._fields)
         # Four bytes a header are punctuation.
-        if self._unparsed > limits.header_bytes + limits.url_bytes + 4 * limits.header_count:
+        if size > limits.header_bytes + limits.url_bytes + 4 * limits.header_count:
             raise limits.headers_too_large()
+
+    def on_message_begin(self) -> None:
+        self._input = HEAD
 
     def on_url(self, part: bytes) -> None:
         self._target += part
@@ -131,21 +209,24 @@ class Http1Server(wire.Collector):
     def on_headers_complete(self) -> None:
         parser = self._parser
         assert parser
-        target, self._target, self._unparsed = self._target, b"", 0
         hosts = self._hosts
         headers, hop = self._take_head()
-        if self._may_be_large:
-            self._limits.check_head(target, headers)
+        request = Request(parser.get_method(), self._target, headers)
+        self._target = self._raw_head = b""
+        self._unparsed = 0
+        if self._rewritten:
+            (request.method, request.target, _), self._rewritten = self._rewritten, None
+        if self._read_size > self._limits.surely_small:
+            request.head_bytes = self._limits.check_head(request.target, headers)
         version = parser.get_http_version()
         if version not in ("1.1", "1.0"):
-            raise bad_request(f"HTTP/{version} is not spoken here")
+            raise bad_request(f"HTTP/{version} is not supported")
         if hosts != 1 and (hosts or version == "1.1"):
             raise bad_request("it needs exactly one Host header")
         if hop.codings is not None and (hop.codings != b"chunked" or version != "1.1"):
             raise bad_request("the only Transfer-Encoding is chunked, on HTTP/1.1")
 
-        request = Request(parser.get_method(), target, headers)
-        cycle = _Cycle(self, request, version == "1.1", parser.should_keep_alive())
+        cycle = Cycle(self, request, version == "1.1", parser.should_keep_alive())
         if parser.should_upgrade():
             # The parser skips such a body, and two readers would then disagree on where it ends.
             if hop.codings or int(header(headers, b"content-length") or 0):
@@ -153,15 +234,15 @@ class Http1Server(wire.Collector):
             # A 2xx would make a tunnel of a connection that we take for reusable.
             if request.method == b"CONNECT":
                 raise bad_request("a proxy needs a listener in mode connect")
-            cycle.switching, cycle.keep_alive = True, False
+            cycle.keep_alive = False
             request.upgrade = hop.upgrade if version == "1.1" else b""
         self._cycles.append(cycle)
-        self._incoming = cycle
+        self._input, self._incoming = BODY, cycle
 
     def on_message_complete(self) -> None:
         cycle, self._incoming, self._unparsed = self._incoming, None, 0
         assert cycle
-        cycle.received = True
+        self._input, cycle.arrival = NEXT_REQUEST, WHOLE
         if self._chunks:
             cycle.chunks.append(self._take_body())
         if self._fields or self._hop_fields or self._hosts:
@@ -169,43 +250,48 @@ class Http1Server(wire.Collector):
 
     def _reject(self, failure: Failure) -> None:
         """Nothing after bad framing can be trusted: answer it in its turn, then close."""
-        cycle, self._parser, self._incoming = self._incoming, None, None
+        cycle, self._input, self._parser, self._incoming = self._incoming, IGNORED, None, None
+        self._raw_head = b""
         if cycle is None:
-            cycle = _Cycle(self, Request(b"GET", b"", []), True, False)
+            cycle = Cycle(self, Request(b"GET", b"", []), True, False)
             self._cycles.append(cycle)
-        cycle.failure, cycle.keep_alive, cycle.received = failure, False, False
+        cycle.arrival, cycle.failure, cycle.keep_alive = MALFORMED, failure, False
 
     # Between requests.
 
     def _advance(self) -> None:
         if self._advancing:
             return
-        self._advancing = True
+        self._advancing, cycles = True, self._cycles
         try:
-            while self._cycles:
-                cycle = self._cycles[0]
-                if not (cycle.begun or self.writable):
+            while cycles:
+                cycle = cycles[0]
+                if not self.writable and cycle.delivery is QUEUED:
                     self._deadlines.set(self, self._limits.idle_timeout)
                     break
-                self._head_timer = False
+                self._head_is_timed = False
                 cycle.deliver(self._service)
-                if not self._cycles or self._cycles[0] is cycle:
+                if not cycles or cycles[0] is cycle:
                     break
         finally:
             self._advancing = False
         if self._waiting:
             self.regulate()
-        if not self._cycles and self._parser and not self._head_timer:
-            self._head_timer = self._unparsed > 0
+        if not cycles and self._input is not IGNORED and not self._head_is_timed:
+            self._head_is_timed = self._unparsed > 0
             limits = self._limits
-            wait = limits.header_timeout if self._head_timer else limits.idle_timeout
+            wait = limits.header_timeout if self._head_is_timed else limits.idle_timeout
             self._deadlines.set(self, wait)
 
     def regulate(self) -> None:
         """Read unless the handler asked for a pause, or too much is waiting for its turn."""
         cycle = self._cycles[0] if self._cycles else None
-        if cycle is None or (len(self._cycles) == 1 and cycle.begun and not cycle.chunks):
+        if cycle is None or (
+            len(self._cycles) == 1 and cycle.delivery is not QUEUED and not cycle.chunks
+        ):
             self._waiting = 0
+        if self._charged:
+            self.charge_backlog()
         if self._waiting > MAX_WAITING_BYTES or (
             cycle and cycle.paused and cycle is self._incoming
         ):
@@ -213,15 +299,19 @@ class Http1Server(wire.Collector):
         else:
             self.link.resume_reading()
 
-    def end_cycle(self, cycle: "_Cycle", last: bytes) -> None:
+    def end_cycle(self, cycle: Cycle, last: bytes) -> None:
         self._cycles.popleft()
-        if cycle.keep_alive and cycle.received and not self.draining:
+        self._account = cycle.request.account
+        is_whole = cycle.arrival is WHOLE
+        if cycle.keep_alive and is_whole and not self.draining:
             self.link.write(last)
+            if not self.writable:
+                self.charge_backlog()
             if cycle.paused:
                 self.regulate()
             self._advance()
         else:
-            self.close(last, linger=not cycle.received or cycle.switching or bool(self._cycles))
+            self.close(last, linger=not is_whole or bool(self._cycles))
 
     def close(self, last: bytes = b"", *, linger: bool = False) -> None:
         self.link.close(last, linger=linger)
@@ -231,136 +321,14 @@ class Http1Server(wire.Collector):
         self.link.cut()
         self._shut()
 
-    def _shut(self) -> None:
+    def _shut(self, failure: Failure | None = None) -> None:
         self._deadlines.clear(self)
-        self._parser = self._incoming = None
-        self._waiting = 0
+        self._input, self._parser, self._incoming = IGNORED, None, None
+        self._waiting = self._unparsed = 0
+        self._raw_head = self._target = b""
+        if self._charged or not self.writable:
+            self._fields.clear()
+            self.charge_backlog()
         while self._cycles:
-            self._cycles.popleft().abandon()
-
-
-class _Cycle:
-    """One request, and the Reply that its answer goes to."""
-
-    def __init__(self, server: Http1Server, request: Request, modern: bool, keep: bool) -> None:
-        self._server = server
-        self._request = request
-        self._modern = modern  # HTTP/1.1, not 1.0
-        self.keep_alive = keep and modern
-        self.handler: Stream = CLOSED
-        self.chunks: list[bytes] = []
-        self.trailers: Headers | None = None
-        self.failure: Failure | None = None
-        self.begun = self.delivered = self.paused = False
-        self.received = False  # all of the request has been read
-        self.switching = False  # what follows the head is not HTTP
-        self.tunnel = False  # and the handler has agreed to that
-        self._answering = self._over = self._chunked = self._bodiless = False
-
-    def deliver(self, service: Service) -> None:
-        """Pass on whatever has been read."""
-        if self.failure:
-            handler, self.handler = self.handler, CLOSED
-            handler.abort(self.failure)
-            if self._answering:
-                self.abort(self.failure)
-            else:
-                self.start(service.refuse(self.failure))
-        elif not self.begun:
-            self.begun = True
-            request = self._request
-            request.complete = self.delivered = self.received and not self.trailers
-            if self.chunks and not self.switching:
-                request.body = self._take()
-            handler = service.handle(request, self)
-            if not self._over:
-                self.handler = handler
-                if not self._server.writable:
-                    handler.pause()
-                if self.trailers:
-                    self.deliver(service)
-        elif self.tunnel or not (self.delivered or self.received):
-            self.handler.write(self._take())
-        elif not self.delivered:
-            self.delivered = True
-            self.handler.finish(self._take(), self.trailers)
-
-    def _take(self) -> bytes:
-        data = b"".join(self.chunks)
-        self.chunks.clear()
-        return data
-
-    def abandon(self) -> None:
-        handler, self.handler, self._over = self.handler, CLOSED, True
-        if self.tunnel:
-            handler.finish()
-        else:
-            handler.abort(caller_left())
-
-    def start(self, response: Response) -> None:
-        if self._over:
-            return
-        status, link = response.status, self._server.link
-        fields = wire.encode_fields(response.headers)
-        line = _STATUS_LINES.get(status) or b"HTTP/1.1 %d \r\n" % status
-        if status < 200 and status != 101:
-            if self._modern:  # RFC 9110, section 15.2
-                link.write(b"".join((line, fields, b"\r\n")))
-            return
-
-        self._answering = True
-        body = response.body
-        if status == 101:
-            self.tunnel = True
-            link.write(
-                b"".join((line, fields, wire.upgrade_fields(response.upgrade), b"\r\n", body))
-            )
-            self.handler.write(self._take())
-            self._server.regulate()
-            return
-        if status in BODILESS_STATUSES or self._request.method == b"HEAD":
-            self._bodiless, body = True, b""
-        elif self._modern and not wire.declares_length(fields):
-            self._chunked = True
-            fields += wire.CHUNKED
-            body = wire.last_chunk(body) if response.complete else wire.chunk(body)
-        if (
-            not self.keep_alive
-            or self._server.draining
-            or (response.complete and not self.received)
-        ):
-            self.keep_alive = False
-            fields += b"Connection: close\r\n"
-        message = b"".join((line, fields, b"\r\n", body))
-        if response.complete:
-            self._end(message)
-        else:
-            link.write(message)
-
-    def write(self, data: bytes) -> None:
-        if not (self._over or self._bodiless):
-            self._server.link.write(wire.chunk(data) if self._chunked else data)
-
-    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
-        if not self._over:
-            last = wire.last_chunk(data, trailers) if self._chunked else data
-            self._end(b"" if self._bodiless else last)
-
-    def _end(self, last: bytes) -> None:
-        self._over, self.handler = True, CLOSED
-        self._server.end_cycle(self, last)
-
-    def abort(self, failure: Failure) -> None:
-        if not self._over:
-            self._over, self.handler = True, CLOSED
-            self._server.cut()
-
-    def pause(self) -> None:
-        if not self._over:
-            self.paused = True
-            self._server.regulate()
-
-    def resume(self) -> None:
-        if self.paused and not self._over:
-            self.paused = False
-            self._server.regulate()
+            cycle = self._cycles.popleft()
+            cycle.abandon(failure or (None if cycle.output is TUNNEL else caller_left()))

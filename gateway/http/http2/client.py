@@ -7,14 +7,15 @@ from typing import Any
 from jh2 import events
 from jh2.errors import ErrorCodes
 
-from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner, sever
-from gateway.http.failures import Cause, Failure
+from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner
+from gateway.http.failures import Cause, Failure, out_of_memory
 from gateway.http.http2 import fields
-from gateway.http.http2.multiplex import Http2Stream, Multiplex
+from gateway.http.http2.multiplex import PROTOCOL, Http2Stream, Multiplex
 from gateway.http.http2.session import Session
 from gateway.http.messages import Negotiated, Request, Response
 from gateway.http.stream import Reply, Stream
 from gateway.net.timing import Deadlines
+from gateway.net.transports import INCOMING_BYTES, abort
 
 MAX_STREAMS = 1000  # so that one lost connection ends only so many
 MAX_RESPONSE_FIELDS = 8192
@@ -39,17 +40,18 @@ class Http2Client(Multiplex, asyncio.Protocol):
             max_head_bytes=MAX_RESPONSE_HEAD_BYTES,
             max_fields=MAX_RESPONSE_FIELDS,
         )
-        super().__init__(transport, session, deadlines)
+        super().__init__(transport, session, deadlines, owner.account)
         self.transport = transport
         self.negotiated = negotiated
         self.used = False
-        self.greeted = asyncio.Event()  # the server's settings have come, or never will
+        self.has_settings = asyncio.Event()  # also set if they never will come
         self.loss: Failure | None = None
         self._owner = owner
         self._ping_interval = ping_interval
         self._retired = False
         self._heard = self._pinged = False
         self._idle_since = monotonic()
+        owner.account.charge(INCOMING_BYTES)
         deadlines.set(self, ping_interval)
         self.flush()
 
@@ -57,6 +59,10 @@ class Http2Client(Multiplex, asyncio.Protocol):
     def has_room(self) -> bool:
         limit: int = min(self.session.remote_settings.max_concurrent_streams, MAX_STREAMS)
         return len(self.streams) < limit and not self._retired
+
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self.streams else monotonic() - self._idle_since
 
     def send(self, request: Request, reply: Reply) -> Stream:
         stream_id = self.session.get_next_available_stream_id()
@@ -73,10 +79,10 @@ class Http2Client(Multiplex, asyncio.Protocol):
         self._heard = True
         super().data_received(data)
         if not self.session.unframed_bytes:
-            self.greeted.set()
+            self.has_settings.set()
 
     def request_received(self, event: Any) -> None:
-        self.broken("it opened a stream")
+        self.broken(PROTOCOL, "it opened a stream")
 
     def go_away_received(self, last_stream_id: int) -> None:
         self._retired = True
@@ -86,6 +92,7 @@ class Http2Client(Multiplex, asyncio.Protocol):
         self.stream_closed()
 
     def stream_closed(self) -> None:
+        self._owner.stream_freed()
         if not self.streams and not self.closed:
             self._idle_since = monotonic()
             if self._retired:
@@ -103,10 +110,13 @@ class Http2Client(Multiplex, asyncio.Protocol):
             self.session.ping(bytes(8))
             self.flush()
         self.deadlines.set(self, self._ping_interval)
-        if not self.streams and monotonic() - self._idle_since >= self._owner.idle_timeout:
+        if self.idle_seconds >= self._owner.idle_timeout:
             self.retire()
 
-    def broken(self, why: str) -> None:
+    def shed(self) -> None:
+        self._end(out_of_memory())
+
+    def broken(self, limit: str, why: str) -> None:
         fix = "set pool.http2 to never"
         self._end(Failure(f"the member's answer is not valid HTTP/2: {why}; {fix}"))
 
@@ -118,19 +128,23 @@ class Http2Client(Multiplex, asyncio.Protocol):
             self._shut(self._owner.explain_loss(self, exc))
 
     def _end(self, failure: Failure) -> None:
-        sever(self.transport)
+        abort(self.transport)
         self._shut(failure)
 
     def _shut(self, failure: Failure) -> None:
+        if self.loss:
+            return
         self._retired, self.loss = True, failure
-        self.greeted.set()
+        self.account.stalled(self, 0)
+        self.account.release(INCOMING_BYTES)
+        self.has_settings.set()
         self.deadlines.clear(self)
         self._owner.lost(self)
         self.shut(failure)
 
 
 def _refused() -> Failure:
-    message = "the member turned the request away unread; try again"
+    message = "the member refused the request unread; try again"
     return Failure(message, 503, cause=Cause.REFUSED, unprocessed=True)
 
 

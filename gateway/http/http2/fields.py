@@ -8,9 +8,6 @@ from jh2.hpack import NeverIndexedHeaderTuple
 from gateway.http.connection import HOP_BY_HOP
 from gateway.http.messages import Headers
 
-TOKEN = re.compile(rb"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
-TARGET = re.compile(rb"[!-~\x80-\xff]+")
-
 _NAME_BYTES = b"!#$%&'*+.^_`|~0123456789abcdefghijklmnopqrstuvwxyz-"
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _SPECIAL = HOP_BY_HOP | {b"host", b"content-length", b"cookie", b""}
@@ -58,10 +55,11 @@ def _read_special(block: Block, fields: Headers) -> None:
         if name not in _SPECIAL:
             headers.append((name, value))
         elif name == b"content-length":
-            if block.length is not None or not value.isdigit() or len(value) > 18:
+            if not value.isdigit() or len(value) > 18 or block.length not in (None, int(value)):
                 raise Malformed("Content-Length is not one number")
-            block.length = int(value)
-            headers.append((name, value))
+            if block.length is None:  # an equal one is dropped (RFC 9110, section 8.6)
+                block.length = int(value)
+                headers.append((name, value))
         elif name == b"cookie":
             if cookie_at is None:
                 cookie_at = len(headers)

@@ -8,6 +8,7 @@ Hazards:
 - A body may end short of its Content-Length. An HTTP/1.1 peer on the other hop would wait for the
   missing bytes, and take them from the next request.
 - A peer that sends and never reads makes us queue acknowledgements.
+- Hundreds of streams may be stalled, so a window update must not visit them all.
 """
 
 from collections import deque
@@ -17,16 +18,20 @@ from jh2 import events
 from jh2.errors import ErrorCodes
 from jh2.exceptions import H2Error
 
-from gateway.http.failures import Failure
+from gateway.http.failures import Failure, out_of_memory
 from gateway.http.http2 import fields
 from gateway.http.http2.session import CONNECTION_WINDOW, STREAM_WINDOW, Session
 from gateway.http.messages import Headers
 from gateway.http.stream import CLOSED, Stream
+from gateway.net.budget import Account
 from gateway.net.timing import Deadlines
 
 FRAME_BYTES = 16 * 1024
 FLUSH_BYTES = 128 * 1024
 MAX_UNREAD_BYTES = 4 * 2**20
+
+# Why a connection is closed. The values appear in metrics.
+PROTOCOL, RESETS, UNREAD = "protocol", "resets", "unread"
 
 
 class Output(Protocol):
@@ -35,13 +40,17 @@ class Output(Protocol):
 
 
 class Multiplex:
-    def __init__(self, output: Output, session: Session, deadlines: Deadlines) -> None:
+    def __init__(
+        self, output: Output, session: Session, deadlines: Deadlines, account: Account
+    ) -> None:
         self.session = session
         self.deadlines = deadlines
+        self.account = account
         self.writable = True
         self.closed = False
         self.streams: dict[int, Http2Stream] = {}
-        self.blocked: dict[Http2Stream, None] = {}  # in the order of their next turn to send
+        # Streams that wait for the connection and not for their own window, next turn first.
+        self.blocked: dict[Http2Stream, None] = {}
         self._output = output
         self._reading = self._widened = False
         self._unflushed = 0
@@ -54,7 +63,7 @@ class Multiplex:
             batch = self.session.receive_data(data)
         except H2Error as error:
             # Only the kind of error: its text may quote a header.
-            self.broken(type(error).__name__)
+            self.broken(PROTOCOL, type(error).__name__)
             return
         self._reading = True
         touched: dict[Http2Stream, None] = {}
@@ -62,7 +71,7 @@ class Multiplex:
             for event in batch:
                 if not self.closed and (stream := self._dispatch(event)):
                     touched[stream] = None
-            if self._widened:  # once a read, as it visits every blocked stream
+            if self._widened:
                 self._widened = False
                 self._unblock()
             for stream in touched:
@@ -72,9 +81,9 @@ class Multiplex:
         self.flush()
         if self.session.unframed_bytes > 2 * FRAME_BYTES:
             self.session.go_away(ErrorCodes.FRAME_SIZE_ERROR)
-            self.broken("a frame is too large")
+            self.broken(PROTOCOL, "a frame is too large")
         elif not self.writable and self._output.get_write_buffer_size() > MAX_UNREAD_BYTES:
-            self.broken("the peer does not read")
+            self.broken(UNREAD, "it sends frames and does not read our replies")
 
     def _dispatch(self, event: Any) -> "Http2Stream | None":
         """Take one event in. Returns the stream that now has something to deliver, if any."""
@@ -86,12 +95,18 @@ class Multiplex:
                 self._consumed = 0
         elif kind is events.RequestReceived:
             return self.request_received(event)
-        elif kind is events.WindowUpdated or kind is events.RemoteSettingsChanged:
+        elif kind is events.WindowUpdated:
             self._widened = True
+            stream = self.streams.get(event.stream_id)
+            if stream and stream.queued_bytes:
+                self.blocked[stream] = None
+            return None
+        elif kind is events.RemoteSettingsChanged:
+            self._widened = True
+            self.blocked.update((each, None) for each in self.streams.values() if each.queued_bytes)
+            self.count_reset()  # it costs a visit to every stream, so it is limited like one
         elif kind is events.ConnectionTerminated:
             self.go_away_received(event.last_stream_id)
-        elif kind is events.StreamReset:
-            self.count_reset()
 
         stream = self.streams.get(getattr(event, "stream_id", 0))
         if stream:
@@ -106,13 +121,17 @@ class Multiplex:
 
     def resume_writing(self) -> None:
         self.writable = True
+        self.account.stalled(self, 0)
         self._unblock()
 
     def _unblock(self) -> None:
-        for stream in list(self.blocked):
-            if not self.writable:
-                break
+        blocked = self.blocked
+        while blocked and self.writable:
+            stream = next(iter(blocked))
+            del blocked[stream]
             stream.pump()
+            if stream in blocked:  # the connection's window is used up again
+                break
 
     def queued(self, size: int) -> None:
         self._unflushed += size
@@ -125,6 +144,11 @@ class Multiplex:
             self._unflushed = 0
             if data := self.session.data_to_send():
                 self._output.write(data)
+                self.charge_backlog()
+
+    def charge_backlog(self) -> None:
+        if not self.writable:
+            self.account.stalled(self, self._output.get_write_buffer_size())
 
     def shut(self, failure: Failure) -> None:
         self.closed = True
@@ -142,17 +166,21 @@ class Multiplex:
     def stream_closed(self) -> None:
         raise NotImplementedError
 
-    def broken(self, why: str) -> None:
+    def broken(self, limit: str, why: str) -> None:
+        raise NotImplementedError
+
+    def shed(self) -> None:
         raise NotImplementedError
 
 
 class Http2Stream:
-    """One stream. Its `peer` is the party inside the gateway that it exchanges the body with."""
+    """One stream. Its `peer` is the handler or the reply on the gateway's side."""
 
     def __init__(self, connection: Multiplex, stream_id: int) -> None:
         self._connection = connection
         self._id = stream_id
         self.peer: Stream = CLOSED
+        self.account = connection.account
         self._over = False
         # Inbound.
         self._chunks: list[bytes] = []
@@ -163,6 +191,8 @@ class Http2Stream:
         self._paused = False
         # Outbound.
         self._queue: deque[memoryview] | None = None
+        self._unsent = 0
+        self.queued_bytes = 0  # as last charged: 0 unless the stream is stalled
         self._last: Headers | None = None  # our own trailers
         self._finishing = False
         self._sent = False  # we have sent END_STREAM
@@ -244,6 +274,7 @@ class Http2Stream:
         if self._queue is None:
             self._queue = deque()
         self._queue.append(memoryview(data))
+        self._unsent += len(data)
 
     def pump(self) -> None:
         """Send as much as the windows allow, and pause or resume the peer to match."""
@@ -259,11 +290,15 @@ class Http2Stream:
                 queue.appendleft(data[room:])
             self._sent = self._finishing and not queue and not self._last
             session.send_data(self._id, bytes(data[:room]), end_stream=self._sent)
-            connection.queued(min(room, len(data)))
+            self._unsent -= (size := min(room, len(data)))
+            connection.queued(size)
 
-        was_blocked = connection.blocked.pop(self, False) is None
+        was_stalled = self.queued_bytes
+        if queue or was_stalled:
+            self._charge(self._unsent)
         if queue:
-            connection.blocked[self] = None
+            if session.stream_window(self._id) > 0:
+                connection.blocked[self] = None
             self.peer.pause()
         elif self._finishing:
             if self._last:
@@ -274,9 +309,18 @@ class Http2Stream:
             self.all_sent()
         else:
             self._queue = None
-            if was_blocked:
+            if was_stalled:
                 self.peer.resume()
         connection.flush()
+
+    def _charge(self, size: int) -> None:
+        if size < self.queued_bytes:  # it has moved, so its stall begins anew
+            self.account.stalled(self, 0)
+        self.queued_bytes = size
+        self.account.stalled(self, size)
+
+    def shed(self) -> None:
+        self.fail(out_of_memory(), ErrorCodes.ENHANCE_YOUR_CALM)
 
     def all_sent(self) -> None: ...
 
@@ -287,6 +331,8 @@ class Http2Stream:
         if self._over:
             return
         self._over, self.peer, self._queue = True, CLOSED, None
+        if self.queued_bytes:
+            self._charge(0)
         connection = self._connection
         if not connection.closed and connection.session.is_open(self._id):
             connection.session.reset_stream(self._id, code)

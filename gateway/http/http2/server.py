@@ -1,16 +1,26 @@
 """The server's end of an HTTP/2 connection."""
 
+from time import monotonic
 from typing import Any
 
 from jh2.errors import ErrorCodes
 
-from gateway.http.connection import BODILESS_STATUSES, Limits, Link, Service, bad_request
-from gateway.http.failures import Failure, caller_left
+from gateway.http.connection import (
+    BODILESS_STATUSES,
+    TARGET,
+    TOKEN,
+    Limits,
+    Link,
+    Service,
+    bad_request,
+)
+from gateway.http.failures import Failure, caller_left, out_of_memory
 from gateway.http.http2 import fields
-from gateway.http.http2.multiplex import Http2Stream, Multiplex
+from gateway.http.http2.multiplex import RESETS, Http2Stream, Multiplex
 from gateway.http.http2.session import Session
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import CLOSED
+from gateway.net.budget import UNLIMITED
 from gateway.net.timing import Deadlines, TokenBucket
 
 RESETS_PER_SECOND = 200
@@ -27,13 +37,14 @@ class Http2Server(Multiplex):
             max_head_bytes=head_bytes,
             max_fields=2 * limits.header_count + 8,
         )
-        super().__init__(link, session, deadlines)
+        super().__init__(link, session, deadlines, limits.account)
         self.service = service
         self.limits = limits
         self._link = link
         self._draining = False
         # A client may cancel all of its streams at once, but not over and over (CVE-2023-44487).
         self._resets = TokenBucket(RESETS_PER_SECOND, burst=2 * limits.streams)
+        self._idle_since = monotonic()
         deadlines.set(self, limits.header_timeout)
         self.flush()
 
@@ -48,9 +59,9 @@ class Http2Server(Multiplex):
         return stream
 
     def count_reset(self) -> None:
-        if not self._resets.take():
+        if not (self._resets.take() or self.closed):
             self.session.go_away(ErrorCodes.ENHANCE_YOUR_CALM)
-            self.broken("too many resets")
+            self.broken(RESETS, f"it cancels over {RESETS_PER_SECOND} unanswered requests a second")
 
     def stream_closed(self) -> None:
         if self.streams or self.closed:
@@ -58,6 +69,7 @@ class Http2Server(Multiplex):
         if self._draining:
             self._close()
         else:
+            self._idle_since = monotonic()
             self.deadlines.set(self, self.limits.idle_timeout)
 
     def drain(self) -> None:
@@ -71,20 +83,33 @@ class Http2Server(Multiplex):
     def expire(self) -> None:
         self.drain()
 
-    def broken(self, why: str) -> None:
+    @property
+    def idle_seconds(self) -> float:
+        return 0 if self.streams or self.closed else monotonic() - self._idle_since
+
+    def shed(self) -> None:
+        self._link.abort()
+        self._shut(out_of_memory())
+
+    def broken(self, limit: str, why: str) -> None:
+        self.service.note_violation(limit, why)
         self._close()
 
     def eof_received(self) -> None:
         self._link.close()
-        self.connection_lost(None)
+        self._shut(caller_left())
 
     def connection_lost(self, error: Exception | None) -> None:
-        self.deadlines.clear(self)
-        self.shut(caller_left())
+        self.account.stalled(self, 0)
+        self._shut(caller_left())
 
     def _close(self) -> None:
         self._link.close(self.session.data_to_send(), linger=True)
-        self.connection_lost(None)
+        self._shut(caller_left())
+
+    def _shut(self, failure: Failure) -> None:
+        self.deadlines.clear(self)
+        self.shut(failure)
 
 
 class _ServerStream(Http2Stream):
@@ -95,25 +120,27 @@ class _ServerStream(Http2Stream):
     _refusal: Failure | None = None
     _bodiless = False
     _delivered = False
+    _answered = False
+    _handled: Request | None = None
 
     def read_head(self, raw: Headers) -> None:
         try:
             block = fields.read_block(raw)
             method, target = block.pseudo.get(b":method", b""), block.pseudo.get(b":path", b"")
-            if not (fields.TOKEN.fullmatch(method) and fields.TARGET.fullmatch(target)):
+            if not (TOKEN.fullmatch(method) and TARGET.fullmatch(target)):
                 raise fields.Malformed("its method or path is not valid")
             if method == b"CONNECT":  # RFC 9113, section 8.5
                 raise fields.Malformed("CONNECT has no path")
             if not block.pseudo.keys() <= _REQUEST_PSEUDO_HEADERS:
                 raise fields.Malformed("it has an unknown pseudo-header")
-            self._connection.limits.check_head(target, block.headers)
+            head_bytes = self._connection.limits.check_head(target, block.headers)
         except fields.Malformed as error:
             self._refusal = bad_request(str(error))
         except Failure as failure:
             self._refusal = failure
         else:
             self._expected, self._bodiless = block.length, method == b"HEAD"
-            self._request = Request(method, target, block.headers)
+            self._request = Request(method, target, block.headers, head_bytes=head_bytes)
 
     def deliver(self) -> None:
         if self._over:
@@ -123,7 +150,7 @@ class _ServerStream(Http2Stream):
             refusal, self._refusal, self._delivered = self._refusal, None, True
             self.start(self._connection.service.refuse(refusal))
         elif request:
-            self._request = None
+            self._request, self._handled = None, request
             request.body = body
             request.complete = self._delivered = self._received and not self._trailers
             handler = self._connection.service.handle(request, self)
@@ -147,6 +174,8 @@ class _ServerStream(Http2Stream):
 
     def was_reset(self, code: int) -> None:
         self.fail(caller_left())
+        if not self._answered:  # cancelling a running watch is how watches end
+            self._connection.count_reset()
 
     def start(self, response: Response) -> None:
         session = self._connection.session
@@ -157,6 +186,9 @@ class _ServerStream(Http2Stream):
             session.send_headers(self._id, block)
             self._connection.flush()
             return
+        self._answered = True
+        if self._handled and self._handled.account is not UNLIMITED:
+            self.account, self._handled = self._handled.account, None
         self._bodiless = self._bodiless or response.status in BODILESS_STATUSES
         self._send_head(block, b"" if self._bodiless else response.body, response.complete)
         if response.complete:

@@ -1,6 +1,6 @@
 """jh2's state machine, with the changes that a long-lived proxy connection needs.
 
-These reach into jh2, which is why its version is held to one minor release.
+These reach into jh2, which is why its version is pinned. A test checks each private name.
 """
 
 from typing import Any
@@ -60,6 +60,10 @@ class Session(H2Connection):  # type: ignore[misc]
         """Events come in batches, so a stream may have been reset by one that is still to come."""
         stream = self.streams.get(stream_id)
         return stream is not None and bool(stream.open)
+
+    def stream_window(self, stream_id: int) -> int:
+        window: int = self.streams[stream_id].outbound_flow_control_window
+        return window
 
     def forget(self, stream_id: int) -> None:
         if stream := self.streams.pop(stream_id, None):

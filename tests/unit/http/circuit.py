@@ -18,6 +18,7 @@ from gateway.http.http1.server import Http1Server
 from gateway.http.http2.client import Http2Client
 from gateway.http.http2.server import Http2Server
 from gateway.http.messages import Negotiated, Response
+from gateway.net.budget import Budget
 
 LIMITS = Limits(4096, 64, 1024, 100, 30, 120)
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -176,6 +177,7 @@ class Circuit:
     authority, base_path, idle_timeout = b"member", b"", 50
 
     def __init__(self, caller, member, answer, sizes=(2**20,)):
+        self.account = Budget(2**40).shared
         self.arrived = []
         self.clients = []
         self._caller, self._member, self._answer, self._sizes = caller, member, answer, sizes
@@ -218,6 +220,10 @@ class Circuit:
 
     def idle(self, client):
         self._free.append(client)
+
+    def stream_freed(self): ...
+
+    def note_violation(self, limit, reason): ...
 
     def lost(self, client):
         self._free = [each for each in self._free if each is not client]

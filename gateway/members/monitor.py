@@ -1,0 +1,82 @@
+"""Health checks of one endpoint. They carry no credential."""
+
+import asyncio
+import contextlib
+
+from gateway.config import schema
+from gateway.http.coroutines import fetch_whole
+from gateway.http.failures import Cause, Failure
+from gateway.http.messages import Request
+from gateway.http.stream import Reply, Stream
+from gateway.members.call import Call, Upload
+from gateway.members.endpoint import Endpoint, Health
+from gateway.net.timing import Deadlines
+from gateway.tasks import supervise
+
+RECHECK_SECONDS = 1
+MAX_CHECK_BYTES = 2**20
+
+
+class Monitor:
+    """Keeps one endpoint's addresses and health up to date.
+
+    An only endpoint is checked just when it is in doubt: there is no other one to prefer.
+    """
+
+    def __init__(
+        self, endpoint: Endpoint, settings: schema.Health, deadlines: Deadlines, *, is_only: bool
+    ) -> None:
+        self.deadlines = deadlines
+        self.timeout = settings.timeout
+        self._endpoint = endpoint
+        self._interval = settings.interval
+        self._is_only = is_only
+        self.task = supervise("health checks", self._run)
+
+    async def _run(self) -> None:
+        endpoint = self._endpoint
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._interval):
+                    await endpoint.needs_check.wait()
+            with contextlib.suppress(OSError):
+                async with asyncio.timeout(self.timeout):
+                    await endpoint.follow_name()
+            if not self._is_only or endpoint.needs_check.is_set() or endpoint.health:
+                await asyncio.sleep(min(RECHECK_SECONDS, self._interval))
+                await self._check()
+                if endpoint.health is Health.SILENT:  # no request will find out for us
+                    endpoint.needs_check.set()
+                else:
+                    endpoint.needs_check.clear()
+
+    async def _check(self) -> None:
+        endpoint, responses = self._endpoint, self._endpoint.responses
+
+        def send(request: Request, reply: Reply) -> Stream:
+            return Upload(Call(self, request, reply, endpoint))
+
+        request = Request(b"GET", b"/readyz", [(b"User-Agent", b"skewgate-health")])
+        try:
+            answer = await fetch_whole(send, request, MAX_CHECK_BYTES)
+        except Failure as failure:
+            if endpoint.responses != responses:  # it answers others
+                if endpoint.health > Health.UNREADY:
+                    endpoint.mark(Health.UP)
+                return
+            if failure.cause is Cause.TIMEOUT and not failure.unprocessed:
+                server = endpoint.dialer.server
+                failure.message = f"{server} did not answer a health check in {self.timeout:g}s"
+            endpoint.mark_failed(failure)
+        else:
+            endpoint.in_doubt = False
+            # 401, 403 and 404 say that it runs: anonymous access may be off, and /readyz is new.
+            if answer.status >= 500:
+                endpoint.mark(Health.UNREADY, f"its /readyz answers {answer.status}")
+            else:
+                endpoint.mark(Health.UP)
+
+    # As the Dispatcher of its own calls.
+
+    def choose(self, tried: list[Endpoint]) -> None: ...
+    def retried(self) -> None: ...

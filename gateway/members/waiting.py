@@ -1,0 +1,156 @@
+"""Requests that wait for a connection, and the dials that are made for them.
+
+Each waiter gets a dial of its own, oldest first, while few enough are under way. It takes whichever
+comes first: that connection, or any other that falls free. So a burst opens connections at a pace
+that the member can take, and a handshake that stalls holds up one request at most.
+"""
+
+import asyncio
+import functools
+from collections import OrderedDict
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol
+
+from gateway.http.connection import Client
+from gateway.http.failures import Failure, internal_error
+from gateway.members.descriptors import out_of_descriptors
+from gateway.net.timing import Deadlines
+from gateway.tasks import spawn
+
+STARVED_SECONDS = 1  # how long waiters stay while no descriptor and no connection falls free
+
+Dial = asyncio.Task[None]
+
+
+class Waiter(Protocol):
+    def connected(self, client: Client) -> None:
+        """Send on it before returning."""
+
+    def not_connected(self, failure: Failure) -> None: ...
+
+
+class Source(Protocol):
+    deadlines: Deadlines
+
+    def take_descriptor(self) -> bool: ...
+    def give_back_descriptor(self) -> None: ...
+    def dispatched(self) -> None: ...
+
+    @property
+    def responses(self) -> int:
+        """A count that grows while the endpoint is answering."""
+
+    def dial_failed(self, failure: Failure, responses_before: int) -> None: ...
+
+
+class WaitingLine:
+    def __init__(
+        self,
+        source: Source,
+        take: Callable[[], Client | None],
+        connect: Callable[[], Coroutine[Any, Any, None]],
+        most_dials: int,
+    ) -> None:
+        """`connect` adds a connection for `take` to find, or raises Failure."""
+        self.waiters: OrderedDict[Waiter, Dial | None] = OrderedDict()
+        self._source = source
+        self._take = take
+        self._connect = connect
+        self._most_dials = most_dials
+        self._without_dial: OrderedDict[Waiter, None] = OrderedDict()
+        self._dials = 0
+        self._dispatching: asyncio.Handle | None = None
+        self._is_starved = False
+
+    def join(self, waiter: Waiter) -> None:
+        self.waiters[waiter] = self._without_dial[waiter] = None
+        self.dispatch_soon()
+
+    def leave(self, waiter: Waiter) -> None:
+        dial = self._remove(waiter) if waiter in self.waiters else None
+        if dial and not self._without_dial:  # else the next waiter can use it
+            dial.cancel()
+
+    def dispatch_soon(self) -> None:
+        """Not at once: the read that freed a connection may also hold its close."""
+        if self.waiters and not self._dispatching:
+            self._dispatching = asyncio.get_running_loop().call_soon(self._dispatch)
+
+    def expire(self) -> None:
+        self._start_dials()
+        if self._is_starved:
+            self._fail_those_without_dial(out_of_descriptors())
+            self._end_starvation()
+
+    def _remove(self, waiter: Waiter) -> Dial | None:
+        self._without_dial.pop(waiter, None)
+        return self.waiters.pop(waiter)
+
+    def _dispatch(self) -> None:
+        self._dispatching = None
+        while self.waiters and self._serve(next(iter(self.waiters))):
+            pass
+        self._start_dials()
+        self._source.dispatched()
+
+    def _serve(self, waiter: Waiter) -> bool:
+        """A dial that the waiter no longer needs goes on, for a later one."""
+        if client := self._take():
+            self._end_starvation()
+            self._remove(waiter)
+            waiter.connected(client)
+        return client is not None
+
+    def _start_dials(self) -> None:
+        source = self._source
+        while self._without_dial and self._dials < self._most_dials:
+            if not source.take_descriptor():
+                if not self._is_starved:
+                    self._is_starved = True
+                    source.deadlines.set(self, STARVED_SECONDS)
+                return
+            self._dials += 1
+            waiter = self._without_dial.popitem(last=False)[0]
+            dial = self.waiters[waiter] = spawn("dial", self._dial(waiter))
+            dial.add_done_callback(functools.partial(self._dial_ended, waiter))
+        self._end_starvation()
+
+    def _end_starvation(self) -> None:
+        if self._is_starved:
+            self._is_starved = False
+            self._source.deadlines.clear(self)
+
+    async def _dial(self, waiter: Waiter) -> None:
+        source, responses = self._source, self._source.responses
+        try:
+            await self._connect()
+        except Exception as error:
+            failure = error if isinstance(error, Failure) else internal_error()
+            source.dial_failed(failure, responses)
+            if source.responses == responses:  # else the others may well be served
+                self._fail_those_without_dial(failure)
+            if self.waiters.get(waiter) is asyncio.current_task():
+                self._remove(waiter)
+                waiter.not_connected(failure)
+        else:
+            if waiter in self.waiters:
+                self._serve(waiter)
+
+    def _dial_ended(self, waiter: Waiter, dial: Dial) -> None:
+        self._dials -= 1
+        if self.waiters.get(waiter) is dial:  # its connection was of no use
+            self.waiters[waiter] = self._without_dial[waiter] = None
+            self._without_dial.move_to_end(waiter, last=False)
+        self._source.give_back_descriptor()
+        self._dispatch()
+
+    def _fail_those_without_dial(self, failure: Failure) -> None:
+        for waiter in list(self._without_dial):
+            if waiter in self._without_dial:
+                self._remove(waiter)
+                waiter.not_connected(failure)
+
+    def move_to(self, other: "WaitingLine") -> None:
+        for waiter in list(self.waiters):
+            self._remove(waiter)
+            other.join(waiter)
