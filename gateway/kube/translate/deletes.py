@@ -8,9 +8,8 @@ from gateway.kube.api.request_info import RequestInfo
 from gateway.kube.api.subrequests import ask, subrequest, succeeded, with_body, with_parameter
 from gateway.kube.codec.documents import Object, as_object, child, load
 from gateway.kube.codec.media_types import JSON
-from gateway.kube.translate.bodies import callers_fault, compute, read_body
+from gateway.kube.translate.bodies import callers_fault, compute, memory_for, read_body
 from gateway.kube.translate.translation import Translation
-from gateway.kube.translate.writes import memory_for
 
 _POLICY_OPTIONS = ("propagationPolicy", "orphanDependents")
 _POLICY_FINALIZERS = ("orphan", "foregroundDeletion")

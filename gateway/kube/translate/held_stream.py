@@ -10,7 +10,6 @@ from gateway.http.messages import Headers, Request
 from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.kube.api.subrequests import Refusal
 from gateway.kube.codec.documents import Malformed
-from gateway.kube.translate.verdicts import Invalid
 
 Answer = Callable[[IncomingRequest], Awaitable[None]]
 
@@ -21,7 +20,7 @@ def serve_answer(request: Request, reply: Reply, answer: Answer) -> Stream:
     async def run(caller: IncomingRequest) -> None:
         try:
             await answer(caller)
-        except (Refusal, Invalid) as refusal:
+        except Refusal as refusal:
             reply.start(refusal.response)
         except Malformed as error:
             message = f"the member's answer cannot be translated: {error}"

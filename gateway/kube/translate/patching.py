@@ -20,9 +20,9 @@ from gateway.http.negotiation import media_type
 from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import Refusal, as_dry_run, ask, subrequest, succeeded, with_body
 from gateway.kube.codec.documents import Object, as_object, bounded, child, ensure, load
-from gateway.kube.codec.encodings import JSON_PATCH, MERGE_PATCH
+from gateway.kube.codec.media_types import JSON_PATCH, MERGE_PATCH
 from gateway.kube.codec.patches import json_patch, merge_patch, merge_patch_between
-from gateway.kube.schema.member import Schema
+from gateway.kube.schema.model import Schema
 from gateway.kube.schema.strategic import strategic_patch
 from gateway.kube.translate.bodies import callers_fault
 
@@ -44,12 +44,19 @@ async def read_for_patch(
     member: Handler, request: Request, path: bytes, *, can_dry_run: bool
 ) -> Object:
     """The stored object. Raises Refusal if the caller may neither get nor patch it."""
-    response = await ask(member, subrequest(request, b"GET", path))
-    if response.status == 403:
-        response = await send_empty_patch(member, request, path, can_dry_run=can_dry_run)
+    response = await get_for_patch(member, request, path, can_dry_run=can_dry_run)
     if not succeeded(response):
         raise Refusal(response)
     return object_in(response)
+
+
+async def get_for_patch(
+    member: Handler, request: Request, path: bytes, *, can_dry_run: bool
+) -> Response:
+    response = await ask(member, subrequest(request, b"GET", path))
+    if response.status != 403:
+        return response
+    return await send_empty_patch(member, request, path, can_dry_run=can_dry_run)
 
 
 async def send_empty_patch(

@@ -18,9 +18,8 @@ from gateway.kube.api.subrequests import (
 from gateway.kube.codec.documents import Malformed, as_object, child, dump, load
 from gateway.kube.codec.media_types import JSON
 from gateway.kube.codec.streams import ListRewriter, WatchRewriter
-from gateway.kube.translate.bodies import compute
+from gateway.kube.translate.bodies import PARSED_SIZE_FACTOR, compute
 from gateway.kube.translate.translation import Translation
-from gateway.kube.translate.writes import PARSED_SIZE_FACTOR
 
 
 async def converted(request: Request, response: Response, translation: Translation) -> Response:

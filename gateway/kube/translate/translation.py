@@ -1,17 +1,18 @@
 """One kind, between the version that a caller asks for and the one that a member serves."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty, elements, ensure
-from gateway.kube.schema import field_types
-from gateway.kube.schema.model import Schema
+from gateway.kube.schema import current, field_types
+from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.translate import carry, managed_fields, scale
 from gateway.kube.translate.carry import UnsupportedField
-from gateway.kube.translate.kinds.model import Conversion, Kind, Problem, Representation
+from gateway.kube.translate.fields import notes
+from gateway.kube.translate.kinds.model import Conversion, Kind, Location, Problem, Representation
 
 _ANNOTATION_IN_PATH = re.compile(r"metadata\.annotations\.(carried|moved)\.skewgate\.io/")
 
@@ -30,10 +31,6 @@ class Loss:
     def pattern(self) -> str:
         return self.unsupported.pattern
 
-    @property
-    def gap(self) -> UnsupportedField:
-        return self.unsupported
-
 
 @dataclass(frozen=True)
 class Translation:
@@ -48,6 +45,10 @@ class Translation:
     @cached_property
     def member_side(self) -> Representation:
         return self.kind.representation(self.served)
+
+    @cached_property
+    def _served_schema(self) -> Schema:
+        return current.schema(self.served, self.kind.name) or ANYTHING
 
     @cached_property
     def _to_member(self) -> tuple[Conversion, ...]:
@@ -66,8 +67,16 @@ class Translation:
         ]
         return wrong or list(self.caller_side.check(obj))
 
-    def for_member(self, written: Object, schema: Schema) -> tuple[Object, list[Loss]]:
-        """The object to store, and the fields of it that the member will not act on."""
+    def for_member(
+        self,
+        written: Object,
+        schema: Schema,
+        apply_rules: Callable[[Object], list[Location]] = lambda obj: [],
+    ) -> tuple[Object, list[Loss]]:
+        """The object to store, and the fields of it that the member will not act on.
+
+        `apply_rules` may edit the converted object, and names more fields to take out and carry.
+        """
         obj = deepcopy(written)
         obj["apiVersion"] = self.served
         carry.pop_annotations(obj)  # if copied from another cluster, they describe another object
@@ -80,7 +89,8 @@ class Translation:
                 annotations = ensure(obj, "metadata", "annotations")
                 annotations[carry.MOVED + workaround.field] = workaround.description
         refused, refusal_losses = self._remove_refused_values(obj)
-        removed = carry.remove_unsupported(obj, schema)
+        removed = carry.remove_at(obj, apply_rules(obj), {})
+        removed += carry.remove_unsupported(obj, schema)
         carry.carry(obj, [field for field in (*refused, *removed) if self._needs_carrying(field)])
         self._managed_fields_for_member(obj, schema)
 
@@ -155,6 +165,7 @@ class Translation:
                 if carry.MOVED + workaround.field in annotations:
                     workaround.revert(obj)
             drop_if_empty(child(obj, "metadata"), "annotations")
+        notes.restore_for_reader(obj, self._served_schema)
         for conversion in self._to_caller:
             conversion.body(obj)
         if annotations:  # anybody who can edit the object can put any value there

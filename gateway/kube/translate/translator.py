@@ -17,10 +17,12 @@ from gateway.kube.translate.added_versions import AddedVersions, served_versions
 from gateway.kube.translate.bodies import with_whole_body
 from gateway.kube.translate.body_versions import replacing_body_versions
 from gateway.kube.translate.catalog import Catalog, is_denial
+from gateway.kube.translate.feature_gates import FeatureGates
 from gateway.kube.translate.held_stream import Answer, HeldStream, hold, serve_answer
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.listings import Listings
 from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.verdicts import Policy
 from gateway.kube.translate.writes import Write, write_scale
 
 _PREFIXES = (b"/apis", b"/openapi/v2")
@@ -35,7 +37,8 @@ class Translator:
     def __init__(
         self, cluster: str, member: Handler, catalog: Catalog, settings: Translate
     ) -> None:
-        self._cluster = cluster
+        self.policy = Policy(cluster, settings)
+        self.gates = FeatureGates(catalog)
         self._catalog = catalog
         self._settings = settings
         self._added = AddedVersions(settings)
@@ -145,13 +148,18 @@ class Translator:
             raise Failure(
                 f"the member's OpenAPI lacks {missing}; try again", 503, cause=Cause.TRANSLATE
             )
+        target = None
+        if self._settings.emulate:
+            kind = translation.kind.name
+            target = await self.gates.target(request, translation.served, kind, schema)
         return await Write(
-            cluster=self._cluster,
+            policy=self.policy,
             member=self._member,
             translation=translation,
             schema=schema,
             can_dry_run=schemas.dry_run,
-            reject_lossy=self._settings.lossy == "reject",
+            gates=self.gates,
+            target=target,
             request=request,
             info=info,
             outgoing=outgoing,

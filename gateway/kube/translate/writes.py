@@ -12,9 +12,8 @@ The hazards, besides those of `patching`:
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -41,20 +40,22 @@ from gateway.kube.codec.documents import (
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
 from gateway.kube.schema import current
 from gateway.kube.schema.model import Schema
-from gateway.kube.translate import defaults, patching, scale, verdicts
-from gateway.kube.translate.bodies import callers_fault, compute, read_body
+from gateway.kube.translate import defaults, patching, scale, translated_fields, verdicts
+from gateway.kube.translate.apply import send_write
+from gateway.kube.translate.bodies import (
+    PARSED_SIZE_FACTOR,
+    callers_fault,
+    compute,
+    memory_for,
+    read_body,
+)
 from gateway.kube.translate.carry import ENVELOPE
-from gateway.kube.translate.translation import Loss, Translation
+from gateway.kube.translate.feature_gates import FeatureGates
+from gateway.kube.translate.fields.findings import newly_lost
+from gateway.kube.translate.fields.review import Review, Target
+from gateway.kube.translate.translation import Translation
 
 T = TypeVar("T")
-
-# How many times its size a JSON body takes as Python objects, with the copies that we make of it.
-PARSED_SIZE_FACTOR = 20
-
-
-def memory_for(request: Request) -> AbstractAsyncContextManager[None]:
-    """Wait until the budget has room to parse this request's body, and hold that room."""
-    return request.account.reserve(len(request.body) * PARSED_SIZE_FACTOR)
 
 
 async def write_scale(
@@ -75,17 +76,21 @@ class _Draft:
     media_type: str
     body: Object
     result: Object  # the whole object, where `body` is only a difference
-    losses: list[Loss]
+    review: Review
+
+
+_MakeDraft = Callable[[Schema, Target | None], _Draft]
 
 
 @dataclass(frozen=True)
 class Write:
-    cluster: str
+    policy: verdicts.Policy
     member: Handler
     translation: Translation
     schema: Schema
     can_dry_run: bool
-    reject_lossy: bool
+    gates: FeatureGates
+    target: Target | None  # under `emulate`, where the field rules apply
     request: Request  # the caller's, with all of its body
     info: RequestInfo
     outgoing: Request  # the same for the member, with no body yet
@@ -130,36 +135,40 @@ class Write:
                 response = refusal.response
         return response, patching.is_unconditional(stored, patched)
 
-    async def _send(self, make_draft: Callable[[Schema], _Draft], stored: Object) -> Response:
-        draft = await self._compute(stored, make_draft, self.schema)
-        if switched_off := await self._switched_off(draft):
-            draft = await self._compute(stored, make_draft, self.schema.without(switched_off))
-        problems = verdicts.refused(draft.losses, self.cluster, reject_lossy=self.reject_lossy)
-        if problems:
-            raise verdicts.Invalid(self.translation, self._name(draft.result), problems)
-        response = await ask(self.member, with_body(self.outgoing, draft.media_type, draft.body))
-        if not succeeded(response) and response.status != 422:
-            return response
-        warnings = verdicts.warnings(draft.losses, self.cluster, stored=succeeded(response))
-        return replace(response, headers=[*response.headers, *warnings])
+    async def _send(self, make_draft: _MakeDraft, stored: Object) -> Response:
+        draft = await self._compute(stored, make_draft, self.schema, self.target)
+        if self._gated_in(draft.result) or draft.review.undecided:
+            schema, target = await self._without_switched_off(draft)
+            draft = await self._compute(stored, make_draft, schema, target)
+        subject, findings = self._subject.named_by(draft.result), draft.review.findings
+        self.policy.enforce(subject, draft.result, findings)
+        return self.policy.report(await self._deliver(self.outgoing, draft), subject, findings)
+
+    async def _deliver(self, outgoing: Request, draft: _Draft) -> Response:
+        request = with_body(outgoing, draft.media_type, draft.body)
+        if self.target is None:
+            return await ask(self.member, request)
+        return await send_write(self.member, request, draft.body, self.target)
 
     async def _compute(self, stored: Object, function: Callable[..., T], *args: Any) -> T:
         """Run a pure step that works on the request's body and on `stored`."""
         size = len(self.request.body) + len(dump(stored))
         return await compute(self.request, size, function, *args)
 
-    async def _switched_off(self, draft: _Draft) -> set[str]:
-        """The names of the draft's fields that the member would drop."""
-        sent = self._gated_in(draft.result)
-        if not sent or not self.can_dry_run:
-            return set()
+    async def _without_switched_off(self, draft: _Draft) -> tuple[Schema, Target | None]:
+        """What the member has, less the draft's fields that a dry run shows it to drop."""
         trial = subrequest(self.request, self.outgoing.method, as_dry_run(self.outgoing.target))
-        response = await ask(self.member, with_body(trial, draft.media_type, draft.body))
-        if succeeded(response):
-            return set(sent - self._gated_in(patching.object_in(response)))
-        if response.status in (400, 422):
-            return set()  # a webhook takes no dry runs, or the write will fail in the same way
-        raise Refusal(response)
+        answer = await self._deliver(trial, draft) if self.can_dry_run else None
+        schema = self.schema
+        if answer and succeeded(answer):
+            dropped = self._gated_in(draft.result) - self._gated_in(patching.object_in(answer))
+            schema = schema.without(dropped)
+        elif answer and answer.status not in (400, 422):
+            # Those two mean that a webhook takes no dry runs, or that the write will fail too.
+            raise Refusal(answer)
+        if self.target is None:
+            return schema, None
+        return schema, self.gates.learn(self.target, draft.review, answer)
 
     async def _read_for_patch(self) -> Object:
         return await patching.read_for_patch(
@@ -196,23 +205,31 @@ class Write:
         patched = patching.apply_patch(self.request, patch, seen, schema, version.replaced)
         return defaults.with_defaults(version, patched, seen)
 
-    def _whole(self, written: Object, seen: Object | None, sent_as: str, schema: Schema) -> _Draft:
-        result, losses = self._for_member(written, seen, schema)
+    def _whole(
+        self,
+        written: Object,
+        seen: Object | None,
+        sent_as: str,
+        schema: Schema,
+        target: Target | None,
+    ) -> _Draft:
+        result, review = self._for_member(written, seen, schema, target)
         if seen and patching.managed_fields(written) == patching.managed_fields(seen):
             child(result, "metadata").pop("managedFields", None)
-        return _Draft(sent_as, result, result, losses)
+        return _Draft(sent_as, result, result, review)
 
-    def _difference(self, stored: Object, seen: Object, patched: Object, schema: Schema) -> _Draft:
-        result, losses = self._for_member(patched, seen, schema)
-        # Only new losses count, or an object that has one could never be labelled.
-        old = {_identity(loss) for loss in self.translation.for_member(seen, schema)[1]}
+    def _difference(
+        self, stored: Object, seen: Object, patched: Object, schema: Schema, target: Target | None
+    ) -> _Draft:
+        result, review = self._for_member(patched, seen, schema, target)
+        old = self._reviewed(seen, schema, target)[1].findings
+        review.findings = newly_lost(review.findings, old, self.request.body)
         difference = patching.difference(stored, seen, patched, result)
-        new_losses = [loss for loss in losses if _identity(loss) not in old]
-        return _Draft(MERGE_PATCH, difference, result, new_losses)
+        return _Draft(MERGE_PATCH, difference, result, review)
 
     def _for_member(
-        self, written: Object, seen: Object | None, schema: Schema
-    ) -> tuple[Object, list[Loss]]:
+        self, written: Object, seen: Object | None, schema: Schema, target: Target | None
+    ) -> tuple[Object, Review]:
         """`seen` supplies the part of the object that this write cannot change, where known."""
         asked = self.translation.asked
         if written.get("apiVersion") not in (None, "", asked):
@@ -221,11 +238,17 @@ class Write:
             )
         taken = {name: value for name, value in written.items() if self._can_change(name)}
         if problems := self.translation.problems(taken):
-            raise verdicts.Invalid(self.translation, self._name(written), problems)
+            causes = [(problem.field, problem.detail) for problem in problems]
+            raise Refusal(verdicts.invalid(self._subject.named_by(written), causes))
         rest = written if seen is None else seen
         kept = {name: value for name, value in rest.items() if not self._can_change(name)}
-        result, losses = self.translation.for_member({**kept, **taken}, schema)
-        return result, [loss for loss in losses if self._can_change(loss.unsupported.steps[0])]
+        return self._reviewed({**kept, **taken}, schema, target)
+
+    def _reviewed(
+        self, obj: Object, schema: Schema, target: Target | None
+    ) -> tuple[Object, Review]:
+        subresource = self.info.subresource
+        return translated_fields.for_member(self.translation, obj, schema, target, subresource)
 
     def _gated_in(self, obj: Object) -> Counter[str]:
         gated = self.translation.member_side.gated
@@ -240,13 +263,10 @@ class Write:
         self.translation.for_caller(seen)
         return seen
 
-    def _name(self, obj: Object) -> str:
-        return str(self.info.name or child(obj, "metadata").get("name", ""))[:253]
+    @property
+    def _subject(self) -> verdicts.Subject:
+        return verdicts.Subject(self.translation.asked, self.translation.kind.name, self.info.name)
 
     @property
     def _path(self) -> bytes:
         return self.outgoing.target.partition(b"?")[0]
-
-
-def _identity(loss: Loss) -> bytes:
-    return dump([loss.unsupported.steps, loss.unsupported.value])

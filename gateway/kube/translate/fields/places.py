@@ -1,0 +1,98 @@
+"""Finding the fields of an object that a member lacks, or keeps only behind a feature gate."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.kube.codec.documents import Object
+from gateway.kube.schema.model import ANYTHING, Schema
+
+Steps = tuple[str | int, ...]
+
+# Types that share their rules with another.
+_RULES_OF = {
+    "EphemeralContainer": "Container",
+    "MutatingWebhook": "Webhook",
+    "ValidatingWebhook": "Webhook",
+}
+
+
+@dataclass(slots=True)
+class Place:
+    """One field of one object."""
+
+    root: Object
+    steps: Steps  # from the root to the parent
+    parent: Object
+    name: str
+    value: Any
+    parent_type: str = ""
+    schema: Schema | None = None  # current Kubernetes' for this field, if it has the field
+    in_member: bool = False  # the member's OpenAPI has the field
+
+    @property
+    def key(self) -> str:
+        """What the tables call this field, such as PodSpec.hostUsers."""
+        return field_key(self.parent_type, self.name)
+
+    @property
+    def section(self) -> str | int:
+        return self.steps[0] if self.steps else self.name
+
+    @property
+    def path(self) -> str:
+        """As Kubernetes writes it: spec.ports[0].appProtocol."""
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.steps)
+        return f"{''.join(steps)}.{self.name}"[1:]
+
+
+def field_key(type_name: str, name: str) -> str:
+    return f"{_RULES_OF.get(type_name, type_name)}.{name}"
+
+
+def find_places(
+    obj: Any, member: Schema, current: Schema, watched: Container[str] = ()
+) -> list[Place]:
+    """The fields that `member` lacks, that `current` marks with a gate, or with a watched name.
+
+    A field comes before the fields inside it.
+    """
+    found: list[Place] = []
+
+    def visit(value: Any, member: Schema, current: Schema, steps: Steps) -> None:
+        if isinstance(value, list):
+            for index, element in enumerate(value):
+                visit(element, member, current, (*steps, index))
+        elif not isinstance(value, dict):
+            return  # a wrong type, which the member refuses
+        elif member.fields:
+            visit_fields(value, member, current, steps)
+        elif member.values and member.values.fields:
+            for key, inner in value.items():
+                visit(inner, member.values, current.values or ANYTHING, (*steps, key))
+
+    def visit_fields(parent: Object, member: Schema, current: Schema, steps: Steps) -> None:
+        for name, value in parent.items():
+            kept, known = member.fields.get(name), current.fields.get(name)
+            if kept is None or name in watched or (known and known.gate):
+                type_name = current.type_name if current.fields else member.type_name
+                found.append(Place(obj, steps, parent, name, value, type_name, known, bool(kept)))
+            if kept and (kept.fields or kept.values):
+                visit(value, kept, known or ANYTHING, (*steps, name))
+
+    visit(obj, member, current, ())
+    return found
+
+
+def follow(value: Any, steps: Steps) -> Any:
+    """What is at the end of these steps, or None. In a list, text selects an element by name."""
+    for step in steps:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif not isinstance(value, list):
+            return None
+        elif isinstance(step, int):
+            value = value[step] if 0 <= step < len(value) else None
+        else:
+            value = next((e for e in value if isinstance(e, dict) and e.get("name") == step), None)
+    return value
