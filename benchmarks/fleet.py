@@ -15,6 +15,7 @@ from benchmarks.work import Sample, Work, resident_bytes
 from gateway.bench.connection import Connection, Destination
 from gateway.bench.cpu import CpuMeter
 from gateway.bench.failures import FAILURES, Failure, cause_of
+from gateway.bench.http import UNCHECKED_HTTP2
 from gateway.bench.plan import Mode, Offer, Plan
 from gateway.bench.worker import find_destination
 from gateway.errors import CommandError
@@ -117,7 +118,7 @@ class _Client:
     def __init__(self, connection: Connection, prefix: str) -> None:
         self._connection = connection
         self._prefix = prefix
-        self._h2 = H2Connection()
+        self._h2 = H2Connection(UNCHECKED_HTTP2)
         self._h2.initiate_connection()
         self._responses: dict[int, _Response] = {}
         self._sending = trio.Lock()

@@ -17,6 +17,14 @@ from gateway.bench.plan import Header, Mode, Plan
 _WINDOW = 4 * 1024 * 1024  # for each stream, as Go's client has it
 _CONNECTION_WINDOW = 1024 * 1024 * 1024
 
+# Checking headers would make the generator slower than the servers that it measures.
+UNCHECKED_HTTP2 = H2Configuration(
+    validate_outbound_headers=False,
+    normalize_outbound_headers=False,
+    validate_inbound_headers=False,
+    normalize_inbound_headers=False,
+)
+
 
 @dataclass(slots=True)
 class BenchResponse:
@@ -152,13 +160,7 @@ class Http2:
             (b":path", plan.target.path.encode()),
             *((name.lower(), value) for name, value in _headers(plan)),
         ]
-        unchecked = H2Configuration(
-            validate_outbound_headers=False,
-            normalize_outbound_headers=False,
-            validate_inbound_headers=False,
-            normalize_inbound_headers=False,
-        )
-        self._h2: Any = _DrainingConnection(unchecked)
+        self._h2: Any = _DrainingConnection(UNCHECKED_HTTP2)
         self._h2.local_settings = Settings(
             initial_values={SettingCodes.ENABLE_PUSH: 0, SettingCodes.INITIAL_WINDOW_SIZE: _WINDOW}
         )

@@ -1,9 +1,6 @@
 """A listener's TLS contexts: one per certificate, made when first needed."""
 
 import functools
-from typing import Any
-
-from cryptography import x509
 
 from gateway.plan.model import ListenerPlan
 from gateway.tls.certificates import KeyPair, alternative_names
@@ -23,14 +20,14 @@ class Contexts:
         self._build = functools.lru_cache(maxsize=2048)(self._new_context)
 
     @functools.cached_property
-    def default(self) -> Any:
+    def default(self) -> ServerContext:
         """For a listener that learns the caller's SNI name only during the handshake."""
         context = self._new_context(self.plan.certificates[0], self.plan.settings.tls.alpn)
         if self._by_name:
             context.select_by_name(self._select)
         return context
 
-    def named(self, name: str, alpn: tuple[str, ...] | None = None) -> Any:
+    def named(self, name: str, alpn: tuple[str, ...] | None = None) -> ServerContext:
         pair = self._pair_for(name) or self.plan.certificates[0]
         return self._build(pair, self.plan.settings.tls.alpn if alpn is None else alpn)
 
@@ -54,8 +51,10 @@ class Contexts:
 
 def trusts_less(new: ListenerPlan, old: ListenerPlan) -> bool:
     """Whether a CA has been removed from those that callers are verified against."""
-    kept, had = (
-        set(x509.load_pem_x509_certificates(plan.client_trust)) if plan.client_trust else set()
-        for plan in (new, old)
-    )
+    kept, had = (set(_pem_blocks(plan.client_trust)) for plan in (new, old))
     return not had <= kept
+
+
+def _pem_blocks(bundle: bytes | None) -> list[bytes]:
+    """Not parsed, as a bundle may hold a CA that only OpenSSL can read."""
+    return (bundle or b"").split(b"-----BEGIN")[1:]

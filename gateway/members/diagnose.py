@@ -7,16 +7,20 @@ So we repeat the handshake with wider offers, and see what the member takes.
 import dataclasses
 import ssl
 
-from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from gateway.members.connector import Connector
 from gateway.members.inspection import Inspector
 from gateway.plan.model import ClusterPlan
-from gateway.tls import explain
+from gateway.tls import certificates, explain
 from gateway.tls.explain import Explanation
 from gateway.tls.policy import ANYTHING
 from gateway.tls.versions import Version
+
+
+def is_legacy_server(error: OSError | None) -> bool:
+    """Whether the handshake failed because the server lacks RFC 5746."""
+    return getattr(error, "reason", "") == "UNSAFE_LEGACY_RENEGOTIATION_DISABLED"
 
 
 async def diagnose(
@@ -30,12 +34,14 @@ async def diagnose(
     own_certificates: frozenset[bytes],
 ) -> Explanation:
     """`sent_one`: whether the failed handshake had a client certificate."""
+    if is_legacy_server(error):
+        return explain.legacy_server()
     inspector, policy = Inspector(connector, name), plan.settings.tls.policy
     if isinstance(error, ssl.SSLCertVerificationError):
         chain = (await inspector.offer(dataclasses.replace(policy, security_level=0))).chain
         if chain and chain[0].public_bytes(Encoding.DER) in own_certificates:
             return explain.leads_back()
-        trusted = x509.load_pem_x509_certificates(plan.trust) if plan.trust else []
+        trusted = certificates.readable(plan.trust)
         return explain.explain_certificate(error, chain, trusted, name, policy.security_level)
 
     result = await inspector.offer(policy)

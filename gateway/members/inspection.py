@@ -20,7 +20,7 @@ from gateway.members.version import VersionAnswer
 from gateway.net.sockets import BufferingProtocol
 from gateway.tls import records
 from gateway.tls.hello import parse_reply
-from gateway.tls.layer import RECORD_BYTES, peer_chain
+from gateway.tls.layer import peer_chain
 from gateway.tls.policy import Policy, client_context
 from gateway.tls.suites import iana_name
 from gateway.tls.versions import Version
@@ -153,7 +153,9 @@ class _Client:
             async with asyncio.timeout(timeout):
                 self.tls.write(request)
                 while not answer.done:
-                    answer.feed(await self.run(functools.partial(self.tls.read, RECORD_BYTES)))
+                    answer.feed(
+                        await self.run(functools.partial(self.tls.read, records.RECORD_BYTES))
+                    )
         except TimeoutError:
             return
         except OSError:

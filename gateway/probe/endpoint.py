@@ -75,6 +75,7 @@ class ProbedEndpoint:
                 allow_common_name=tls.allow_common_name,
                 identity=credential.key_pair if credential else None,
                 alpn=alpn,
+                fast=False,
             )
         except ssl.SSLError as error:
             return HandshakeResult(error)
@@ -100,5 +101,5 @@ class ProbedEndpoint:
         if not isinstance(result.error, ssl.SSLCertVerificationError):
             return None
         trust, name = tls.ca_data or self.plan.trust, tls.server_name or self.server.host
-        trusted = x509.load_pem_x509_certificates(trust) if trust else []
+        trusted = certificates.readable(trust)
         return explain.explain_certificate(result.error, chain, trusted, name, tls.security_level)

@@ -12,6 +12,7 @@ from cryptography import x509
 
 from gateway.config.schema import MemberTls
 from gateway.config.values import is_ip, parse_host
+from gateway.members.diagnose import is_legacy_server
 from gateway.probe.endpoint import Unreachable
 from gateway.probe.survey import Findings, unexplained
 from gateway.probe.targets import ProbeTarget
@@ -64,6 +65,7 @@ class _Search:
             cipher_suites=_suites_to_list(endpoints, version, given),
             security_level=self._first_level,
             allow_common_name=False,
+            allow_legacy_server=False,
             insecure_skip_verify=False,
         )
 
@@ -79,7 +81,10 @@ class _Search:
             untrusted = found.endpoint.explain_certificate(result, self.tls, found.chain)
             why = untrusted or unexplained(result)
             before = self.tls.model_dump(), self.tls.ca_data
-            self._relax(why, found)
+            if is_legacy_server(result.error):
+                self._change(allow_legacy_server=True)
+            else:
+                self._relax(why, found)
             if before == (self.tls.model_dump(), self.tls.ca_data):
                 break
         return why.text

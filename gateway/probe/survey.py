@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from cryptography import x509
 
 from gateway.config.schema import MemberTls
+from gateway.members.diagnose import is_legacy_server
 from gateway.members.inspection import HandshakeResult, receive, send
 from gateway.probe.endpoint import ProbedEndpoint, Unreachable
 from gateway.probe.hello import HelloReply, client_hello, read_answer
@@ -116,7 +117,7 @@ async def _send_hello(
 
 def _unverified(endpoint: ProbedEndpoint, version: Version) -> MemberTls:
     wide = {"min_version": version, "max_version": version, "cipher_suites": SUITES}
-    unverified = {"security_level": 0, "insecure_skip_verify": True}
+    unverified = {"security_level": 0, "insecure_skip_verify": True, "allow_legacy_server": True}
     return endpoint.plan.settings.tls.model_copy(update=wide | unverified)
 
 
@@ -178,6 +179,8 @@ async def _connect_as_given(found: Findings, *, needs_credential: bool) -> None:
 
 
 def _mismatch(found: Findings, result: HandshakeResult) -> Explanation:
+    if is_legacy_server(result.error):
+        return explain.legacy_server()
     policy = found.endpoint.plan.settings.tls.policy
     usable = [version for version, offer in found.offers.items() if offer.usable]
     version = max(set(usable).intersection(policy.versions) or usable)

@@ -1,4 +1,4 @@
-"""What to probe: a URL, a config's clusters or a kubeconfig's contexts, each as a plan."""
+"""What to probe: a URL, clusters or the contexts of a kubeconfig, each as a plan."""
 
 import contextlib
 import os
@@ -12,10 +12,10 @@ from gateway.config.problems import ConfigError
 from gateway.config.schema import Cluster
 from gateway.config.validate import validate
 from gateway.config.values import parse_server
-from gateway.credentials.credential import from_context
+from gateway.credentials.credential import Credential, from_context
 from gateway.credentials.kubeconfig import Context, read_kubeconfig
 from gateway.errors import UsageError
-from gateway.plan.load import credential_of, load_file
+from gateway.plan.load import credential_of
 from gateway.plan.model import ClusterPlan
 from gateway.text import nearest
 
@@ -58,24 +58,25 @@ def from_url(
     cluster, faults = _validated(entry, files)
     if cluster is None:
         raise UsageError("; ".join(f"{_FLAGS.get(key, key)}: {why}" for key, why in faults))
-    return ProbeTarget(name, ClusterPlan.read(cluster, files, credential_of(cluster, files)))
+    return from_cluster(cluster, files)
 
 
-def from_config(path: Path, name: str | None) -> list[ProbeTarget]:
-    files = Files()
-    clusters = {cluster.name: cluster for cluster in load_file(path, files).config.clusters}
-    if not clusters:
+def from_cluster(cluster: Cluster, files: Files, token: str = "") -> ProbeTarget:
+    """`token` is for a cluster that has no credential of its own."""
+    credential = credential_of(cluster, files) or (Credential(token) if token else None)
+    return ProbeTarget(cluster.name, ClusterPlan.read(cluster, files, credential))
+
+
+def choose(targets: list[ProbeTarget], name: str | None, path: Path) -> list[ProbeTarget]:
+    """The one that `name` names, or all of a config's clusters."""
+    if not targets:
         raise UsageError(f"{path} lists no cluster; probe a member by its URL")
-    return [
-        ProbeTarget(
-            each, ClusterPlan.read(clusters[each], files, credential_of(clusters[each], files))
-        )
-        for each in _chosen(list(clusters), name, f"{path} has no cluster")
-    ]
+    names = _chosen([each.name for each in targets], name, f"{path} has no cluster")
+    return [each for each in targets if each.name in names]
 
 
 def from_kubeconfig(paths: tuple[Path, ...], name: str | None) -> list[ProbeTarget]:
-    """A context that is broken is reported in its place, and keeps no other from being probed."""
+    """A context that is broken is reported as such, and the others are still probed."""
     files, targets = Files(), []
     kubeconfig = read_kubeconfig(paths, files)
     for each in _chosen(kubeconfig.context_names(), name, f"{kubeconfig.name} has no context"):

@@ -5,6 +5,8 @@ utls mirrors the `ssl` module. Where it differs, this file makes up the differen
 - Hazard: on a server, `getpeercert(binary_form=True)` and the chain methods leave out the leaf.
   They start at the next certificate that the caller sent, which nothing has verified. So the leaf
   is read from the session, and compared with `getpeercert()`, which does describe the leaf.
+- Its `read` runs on into later records, and hides a close_notify or an error that it meets there.
+  So it is asked for one byte, and then for the rest of that record.
 - BoringSSL has no security levels, so weak client certificates are refused after the handshake.
 - utls cannot turn off TLS 1.2 session tickets, so they are made useless instead.
 - Its errors have no `reason`, so that is read from their text.
@@ -19,9 +21,8 @@ from typing import Any, Self, cast
 
 import utls
 from cryptography import x509
-from cryptography.exceptions import UnsupportedAlgorithm
 
-from gateway.tls.certificates import KeyPair, subject, weakness
+from gateway.tls.certificates import UNREADABLE, KeyPair, readable, subject, weakness
 from gateway.tls.engines import ServerContext, Session
 from gateway.tls.hello import normal_name
 from gateway.tls.policy import Policy
@@ -106,6 +107,12 @@ class BoringSslContext(ServerContext):
         incoming, outgoing = utls.MemoryBIO(), utls.MemoryBIO()
         return cast(Session, (self._context.wrap_bio(incoming, outgoing, True), incoming, outgoing))
 
+    @staticmethod
+    def read_record(tls: ssl.SSLObject) -> bytes:
+        first = tls.read(1)
+        rest = tls.pending()
+        return first + tls.read(rest) if rest else first
+
     def _void_tickets(self) -> None:
         """A session is resumed only under the id it was made with, so give each its own."""
         if self._voids_tickets:
@@ -173,10 +180,10 @@ def _chain_fault(chain: tuple[bytes, ...], serial: int, trust: bytes, level: int
         if path[0].serial_number != serial:
             return "utls gives two different leaves for it"
         issuers = {certificate.issuer for certificate in path}
-        path += [ca for ca in x509.load_pem_x509_certificates(trust) if ca.subject in issuers]
+        path += [ca for ca in readable(trust) if ca.subject in issuers]
         for certificate in path:
             if weak := weakness(certificate, level):
                 return f"{subject(certificate)} has {weak[0]}, which tls.securityLevel refuses"
-    except (ValueError, x509.InvalidVersion, UnsupportedAlgorithm):
+    except UNREADABLE:
         return "it is malformed, or of a kind whose strength is unknown"
     return ""

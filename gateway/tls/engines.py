@@ -9,6 +9,7 @@ from typing import Any, Self
 from gateway.tls.certificates import KeyPair
 from gateway.tls.hello import normal_name
 from gateway.tls.policy import Policy, server_context
+from gateway.tls.records import RECORD_BYTES
 
 # A connection, its incoming buffer and its outgoing one. Every engine's have these types' methods.
 Session = tuple[ssl.SSLObject, ssl.MemoryBIO, ssl.MemoryBIO]
@@ -41,6 +42,11 @@ class ServerContext(abc.ABC):
     @abc.abstractmethod
     def accept(self) -> Session: ...
 
+    @staticmethod
+    @abc.abstractmethod
+    def read_record(tls: ssl.SSLObject) -> bytes:
+        """Exactly one record's plaintext, so that the incoming buffer shows whether more waits."""
+
     @abc.abstractmethod
     def client_certificate(self, tls: ssl.SSLObject) -> bytes | None:
         """The caller's verified leaf, as DER. Raises ssl.SSLError if the policy refuses it."""
@@ -66,6 +72,10 @@ class OpenSslContext(ServerContext):
     def accept(self) -> Session:
         incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         return self._context.wrap_bio(incoming, outgoing, True), incoming, outgoing
+
+    @staticmethod
+    def read_record(tls: ssl.SSLObject) -> bytes:
+        return tls.read(RECORD_BYTES)
 
     def client_certificate(self, tls: ssl.SSLObject) -> bytes | None:
         return tls.getpeercert(binary_form=True)  # OpenSSL has one only if it has verified it

@@ -16,11 +16,11 @@ from cryptography import x509
 
 from gateway.http.messages import Negotiated
 from gateway.net.timing import Deadlines
-from gateway.tls.engines import ServerContext
+from gateway.tls.engines import OpenSslContext, ServerContext
+from gateway.tls.records import RECORD_BYTES
 from gateway.tls.suites import iana_name
 from gateway.tls.versions import parse_version
 
-RECORD_BYTES = 16 * 1024
 LINGER_SECONDS = 2
 FLUSH_SECONDS = 120
 
@@ -73,11 +73,11 @@ class TlsLayer(asyncio.Protocol):
     ) -> None:
         """With a client's ssl.SSLContext and the `server_name` to ask for, this is the client."""
         if isinstance(context, ssl.SSLContext):
-            self._server = None
+            self._server, self._read_record = None, OpenSslContext.read_record
             self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
             self.tls = context.wrap_bio(self._incoming, self._outgoing, False, server_name)
         else:
-            self._server = context
+            self._server, self._read_record = context, context.read_record
             self.tls, self._incoming, self._outgoing = context.accept()
         self._closing = self._sent_close_notify = self._got_close_notify = False
         self._deadlines = deadlines
@@ -158,7 +158,7 @@ class TlsLayer(asyncio.Protocol):
         records, broken = [], False
         try:
             while self._incoming.pending:
-                record = self.tls.read(RECORD_BYTES)
+                record = self._read_record(self.tls)
                 if not record:
                     raise ssl.SSLZeroReturnError
                 records.append(record)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 CHANGE_CIPHER_SPEC, ALERT, HANDSHAKE, ENCRYPTED = 20, 21, 22, 23
 RECORD_HEADER_BYTES = 5
+RECORD_BYTES = 16 * 1024  # the most plaintext that one holds
 
 
 class NotTls(ValueError):

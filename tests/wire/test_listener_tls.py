@@ -115,6 +115,18 @@ def test_sessions_are_resumed_only_on_request(new_stand, member, tickets, versio
     assert resumed is tickets
 
 
+def test_records_that_arrive_together_are_all_read(new_stand, new_member):
+    member = new_member(answer=OK)
+    caller, body = new_stand(member.cluster()).connect(), bytes(range(256)) * 100
+    caller.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)
+    caller.send(head("PUT", "/clusters/m/x", f"Content-Length: {len(body)}"))
+    for piece in (body[:1], body[1:10_000], body[10_000:]):
+        caller.send(piece)
+    caller.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 0)
+    assert caller.read_message().status == 200
+    assert member.requests[0].body == body
+
+
 def test_the_sni_name_chooses_the_cluster(new_stand, new_member):
     members = {name: new_member(answer=OK) for name in ("a", "b")}
     stand = new_stand(*(m.cluster(name, hosts=[f"{name}.example"]) for name, m in members.items()))

@@ -1,14 +1,17 @@
 """`skewgate probe`: what TLS a server takes, and the cluster entry that works."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from gateway.cli import source as options
-from gateway.cli.output import Format, FormatOption, blaming, print_json
+from gateway.cli.output import Format, FormatOption, blaming, note, print_json
 from gateway.errors import CommandError, UsageError
 from gateway.text import printable
+
+if TYPE_CHECKING:
+    from gateway.probe.targets import ProbeTarget
 
 
 def register(app: typer.Typer) -> None:
@@ -29,7 +32,7 @@ def probe(
             "--cluster",
             "--context",
             metavar="NAME",
-            help="One cluster of the config, or context of the kubeconfig. Default: all.",
+            help="One cluster of the config or its Karmada, or one context. Default: all.",
         ),
     ] = None,
     ca_file: Annotated[
@@ -75,7 +78,7 @@ def probe(
     if url:
         chosen = [targets.from_url(url, *with_url)]
     elif config:
-        chosen = targets.from_config(config, cluster)
+        chosen = targets.choose(uvloop.run(_clusters_of(config, cluster)), cluster, config)
     else:
         chosen = targets.from_kubeconfig(options.split_paths(kubeconfig or ""), cluster)
 
@@ -93,6 +96,35 @@ def probe(
     if faults := [each["error"] for each in endpoints if each["error"]]:
         several = f"{len(faults)} of {len(endpoints)} servers could not be probed"
         raise CommandError(several if len(endpoints) > 1 else printable(faults[0]))
+
+
+async def _clusters_of(config: Path, wanted: str | None) -> list["ProbeTarget"]:
+    """The file's clusters, and then Karmada's unless the file has the one that is wanted."""
+    from gateway.config.files import Files
+    from gateway.karmada.members import list_members
+    from gateway.plan.load import load_file
+    from gateway.probe.targets import ProbeTarget, from_cluster
+
+    files = Files()
+    loaded = load_file(config, files)
+    found = {each.name: from_cluster(each, files) for each in loaded.config.clusters}
+    if loaded.config.karmada is None or wanted in found:
+        return list(found.values())
+    try:
+        members = await list_members(loaded, files)
+    except CommandError as error:
+        if wanted or not found:
+            raise
+        note(f"Karmada's clusters are left out: {error}")
+        members = []
+    for member in members:
+        if member.settings:
+            found[member.name] = from_cluster(member.settings, files, member.token)
+        elif member.name == wanted or not member.cluster.has_no_endpoint:
+            found[member.name] = ProbeTarget(member.name, fault=member.error)
+        else:
+            note(f"{member.name} is left out: {member.error}")
+    return list(found.values())
 
 
 def _seconds(timeout: str) -> float:
