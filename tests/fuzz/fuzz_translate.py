@@ -14,15 +14,22 @@ from itertools import permutations
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from gateway.kube.codec import protobuf
+from gateway.config.translate import Translate
+from gateway.http.compression import Pieces
 from gateway.kube.codec.documents import Malformed, dump
-from gateway.kube.codec.encodings import load_yaml
 from gateway.kube.codec.patches import json_patch, merge_patch
-from gateway.kube.codec.streams import ListRewriter, Pieces, WatchRewriter
-from gateway.kube.schema.member import ANYTHING, Schema
+from gateway.kube.codec.streams import ListRewriter, SectionRewriter, WatchRewriter
+from gateway.kube.codec.wire import text_field
+from gateway.kube.codec.yaml_bodies import load_yaml
+from gateway.kube.schema import current, protobuf
+from gateway.kube.schema.field_types import type_mismatches
+from gateway.kube.schema.member import read_schemas
+from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.schema.strategic import strategic_patch
 from gateway.kube.translate import discovery
-from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.added_versions import AddedVersions
+from gateway.kube.translate.clients.additions import AddedKind, describe
+from gateway.kube.translate.kinds import BASIC_KINDS
 from gateway.kube.translate.translation import Translation
 from tests.unit.translate import manifests, schemas
 from tests.unit.translate.strategies import objects
@@ -79,14 +86,15 @@ def feed(rewriter, data, size):
 
 
 @fuzz
-@given(damaged_bytes(documents.map(dump)), st.integers(1, 40))
-def list_splitting_agrees_with_a_whole_parse(data, size):
+@given(damaged_bytes(documents.map(dump)), st.integers(1, 40), st.booleans())
+def splitting_agrees_with_a_whole_parse(data, size, as_list):
+    rewriter = (ListRewriter if as_list else SectionRewriter)(lambda *part: None)
     try:
         expected = json.loads(data.decode())
     except ValueError:
         expected = None
     try:
-        result = json.loads(feed(ListRewriter(lambda fragment: None), data, size))
+        result = json.loads(feed(rewriter, data, size))
     except Malformed:
         result = None
     assert result == (expected if isinstance(expected, dict) else None)
@@ -115,7 +123,7 @@ numbers = st.integers(1, 15)
 messages = st.recursive(
     st.builds(lambda number, value: bytes([number << 3]) + value, numbers, st.binary(max_size=10)),
     lambda inner: st.builds(
-        lambda number, parts: protobuf.text_field(number, *parts),
+        lambda number, parts: text_field(number, *parts),
         numbers,
         st.lists(inner, max_size=3),
     ),
@@ -123,31 +131,34 @@ messages = st.recursive(
 
 
 @fuzz
-@given(st.sampled_from(KINDS), damaged_bytes(messages))
-def protobuf_bodies(kind, raw):
-    field = protobuf.text_field
-    body = protobuf.MAGIC + field(1, field(2, kind.name.encode())) + field(2, raw)
+@given(st.sampled_from(current.resources()), damaged_bytes(messages))
+def protobuf_bodies(built_in, raw):
+    body = protobuf.MAGIC + text_field(2, raw)
     with contextlib.suppress(Malformed):
-        dump(protobuf.decode(body, kind.name))
+        obj = protobuf.decode(body, built_in.kind, built_in.api_version)
+        type_mismatches(obj, built_in.kind, built_in.api_version)
+        dump(obj)
 
 
 YAML = "a|: |- |\n|  |&x |*x|<<: |[|]|{|}|, |? |0x|0b_|1:2|.nan|!!int |!!float |!!bool |!!omap "
+MORE_YAML = ["0o7", "1e", "y", "---", "!!binary "]
 
 
 @fuzz
-@given(st.lists(st.sampled_from(YAML.split("|"))).map("".join))
+@given(st.lists(st.sampled_from([*YAML.split("|"), *MORE_YAML])).map("".join))
 def yaml_bodies(text):
     with contextlib.suppress(Malformed):
         dump(load_yaml(text.encode()))
 
 
-pointers = st.lists(st.sampled_from(["/a", "/0", "/-", "/~", "/²", "/", "x"])).map("".join) | values
+pointers = (
+    st.lists(st.sampled_from(["/a", "/0", "/-", "/-1", "/~", "/²", "/", "x"])).map("".join) | values
+)
 operations = st.fixed_dictionaries(
     {"op": st.sampled_from(["add", "copy", "move", "remove", "replace", "test"]) | values},
     optional={"path": pointers, "from": pointers, "value": values},
 )
-BY_NAME = {"x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}
-MERGING = Schema({"properties": {"a": BY_NAME}}, {})
+MERGING = Schema(fields={"a": Schema(is_list=True, patch_strategy="merge", merge_key="name")})
 
 
 @fuzz
@@ -163,7 +174,7 @@ def patches_leave_their_input_alone(obj, patch, operations):
 
 
 TRANSLATIONS = [
-    Translation(kind, *pair) for kind in KINDS for pair in permutations(kind.api_versions, 2)
+    Translation(kind, *pair) for kind in BASIC_KINDS for pair in permutations(kind.api_versions, 2)
 ]
 SCHEMAS = [ANYTHING, schemas.INGRESS_1_16, schemas.SLICE_1_18, schemas.CRON_JOB_1_18]
 
@@ -186,11 +197,26 @@ def discovery_takes_anything(data):
     resource = {"resource": manifests.KIND["CronJob"].resource, "responseKind": {"version": "v"}}
     versions = [{"version": "v1beta1", "resources": [resource]}]
     document = {"items": [{"metadata": {"name": "batch"}, "versions": versions}]}
-    discovery.extend_aggregated(damage(document, data))
+    discovery.extend_aggregated(damage(document, data), AddedVersions(Translate(emulate="both")))
+
+
+@fuzz
+@given(st.data())
+def openapi_takes_anything(data):
+    kinds = [{"group": "batch", "version": "v1beta1", "kind": "CronJob"}]
+    name = "io.k8s.api.batch.v1beta1.CronJob"
+    properties = {"spec": {"$ref": f"#/definitions/{name}"}, "a": {"items": {}, "description": ""}}
+    cron_job = {
+        "properties": properties,
+        "required": ["spec"],
+        "x-kubernetes-group-version-kind": kinds,
+    }
+    added = (AddedKind(current.resource("batch/v1", "cronjobs"), "batch/v1beta1"),)
+    describe(read_schemas({"definitions": damage({name: cron_job}, data)}), added, True)
 
 
 TARGETS = [
-    list_splitting_agrees_with_a_whole_parse,
+    splitting_agrees_with_a_whole_parse,
     watch_framing,
     inflating,
     protobuf_bodies,
@@ -198,6 +224,7 @@ TARGETS = [
     patches_leave_their_input_alone,
     conversions_take_anything,
     discovery_takes_anything,
+    openapi_takes_anything,
 ]
 
 if __name__ == "__main__":

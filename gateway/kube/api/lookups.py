@@ -11,10 +11,13 @@ from collections.abc import Callable, Coroutine, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request
 from gateway.kube.api.subrequests import Refusal
 
 T = TypeVar("T")
+
+TIMEOUT_SECONDS = 60  # or a stream of new callers would keep a hung look-up alive for ever
 
 
 @dataclass(eq=False)
@@ -46,7 +49,11 @@ class SharedLookup(Generic[T]):
     async def _run(self, identity: Hashable, caller: Request) -> T:
         running = self._running[identity]
         try:
-            return await self._look_up(caller)
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                return await self._look_up(caller)
+        except TimeoutError:
+            message = f"the member did not answer a look-up in {TIMEOUT_SECONDS} s; try again"
+            raise Failure(message, 504, cause=Cause.TIMEOUT) from None
         finally:
             self._forget(identity, running)
 

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
-from gateway.http.compression import Pieces, pieces_for
+from gateway.http.compression import pieces_for
 from gateway.http.coroutines import IncomingResponse, fetch
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Header, Request, Response, with_length, without
 from gateway.http.stream import Handler
-from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Malformed, Object, dump
+from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Object, dump
 from gateway.kube.codec.media_types import JSON
 
 # These describe the caller's own body, or the answer it wants, and not the ones we exchange.
@@ -66,20 +67,17 @@ async def ask(member: Handler, request: Request, limit: int = MAX_OBJECT_BYTES) 
 async def read_whole(
     head: Response, body: IncomingResponse, limit: int = MAX_OBJECT_BYTES
 ) -> Response:
+    too_large = Failure(f"the member's answer is larger than {limit} bytes", cause=Cause.TOO_LARGE)
+    data = await body.read(limit, too_large)
     pieces = pieces_for(head.headers)
     whole = bytearray()
-    async for chunk in body:
-        for piece in pieces.split(chunk):
-            whole += piece
-            if len(whole) > limit:
-                raise Malformed(f"it is larger than {limit} bytes")
-    if whole:
+    for piece in pieces.split(data):
+        whole += piece
+        if len(whole) > limit:
+            raise too_large
+    if data:
         pieces.close()
     return with_new_body(head, bytes(whole))
-
-
-def pieces_of(head: Response) -> Pieces:
-    return pieces_for(head.headers)
 
 
 def with_new_body(response: Response, body: bytes) -> Response:

@@ -9,8 +9,6 @@ import re
 from collections.abc import Callable, Generator
 from typing import Any, NoReturn, TypeVar
 
-from gateway.http.bodies import Rewriter
-from gateway.http.compression import Gzipped, Pieces
 from gateway.kube.codec.documents import (
     MAX_OBJECT_BYTES,
     Malformed,
@@ -19,8 +17,6 @@ from gateway.kube.codec.documents import (
     dump,
     load,
 )
-
-__all__ = ["Gzipped", "ListRewriter", "Pieces", "Rewriter", "SectionRewriter", "WatchRewriter"]
 
 T = TypeVar("T")
 _Parsing = Generator[None, None, T]  # yields when it needs more input

@@ -6,7 +6,7 @@ the event loop from a thread too.
 
 import asyncio
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from gateway.http.compression import pieces_for
@@ -34,32 +34,43 @@ async def download_schemas(head: Response, body: IncomingResponse, account: Acco
         return b""
 
     parser = SectionRewriter(collect)
-    charged = 0
-    try:
-        async for piece in paced_pieces(head, body):
-            parser.feed(piece)
-            held = parser.held + definitions.size
-            account.charge(held - charged)
-            charged = held
-        parser.close()
-    finally:
-        account.release(charged)
+
+    async def parse(piece: bytes) -> int:
+        parser.feed(piece)
+        return parser.held + definitions.size
+
+    await read_paced(head, body, account, parse)
+    parser.close()
     return _shared(definitions, account.budget)
 
 
-async def paced_pieces(head: Response, body: IncomingResponse) -> AsyncIterator[bytes]:
-    """One piece for each iteration of the event loop, however many documents are being read."""
+async def read_paced(
+    head: Response,
+    body: IncomingResponse,
+    account: Account,
+    take: Callable[[bytes], Awaitable[int]],
+) -> None:
+    """Give `take` the decompressed body in pieces. It returns how many bytes it holds by then.
+
+    Each iteration of the event loop gets one piece, however many documents are being read.
+    """
     lock = _parsing.setdefault(asyncio.get_running_loop(), asyncio.Lock())
     pieces = pieces_for(head.headers)
-    size = 0
-    async for chunk in body:
-        for piece in pieces.split(chunk):
-            size += len(piece)
-            if size > MAX_OPENAPI_BYTES:
-                raise Malformed(f"it is larger than {MAX_OPENAPI_BYTES} bytes")
-            async with lock:
-                await asyncio.sleep(0)
-            yield piece
+    size = charged = 0
+    try:
+        async for chunk in body:
+            with account.holding(len(chunk)):
+                for piece in pieces.split(chunk):
+                    size += len(piece)
+                    if size > MAX_OPENAPI_BYTES:
+                        raise Malformed(f"it is larger than {MAX_OPENAPI_BYTES} bytes")
+                    async with lock:
+                        await asyncio.sleep(0)
+                    held = await take(piece)
+                    account.charge(held - charged)
+                    charged = held
+    finally:
+        account.release(charged)
     pieces.close()
 
 

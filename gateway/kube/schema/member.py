@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gateway.kube.codec.documents import (
@@ -15,9 +14,7 @@ from gateway.kube.codec.documents import (
     elements,
 )
 from gateway.kube.schema import current
-from gateway.kube.schema.model import ANYTHING, SCALARS, Field, Linker, Schema
-
-__all__ = ["ANYTHING", "Definitions", "Schema", "Schemas", "read_schemas"]
+from gateway.kube.schema.model import SCALARS, Field, Linker, Schema
 
 MAX_FIELDS = 20_000  # of built-in kinds; Kubernetes has about 3,000
 MAX_DEFINITION_BYTES = 16 * 1024 * 1024  # of the same; Kubernetes has about 1 MB
@@ -115,7 +112,7 @@ class Definitions:
         )
 
 
-def read_schemas(openapi: Object, kinds: Iterable[str] = ()) -> Schemas:
+def read_schemas(openapi: Object) -> Schemas:
     """From a document that is already in memory."""
     definitions = Definitions()
     for name in child(openapi, "definitions"):

@@ -12,7 +12,7 @@ translation exists to carry.
 from collections.abc import Iterable
 
 from gateway.kube.codec.documents import dump
-from gateway.kube.codec.protobuf import text_field as field
+from gateway.kube.codec.wire import text_field as field
 from gateway.kube.translate.translation import Translation
 
 

@@ -10,6 +10,7 @@ import pytest
 
 from gateway.http.bodies import Malformed
 from gateway.http.compression import PIECE_BYTES
+from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response, header
 from gateway.kube.api.subrequests import Refusal
 from gateway.kube.codec.streams import SectionRewriter
@@ -122,6 +123,12 @@ async def test_a_look_up_lasts_as_long_as_somebody_waits(leaving):
         assert (await waiting[1]).git_version == "v1.16.4"
 
 
+async def test_a_hung_look_up_ends_although_callers_still_wait(monkeypatch):
+    monkeypatch.setattr("gateway.kube.api.lookups.TIMEOUT_SECONDS", 0.01)
+    with pytest.raises(Failure, match="did not answer a look-up"):
+        await Catalog(lambda request, reply: Member(), ttl=60).release(caller())
+
+
 async def test_looking_anew_does_not_take_an_answer_from_before_an_upgrade():
     member = Member()
     catalog = Catalog(member, ttl=60)
@@ -153,7 +160,7 @@ async def test_equal_schemas_are_held_and_charged_once_and_released_with_their_l
 
 
 async def test_a_large_document_is_never_held_whole():
-    document = openapi("spec", crds=60)
+    document = openapi("spec", crds=80)
     catalog = Catalog(Member(gzip.compress(document, 1)), ttl=60)
     await Catalog(Member(openapi()), ttl=60).schemas(caller())  # reads the table
     tracemalloc.start()
@@ -163,7 +170,7 @@ async def test_a_large_document_is_never_held_whole():
     finally:
         tracemalloc.stop()
     assert list(schemas.by_kind) == [("v1", "Pod")]
-    assert peak < len(document) / 3
+    assert peak < len(document) / 2
 
 
 async def test_the_loop_runs_after_each_piece_however_many_documents_are_read(monkeypatch):

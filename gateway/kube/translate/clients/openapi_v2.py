@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from gateway.http.bodies import Rewriter
 from gateway.http.compression import Gzipped
 from gateway.http.coroutines import IncomingRequest, IncomingResponse, fetch
 from gateway.http.messages import Request, Response, without
@@ -11,7 +10,7 @@ from gateway.http.negotiation import accepted_types, content_coding
 from gateway.http.stream import Handler
 from gateway.kube.codec.documents import Object, dump, elements, load
 from gateway.kube.codec.streams import SectionRewriter
-from gateway.kube.schema.download import paced_pieces
+from gateway.kube.schema.download import read_paced
 from gateway.kube.translate.clients import etags
 from gateway.kube.translate.clients.additions import (
     FIELD_VALIDATION,
@@ -19,6 +18,7 @@ from gateway.kube.translate.clients.additions import (
     paths,
     query_parameter,
 )
+from gateway.net.budget import Account
 
 
 def wants_protobuf(request: Request) -> bool:
@@ -37,8 +37,10 @@ async def serve_v2(
             await caller.relay(head, body)
             return
         caller.reply.start(replace(head, headers=without(head.headers, b"content-length")))
-        send = _send_protobuf if wants_protobuf(request) else _send_json
-        await send(head, body, additions, caller)
+        if wants_protobuf(request):
+            await _send_protobuf(head, body, additions, caller)
+        else:
+            await _send_json(head, body, additions, caller, request.account)
 
 
 async def _send_protobuf(
@@ -53,14 +55,21 @@ async def _send_protobuf(
 
 
 async def _send_json(
-    head: Response, body: IncomingResponse, additions: Additions, caller: IncomingRequest
+    head: Response,
+    body: IncomingResponse,
+    additions: Additions,
+    caller: IncomingRequest,
+    account: Account,
 ) -> None:
     editor = _JsonEditor(additions)
-    rewriter: Rewriter = SectionRewriter(editor.edit, editor.add)
-    if content_coding(head.headers):
-        rewriter = Gzipped(rewriter)
-    async for piece in paced_pieces(head, body):
+    parser = SectionRewriter(editor.edit, editor.add)
+    rewriter = Gzipped(parser) if content_coding(head.headers) else parser
+
+    async def rewrite(piece: bytes) -> int:
         await caller.send(rewriter.feed(piece))
+        return parser.held
+
+    await read_paced(head, body, account, rewrite)
     caller.reply.finish(rewriter.close())
 
 
