@@ -11,6 +11,7 @@ from gateway.tls.certificates import subject
 from gateway.tls.hello import parse_hello
 from gateway.tls.policy import Policy
 from gateway.tls.suites import BY_NAME
+from gateway.tls.trust import MAX_CHAIN, has_signed
 from gateway.tls.versions import Version, describe_range
 
 # OpenSSL's X509_V_ERR codes.
@@ -96,23 +97,26 @@ def explain_certificate(
     """Why the member's `chain`, its leaf first, did not verify for `name`."""
     code = error.verify_code
     issuers = {certificate.issuer for certificate in chain}
-    path = [*chain, *(anchor for anchor in trusted if anchor.subject in issuers)]
+    signer = _trusted_signer(chain, trusted)
+    path = [*chain, *([signer] if signer else (ca for ca in trusted if ca.subject in issuers))]
     leaf = f"the member's certificate {subject(chain[0])}" if chain else "the member's certificate"
 
     if code in _WRONG_NAME and chain:
         return explain_name(chain[0], name)
-    if code in _UNKNOWN_ISSUER:
-        issuer = chain[-1].issuer.rfc4514_string() if chain else "a CA"
-        fix = "set tls.caFile or tls.caData to the member's CA"
-        return Explanation("unknown_ca", f"{leaf} is from {issuer}, which is not trusted; {fix}")
-    if code in _OUT_OF_DATE:
-        states = [(subject(each), *certificates.lifetime_state(each)) for each in path]
-        lapsed = (
-            f"{who} {why}" for who, state, why in states if state not in ("valid", "expiring")
-        )
-        what = next(lapsed, f"{leaf}: {error.verify_message}")
+    states = [(subject(each), *certificates.lifetime_state(each)) for each in path]
+    lapsed = [f"{who} {why}" for who, state, why in states if state not in ("valid", "expiring")]
+    if code in _OUT_OF_DATE or (code in _UNKNOWN_ISSUER and signer and lapsed):
+        what = lapsed[0] if lapsed else f"{leaf}: {error.verify_message}"
         fix = "renew it (for a CA, also in tls.caFile), or correct the clock"
         return Explanation("expired", f"the certificate {what}; {fix}")
+    if code in _UNKNOWN_ISSUER and signer:
+        return _explain_unbuilt_path(leaf, signer)
+    if code in _UNKNOWN_ISSUER:
+        issuer = chain[-1].issuer.rfc4514_string() if chain else "a CA"
+        what = f"{leaf} is from {issuer}, which is not trusted"
+        if any(anchor.subject in issuers for anchor in trusted):
+            what += " (a trusted CA has that name, but another key)"
+        return Explanation("unknown_ca", f"{what}; set tls.caFile or tls.caData to the member's CA")
     if code in _TOO_WEAK:
         weak = [
             (subject(each), found) for each in path if (found := certificates.weakness(each, level))
@@ -123,6 +127,26 @@ def explain_certificate(
         return Explanation("weak", f"{what or f'{leaf}: {error.verify_message}'}; {fix}")
     fix = "reissue it, or check tls.caFile"
     return Explanation("certificate", f"{leaf} does not verify: {error.verify_message}; {fix}")
+
+
+def _trusted_signer(
+    chain: Sequence[x509.Certificate], trusted: Sequence[x509.Certificate]
+) -> x509.Certificate | None:
+    """The trusted CA whose key the leaf's signatures lead to, if there is one."""
+    current, rest = list(chain[:1]), list(chain[1:MAX_CHAIN])
+    while current:
+        if signer := next((ca for ca in trusted if has_signed(ca, current[0])), None):
+            return signer
+        current = [each for each in rest if has_signed(each, current[0])][:1]
+        rest = [each for each in rest if each not in current]
+    return None
+
+
+def _explain_unbuilt_path(leaf: str, signer: x509.Certificate) -> Explanation:
+    what = f"{leaf} is signed under the trusted {subject(signer)}, but OpenSSL finds no valid path"
+    why = "a name is repeated, a key id differs, or the CA may not issue it"
+    fix = "reissue it, or add that certificate itself to tls.caFile"
+    return Explanation("certificate", f"{what} ({why}); {fix}")
 
 
 def explain_name(leaf: x509.Certificate, name: str) -> Explanation:

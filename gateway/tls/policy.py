@@ -71,7 +71,7 @@ def client_context(
     allow_common_name: bool = False,
     identity: KeyPair | None = None,
     alpn: Sequence[str] = (),
-    fast: bool = True,
+    fast: bool = False,
 ) -> ssl.SSLContext:
     """A context toward a server. With no `trust`, the system's roots are trusted.
 

@@ -51,9 +51,7 @@ def anchors_for(
         if level <= MAX_SECURITY_LEVEL and (path := _verified_path(chain, anchors, purpose)):
             is_strong = not any(certificates.weakness(each, level) for each in path)
             if is_strong and not any(map(_constrains_names, path)):
-                # The mark keeps OpenSSL from judging the leaf's purpose by its own rules.
-                leaf = chain[0].public_bytes(Encoding.DER)
-                return certificates.encode_pem("TRUSTED CERTIFICATE", leaf + purpose.mark)
+                return _pin(path, chain, purpose)
         return _without_namesakes(chain, anchors, bundle)
     except certificates.UNREADABLE:
         return bundle
@@ -66,6 +64,18 @@ def has_signed(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
     except (InvalidSignature, *certificates.UNREADABLE):
         return False
     return True
+
+
+def _pin(
+    path: list[x509.Certificate], chain: Sequence[x509.Certificate], purpose: Purpose
+) -> bytes:
+    """The leaf as an anchor. Its mark keeps OpenSSL from judging the purpose by its own rules."""
+    # Even above a trusted leaf OpenSSL follows what the peer sent, and could take a namesake.
+    issuers = {each.issuer for each in path}
+    has_namesake = len(path) > 1 and any(each.subject in issuers for each in {*chain} - {*path})
+    anchor = path[1] if has_namesake else path[0]
+    marked = anchor.public_bytes(Encoding.DER) + purpose.mark
+    return certificates.encode_pem("TRUSTED CERTIFICATE", marked)
 
 
 @functools.lru_cache(maxsize=64)

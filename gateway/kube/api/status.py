@@ -32,7 +32,7 @@ _REASONS = {
 def status_response(code: int, message: str, details: dict[str, object] | None = None) -> Response:
     headers = [(b"Content-Type", b"application/json"), (b"X-Content-Type-Options", b"nosniff")]
     headers.append(date())
-    if code >= 500 or code == 429:  # during discovery kubectl drops a Status, and shows this
+    if code >= 500 or code in (401, 403, 429):  # during discovery kubectl shows only a Warning
         headers.append(warning(message.removeprefix("skewgate: ")[:MAX_WARNING_CHARACTERS]))
     if code == 429:
         headers.append((b"Retry-After", b"1"))
