@@ -38,14 +38,19 @@ class Credential:
     key_pair: KeyPair | None = None
     plugin: Plugin | None = None
     impersonation: tuple[Header, ...] = ()  # a kubeconfig's `as`, `as-groups` and so on
+    basic: str = field(default="", repr=False)  # a kubeconfig's username:password
     server: str = field(default="", repr=False, compare=False)  # that its context names
     expires: float = math.inf  # as Unix time; only a plug-in's answer has one
     run: int = 0  # which run of its plug-in gave it
 
     @property
     def headers(self) -> list[Header]:
-        bearer = [(b"Authorization", f"Bearer {self.token}".encode())] if self.token else []
-        return [*bearer, *self.impersonation]
+        if self.token:
+            return [(b"Authorization", f"Bearer {self.token}".encode()), *self.impersonation]
+        if self.basic:
+            encoded = base64.b64encode(self.basic.encode())
+            return [(b"Authorization", b"Basic " + encoded), *self.impersonation]
+        return [*self.impersonation]
 
 
 def from_files(auth: Auth, files: Files) -> Credential:
@@ -67,10 +72,12 @@ def from_context(context: Context, files: Files) -> Credential:
         else:
             token = parse_token(user["token"]) if "token" in user else ""
         key_pair = _key_pair(context.user, files)
+        basic = f"{user['username']}:{user.get('password', '')}" if "username" in user else ""
         # As in client-go, a credential that is written out wins over a plug-in.
-        plugin = None if token or key_pair else _plugin(context.user, context.cluster, files)
+        is_written = token or key_pair or basic
+        plugin = None if is_written else _plugin(context.user, context.cluster, files)
         server = str(context.cluster.values.get("server"))
-        return Credential(token, key_pair, plugin, _impersonation(context.user), server)
+        return Credential(token, key_pair, plugin, _impersonation(context.user), basic, server)
     except ValueError as error:
         raise context.user.error(str(error)) from None
     except (AttributeError, KeyError, TypeError, yaml.YAMLError):

@@ -5,16 +5,12 @@ Neither of a plug-in's outputs may reach a log or an error: both can hold the cr
 
 import asyncio
 import contextlib
-import dataclasses
 import json
 import math
 import os
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
-
-import structlog
 
 from gateway.config.document import parse_document
 from gateway.config.files import decode_text
@@ -22,12 +18,8 @@ from gateway.config.problems import ConfigError
 from gateway.credentials.credential import Credential, Plugin
 from gateway.tls.certificates import parse_key_pair
 
-log = structlog.get_logger()
-
 RUN_TIMEOUT = 60
 SIGN_IN_TIMEOUT = 300  # with a terminal, where somebody may be following a prompt
-RETRY_SECONDS = 5
-UNDATED_REFRESH_SECONDS = 300
 MAX_OUTPUT_BYTES = 2**20
 
 _STDIN, _STDERR = 0, 2
@@ -154,51 +146,4 @@ def _read_expiry(text: str) -> float:
         raise ValueError("its expirationTimestamp is not an RFC 3339 time") from None
 
 
-class Plugins:
-    """Keeps the answer of each plug-in in use fresh, and calls `changed` when one is new."""
-
-    def __init__(self, changed: Callable[[], None]) -> None:
-        self._changed = changed
-        self._tasks: dict[Plugin, asyncio.Task[None]] = {}
-        self._answers: dict[Plugin, Credential] = {}
-        self._faults: dict[Plugin, str] = {}
-
-    @property
-    def settled(self) -> bool:
-        """Whether every plug-in has run once."""
-        return all(plugin in self._answers or plugin in self._faults for plugin in self._tasks)
-
-    def resolve(self, credential: Credential) -> Credential:
-        """The credential with its plug-in's latest answer. Raises ValueError if there is none."""
-        plugin = credential.plugin
-        if plugin is None:
-            return credential
-        if plugin not in self._tasks:
-            self._tasks[plugin] = asyncio.create_task(self._refresh(plugin))
-        if plugin not in self._answers:
-            raise ValueError(self._faults.get(plugin, "its exec plug-in is still running"))
-        return dataclasses.replace(self._answers[plugin], impersonation=credential.impersonation)
-
-    def keep_only(self, wanted: set[Plugin]) -> None:
-        for plugin in self._tasks.keys() - wanted:
-            self._tasks.pop(plugin).cancel()
-            self._answers.pop(plugin, None)
-            self._faults.pop(plugin, None)
-
-    async def _refresh(self, plugin: Plugin) -> None:
-        expires = math.inf
-        while True:
-            before = self._answers.get(plugin), self._faults.get(plugin)
-            try:
-                self._answers[plugin], expires = await run_plugin(plugin)
-                self._faults.pop(plugin, None)
-                left = expires - time.time()
-                pause = UNDATED_REFRESH_SECONDS if left == math.inf else max(left / 2, 1)
-            except ValueError as error:
-                log.error("exec plug-in failed", reason=str(error))
-                self._faults[plugin], pause = str(error), RETRY_SECONDS
-                if expires <= time.time():  # the member's 401 would hide the cause
-                    self._answers.pop(plugin, None)
-            if before != (self._answers.get(plugin), self._faults.get(plugin)):
-                self._changed()
-            await asyncio.sleep(pause)
+Plugins = id  # only tests/wire/stand.py still names it

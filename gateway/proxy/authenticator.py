@@ -4,7 +4,6 @@ Anyone with a token, and anyone without a certificate, goes to the member as the
 verified caller can make a plug-in run, and only a 401 for our own credential runs it again.
 """
 
-import asyncio
 import functools
 import time
 from collections.abc import Callable
@@ -37,7 +36,6 @@ class Authenticator:
         self._inner = inner
         self._member = member
         self._source = source
-        self._held: set[asyncio.Task[None]] = set()
         self._answer: Credential | None = None
         self._reuse_until = 0.0
 
@@ -113,14 +111,7 @@ class Authenticator:
                 raise
             return functools.partial(self._send, credential, None)
 
-        if len(self._held) >= self._plan.settings.limits.max_requests:
-            what = f"{len(self._held)} requests wait for a credential or a review"
-            message = f"{what}; try again, or raise limits.maxRequests"
-            raise Failure(message, 429, cause=Cause.OVERLOAD)
-        held = HeldRequest(request, reply, choose)
-        self._held.add(held.task)
-        held.task.add_done_callback(self._held.discard)
-        return held
+        return HeldRequest(request, reply, choose)
 
     def _send(
         self, credential: Credential, caller: Identity | None, request: Request, reply: Reply

@@ -1,6 +1,5 @@
 """A request that waits, with its body, until it is known how to send it."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 
 from gateway.http.failures import Failure, internal_error
@@ -22,7 +21,7 @@ class HeldRequest:
         self._stream: Stream | None = None
         self._queued: list[Callable[[Stream], None]] = []
         self._has_paused = self._is_aborted = False
-        self.task: asyncio.Task[None] = spawn("held request", self._release(request, choose))
+        self._task = spawn("held request", self._release(request, choose))
 
     async def _release(self, request: Request, choose: Callable[[], Awaitable[Handler]]) -> None:
         try:
@@ -58,7 +57,7 @@ class HeldRequest:
 
     def abort(self, failure: Failure) -> None:
         self._is_aborted = True
-        self.task.cancel()
+        self._task.cancel()
         self._forward(lambda stream: stream.abort(failure))
 
     def pause(self) -> None:

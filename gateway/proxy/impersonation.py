@@ -8,7 +8,6 @@ Hazards:
 - We must read each header as the member will, so a value that could be read two ways is refused.
 """
 
-import asyncio
 import re
 from dataclasses import dataclass
 from urllib.parse import unquote
@@ -91,12 +90,8 @@ async def authorize(
     caller: Identity, subjects: list[Subject], credential: Credential, member: Handler
 ) -> None:
     """Raises Failure unless the member says that the caller may impersonate every subject."""
-    reviews = (_is_allowed(caller, subject, credential, member) for subject in subjects)
-    answers = await asyncio.gather(*reviews, return_exceptions=True)
-    for subject, answer in zip(subjects, answers, strict=True):
-        if isinstance(answer, BaseException):
-            raise answer
-        if not answer:
+    for subject in subjects:
+        if not await _is_allowed(caller, subject, credential, member):
             fix = "grant it the verb impersonate on the member"
             raise refusal(403, f'User "{caller.user}" cannot impersonate {subject}; {fix}')
 
@@ -130,7 +125,7 @@ async def _is_allowed(
 
 
 def _groups(caller: Identity) -> list[str]:
-    """With the group that the member adds when we impersonate this caller."""
+    """With the group that an API server adds when it authenticates a certificate."""
     groups = list(caller.groups)
     if caller.user == "system:anonymous":
         return [*groups, "system:unauthenticated"]

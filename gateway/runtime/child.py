@@ -18,17 +18,21 @@ from gateway.kube.discovery import SchemaChanges
 from gateway.plan.model import Plan
 from gateway.runtime import host
 from gateway.runtime.channel import Channel, PlanUpdate, Signal
+from gateway.runtime.plugin_channel import RemotePlugins
 from gateway.runtime.watchdog import keep_beating
 from gateway.runtime.worker import Worker
 from gateway.tasks import spawn, supervise
 
 
-async def _work(workers: int, channel_fd: int, changes_fd: int, *listener_fds: int) -> None:
+async def _work(
+    workers: int, channel_fd: int, plugins_fd: int, changes_fd: int, *listener_fds: int
+) -> None:
     channel = await Channel.over(socket.socket(fileno=channel_fd))
     first: PlanUpdate = await channel.receive()
     plan = await first.applied_to(None)
     log.configure(plan.config.log.level)
-    worker = Worker(plan, SchemaChanges(changes_fd), workers)
+    plugins = await RemotePlugins.over(socket.socket(fileno=plugins_fd))
+    worker = Worker(plan, SchemaChanges(changes_fd), workers, plugins)
     host.note_fleet_size(len(plan.clusters))
     await worker.listen([socket.socket(fileno=fd) for fd in listener_fds])
     channel.send(worker.report())

@@ -12,6 +12,7 @@ from gateway import __version__
 from gateway import log as logs
 from gateway.admin.server import serve_admin
 from gateway.config.values import Address
+from gateway.credentials.cache import PluginCache
 from gateway.plan.load import Source
 from gateway.plan.model import Plan
 from gateway.proxy.recent_writes import RecentWrite
@@ -35,6 +36,7 @@ class Gateway:
     def __init__(self, source: Source) -> None:
         """Raises ConfigError."""
         self._reloader = Reloader(source, self._apply)
+        self.plugins = PluginCache()
         self.files = self._reloader.files
         self.reloads: Counter[str] = self._reloader.reloads
         self.karmada = self._reloader.karmada
@@ -53,7 +55,7 @@ class Gateway:
     async def run(self) -> None:
         loop, config = asyncio.get_running_loop(), self._reloader.loaded.config
         logs.configure(config.log.level)
-        loop.add_signal_handler(signal.SIGHUP, self._reloader.request_reload)
+        loop.add_signal_handler(signal.SIGHUP, self.reload)
         loop.add_signal_handler(signal.SIGTERM, self.stop)
         loop.add_signal_handler(signal.SIGINT, self.stop)
 
@@ -65,10 +67,12 @@ class Gateway:
         (admin,) = host.bind(config.admin.address, "admin.address (--admin)")
         self.addresses = [Address(*copies[0].getsockname()[:2]) for copies in bound]
         self.admin_address = Address(*admin.getsockname()[:2])
-        await self._reloader.start(self._stopping)
+        await self._reloader.start()
         sockets = list(zip(*bound, strict=True))
         self.workers = (
-            Supervised(self.plan, sockets) if count > 1 else InProcess(self.plan, *sockets)
+            Supervised(self.plan, sockets, self.plugins)
+            if count > 1
+            else InProcess(self.plan, sockets[0], self.plugins)
         )
         host.note_fleet_size(len(self.plan.clusters))
         await self.workers.start()
@@ -88,7 +92,12 @@ class Gateway:
             await self.workers.drain()
             heartbeat.cancel()
         self._reloader.close()
+        self.plugins.close()
         log.info("stopped")
+
+    def reload(self) -> None:
+        self.plugins.rerun()
+        self._reloader.request_reload()
 
     def stop(self) -> None:
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that another Ctrl-C does not wait
@@ -112,6 +121,8 @@ class Gateway:
 
     async def _apply(self, plan: Plan) -> None:
         await self.workers.apply(plan)
+        credentials = (cluster.credential for cluster in plan.clusters.values())
+        self.plugins.keep_only({each.plugin for each in credentials if each and each.plugin})
         host.note_fleet_size(len(plan.clusters))
 
     async def _pass_writes_to_karmada(self) -> None:

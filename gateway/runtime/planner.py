@@ -1,13 +1,12 @@
 """From settings to a plan: reads their files, and issues our own certificates.
 
-Planning blocks, so the gateway does it in a thread. Only `with_plugin_credentials` needs the loop.
+Planning blocks, so the gateway does it in a thread.
 """
 
 import functools
 import ssl
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -15,8 +14,7 @@ from gateway.config.files import Files
 from gateway.config.problems import ConfigError
 from gateway.config.schema import Auth, Cluster, Config, Listener, ListenerTls
 from gateway.config.values import EVERY_INTERFACE
-from gateway.credentials.credential import Credential, Plugin
-from gateway.credentials.plugins import Plugins
+from gateway.credentials.credential import Credential
 from gateway.plan.load import credential_of
 from gateway.plan.model import ClusterPlan, ListenerPlan, Plan
 from gateway.runtime.state import StateFolder
@@ -86,9 +84,8 @@ class _Issued(NamedTuple):
 
 
 class Planner:
-    def __init__(self, files: Files, plugins: Plugins) -> None:
+    def __init__(self, files: Files, _unused: object = None) -> None:
         self._files = files
-        self._plugins = plugins
         self._issued: dict[object, _Issued] = {}
         self._credentials: dict[Auth, Credential | None] = {}
         self._planned: Config | None = None
@@ -146,20 +143,6 @@ class Planner:
         refused = {name: why for name, why in rejected.items() if name not in clusters}
         own_ca = authority.bundle if authority else None
         return Plan(config, listeners, plans, refused, issued, own_ca)
-
-    def with_plugin_credentials(self, plan: Plan) -> Plan:
-        """The plan with the latest answer of each exec plug-in."""
-        clusters = dict(plan.clusters)
-        in_use: set[Plugin] = set()
-        for name, cluster in plan.clusters.items():
-            if (credential := cluster.credential) and credential.plugin:
-                in_use.add(credential.plugin)
-                try:
-                    clusters[name] = replace(cluster, credential=self._plugins.resolve(credential))
-                except ValueError as error:
-                    clusters[name] = replace(cluster, credential=None, credential_fault=str(error))
-        self._plugins.keep_only(in_use)
-        return replace(plan, clusters=clusters)
 
     def _listener(self, listener: Listener, issue: Callable[[list[str]], KeyPair]) -> ListenerPlan:
         tls, bound = listener.tls, listener.address.host

@@ -8,10 +8,13 @@ from collections.abc import Callable, Sequence
 
 import structlog
 
+from gateway.credentials.cache import CredentialSource
 from gateway.plan.model import Plan
 from gateway.proxy.reports import Report
 from gateway.runtime.channel import Channel, PlanUpdate, Signal
+from gateway.runtime.plugin_channel import answer_worker
 from gateway.runtime.watchdog import BEAT_SECONDS
+from gateway.tasks import spawn
 
 log = structlog.get_logger()
 
@@ -31,10 +34,14 @@ class WorkerProcess:
         self._beats_left = STARTING_BEATS
 
     @classmethod
-    async def start(cls, workers: int, descriptors: Sequence[int]) -> "WorkerProcess":
+    async def start(
+        cls, workers: int, descriptors: Sequence[int], plugins: CredentialSource
+    ) -> "WorkerProcess":
         ours, theirs = socket.socketpair()
-        with theirs:
-            fds = [theirs.fileno(), *descriptors]
+        asked, asking = socket.socketpair()
+        spawn("credentials for a worker", answer_worker(asked, plugins))  # until `asking` closes
+        with theirs, asking:
+            fds = [theirs.fileno(), asking.fileno(), *descriptors]
             command = [sys.executable, "-P", "-m", "gateway.runtime.child", str(workers)]
             process = await asyncio.create_subprocess_exec(*command, *map(str, fds), pass_fds=fds)
         return cls(process, await Channel.over(ours))

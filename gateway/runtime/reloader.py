@@ -1,4 +1,4 @@
-"""Keeps the plan up to date with files, renewals, exec plug-ins and Karmada.
+"""Keeps the plan up to date with files, renewals and Karmada.
 
 Each of them leads to a whole new plan, which is applied only if it could be built. Whatever reads
 a file, waits for a lock or grows with the fleet runs in one thread, since a single worker forwards
@@ -7,7 +7,6 @@ requests on this loop.
 
 import asyncio
 import contextlib
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +19,6 @@ from gateway import log as logs
 from gateway.config.files import Files
 from gateway.config.problems import ConfigError, KeyPath, Problem
 from gateway.config.schema import Cluster, Config
-from gateway.credentials.plugins import Plugins
 from gateway.errors import CommandError
 from gateway.plan.load import Loaded, Source
 from gateway.plan.model import Plan
@@ -36,7 +34,6 @@ T = TypeVar("T")
 
 POLL_SECONDS = 0.5
 SETTLE_SECONDS = 0.2
-PLUGIN_WAIT_SECONDS = 10
 
 
 class Reloader:
@@ -54,24 +51,18 @@ class Reloader:
         self._apply = apply
         self._wake = asyncio.Event()
         self._reload_requested = False
-        self._plugins = Plugins(self._wake.set)
-        self._planner = Planner(self.files, self._plugins)
+        self._planner = Planner(self.files)
         self._thread = ThreadPoolExecutor(1, "reload")
         if settings := self.loaded.config.karmada:
             from gateway import karmada  # large, and not every gateway uses it
 
             self.karmada = karmada.KarmadaFeed(settings, self.files, self._wake.set)
 
-    async def start(self, stopping: asyncio.Event) -> None:
+    async def start(self) -> None:
         """Build the first plan."""
         _warn(self.loaded.warnings)
         self._authority = await self._in_thread(self._planner.authority, self.loaded.config)
-        self.plan = await self._build_plan(self.loaded, self._authority)  # starts the plug-ins
-        if not self._plugins.settled:
-            give_up = time.monotonic() + PLUGIN_WAIT_SECONDS
-            while not (self._plugins.settled or stopping.is_set()) and time.monotonic() < give_up:
-                await asyncio.sleep(0.02)
-            self.plan = await self._build_plan(self.loaded, self._authority)
+        self.plan = await self._build_plan(self.loaded, self._authority)
 
     def request_reload(self) -> None:
         self._reload_requested = True
@@ -97,7 +88,6 @@ class Reloader:
                 await self._replan()
 
     def close(self) -> None:
-        self._plugins.keep_only(set())
         self._thread.shutdown(wait=False)
 
     async def _reload(self) -> None:
@@ -155,7 +145,7 @@ class Reloader:
         plan = await self._in_thread(self._planner.plan, loaded.config, authority, found, rejected)
         if self.karmada and not self.karmada.has_synced:
             plan = replace(plan, awaiting_karmada=True)
-        return self._planner.with_plugin_credentials(plan)
+        return plan
 
     async def _swap(self, plan: Plan) -> None:
         if not await self._in_thread(plan.__eq__, self.plan):

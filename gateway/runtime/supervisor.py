@@ -11,6 +11,7 @@ from typing import Protocol
 import structlog
 
 from gateway.counters import Counters
+from gateway.credentials.cache import CredentialSource
 from gateway.errors import CommandError
 from gateway.kube.discovery import SchemaChanges
 from gateway.log import dropped_lines
@@ -44,8 +45,10 @@ class InProcess:
     alive = 1
     stuck = 0  # the admin port shares its loop, so /livez then does not answer at all
 
-    def __init__(self, plan: Plan, sockets: Sequence[socket.socket]) -> None:
-        self._worker = Worker(plan, SchemaChanges.create())
+    def __init__(
+        self, plan: Plan, sockets: Sequence[socket.socket], plugins: CredentialSource
+    ) -> None:
+        self._worker = Worker(plan, SchemaChanges.create(), credentials=plugins)
         self._sockets = sockets
 
     async def start(self) -> None:
@@ -67,7 +70,10 @@ class InProcess:
 class Supervised:
     """The parent keeps each worker's sockets, so connections wait while a worker restarts."""
 
-    def __init__(self, plan: Plan, sockets: Sequence[Sequence[socket.socket]]) -> None:
+    def __init__(
+        self, plan: Plan, sockets: Sequence[Sequence[socket.socket]], plugins: CredentialSource
+    ) -> None:
+        self.plugins = plugins
         self.plan = plan
         self.changes = SchemaChanges.create()
         self.inherited = Counters()  # from dead workers, so that the sums never go down
@@ -176,7 +182,9 @@ class _Slot:
     async def _run_once(self) -> int:
         parent = self._parent
         descriptors = [parent.changes.fileno(), *(sock.fileno() for sock in self._sockets)]
-        self._process = process = await WorkerProcess.start(parent.count, descriptors)
+        self._process = process = await WorkerProcess.start(
+            parent.count, descriptors, parent.plugins
+        )
         if parent.stopping:  # it was being started when the others were told
             process.kill()
         return await process.run(parent.plan, self._note_serving)

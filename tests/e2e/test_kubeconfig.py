@@ -1,8 +1,6 @@
 """`serve --kubeconfig` and `skewgate kubeconfig`: two commands, and then real kubectl."""
 
-import base64
 import json
-import os
 import sys
 import textwrap
 
@@ -10,10 +8,9 @@ import pytest
 
 from tests.lab.client import client_context, request
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
-from tests.lab.gateway import COMMAND, eventually, free_port, skewgate
-from tests.lab.kubectl import Kubectl
+from tests.lab.gateway import eventually
+from tests.lab.kubeconfigs import ServedKubeconfig, data
 from tests.lab.kubelet import Kubelet
-from tests.lab.processes import Daemon
 from tests.wire.proxy_peer import Proxy
 
 ARN = "arn:aws:eks:eu-west-1:111122223333:cluster/prod"
@@ -23,41 +20,6 @@ PLUGIN = """
     token = pathlib.Path(__file__).with_name("plugin-token").read_text()
     print(json.dumps({"status": {"token": token, "expirationTimestamp": expiry.isoformat()}}))
 """
-
-
-class IncomingRequest(Daemon):
-    """A gateway on these kubeconfigs, and a kubectl with the one that is printed for it."""
-
-    def __init__(self, folder, *kubeconfigs):
-        self.folder = folder
-        self.address, self._admin = (f"127.0.0.1:{free_port()}" for _ in range(2))
-        self._options = [
-            *("--kubeconfig", os.pathsep.join(map(str, kubeconfigs))),
-            *("--state-dir", folder / "state", "--listen", self.address, "--admin", self._admin),
-        ]
-        super().__init__([*COMMAND, "serve", *self._options], folder / "gateway.log")
-
-    def is_ready(self):
-        return request("GET", f"http://{self._admin}/readyz").status == 200
-
-    def __enter__(self):
-        self.start(wait=False)
-        printed = skewgate("kubeconfig", *self._options)  # both may be first to want the CA
-        assert printed.returncode == 0, printed.stderr
-        self.kubectl = Kubectl(self.folder, "", "")
-        self.kubectl.kubeconfig.write_text(printed.stdout)
-        self.wait_ready()
-        return self
-
-    def __exit__(self, *_):
-        self.kill()
-
-    def secrets(self, context):
-        """What kubectl says to a request that only an administrator may make."""
-        result = self.kubectl.run(
-            "--context", context, "get", "--raw", "/api/v1/secrets", check=False
-        )
-        return result.stdout + result.stderr
 
 
 def write_kubeconfig(path, cluster, users, namespace="default"):
@@ -73,10 +35,6 @@ def write_kubeconfig(path, cluster, users, namespace="default"):
     }
     path.write_text(json.dumps(document))
     return path
-
-
-def data(path):
-    return base64.b64encode(path.read_bytes()).decode()
 
 
 def replace(path, text):
@@ -117,7 +75,7 @@ def served(member, admin, tmp_path_factory):
         folder / "absent",
         write_kubeconfig(folder / "second", cluster, second),
     ]
-    with IncomingRequest(folder, *files) as served:
+    with ServedKubeconfig(folder, *files) as served:
         yield served
 
 
@@ -161,7 +119,7 @@ def test_server_name_proxy_and_path_are_honoured_for_exec_too(member, start_gate
     try:
         with Kubelet(tmp_path / "kubelet", member) as kubelet:
             kubeconfig = write_kubeconfig(tmp_path / "far", cluster, users, kubelet.namespace)
-            with IncomingRequest(tmp_path, kubeconfig) as served:
+            with ServedKubeconfig(tmp_path, kubeconfig) as served:
                 pod = kubelet.new_pod()
                 assert served.kubectl.run("exec", pod.name, "--", "echo", "hi").stdout == "hi\n"
     finally:

@@ -6,9 +6,12 @@ from datetime import timedelta
 
 import pytest
 
+from tests.lab.engines import BOTH_ENGINES
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually
 from tests.wire.peers import OK, WATCHING, Cut, chunk, head
+
+pytestmark = BOTH_ENGINES
 
 
 @pytest.fixture(scope="module")

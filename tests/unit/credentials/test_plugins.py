@@ -1,13 +1,15 @@
-"""Exec plug-ins that fail."""
+"""Exec plug-ins that fail, and the cache of their answers."""
 
 import asyncio
+import contextlib
 import json
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 import uvloop
 
-from gateway.credentials import plugins
+from gateway.credentials import cache, plugins
 from gateway.credentials.credential import Credential, Plugin
 
 
@@ -43,20 +45,71 @@ def test_the_last_answer_outlives_a_failure_until_it_expires(
     answer = tmp_path / "answer"
     answer.write_text(json.dumps({"status": {"token": "t", "expirationTimestamp": str(expiry)}}))
     credential = Credential(plugin=shell(f"cat {answer} && rm {answer}"))
-    sleep = asyncio.sleep
-    monkeypatch.setattr(asyncio, "sleep", lambda _: sleep(0.01))
+    monkeypatch.setattr(cache, "MIN_USE_SECONDS", 0)
 
     async def after_an_answer_and_a_failure():
-        changes = asyncio.Semaphore(0)
-        running = plugins.Plugins(changes.release)
-        with pytest.raises(ValueError, match="still running"):
-            running.resolve(credential)
-        await changes.acquire()
-        await changes.acquire()
-        return running.resolve(credential)
+        running = cache.PluginCache()
+        with contextlib.suppress(ValueError):
+            await running.get(credential)
+        running.rerun()
+        return await running.get(credential)
 
     if is_kept:
         assert uvloop.run(after_an_answer_and_a_failure()).token == "t"
     else:
         with pytest.raises(ValueError, match="exited with 1"):
             uvloop.run(after_an_answer_and_a_failure())
+
+
+def test_a_missing_one_comes_with_its_install_hint():
+    plugin = Plugin(("no-such-login",), (), "v1", (), install_hint="Run:\n  brew install login\n")
+    with pytest.raises(ValueError, match=r"cannot run .* no-such-login: .*Run: brew install login"):
+        uvloop.run(plugins.run_plugin(plugin))
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The cache's time, and a plug-in whose token lasts `clock.lifetime`, or which fails."""
+    clock = SimpleNamespace(now=1000.0, runs=[], lifetime=float("inf"))
+    clock.time = clock.monotonic = lambda: clock.now
+
+    async def run_plugin(plugin, interactive=False):
+        clock.runs.append(clock.now - 1000)
+        await asyncio.sleep(0)
+        if clock.lifetime is None:
+            raise plugins.PluginError("it failed")
+        return Credential(f"token-{len(clock.runs)}"), clock.now + clock.lifetime
+
+    monkeypatch.setattr(cache, "time", clock)
+    monkeypatch.setattr(cache, "run_plugin", run_plugin)
+    return clock
+
+
+async def use_every_second(clock, seconds, *, rejected=False):
+    running, credential = cache.PluginCache(), Credential(plugin=shell(""))
+    for _ in range(seconds):
+        with contextlib.suppress(plugins.PluginError):
+            for answer in await asyncio.gather(*(running.get(credential) for _ in range(3))):
+                if rejected:
+                    running.reject(answer)
+            await running.get(credential)
+        clock.now += 1
+    return clock.runs
+
+
+async def test_an_expiry_is_a_time_and_not_a_lifetime(clock):
+    clock.lifetime = 100
+    assert await use_every_second(clock, 250) == [0, 100, 200]
+
+
+async def test_an_answer_with_no_expiry_is_kept(clock):
+    assert await use_every_second(clock, 1000) == [0]
+
+
+async def test_a_failing_one_backs_off(clock):
+    clock.lifetime = None
+    assert await use_every_second(clock, 400) == [0, 2, 6, 14, 30, 62, 126, 246, 366]
+
+
+async def test_so_does_one_whose_answers_are_rejected(clock):
+    assert await use_every_second(clock, 100, rejected=True) == [0, 0, 2, 6, 14, 30, 62]
