@@ -8,7 +8,7 @@ fail() {
 }
 
 here=$(dirname "$0")
-usage="give a variant (transparent, host-aliases, connect or https-proxy) and the gateway's image"
+usage="give a variant (transparent, host-aliases, connect, https-proxy or agent) and the gateway's image"
 [ $# -eq 2 ] && [ -f "$here/$1/skewgate.yaml" ] || fail "$usage" 2
 variant=$1 image=$2
 case $image in
@@ -35,7 +35,9 @@ components: ["sidecar/$variant"]
 images: [{name: skewgate, newName: "$image"}]
 KUSTOMIZATION
 
+wanted="whose name ends in -aggregated-apiserver"
+[ "$variant" != agent ] || wanted="named karmada-agent"
 $build "$work" >"$work/output.yaml"
 grep -q 'skewgate/sidecar: "true"' "$work/output.yaml" ||
-  fail "the input has no Deployment whose name ends in -aggregated-apiserver"
+  fail "the input has no Deployment $wanted"
 cat "$work/output.yaml"

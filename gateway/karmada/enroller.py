@@ -1,21 +1,35 @@
-"""Putting the gateway in a member's path, and taking it out, in an order that is safe to cut."""
+"""Putting the gateway in a member's path, and taking it out, in steps that can be interrupted."""
 
 import ipaddress
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gateway.config.files import Files
 from gateway.config.values import Address, is_ip, parse_proxy, parse_server
 from gateway.errors import CommandError, UsageError
 from gateway.karmada import patches
-from gateway.karmada.annotations import MODE
+from gateway.karmada.annotations import ENROLL_LABEL, MODE
 from gateway.karmada.answers import ApiError
 from gateway.karmada.api import Api
+from gateway.karmada.departure import departure_warnings
 from gateway.karmada.editor import Editor, hide_password
+from gateway.karmada.members import no_such_cluster, read_member
 from gateway.karmada.objects import ClusterObject, Trust, cluster_path
 from gateway.karmada.patches import GatewayRoute, Mode
+from gateway.karmada.problems import PATCH_AGENT
 from gateway.karmada.reach import check_reach
+from gateway.plan.load import Loaded
 from gateway.text import printable
+
+LOOPBACK_WARNING = (
+    "the gateway's address is loopback, and every component of Karmada will use it. "
+    "Each needs a gateway in its own pod."
+)
+AGENT_PATCH_ADVICE = (
+    "Its agent reaches the member by itself. On Kubernetes 1.18 or older, or for translation, it "
+    f"needs a gateway in its own pod: {PATCH_AGENT}"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +44,17 @@ class EnrollOptions:
     timeout: float | None  # None: do not check
 
 
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    changed: bool = False
+    restart: tuple[str, ...] = ()  # components whose watches keep the previous route or CA
+    agent_flags: tuple[str, ...] = ()  # that a pull member's agent must be restarted with
+    warnings: tuple[str, ...] = ()
+
+
 class Enroller:
+    """Enrolls or unenrolls one member, and tells `say` of each step."""
+
     def __init__(self, api: Api, name: str, say: Callable[[str], None], *, dry_run: bool) -> None:
         self._api = api
         self._name = name
@@ -41,17 +65,24 @@ class Enroller:
         )
         self._secret: Editor[Trust] | None = None
 
-    async def enroll(self, options: EnrollOptions) -> None:
+    async def enroll(self, options: EnrollOptions) -> Outcome:
         cluster = await self._open()
-        route = _choose_route(cluster, options)
+        if cluster.has_no_endpoint:
+            self._say(
+                f"{self._name} is in pull mode and has no endpoint, so there is nothing to enroll. "
+                "For the cluster proxy, give karmada-agent --cluster-api-endpoint first."
+            )
+            self._say(AGENT_PATCH_ADVICE)
+            return Outcome()
+        route = choose_route(cluster, options)
         patches.check_fit(cluster, route)
 
         trusted = not cluster.insecure and await self._edit_secret(
             lambda trust: patches.add_trust(trust, options.ca)
         )
-        self._did(trusted, f"Added the gateway's CA to caBundle in the Secret {cluster.secret}.")
+        self._report(trusted, f"Added the gateway's CA to caBundle in the Secret {cluster.secret}.")
         recorded = await self._cluster.change(lambda now: patches.record(now, route))
-        self._did(recorded, f"Recorded the enrolment in the annotations of {self._name}.")
+        self._report(recorded, f"Recorded the enrolment in the annotations of {self._name}.")
 
         if route.url and options.timeout is not None and not self._dry_run:
             member_url = patches.own_spec(cluster)["apiEndpoint"]
@@ -65,60 +96,73 @@ class Enroller:
             self._say(f"The gateway reaches {self._name}.")
 
         spec = route.spec(self._name)
-        switched = not cluster.pulls and await self._cluster.change(
-            lambda now: patches.switch(now, route)
-        )
-        self._did(switched, f"Pointed spec.{next(iter(spec), '')} at the gateway.")
+        written = await self._cluster.change(lambda now: patches.switch(now, route))
+        switched = written and not cluster.pulls
+        self._report(switched, f"Pointed spec.{next(iter(spec), '')} at the gateway.")
         # Last, so that a wrong --ca-file fails the check before it costs the right CA.
         dropped = not cluster.insecure and await self._edit_secret(
             lambda trust: patches.drop_trust(trust, keep=options.ca)
         )
-        self._did(dropped, "Removed the gateway's former CA from caBundle.")
+        self._report(dropped, "Removed the gateway's former CA from caBundle.")
 
         flags = patches.agent_flags(cluster, spec) if cluster.pulls else []
-        self._conclude(trusted or recorded or switched or dropped or bool(flags))
+        changed = trusted or recorded or written or dropped
+        self._summarise(changed or bool(flags))
         if flags:
             self._say(_agent_advice(self._name, flags))
+        if cluster.pulls:
+            self._say(AGENT_PATCH_ADVICE)
+        restart: tuple[str, ...] = ()
         if switched or flags:
-            self._say(_restart_advice(cluster, "the direct route"))
+            restart = _watchers(cluster)
         elif trusted and route.url:
-            self._say(_restart_advice(cluster, "the old caBundle", "karmada-metrics-adapter"))
+            restart = (*_watchers(cluster), "karmada-metrics-adapter")
         elif trusted:
-            self._say("No restart is needed: karmada-aggregated-apiserver reads caBundle anew.")
-        if route.url and (switched or flags) and _is_loopback(route):
-            self._say(
-                "Warning: this address is loopback, and every component of Karmada will use it. "
-                "Each needs a gateway in its own pod."
-            )
+            self._say("No restart is needed: karmada-aggregated-apiserver rereads caBundle.")
+        loopback = route.url and (switched or flags) and _is_loopback(route)
+        return Outcome(changed, restart, tuple(flags), (LOOPBACK_WARNING,) if loopback else ())
 
-    async def unenroll(self) -> None:
-        cluster = await self._open()
-        flags = patches.agent_flags(cluster, patches.own_spec(cluster))
+    async def unenroll(self, loaded: Loaded | None = None) -> Outcome:
+        """`loaded` is the gateway's config, where the user has given it."""
+        cluster, files = await self._open(), Files()
+        member = await read_member(self._api, cluster, loaded, files)
+        listeners = loaded.config.listeners if loaded else ()
+        patches.check_restorable(cluster, member.trust, listeners)
+        own_spec = patches.own_spec(cluster)
+        flags = patches.agent_flags(cluster, own_spec)
         if cluster.pulls and flags:  # the agent's next start would undo whatever we wrote
             advice = printable(hide_password(_agent_advice(self._name, flags)))
             raise CommandError(f"nothing is changed yet. {advice} Then run this again.")
+        warnings = await departure_warnings(self._api, member, files) if flags else []
+
         restored = await self._cluster.change(patches.restore)
-        self._did(restored, f"Restored the Cluster {self._name}.")
+        # A webhook or another writer may have put the gateway back. Its CA must then stay.
+        if patches.agent_flags(await self._cluster.read(), own_spec):
+            raise CommandError(
+                f"another writer has changed the spec of {self._name} again, so it may still "
+                f"point at the gateway; have it set spec.apiEndpoint to "
+                f"{printable(own_spec['apiEndpoint'])} and drop the gateway's spec.proxyURL, "
+                "then run this again"
+            )
+        self._report(restored, f"Restored the Cluster {self._name}.")
+        self._report(cluster.enroll_label is not None, f"Removed its label {ENROLL_LABEL}.")
         try:
             dropped = await self._edit_secret(patches.drop_trust)
         except ApiError as error:
             if error.status != 404:
                 raise
             dropped = False
-        self._did(dropped, "Removed the gateway's CA from caBundle.")
-        self._conclude(restored or dropped)
-        if flags:
-            self._say(
-                _restart_advice(cluster, "the gateway") + " Keep the gateway running until then."
-            )
+        self._report(dropped, "Removed the gateway's CA from caBundle.")
+        self._summarise(restored or dropped)
+        restart = _watchers(cluster) if flags else ()
+        return Outcome(restored or dropped, restart, warnings=tuple(warnings))
 
     async def _open(self) -> ClusterObject:
         try:
             cluster = await self._cluster.read()
         except ApiError as error:
             if error.status == 404 and f'"{self._name}"' in str(error):
-                message = f"Karmada has no cluster {self._name}; see `kubectl get clusters`"
-                raise CommandError(message) from None
+                raise no_such_cluster(self._name) from None
             raise
         if ref := cluster.secret:
             title = f"Secret {ref}"
@@ -131,11 +175,11 @@ class Enroller:
     def _say(self, text: str) -> None:
         self._output(printable(hide_password(text)))
 
-    def _did(self, changed: bool, what: str) -> None:
+    def _report(self, changed: bool, what: str) -> None:
         if changed and not self._dry_run:
             self._say(what)
 
-    def _conclude(self, changed: bool) -> None:
+    def _summarise(self, changed: bool) -> None:
         if not changed:
             self._say(f"Nothing to change for {self._name}.")
         elif self._dry_run:
@@ -144,11 +188,11 @@ class Enroller:
             self._say("A dry run: nothing was written, and the gateway was not asked.")
 
 
-def _choose_route(cluster: ClusterObject, options: EnrollOptions) -> GatewayRoute:
+def choose_route(cluster: ClusterObject, options: EnrollOptions) -> GatewayRoute:
     modes: dict[str | None, Mode] = {each: each for each in patches.MODES}
     mode = options.mode or modes.get(cluster.annotations.get(MODE), options.default_mode)
     same_mode = cluster.annotations.get(MODE, mode) == mode
-    url = options.gateway_url or patches.current_route(cluster)
+    url = options.gateway_url or patches.current_route(cluster) or cluster.route_url
     if not same_mode:
         return GatewayRoute(mode)  # which check_fit refuses
     if mode == "transparent" and url:
@@ -180,7 +224,8 @@ def _agent_advice(name: str, flags: list[str]) -> str:
     )
 
 
-def _restart_advice(cluster: ClusterObject, what: str, *more: str) -> str:
-    pushers = [] if cluster.pulls else ["karmada-controller-manager"]
-    holders = ", ".join([*pushers, "karmada-search", *more])
-    return f"Restart these where you run them, as their watches keep using {what}: {holders}."
+def _watchers(cluster: ClusterObject) -> tuple[str, ...]:
+    """The components that keep connections to this member."""
+    return (
+        ("karmada-search",) if cluster.pulls else ("karmada-controller-manager", "karmada-search")
+    )

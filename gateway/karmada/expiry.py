@@ -10,32 +10,38 @@ from gateway.karmada.api import Api
 from gateway.karmada.problems import MemberProblem
 from gateway.tls.certificates import timestamp
 
-NOTICE = timedelta(days=14)
+# Notice is given for half of a credential's lifetime, within these bounds.
+MIN_NOTICE = timedelta(minutes=30)
+MAX_NOTICE = timedelta(days=14)
 NEW_TOKEN = "kubectl create token skewgate -n karmada-system --duration 8760h"
 
 
 def credential_problem(api: Api) -> MemberProblem | None:
-    """A token file is renewed by whoever writes it, so it counts only once it has expired."""
-    context, credential = api.context(), api.credential()
-    from_token_file = context.user is not None and "tokenFile" in context.user.values
-    expiries = [_token_expiry(credential.token)]
-    if credential.key_pair:
-        expiries.append(credential.key_pair.leaf.not_valid_after_utc)
-    expires, now = min(filter(None, expiries), default=None), datetime.now(UTC)
-    if expires is None or expires - now > (timedelta() if from_token_file else NOTICE):
-        return None
-    tense = "expired" if expires <= now else "expires"
-    return MemberProblem(
-        "credentialExpiring",
-        f"the credential for karmada-apiserver {tense} at {timestamp(expires)}; "
-        "without it the gateway misses changes to Clusters, and starts with none",
-        f"{NEW_TOKEN}  # and put it in the gateway's kubeconfig",
-    )
+    """Raises ConfigError. An exec plug-in renews its own answer, so it never has this problem."""
+    user, credential, now = api.context().user, api.credential(), datetime.now(UTC)
+    periods = [_token_period(credential.token, now)]
+    if pair := credential.key_pair:
+        periods.append((pair.leaf.not_valid_before_utc, pair.leaf.not_valid_after_utc))
+    for start, end in filter(None, periods):
+        notice = min(max((end - start) / 2, MIN_NOTICE), MAX_NOTICE)
+        if user and "tokenFile" in user.values and end - start < timedelta(days=1):
+            notice = timedelta()  # a projected token, which the kubelet renews late in its life
+        if end - now <= notice:
+            return MemberProblem(
+                "credentialExpiring",
+                f"the credential for karmada-apiserver {'expires' if now < end else 'expired'} at "
+                f"{timestamp(end)}; without it the gateway misses changes to Clusters, and "
+                "starts with none",
+                f"{NEW_TOKEN}  # and put it in the gateway's kubeconfig",
+            )
+    return None
 
 
-def _token_expiry(token: str) -> datetime | None:
-    """The `exp` claim, if this is a JWT. Its signature is the server's to check."""
+def _token_period(token: str, now: datetime) -> tuple[datetime, datetime] | None:
+    """From its claims, if this is a JWT that expires. Its signature is the server's to check."""
     with contextlib.suppress(ValueError, LookupError, TypeError, OverflowError, OSError):
         claims = orjson.loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
-        return datetime.fromtimestamp(claims["exp"], UTC)
+        end = datetime.fromtimestamp(claims["exp"], UTC)
+        issued = claims.get("iat")
+        return datetime.fromtimestamp(issued, UTC) if issued else now - 2 * MAX_NOTICE, end
     return None

@@ -6,16 +6,32 @@ can be cut short anywhere and repeated.
 
 import base64
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal, get_args
+from urllib.parse import urlsplit
 
-from gateway.config.values import parse_server
+from gateway.config.checks import leads_back
+from gateway.config.schema import Listener
+from gateway.config.values import Server, parse_server
 from gateway.errors import CommandError
 from gateway.karmada import bundles
-from gateway.karmada.annotations import ADDED_CAS, ENDPOINT, ENROLMENT, MODE, PROXY_URL
+from gateway.karmada.annotations import (
+    ADDED_CAS,
+    CA_ADDED_AT,
+    ENDPOINT,
+    ENROLL_LABEL,
+    ENROLMENT,
+    MODE,
+    PROXY_URL,
+    ROUTE_SINCE,
+    ROUTE_URL,
+)
 from gateway.karmada.answers import Json
 from gateway.karmada.objects import ClusterObject, Trust
 from gateway.text import printable
+from gateway.tls.certificates import timestamp
 
 Mode = Literal["standalone", "transparent", "connect"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -118,7 +134,7 @@ def add_trust(trust: Trust, ca: bytes) -> Json:
 
 
 def drop_trust(trust: Trust, keep: bytes = b"") -> Json:
-    """Takes out the CAs that enrolment added, but for those to keep."""
+    """Takes out the CAs that enrolment added, except those to keep."""
     stale = trust.added.difference(bundles.read(keep))
     return _secret_patch(trust, Trust(bundles.remove(trust.bundle, stale), trust.added - stale))
 
@@ -135,14 +151,72 @@ def record(cluster: ClusterObject, route: GatewayRoute) -> Json:
 def switch(cluster: ClusterObject, route: GatewayRoute) -> Json:
     if record(cluster, route):
         raise CommandError(f"{cluster.name} was edited meanwhile; run this again")
-    return _spec_patch(cluster, route.spec(cluster.name))
+    patch = _spec_patch(cluster, route.spec(cluster.name))
+    notes = {}
+    if patch and cluster.route_url != route.url:
+        notes = {"metadata": {"annotations": {ROUTE_URL: route.url, ROUTE_SINCE: _now()}}}
+    return notes if cluster.pulls else patch | notes  # a pull member's agent sets its spec
+
+
+def is_complete(
+    cluster: ClusterObject, trust: Trust | None, route: GatewayRoute, ca: bytes
+) -> bool:
+    """Whether enrolling would change nothing."""
+    if record(cluster, route) or switch(cluster, route):
+        return False
+    if cluster.insecure or trust is None:
+        return cluster.insecure
+    return not (add_trust(trust, ca) or drop_trust(trust, keep=ca))
 
 
 def restore(cluster: ClusterObject) -> Json:
     """In one patch, so that the member's own address is never lost."""
-    notes = dict.fromkeys(key for key in ENROLMENT if key in cluster.annotations)
+    notes = [key for key in ENROLMENT if key in cluster.annotations]
+    if cluster.route_url:
+        notes += [ROUTE_URL, ROUTE_SINCE]
+    metadata: Json = {"annotations": dict.fromkeys(notes)} if notes else {}
+    if cluster.enroll_label is not None:  # or `reconcile` would enroll it again
+        metadata["labels"] = {ENROLL_LABEL: None}
     patch = _spec_patch(cluster, own_spec(cluster))
-    return patch | {"metadata": {"annotations": notes}} if notes else patch
+    return patch | {"metadata": metadata} if metadata else patch
+
+
+def check_restorable(
+    cluster: ClusterObject, trust: Trust | None, listeners: Sequence[Listener]
+) -> None:
+    """Raises CommandError if the spec leads to the gateway, and its former value is lost."""
+    own, name = own_spec(cluster), cluster.name
+    endpoint, proxy = own["apiEndpoint"], own["proxyURL"]
+    annotate = f"record it with `kubectl annotate --overwrite cluster {name}"
+    recorded = ENDPOINT in cluster.annotations and endpoint != cluster.api_endpoint
+    gateways = filter(None, (cluster.route_url, current_route(cluster)))
+    if (
+        any(endpoint.startswith(f"{url}/") for url in gateways)
+        or (_GATEWAY_ENDPOINT.fullmatch(endpoint) and not recorded)
+        or is_listener(endpoint, listeners)
+    ):
+        raise CommandError(
+            f"spec.apiEndpoint of {name} points at the gateway, and the member's own address is "
+            f"not recorded; {annotate} {ENDPOINT}=URL`, and run this again"
+        )
+    was_enrolled = cluster.mode == "connect" or (not cluster.mode and trust and trust.added)
+    unrecorded = was_enrolled and PROXY_URL not in cluster.annotations
+    if proxy and (unrecorded or proxy == cluster.route_url or is_listener(proxy, listeners)):
+        raise CommandError(
+            f"spec.proxyURL of {name} may be the gateway, and the member's own proxy is not "
+            f"recorded; {annotate} {MODE}=connect {PROXY_URL}=URL` (empty for none), "
+            "and run this again"
+        )
+
+
+def is_listener(url: str, listeners: Sequence[Listener]) -> bool:
+    """Whether this URL is plainly that of one of these listeners."""
+    try:
+        parts = urlsplit(url)
+        server = Server(parts.hostname or "", parts.port or (80 if parts.scheme == "http" else 443))
+    except ValueError:
+        return False
+    return any(leads_back(server, each) for each in listeners)
 
 
 def agent_flags(cluster: ClusterObject, spec: dict[str, str]) -> list[str]:
@@ -150,6 +224,10 @@ def agent_flags(cluster: ClusterObject, spec: dict[str, str]) -> list[str]:
     flags = {"apiEndpoint": "--cluster-api-endpoint", "proxyURL": "--proxy-server-address"}
     changes = _spec_patch(cluster, spec).get("spec", {})
     return [f"{flags[key]}={value or ''}" for key, value in changes.items()]
+
+
+def _now() -> str:
+    return timestamp(datetime.now(UTC))
 
 
 def _spec(cluster: ClusterObject) -> dict[str, str]:
@@ -164,7 +242,10 @@ def _spec_patch(cluster: ClusterObject, wanted: dict[str, str]) -> Json:
 def _secret_patch(before: Trust, after: Trust) -> Json:
     if before == after:
         return {}
+    notes = {ADDED_CAS: ",".join(sorted(after.added)) or None}
+    if after.added - before.added or not after.added:
+        notes[CA_ADDED_AT] = _now() if after.added else None
     return {
-        "metadata": {"annotations": {ADDED_CAS: ",".join(sorted(after.added)) or None}},
+        "metadata": {"annotations": notes},
         "data": {"caBundle": base64.b64encode(after.bundle).decode()},
     }

@@ -28,7 +28,8 @@ Code = Literal[
     "agentBypassesGateway",
     "controllersBypassGateway",
     "credentialExpiring",
-    # Only the doctor reports these three.
+    # Only the doctor reports these four.
+    "unreachable",
     "notServed",
     "notReady",
     "proxyFails",
@@ -78,7 +79,6 @@ class Evidence:
     trust: Trust | None = None  # None: its Secret was not read
     own_ca: bytes | None = None
     controller_started: datetime | None = None  # when the leading controller-manager took over
-    proxy_reaches_member: bool = False
 
 
 def guess_gateway_url(config: Config | None, clusters: Iterable[ClusterObject] = ()) -> str:
@@ -116,7 +116,10 @@ def awaits_restart(cluster: ClusterObject, trust: Trust | None, started: datetim
 def _route_problems(evidence: Evidence, commands: Commands) -> Iterator[MemberProblem]:
     cluster = evidence.cluster
     name = cluster.name
-    if patches.points_at_gateway(cluster):
+    # In mode standalone the member's own proxy must not come back either.
+    if patches.points_at_gateway(cluster) and not (
+        cluster.mode == "standalone" and cluster.proxy_url
+    ):
         return
     if cluster.mode is None:
         if needs_enrolment(cluster, evidence.needs) and not _trusts_gateway(evidence):
@@ -125,19 +128,21 @@ def _route_problems(evidence: Evidence, commands: Commands) -> Iterator[MemberPr
             yield MemberProblem("notEnrolled", message, fix)
     elif PROXY_URL in cluster.annotations:  # recorded by the modes that change the spec
         standalone = cluster.mode == "standalone"
-        field = "spec.apiEndpoint" if standalone else "spec.proxyURL"
-        url = cluster.route_url or (commands.gateway_url if standalone else "http://GATEWAY:15443")
+        routed = patches.current_route(cluster)
+        field = "spec.apiEndpoint" if standalone and not routed else "spec.proxyURL"
+        guess = commands.gateway_url if standalone else "http://GATEWAY:15443"
+        url = routed or cluster.route_url or guess
         if cluster.pulls:
             spec = patches.GatewayRoute("standalone" if standalone else "connect", url).spec(name)
             yield MemberProblem(
                 "agentBypassesGateway",
-                f"it is enrolled, but its karmada-agent has not set {field} to the gateway",
+                f"it is enrolled, but its karmada-agent has not pointed {field} at the gateway",
                 f"restart karmada-agent with {shlex.join(patches.agent_flags(cluster, spec))}",
             )
         else:
             yield MemberProblem(
                 "routeReverted",
-                f"it is enrolled, but {field} does not point at the gateway: another writer, "
+                f"it is enrolled, but {field} is not as `enroll` sets it: another writer, "
                 "such as a GitOps tool, has reverted it, or enroll did not finish",
                 commands.enroll(name, "--gateway-url", url),
             )
@@ -182,9 +187,8 @@ def _agent_problems(evidence: Evidence) -> Iterator[MemberProblem]:
 
 def _controller_problems(evidence: Evidence, commands: Commands) -> Iterator[MemberProblem]:
     cluster, started = evidence.cluster, evidence.controller_started
-    stuck = evidence.needs.streaming_lists and (
-        cluster.ready == "Unknown" or (cluster.ready == "False" and evidence.proxy_reaches_member)
-    )
+    # A member that is out of reach is not Ready. Only a stuck controller says nothing.
+    stuck = evidence.needs.streaming_lists and cluster.ready == "Unknown"
     if cluster.mode and not patches.current_route(cluster):
         if stuck:
             url = ("--mode", "standalone", "--gateway-url", commands.gateway_url)
@@ -195,12 +199,7 @@ def _controller_problems(evidence: Evidence, commands: Commands) -> Iterator[Mem
                 f"{commands.unenroll(cluster.name)} && {commands.enroll(cluster.name, *url)}",
             )
         return
-    never_direct = cluster.route_url and not cluster.route_since  # `join` made it
-    # With no Lease to tell when the controller started, a stuck member is the only sign.
-    suspected = (
-        stuck and cluster.mode and not never_direct and not (started and cluster.route_since)
-    )
-    if suspected or awaits_restart(cluster, evidence.trust, started):
+    if (stuck and cluster.mode) or awaits_restart(cluster, evidence.trust, started):
         yield MemberProblem(
             "restartNeeded",
             "karmada-controller-manager still uses the route or caBundle from before `enroll`; "

@@ -10,9 +10,9 @@ from gateway.config.fields import CLUSTER_NAME
 from gateway.config.files import Files
 from gateway.config.problems import Problem
 from gateway.config.schema import Cluster, Listener
-from gateway.config.values import Server, parse_proxy
 from gateway.karmada import annotations, bundles
 from gateway.karmada.objects import ClusterObject, Trust
+from gateway.karmada.patches import is_listener
 from gateway.plan.load import Loaded
 from gateway.text import printable
 from gateway.tls.certificates import parse_bundle
@@ -125,7 +125,7 @@ def _base_entry(
     entry: dict[str, Any] = {"name": subject.name, "server": server, "tls": {}}
 
     proxy_url = subject.annotations.get(annotations.PROXY_URL, subject.proxy_url)
-    if proxy_url and not _is_our_proxy(proxy_url, listeners):
+    if proxy_url and not is_listener(proxy_url, listeners):
         entry |= {"proxyURL": proxy_url, "proxyHeaders": subject.proxy_header}
 
     if subject.insecure and not ca.is_file:
@@ -138,14 +138,6 @@ def _base_entry(
     elif ca.fault:
         raise ValueError(ca.fault)
     return entry
-
-
-def _is_our_proxy(url: str, listeners: tuple[Listener, ...]) -> bool:
-    try:
-        proxy = parse_proxy(url)
-    except ValueError:
-        return False  # the entry's validation will say so
-    return any(checks.leads_back(Server(proxy.host, proxy.port), each) for each in listeners)
 
 
 def _describe(problem: Problem, subject: ClusterObject) -> str:

@@ -21,6 +21,7 @@ from pathlib import Path
 from gateway.config.files import read_text
 from gateway.errors import CommandError, UsageError
 from gateway.tls.authority import Authority
+from gateway.tls.rotation import NO_NEW_CA, NOT_SWITCHED, UNFINISHED
 
 LOCK_SECONDS = 5
 
@@ -56,9 +57,7 @@ class StateFolder:
         with self._locked():
             self._open()
             if "previous" in self.authorities():
-                raise UsageError(
-                    "the last rotation is not finished; run `skewgate ca rotate --drop-old` first"
-                )
+                raise UsageError(UNFINISHED)
             if not self._next.exists():
                 self._write(self._next, Authority.create().to_pem())
             self._open()
@@ -70,14 +69,14 @@ class StateFolder:
                 self._write(self._previous, current.to_pem())
                 self._next.replace(self._current)
             elif not self._previous.exists():
-                raise UsageError("there is no new CA to switch to; run `skewgate ca rotate` first")
+                raise UsageError(NO_NEW_CA)
             self._open()
 
     def drop_previous(self) -> None:
         with self._locked():
             self._open()
             if self._next.exists():
-                raise UsageError("the old CA still signs; run `skewgate ca rotate --switch` first")
+                raise UsageError(NOT_SWITCHED)
             if previous := self.authorities().get("previous"):
                 retired = self.folder / "retired"
                 retired.mkdir(mode=0o700, exist_ok=True)

@@ -6,6 +6,7 @@ import ssl
 
 import pytest
 
+from tests.lab.engines import ENGINES
 from tests.lab.gateway import Gateway
 from tests.lab.kubectl import Kubectl
 from tests.lab.sidecar import get, get_watch_and_exec, handshake, read_to_end
@@ -32,11 +33,13 @@ def front(member, tmp_path_factory):
     front.kill()
 
 
-@pytest.fixture(scope="module")
-def gateway(member, front, tmp_path_factory):
+@pytest.fixture(scope="module", params=ENGINES)
+def gateway(request, member, front, tmp_path_factory):
     behind_front = {"name": "fronted", "server": front.url("c-1"), "tls": {"caFile": front.ca_file}}
     config = {
-        "listeners": [{"mode": "connect", "tls": {"alpn": ["http/1.1", "h2"]}}],
+        "listeners": [
+            {"mode": "connect", "tls": {"alpn": ["http/1.1", "h2"], "engine": request.param}}
+        ],
         "clusters": [member.cluster("legacy", hosts=[NAME]), behind_front],
     }
     gateway = Gateway(tmp_path_factory.mktemp("gateway"), config).start()

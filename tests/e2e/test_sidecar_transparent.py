@@ -13,6 +13,7 @@ import struct
 
 import pytest
 
+from tests.lab.engines import ENGINES
 from tests.lab.gateway import skewgate
 from tests.lab.karmada import ControlPlane
 from tests.lab.manifests import sidecar as render
@@ -78,10 +79,12 @@ def new_network(member):
         yield both
 
 
-@pytest.fixture(scope="module")
-def running(network, from_file, tmp_path_factory):
+@pytest.fixture(scope="module", params=ENGINES)
+def running(request, network, from_file, tmp_path_factory):
     folder, manifests = tmp_path_factory.mktemp("sidecar"), render("transparent")
-    with Sidecar(folder, network[0], manifests, settings=from_file, hosts=DNS) as sidecar:
+    with Sidecar(
+        folder, network[0], manifests, settings=from_file, hosts=DNS, engine=request.param
+    ) as sidecar:
         yield sidecar
 
 

@@ -4,8 +4,6 @@ import base64
 import json
 from pathlib import Path
 
-import yaml
-
 from tests.lab.cluster import ApiServer, Etcd
 from tests.lab.kubectl import Kubectl
 from tests.lab.processes import eventually
@@ -15,19 +13,16 @@ NAMESPACE = "karmada-cluster"
 MEMBER_TOKEN = "the-members-admin-token"
 RBAC = Path(__file__).parents[2] / "config" / "karmada-rbac.yaml"
 
-CRD = """
-metadata: {name: clusters.cluster.karmada.io}
-spec:
-  group: cluster.karmada.io
-  scope: Cluster
-  names: {plural: clusters, kind: Cluster}
-  versions:
-    - name: v1alpha1
-      served: true
-      storage: true
-      subresources: {status: {}}
-      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
-"""
+YEAR = 365 * 86400
+
+
+def crd(kind, group, scope):
+    plural = f"{kind.lower()}s"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": "v1alpha1", "served": True, "storage": True, "schema": schema}
+    spec = {"group": group, "scope": scope, "names": {"plural": plural, "kind": kind}}
+    spec["versions"] = [version | {"subresources": {"status": {}}}]
+    return {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
 
 
 def encode(data):
@@ -50,14 +45,14 @@ class ControlPlane:
     def __enter__(self):
         self.etcd.start()
         server = self.server.start()
-        server.create(
-            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", yaml.safe_load(CRD)
-        )
+        crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+        server.create(crds, crd("Work", "work.karmada.io", "Namespaced"))
+        server.create(crds, crd("Cluster", "cluster.karmada.io", "Cluster"))
         for name in ("karmada-system", NAMESPACE):
             server.create("/api/v1/namespaces", {"metadata": {"name": name}})
         self._kubectl().run("create", "--validate=false", "-f", RBAC)
-        account = "/api/v1/namespaces/karmada-system/serviceaccounts/skewgate"
-        token = server.create(f"{account}/token", {})["status"]["token"]
+        token = self._token("skewgate", YEAR)
+        self.admin_kubeconfig = self._kubectl().kubeconfig
         self.gateway_kubeconfig = self._kubectl(token=token).kubeconfig
         enroller = server.authority.issue("enroller", groups=["skewgate:enrollers"], client=True)
         self.enroller_kubeconfig = self._kubectl(cert=enroller).kubeconfig
@@ -71,17 +66,35 @@ class ControlPlane:
     def _kubectl(self, **user):
         return Kubectl(self.folder, self.server.url, self.server.ca_file, **user)
 
-    def join(self, name, member, *, annotations=None, ca=None, namespace=NAMESPACE, **spec):
+    def _token(self, account, seconds):
+        path = f"/api/v1/namespaces/karmada-system/serviceaccounts/{account}/token"
+        return self.server.create(path, {"spec": {"expirationSeconds": seconds}})["status"]["token"]
+
+    def kubeconfig_of(self, account, seconds=YEAR):
+        return self._kubectl(token=self._token(account, seconds)).kubeconfig
+
+    def join(
+        self,
+        name,
+        member,
+        *,
+        annotations=None,
+        labels=None,
+        ca=None,
+        token=MEMBER_TOKEN,
+        namespace=NAMESPACE,
+        **spec,
+    ):
         """Makes the Secret and the Cluster that `karmadactl join` would."""
         bundle = member.ca_file.read_bytes() if ca is None else ca
-        data = {"caBundle": encode(bundle), "token": encode(MEMBER_TOKEN.encode())}
+        data = {"caBundle": encode(bundle), "token": encode(token.encode())}
         secrets = f"/api/v1/namespaces/{namespace}/secrets"
         self.server.create(secrets, {"metadata": {"name": name}, "data": data})
         secret = {"namespace": namespace, "name": name}
         cluster = {
             "apiVersion": "cluster.karmada.io/v1alpha1",
             "kind": "Cluster",
-            "metadata": {"name": name, "annotations": annotations},
+            "metadata": {"name": name, "annotations": annotations, "labels": labels},
             "spec": {"syncMode": "Push", "apiEndpoint": member.url, "secretRef": secret} | spec,
         }
         return self.server.create(CLUSTERS, cluster)
@@ -103,6 +116,33 @@ class ControlPlane:
 
     def annotate(self, name, annotations):
         return self.patch(f"{CLUSTERS}/{name}", {"metadata": {"annotations": annotations}})
+
+    def set_spec(self, name, **spec):
+        return self.patch(f"{CLUSTERS}/{name}", {"spec": spec})
+
+    def set_ready(self, name, status, **more):
+        conditions = [{"type": "Ready", "status": status}]
+        return self.patch(
+            f"{CLUSTERS}/{name}/status", {"status": {"conditions": conditions, **more}}
+        )
+
+    def start_controller(self, when):
+        """Leaves the Lease of a karmada-controller-manager that took over at that time, if any."""
+        leases = "/apis/coordination.k8s.io/v1/namespaces/karmada-system/leases"
+        self.server.request("DELETE", f"{leases}/karmada-controller-manager")
+        if when:
+            spec = {"acquireTime": when.strftime("%Y-%m-%dT%H:%M:%S.%fZ")}
+            self.server.create(
+                leases, {"metadata": {"name": "karmada-controller-manager"}, "spec": spec}
+            )
+
+    def propagate(self, name, *manifests):
+        """Makes the Work that Karmada would for these."""
+        namespace = f"karmada-es-{name}"
+        self.server.create("/api/v1/namespaces", {"metadata": {"name": namespace}})
+        work = {"apiVersion": "work.karmada.io/v1alpha1", "kind": "Work", "metadata": {"name": "w"}}
+        work["spec"] = {"workload": {"manifests": manifests}}
+        self.server.create(f"/apis/work.karmada.io/v1alpha1/namespaces/{namespace}/works", work)
 
     def set_bundle(self, name, bundle):
         path = f"/api/v1/namespaces/{NAMESPACE}/secrets/{name}"

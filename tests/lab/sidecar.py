@@ -22,7 +22,9 @@ class Sidecar(Gateway):
     `hosts` is what DNS would tell the pod. Use it in a `with` block.
     """
 
-    def __init__(self, folder, pod, manifests, *, settings=None, hosts="", kubeconfig=""):
+    def __init__(
+        self, folder, pod, manifests, *, settings=None, hosts="", kubeconfig="", engine="openssl"
+    ):
         self.folder, self.pod, self.manifests = folder, pod, manifests
         self.authority = Authority(folder, "skewgate-ca")
         secrets = {
@@ -33,6 +35,8 @@ class Sidecar(Gateway):
         self.config_file = folder / arguments[-1]
         config = yaml.safe_load(self.config_file.read_text()) | (settings or {})
         self.config = {key: value for key, value in config.items() if value is not None}
+        for listener in self.config["listeners"]:
+            listener.setdefault("tls", {})["engine"] = engine
         self.config_file.write_text(json.dumps(self.config))
 
         # As a kubelet does: aliases go to each container that mounts no /etc/hosts of its own.

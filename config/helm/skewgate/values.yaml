@@ -31,6 +31,24 @@ karmada:
   context: ""
   # A folder of the members' CAs, from extraVolumes, so that no Secret need be readable.
   caDirectory: ""
+  # A pod is not ready until it has read the Clusters, so a rollout never swaps in empty ones.
+  waitForSync: true
+  # Run `skewgate karmada reconcile`, which keeps the Clusters labelled skewgate/enroll enrolled.
+  # It has its own pod and credential, so that the gateway's pods can change nothing in Karmada.
+  reconciler:
+    enabled: false
+    # A Secret with a kubeconfig for Karmada's ServiceAccount skewgate-reconciler.
+    secretName: skewgate-reconciler
+    key: kubeconfig
+    context: ""
+    # The gateway as Karmada reaches it. Default: this chart's Service.
+    gatewayURLs: []
+    resources:
+      requests:
+        cpu: 20m
+        memory: 128Mi
+      limits:
+        memory: 512Mi
 
 # By port name. `mode`, `cluster` and `tls` are as in the config file. The Service's names are
 # added to tls.hosts.
@@ -83,10 +101,12 @@ autoscaling:
   targetCPUUtilizationPercentage: 70
 
 # For one worker. It has no CPU limit, since throttling would stall every stream at once.
+# Buffers and caches may fill half of the memory limit, unless config.limits.memoryBytes says
+# otherwise. The request covers that and the process itself, so that a busy pod is not evicted.
 resources:
   requests:
     cpu: 500m
-    memory: 256Mi
+    memory: 768Mi
   limits:
     memory: 1Gi
 

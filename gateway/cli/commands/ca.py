@@ -5,12 +5,37 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gateway.cli import source as options
+from gateway.cli.commands.karmada import options as karmada
 from gateway.cli.output import Format, FormatOption, blaming, note, print_json
-from gateway.errors import UsageError
+from gateway.errors import CommandError, UsageError
 from gateway.text import printable
 
 if TYPE_CHECKING:
     from gateway.config.schema import Config
+    from gateway.karmada.ca_secret import CaSecret
+    from gateway.tls.authority import Authority
+
+SecretOption = Annotated[
+    str | None,
+    typer.Option(
+        "--secret",
+        metavar="NAMESPACE/NAME",
+        help="The CA is in this Secret of the host cluster, as for the chart and the sidecar.",
+    ),
+]
+HostKubeconfig = Annotated[
+    str,
+    typer.Option(
+        "--host-kubeconfig",
+        metavar="FILE",
+        envvar="KUBECONFIG",
+        help="With --secret: for the cluster that holds it.",
+    ),
+]
+HostContext = Annotated[
+    str | None,
+    typer.Option("--host-context", metavar="NAME", help="The context of that kubeconfig."),
+]
 
 
 def register(app: typer.Typer) -> None:
@@ -34,6 +59,9 @@ def _settings(config: Path | None, state_dir: Path | None) -> "Config":
 def show(
     config: options.ConfigOption = None,
     state_dir: options.StateDirOption = None,
+    secret: SecretOption = None,
+    host_kubeconfig: HostKubeconfig = "~/.kube/config",
+    host_context: HostContext = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Print the CA certificates that callers must trust, as PEM with a comment on each."""
@@ -44,13 +72,20 @@ def show(
     from gateway.runtime.state import StateFolder
     from gateway.tls import certificates
 
-    settings = _settings(config, state_dir)
-    is_new = not os.path.lexists(settings.state_dir / "ca.key")
-    signing = open_authority(settings, Files())
-    if is_new and not settings.ca.cert_file:
-        note(f"{settings.state_dir} had no CA, so a new one was made")
-    own = {} if settings.ca.cert_file else StateFolder(settings.state_dir).authorities()
-    roles = {each.certificate: role for role, each in (own or {"signing": signing}).items()}
+    if secret:
+        store = _open_secret(secret, host_kubeconfig, host_context, state_dir)
+        authorities, place = store.authorities(), {"secret": secret}
+        bundle = authorities["signing"].bundle
+    else:
+        settings = _settings(config, state_dir)
+        is_new = not os.path.lexists(settings.state_dir / "ca.key")
+        signing = open_authority(settings, Files())
+        if is_new and not settings.ca.cert_file:
+            note(f"{settings.state_dir} had no CA, so a new one was made")
+        own = {} if settings.ca.cert_file else StateFolder(settings.state_dir).authorities()
+        authorities, place = own or {"signing": signing}, {"file": str(settings.ca_cert_file)}
+        bundle = signing.bundle
+    roles = {each.certificate: role for role, each in authorities.items()}
     shown = [
         {
             "role": roles.get(each, "trusted"),
@@ -59,10 +94,10 @@ def show(
             "sha256": certificates.fingerprint(each),
             "pem": certificates.to_pem([each]).decode(),
         }
-        for each in x509.load_pem_x509_certificates(signing.bundle)
+        for each in x509.load_pem_x509_certificates(bundle)
     ]
     if output is Format.JSON:
-        print_json({"file": str(settings.ca_cert_file), "certificates": shown})
+        print_json({**place, "certificates": shown})
         return
     for each in shown:
         print(printable(f"# {each['role']}: {each['subject']}, until {each['notAfter']}"))
@@ -78,6 +113,14 @@ def rotate(
     drop_old: Annotated[
         bool, typer.Option("--drop-old", help="After that: stop trusting the old CA.")
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go on even if that breaks an enrolled member.")
+    ] = False,
+    kubeconfig: karmada.Kubeconfig = None,
+    context: karmada.Context = None,
+    secret: SecretOption = None,
+    host_kubeconfig: HostKubeconfig = "~/.kube/config",
+    host_context: HostContext = None,
 ) -> None:
     """Replace the CA without breaking trust.
 
@@ -86,23 +129,72 @@ def rotate(
     """
     from gateway.runtime.state import StateFolder
 
-    settings = _settings(config, state_dir)
-    if settings.ca.cert_file:
-        raise UsageError(
-            "the CA is given as files, so rotate it there: add the new certificate to ca.certFile, "
-            "have callers trust both, replace ca.keyFile, and then remove the old certificate"
-        )
-    state = StateFolder(settings.state_dir)
     if switch and drop_old:
         raise UsageError("give --switch now, and --drop-old later")
+    settings = _settings(config, state_dir)
+    store: StateFolder | CaSecret
+    if secret:
+        store = _open_secret(secret, host_kubeconfig, host_context, state_dir)
+    elif settings.ca.cert_file:
+        raise UsageError(
+            "the CA is given as files, so rotate it there: add the new certificate to ca.certFile, "
+            "have callers trust both, replace ca.keyFile, and then remove the old certificate. "
+            "If the files come from a Secret, name that with --secret"
+        )
+    else:
+        store = StateFolder(settings.state_dir)
+
+    if (switch or drop_old) and not force:
+        authorities = store.authorities()
+        if ("next" if switch else "previous") in authorities:  # else the step changes nothing
+            # The chart and the sidecar are there for Karmada, so a Secret is always checked.
+            if kubeconfig or settings.karmada or secret:
+                _check_members(settings, kubeconfig, context, authorities)
+            else:
+                note("if members of Karmada are enrolled, give --kubeconfig to have them checked")
     if drop_old:
-        state.drop_previous()
-        print(f"{state.published} holds only the signing CA. Give it to callers once more.")
+        store.drop_previous()
+        print(f"{store.published} holds only the signing CA. Give it to callers once more.")
     elif switch:
-        state.switch()
+        store.switch()
         print("The new CA signs. Issue callers' certificates again (`skewgate kubeconfig`),")
         print("then run this with --drop-old.")
     else:
-        state.publish_next()
-        print(f"{state.published} holds the old CA and a new one. Have every caller trust it")
+        store.publish_next()
+        print(f"{store.published} holds the old CA and a new one. Have every caller trust it")
         print("(`skewgate karmada enroll`, `skewgate kubeconfig`), then run this with --switch.")
+    if secret:
+        print("Pods see a changed Secret within about two minutes. Wait that long first.")
+
+
+def _open_secret(
+    secret: str, kubeconfig: str, context: str | None, state_dir: Path | None
+) -> "CaSecret":
+    from gateway.karmada.ca_secret import CaSecret
+    from gateway.karmada.objects import SecretRef
+
+    namespace, _, name = secret.partition("/")
+    if not (namespace and name):
+        raise UsageError("--secret takes NAMESPACE/NAME, such as karmada-system/skewgate-ca")
+    if state_dir:
+        raise UsageError("give either --secret or --state-dir")
+    return CaSecret(karmada.kubeconfig_settings(kubeconfig, context), SecretRef(namespace, name))
+
+
+def _check_members(
+    settings: "Config",
+    kubeconfig: str | None,
+    context: str | None,
+    authorities: "dict[str, Authority]",
+) -> None:
+    from gateway.karmada.rotation import check_members_trust
+
+    new = authorities.get("next") or authorities["signing"]
+    ours = [each.certificate for each in authorities.values()]
+    try:
+        karmada.run_with_api(
+            karmada.karmada_settings(settings, kubeconfig, context),
+            lambda api: check_members_trust(api, new.certificate, ours),
+        )
+    except CommandError as error:
+        raise CommandError(f"{error}\nNothing is changed. --force skips this check.") from None

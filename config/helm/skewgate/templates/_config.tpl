@@ -32,7 +32,7 @@
 {{- $_ = set $config "ca" (merge $ca ($config.ca | default dict)) }}
 {{- if .Values.karmada.enabled }}
   {{- $karmada := dict "kubeconfig" (print "/etc/skewgate/karmada/" .Values.karmada.key) }}
-  {{- range $key, $value := pick .Values.karmada "context" "caDirectory" }}
+  {{- range $key, $value := pick .Values.karmada "context" "caDirectory" "waitForSync" }}
     {{- if $value }}{{ $_ = set $karmada $key $value }}{{ end }}
   {{- end }}
   {{- $_ = set $config "karmada" $karmada }}

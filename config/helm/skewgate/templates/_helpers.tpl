@@ -29,3 +29,13 @@ labels:
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 {{- end -}}
 {{- end }}
+
+{{- define "skewgate.reconciles" -}}
+{{- if and .Values.karmada.enabled (dig "reconciler" "enabled" false .Values.karmada) }}true{{ end -}}
+{{- end }}
+
+{{/* A name of its own keeps the reconciler out of the gateway's Service and disruption budget. */}}
+{{- define "skewgate.reconcilerSelector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}-reconciler
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}

@@ -10,7 +10,7 @@ spec:
     rollingUpdate:
       maxUnavailable: 0
       maxSurge: 1
-  # A pod is ready before its first list of Clusters. Let it finish that before an old one goes.
+  # Time for a new pod to enter the Service everywhere before an old one goes.
   minReadySeconds: 5
   selector:
     matchLabels:

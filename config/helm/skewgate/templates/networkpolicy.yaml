@@ -11,6 +11,11 @@ spec:
   ingress:
     - from:
         {{- required "networkPolicy.callers needs a peer" .Values.networkPolicy.callers | toYaml | nindent 8 }}
+        {{- if include "skewgate.reconciles" . }}
+        - podSelector:
+            matchLabels:
+              {{- include "skewgate.reconcilerSelector" . | nindent 14 }}
+        {{- end }}
       ports:
         {{- range .Values.listeners }}
         - port: {{ .port }}

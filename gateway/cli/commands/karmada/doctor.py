@@ -1,0 +1,160 @@
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from gateway.cli.commands.karmada import options
+from gateway.cli.output import Format, FormatOption, note, print_json
+from gateway.cli.source import ConfigOption
+from gateway.errors import UsageError
+from gateway.text import printable
+
+if TYPE_CHECKING:
+    from gateway.karmada.api import Api
+    from gateway.karmada.doctor import Diagnosis
+    from gateway.karmada.objects import ClusterObject
+    from gateway.karmada.problems import MemberProblem
+    from gateway.plan.load import Loaded
+
+_REASONS = {"tls": "TLS", "streamingLists": "streaming lists", "apiVersions": "API versions"}
+
+
+def doctor(
+    names: options.Names = None,
+    selector: options.Selector = None,
+    config: ConfigOption = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    ca_file: options.CaFile = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """For each member: does it need the gateway, and can Karmada use it now?
+
+    It changes nothing, prints the command that fixes each problem, and exits 1 if there is one.
+    """
+    from gateway.config.files import Files
+    from gateway.karmada.doctor import Doctor
+    from gateway.karmada.members import controller_started, map_concurrently, no_such_cluster
+    from gateway.karmada.problems import Commands, guess_gateway_url
+
+    names, loaded = options.check_names(names, selector), options.load_config(config)
+    settings = options.karmada_settings(loaded.config if loaded else None, kubeconfig, context)
+    own_ca = _own_ca(loaded, ca_file)
+    given = {"--config": config, "--kubeconfig": kubeconfig, "--context": context}
+    shared = tuple(word for flag, value in given.items() if value for word in (flag, str(value)))
+    with_ca = ("--ca-file", str(ca_file or "GATEWAY-CA.crt")) if ca_file or not own_ca else ()
+
+    async def examine(api: "Api") -> "tuple[list[Diagnosis], MemberProblem | None]":
+        fleet = await options.select(api, [], selector)
+        if absent := set(names).difference(each.name for each in fleet):
+            raise no_such_cluster(min(absent))
+        clusters = [each for each in fleet if each.name in names] if names else fleet
+        url = guess_gateway_url(loaded.config if loaded else None, fleet)
+        commands = Commands((*shared, *with_ca), shared, url)
+        examiner = Doctor(api, loaded, Files(), own_ca, commands, await controller_started(api))
+        with _progress(len(clusters), quiet=output is Format.JSON) as advance:
+
+            async def diagnose(cluster: "ClusterObject") -> "Diagnosis":
+                found = await examiner.diagnose(cluster)
+                advance(cluster.name)
+                return found
+
+            return await map_concurrently(diagnose, clusters), _credential_problem(api, loaded)
+
+    diagnoses, own_problem = options.run_with_api(settings, examine)
+    own = [own_problem.to_json()] if own_problem else []
+    if output is Format.JSON:
+        clusters = [each.to_json() for each in diagnoses]
+        for cluster in clusters:  # the gateway's own problem concerns every member
+            cluster["problems"] += own
+        print_json({"clusters": clusters, "problems": own})
+    else:
+        _print_table(diagnoses)
+        _print_findings(diagnoses, own)
+    if own or any(each.problems for each in diagnoses):
+        raise typer.Exit(1)
+
+
+def _own_ca(loaded: "Loaded | None", ca_file: Path | None) -> bytes | None:
+    try:
+        return options.read_ca(loaded, ca_file)
+    except UsageError as error:
+        if ca_file:
+            raise
+        note(f"a CA that was missed in a rotation will not be found: {error}")
+        return None
+
+
+def _credential_problem(api: "Api", loaded: "Loaded | None") -> "MemberProblem | None":
+    """Of the gateway's credential where its config is given, and else of the one in use."""
+    from gateway.config.files import Files
+    from gateway.config.problems import ConfigError
+    from gateway.karmada.api import Api
+    from gateway.karmada.expiry import credential_problem
+
+    karmada = loaded.config.karmada if loaded else None
+    try:
+        return credential_problem(Api(karmada, Files()) if karmada else api)
+    except ConfigError as error:
+        note(f"the gateway's credential was not checked: {error}")
+        return None
+
+
+@contextlib.contextmanager
+def _progress(total: int, *, quiet: bool) -> Iterator[Callable[[str], None]]:
+    """A bar on a terminal, and else a line for each member unless `quiet`."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Checking members", total=total)
+
+        def advance(name: str) -> None:
+            bar.advance(task)
+            if not (quiet or console.is_terminal):
+                print(f"checked {name} ({bar.tasks[0].completed:.0f}/{total})", file=sys.stderr)
+
+        yield advance
+
+
+def _print_table(diagnoses: "Sequence[Diagnosis]") -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    headings = ("NAME", "RELEASE", "NEEDS GATEWAY", "MODE", "READY", "PROXY", "PROBLEMS")
+    table = Table(*(Column(each, overflow="fold") for each in headings), box=None, pad_edge=False)
+    for found in diagnoses:
+        cluster = found.cluster
+        reasons = ", ".join(_REASONS[code] for code in found.needs.codes)
+        cells = (
+            cluster.name,
+            found.release.git_version if found.release else "?",
+            reasons or ("no" if found.release else "?"),
+            (cluster.mode or "direct") + (", pull" if cluster.pulls else ""),
+            cluster.ready or "-",
+            found.proxy.summary,
+            ", ".join(each.code for each in found.problems) or "-",
+        )
+        style = "yellow" if found.problems else ""
+        table.add_row(*(Text(printable(each)) for each in cells), style=style)
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def _print_findings(diagnoses: "Sequence[Diagnosis]", own: list[dict[str, str]]) -> None:
+    problems = [(d.cluster.name, each.to_json()) for d in diagnoses for each in d.problems]
+    problems += [("the gateway", each) for each in own]
+    for name, problem in problems:
+        print(f"\n{name}: {problem['message']}\n  fix: {problem['fix']}")
+    names_by_note: dict[str, list[str]] = {}
+    for found in diagnoses:
+        for text in found.notes:
+            names_by_note.setdefault(text, []).append(found.cluster.name)
+    print()
+    for text, names in names_by_note.items():
+        print(f"note: {', '.join(names)}: {text}")
+    print(f"Members: {len(diagnoses)}. Problems: {len(problems) or 'none'}.")

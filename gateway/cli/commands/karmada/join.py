@@ -1,0 +1,86 @@
+import re
+from typing import Annotated
+
+import typer
+
+from gateway.cli.commands.karmada import options
+from gateway.cli.source import ConfigOption
+from gateway.errors import CommandError, UsageError
+
+_KARMADA_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,46}[a-z0-9])?")
+
+
+def join(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The new Cluster's name.")],
+    cluster_kubeconfig: Annotated[
+        str, typer.Option(metavar="FILE", help="For the member, as its administrator.")
+    ],
+    gateway_url: Annotated[
+        str,
+        typer.Option(
+            metavar="URL",
+            help="The gateway as Karmada reaches it: https for mode standalone, http for connect.",
+        ),
+    ],
+    cluster_context: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The context of the member's kubeconfig.")
+    ] = None,
+    annotation: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="For the Cluster. It can be repeated."),
+    ] = None,
+    config: ConfigOption = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    ca_file: options.CaFile = None,
+    via: options.Via = None,
+    timeout: options.Timeout = "30s",
+    skip_check: options.SkipCheck = False,
+) -> None:
+    """Join a new push member through the gateway, so that no component needs a restart.
+
+    Use it in place of `karmadactl join`. It is safe to interrupt and to repeat.
+    """
+    from gateway.config.files import Files
+    from gateway.karmada import join as joining
+    from gateway.karmada.api import Api, cluster_of
+    from gateway.karmada.enroller import choose_route
+    from gateway.karmada.objects import ClusterObject
+    from gateway.karmada.reach import check_reach
+
+    if not _KARMADA_NAME.fullmatch(name):
+        raise UsageError("a Cluster's name has up to 48 lower-case letters, digits and hyphens")
+    annotations, loaded = _read_annotations(annotation or []), options.load_config(config)
+    mode = options.Mode.CONNECT if gateway_url.startswith("http://") else options.Mode.STANDALONE
+    limit = None if skip_check else timeout
+    wanted = options.enroll_options(loaded, ca_file, via, limit, mode, gateway_url)
+    route = choose_route(ClusterObject(name), wanted)
+    member_settings = options.kubeconfig_settings(cluster_kubeconfig, cluster_context)
+
+    async def run(karmada: Api) -> None:
+        async with Api(member_settings, Files(), "the member") as member:
+            await joining.join(karmada, member, name, route, wanted.ca, annotations, typer.echo)
+            member_url = str(cluster_of(member.context()).server[0])
+        if wanted.timeout is not None:
+            try:
+                await check_reach(name, member_url, route, wanted.ca, wanted.via, wanted.timeout)
+            except CommandError as error:
+                outcome = "It stays joined. `skewgate karmada enroll` can correct its URL or CA."
+                raise CommandError(f"{error}\n{outcome}") from None
+            typer.echo(f"The gateway reaches {name}. No restart is needed.")
+
+    options.run_with_api(
+        options.karmada_settings(loaded.config if loaded else None, kubeconfig, context), run
+    )
+
+
+def _read_annotations(pairs: list[str]) -> dict[str, str]:
+    from gateway.karmada.annotations import PREFIX, read_policy
+
+    if not all("=" in each for each in pairs):
+        raise UsageError("--annotation takes KEY=VALUE, such as skewgate/translate-emulate=current")
+    annotations = dict(each.split("=", 1) for each in pairs)
+    _, problems = read_policy({k: v for k, v in annotations.items() if k.startswith(PREFIX)})
+    if problems:
+        raise UsageError(f"--annotation: {problems[0]}")
+    return annotations
