@@ -34,10 +34,12 @@ async def inspect_member(settings: Cluster, files: Files, token: str = "") -> In
     has_tls13 = True
     try:
         try:
-            status, body = await get(settings, files, "/version", token, only_tls13=True)
+            status, body = await get(settings, files, "/version", only_tls13=True)
         except HandshakeRefused:
             has_tls13 = False
-            status, body = await get(settings, files, "/version", token)
+            status, body = await get(settings, files, "/version")
+        if status in (401, 403) and token:  # anonymous access is off
+            status, body = await get(settings, files, "/version", token, only_tls13=has_tls13)
     except ApiError as error:
         return Inspection(error=str(error))
     release = read_release(body) if status == 200 else None
@@ -45,7 +47,7 @@ async def inspect_member(settings: Cluster, files: Files, token: str = "") -> In
 
 
 async def get(
-    settings: Cluster, files: Files, path: str, token: str, *, only_tls13: bool = False
+    settings: Cluster, files: Files, path: str, token: str = "", *, only_tls13: bool = False
 ) -> tuple[int, bytes]:
     """Raises ApiError."""
     server, proxy = settings.server[0], settings.proxy_url

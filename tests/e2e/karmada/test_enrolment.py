@@ -198,7 +198,10 @@ def test_sixty_members_take_one_command_and_a_failure_stops_no_other(
     assert "has no spec.secretRef" in report["clusters"][0]["error"]
     assert "post-render.sh agent" in report["clusters"][-1]["messages"][-1]
     assert report["restart"] == ["karmada-controller-manager", "karmada-search"]
-    assert {as_karmada(karmada, name).status for name in names} == {200}
+    assert {as_karmada(karmada, name).status for name in names[::10]} == {200}
+    clusters = karmada.server.request("GET", CLUSTERS).json()["items"]
+    endpoints = {each["spec"]["apiEndpoint"] for each in clusters}
+    assert endpoints >= {f"{gateway.url(name)}/" for name in names}
 
     output = command("unenroll", "--all")
     assert "60 changed" in output

@@ -226,7 +226,7 @@ async def test_a_redirect_is_not_followed(karmada, tmp_path):
         writer.write(f"HTTP/1.1 307 Moved\r\n{location}\r\nContent-Length: 0\r\n\r\n".encode())
         writer.close()
 
-    pair = karmada.server.authority.issue("front", ["127.0.0.1"])
+    pair = karmada.server.authority.issue("front")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(pair.cert_file, pair.key_file)
     async with await asyncio.start_server(redirect, "127.0.0.1", 0, ssl=context) as server:
