@@ -14,7 +14,7 @@ from gateway.kube.codec.media_types import (
     PROTOBUF,
     STRATEGIC_PATCH,
 )
-from tests.e2e.translating import Cluster, holds, qualified
+from tests.e2e.translating import AGGREGATED, Cluster, apply_patch_watch_delete, holds, qualified
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
 from tests.lab.gateway import Gateway, eventually
 from tests.lab.kubectl import Kubectl
@@ -32,7 +32,6 @@ from tests.unit.translate.manifests import (
 )
 
 RELEASES = ["1.16", "1.18", "1.25", "1.34"]
-AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 BOTH_WAYS = pytest.mark.parametrize(
     ("release", "version"), [("1.16", INGRESS_V1), ("1.34", INGRESS_V1BETA1)]
 )
@@ -59,23 +58,6 @@ def gateway(members, tmp_path_factory):
 @pytest.fixture
 def through(gateway, members, tmp_path):
     return lambda release, lossy="reject": Cluster(gateway, members[release], lossy, tmp_path)
-
-
-def apply_patch_watch_delete(kubectl, manifest, patch, second_apply="unchanged"):
-    kind, name = qualified(manifest), manifest["metadata"]["name"]
-    assert "created" in kubectl.run("apply", "-f-", input=manifest).stdout
-    assert second_apply in kubectl.run("apply", "-f-", input=manifest).stdout
-
-    as_lines = ("--output-watch-events", "-o", 'jsonpath={@}{"\\n"}')
-    with kubectl.start("get", kind, name, "--watch", *as_lines) as watch:
-        assert holds(json.loads(watch.read_line())["object"], manifest)
-        kubectl.run("patch", kind, name, "-p", json.dumps(patch))
-        changed = json.loads(watch.read_line())
-        assert changed["type"] == "MODIFIED"
-        assert holds(changed["object"], patch)
-        kubectl.run("delete", kind, name)
-        deleted = json.loads(watch.read_until('"DELETED"'))["object"]
-    assert changed["object"]["apiVersion"] == deleted["apiVersion"] == manifest["apiVersion"]
 
 
 @pytest.mark.parametrize("release", RELEASES)

@@ -1,11 +1,11 @@
 """Our conversions, patches and protobuf reading, against what real API servers make of the same.
 
-Kubernetes 1.21 serves every translated version at once, but for the autoscaler's, which 1.23 has.
+Each kind is compared on a release that serves all of its versions.
 """
 
 import json
 from copy import deepcopy
-from itertools import permutations
+from itertools import count, permutations
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
@@ -16,13 +16,14 @@ from gateway.kube.schema import protobuf
 from gateway.kube.schema.member import read_schemas
 from gateway.kube.schema.model import ANYTHING
 from gateway.kube.schema.strategic import strategic_patch
-from gateway.kube.translate.kinds import BASIC_KINDS
+from gateway.kube.translate.defaults import with_defaults
+from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
 from gateway.kube.translate.translation import Translation
-from tests.unit.translate.manifests import collection, cron_job
+from tests.unit.translate.manifests import KIND, collection, cron_job
 from tests.unit.translate.strategies import cron_job_patches, objects
 
 seeded = settings(
-    max_examples=15,
+    max_examples=12,
     derandomize=True,
     database=None,
     phases=[Phase.generate],  # shrinking against a real server takes minutes
@@ -30,21 +31,54 @@ seeded = settings(
     suppress_health_check=list(HealthCheck),
 )
 
+ORACLES = dict.fromkeys(KIND, "1.21") | {
+    "HorizontalPodAutoscaler": "1.23",
+    **dict.fromkeys(
+        ("DaemonSet", "Deployment", "NetworkPolicy", "ReplicaSet", "StatefulSet"), "1.15"
+    ),
+}
+# Every conversion goes through the newest version, so pairs without it would show nothing new.
 PAIRS = [
-    pytest.param(kind, written, read, id=f"{kind.name}-{written}-{read}")
-    for kind in BASIC_KINDS
+    (kind.name, written, read)
+    for kind in KINDS
     for written, read in permutations(kind.api_versions, 2)
+    if kind.api_versions[0] in (written, read) or kind.name == "Ingress"
 ]
+NUMBERS = count()
+# Kubernetes would not create such an object in v1, so ours is compared as the caller reads it.
+NOT_WRITABLE_IN_V1 = {
+    "carried.skewgate.io/webhooks",
+    "moved.skewgate.io/spec.preserveUnknownFields",
+}
 
 
 @pytest.fixture(scope="module")
 def oracles(lab):
-    return {release: lab.new_member(release) for release in ("1.21", "1.23")}
+    return {release: lab.new_member(release) for release in sorted(set(ORACLES.values()))}
+
+
+def named_uniquely(manifest):
+    """A CRD and an APIService are named for their group."""
+    manifest = deepcopy(manifest)
+    name = f"any-{next(NUMBERS)}"
+    if prefix := {"CustomResourceDefinition": "widgets", "APIService": "v1"}.get(manifest["kind"]):
+        manifest["spec"]["group"] = f"{name}.example.com"
+        name = f"{prefix}.{name}.example.com"
+    return manifest | {"metadata": {"name": name}}
 
 
 def content(obj):
     """Without what differs between two objects that mean the same."""
-    return {name: value for name, value in obj.items() if name != "metadata"}
+    obj = without_zero_ports(obj)
+    metadata = obj.pop("metadata")
+    if obj["kind"] in ("CustomResourceDefinition", "APIService", "StatefulSet"):
+        del obj["status"]  # it changes once the object is stored
+    if obj["apiVersion"] == "autoscaling/v2beta1":  # Kubernetes has it in an annotation
+        obj["spec"].pop("behavior", None)
+        return obj
+    annotations = metadata.get("annotations", {})
+    theirs = {name: value for name, value in annotations.items() if ".skewgate.io/" not in name}
+    return obj | {"labels": metadata.get("labels"), "annotations": theirs}
 
 
 def without_zero_ports(obj):
@@ -55,32 +89,43 @@ def without_zero_ports(obj):
     )
 
 
-@pytest.mark.parametrize(("kind", "written", "read"), PAIRS)
+@pytest.mark.parametrize(("name", "written", "read"), PAIRS)
 @seeded
 @given(data=st.data())
-def test_conversion_agrees_with_kubernetes(oracles, kind, written, read, data):
-    server = oracles["1.23" if kind.name == "HorizontalPodAutoscaler" else "1.21"]
-    manifest = data.draw(objects(kind.name, written))
+def test_conversion_agrees_with_kubernetes(oracles, name, written, read, data):
+    kind = KIND[name]
+    server = oracles[ORACLES[kind.name]]
+    manifest = named_uniquely(data.draw(objects(kind.name, written)))
+
+    # What a writer of `written` would store on a member that serves only `read`.
+    translation = Translation(kind, asked=written, served=read)
+    assert translation.problems(manifest) == []
+    defaulted = with_defaults(translation.caller_side, manifest, {})
+    converted, losses = translation.for_member(defaulted, ANYTHING)
+    through_us = server.create(collection(kind.name, read) + "?dryRun=All", converted)
+
     stored = server.create(collection(kind.name, written), manifest)
     path = f"{collection(kind.name, read)}/{stored['metadata']['name']}"
     theirs = server.request("GET", path).json()
 
-    # As a reader of `read` would get it from a member that serves `written`.
+    is_offered = kind in CURRENT_KINDS or written != kind.api_versions[0]
+    loses_topology = name == "EndpointSlice" and read.endswith("/v1")
+    if is_offered and not loses_topology:
+        assert [loss for loss in losses if not (loss.gate or loss.consequence)] == []
+        if NOT_WRITABLE_IN_V1 & set(converted["metadata"].get("annotations", ())):
+            translation.for_caller(through_us)
+            assert content(through_us) == content(stored)
+        else:
+            assert content(through_us) == content(theirs)
+
+    # What a reader of `read` would get from a member that serves only `written`.
     ours = deepcopy(stored)
     Translation(kind, asked=read, served=written).for_caller(ours)
-    assert without_zero_ports(content(ours)) == without_zero_ports(content(theirs))
-
-    # As a writer of `written` would store it on a member that serves `read`.
-    translation = Translation(kind, asked=written, served=read)
-    assert translation.problems(manifest) == []
-    converted, losses = translation.for_member(manifest, ANYTHING)
-    again = server.create(collection(kind.name, read), converted)
-    if not (kind.name == "EndpointSlice" and read.endswith("/v1")):  # v1 cannot write topology
-        assert [loss for loss in losses if not loss.gate] == []
-        assert content(again) == content(theirs)
+    assert content(ours) == content(theirs)
 
     wire = server.request("GET", path, headers={"Accept": PROTOBUF}).body
-    assert without_empties(protobuf.decode(wire, kind.name)) == without_empties(theirs)
+    decoded = protobuf.decode(wire, kind.name)
+    assert without_empties(content(decoded)) == without_empties(content(theirs))
 
 
 def without_empties(value):

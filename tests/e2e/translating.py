@@ -1,16 +1,22 @@
 """Helpers for the tests of translation through a gateway."""
 
+import json
+
+from gateway.kube.codec.media_types import APPLY_PATCH
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.kubectl import Kubectl
 from tests.unit.translate.manifests import collection
+
+AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
 class Cluster:
     """One member through the gateway, with a namespace of the test's own."""
 
-    def __init__(self, gateway, member, lossy, folder):
+    def __init__(self, gateway, member, variant, folder):
+        """The gateway knows the member as MEMBER-VARIANT."""
         self.gateway, self.member, self.folder = gateway, member, folder
-        self.name = f"{member.name}-{lossy}"
+        self.name = f"{member.name}-{variant}"
         self.namespace = member.new_namespace()
 
     def kubectl(self, **options):
@@ -30,6 +36,20 @@ class Cluster:
         assert reply.status == 201, reply.text
         return f"{self.collection(manifest)}/{manifest['metadata']['name']}"
 
+    def apply(self, manifest, manager="test"):
+        """A server-side apply. Returns the reply."""
+        path = f"{self.collection(manifest)}/{manifest['metadata']['name']}?fieldManager={manager}"
+        return self.request("PATCH", path, manifest, content_type=APPLY_PATCH)
+
+    def listed(self):
+        """The added and the member's own (apiVersion, resource) pairs, in discovery's order."""
+        return [
+            (f"{group['metadata']['name']}/{version['version']}", resource["resource"])
+            for group in self.get("/apis", accept=AGGREGATED)["items"]
+            for version in group["versions"]
+            for resource in version.get("resources", [])
+        ]
+
     def get(self, path, **headers):
         reply = self.request("GET", path, **headers)
         assert reply.status == 200, reply.text
@@ -48,3 +68,20 @@ def holds(whole, part):
     if isinstance(part, list):
         return len(whole) == len(part) and all(map(holds, whole, part))
     return whole == part
+
+
+def apply_patch_watch_delete(kubectl, manifest, patch, second_apply="unchanged"):
+    kind, name = qualified(manifest), manifest["metadata"]["name"]
+    assert "created" in kubectl.run("apply", "-f-", input=manifest).stdout
+    assert second_apply in kubectl.run("apply", "-f-", input=manifest).stdout
+
+    as_lines = ("--output-watch-events", "-o", 'jsonpath={@}{"\\n"}')
+    with kubectl.start("get", kind, name, "--watch", *as_lines) as watch:
+        assert holds(json.loads(watch.read_line())["object"], manifest)
+        kubectl.run("patch", kind, name, "-p", json.dumps(patch))
+        changed = json.loads(watch.read_line())
+        assert changed["type"] == "MODIFIED"
+        assert holds(changed["object"], patch)
+        kubectl.run("delete", kind, name)
+        deleted = json.loads(watch.read_until('"DELETED"'))["object"]
+    assert changed["object"]["apiVersion"] == deleted["apiVersion"] == manifest["apiVersion"]

@@ -1,8 +1,18 @@
-"""Hypothesis strategies for valid objects of each kind and version, as Kubernetes 1.21 has them."""
+"""Hypothesis strategies for valid objects of each kind and version, as real servers take them."""
+
+from functools import partial
 
 from hypothesis import strategies as st
 
-from tests.unit.translate.manifests import INGRESS_V1, cron_job
+from tests.unit.translate.manifests import (
+    CRD_V1,
+    EXTENSIONS,
+    INGRESS_V1,
+    certificate_request,
+    cron_job,
+    webhook,
+    workload,
+)
 
 
 def some(required=None, **optional):
@@ -78,8 +88,18 @@ def _autoscaler(api_version):
         "External": {"metric": named},
         "Object": {"metric": named, "describedObject": thing},
     }
+    sources = {name: {"target": target, **fields} for name, fields in sources.items()}
+    sources["Object"]["target"] = st.just({"type": "Value", "value": "5"})  # as v2beta1 requires
+    if api_version.endswith("v2beta1"):
+        amount, selector = one_of("100m", "3"), some({"matchLabels": labels})
+        sources = {
+            "Resource": {"name": st.just("cpu"), "targetAverageUtilization": st.integers(1, 99)},
+            "Pods": {"metricName": words, "selector": selector, "targetAverageValue": amount},
+            "External": {"metricName": words, "metricSelector": selector, "targetValue": amount},
+            "Object": {"metricName": words, "target": thing, "targetValue": amount},
+        }
     metric = st.one_of(
-        some({"type": st.just(name), name.lower(): some({"target": target, **fields})})
+        some({"type": st.just(name), name.lower(): some(fields)})
         for name, fields in sources.items()
     )
     policy = some(
@@ -90,7 +110,7 @@ def _autoscaler(api_version):
         {"scaleTargetRef": thing, "maxReplicas": st.integers(3, 9)},
         minReplicas=st.integers(1, 3),
         metrics=few(metric),
-        behavior=some(scaleUp=rules, scaleDown=rules),
+        **{} if "beta1" in api_version else {"behavior": some(scaleUp=rules, scaleDown=rules)},
     )
     return some({"spec": spec})
 
@@ -120,7 +140,123 @@ def _runtime_class(api_version):
     )
 
 
+def _workload(kind, api_version):
+    rolling = some(maxSurge=one_of(2, "50%"), maxUnavailable=one_of(0, 3))
+    on_delete = some({"type": one_of("OnDelete", "RollingUpdate")})
+    history = {"revisionHistoryLimit": st.integers(0, 5)}
+    optional = {
+        "Deployment": {
+            "strategy": some(rollingUpdate=rolling) | st.just({"type": "Recreate"}),
+            "progressDeadlineSeconds": st.just(90),
+            **history,
+        },
+        "DaemonSet": {"updateStrategy": on_delete, **history},
+        "ReplicaSet": {"replicas": st.integers(0, 3)},
+        "StatefulSet": {"updateStrategy": on_delete, **history},
+    }[kind]
+    if kind == "Deployment" and api_version.endswith("beta1"):
+        optional["rollbackTo"] = some(revision=st.integers(1, 3))
+    if (kind, api_version) == ("DaemonSet", EXTENSIONS):
+        optional["templateGeneration"] = st.integers(1, 3)
+    expression = {"key": "app", "operator": "Exists"}
+    spec = some(selector=st.just({"matchExpressions": [expression]}), **optional)
+    return some({"spec": spec.map(lambda spec: workload(kind, api_version, **spec)["spec"])})
+
+
+def _definition(api_version):
+    """Without its group, which has to be unique."""
+    is_v1 = api_version == CRD_V1
+    sizes = one_of("integer", "string").map(lambda name: {"size": {"type": name}})
+    schema = some({"openAPIV3Schema": some({"type": st.just("object"), "properties": sizes})})
+    path = {"jsonPath" if is_v1 else "JSONPath": ".size"}
+    shared = {
+        "subresources": st.just({"status": {}}),
+        "additionalPrinterColumns": st.just([{"name": "Size", "type": "string", **path}]),
+    }
+    first = {"name": st.just("v1"), "served": st.just(True), "storage": st.just(True)}
+    second = {"name": st.just("v2"), "served": st.just(False), "storage": st.just(False)}
+    names = {"names": st.just({"kind": "Widget", "plural": "widgets"})}
+    client = webhook()["clientConfig"]
+    if is_v1:
+        versions = st.tuples(
+            *(some({**each, "schema": schema}, **shared) for each in (first, second))
+        )
+        hook = {"clientConfig": client, "conversionReviewVersions": ["v1beta1"]}
+        spec = some(
+            {**names, "scope": one_of("Cluster", "Namespaced"), "versions": versions.map(list)},
+            conversion=st.just({"strategy": "Webhook", "webhook": hook}),
+        )
+    else:
+        pruned = {"validation": schema, "preserveUnknownFields": st.just(False)}
+        spec = some({**names, "version": st.just("v1")}, validation=schema, **shared) | some(
+            {**names, **pruned, "versions": st.tuples(some(first), some(second)).map(list)},
+            conversion=st.just({"strategy": "Webhook", "webhookClientConfig": client}),
+            **shared,
+        )
+    return some({"spec": spec})
+
+
+def _webhooks(api_version):
+    required = {"admissionReviewVersions": st.just(["v1", "v1beta1"])}
+    required["sideEffects"] = one_of("None", "NoneOnDryRun")
+    optional = {"failurePolicy": one_of("Fail", "Ignore"), "timeoutSeconds": st.just(5)}
+    fields = some(**required, **optional) if "beta" in api_version else some(required, **optional)
+    return some({"webhooks": fields.map(lambda fields: [webhook(**fields)])})
+
+
+def _signing_request(api_version):
+    node, usages = "CN=system:node:a,O=system:nodes", ["digital signature", "key encipherment"]
+    client = {"request": certificate_request(node), "usages": [*usages, "client auth"]}
+    server = {"request": certificate_request(node, "a.example"), "usages": [*usages, "server auth"]}
+    signer = {"signerName": "example.com/signer"}
+    without_signer = [client, server] if "beta" in api_version else []
+    return some({"spec": one_of(client | signer, *without_signer)})
+
+
+def _fixed(**content):
+    """For a kind whose versions differ in nothing that a second example could show."""
+    return lambda api_version: st.just(content)
+
+
+_NOW = "2024-02-29T03:00:00.000000Z"
+_RULES = _fixed(rules=[{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}])
+_BINDING = _fixed(
+    roleRef={"kind": "ClusterRole", "name": "none"},
+    subjects=[
+        {"kind": "User", "name": "a"},
+        {"kind": "ServiceAccount", "name": "b", "namespace": "c"},
+    ],
+)
+
 _CONTENT = {
+    **{
+        kind: partial(_workload, kind)
+        for kind in ("DaemonSet", "Deployment", "ReplicaSet", "StatefulSet")
+    },
+    "APIService": _fixed(spec={"version": "v1", "groupPriorityMinimum": 100, "versionPriority": 5}),
+    "CertificateSigningRequest": _signing_request,
+    "ClusterRole": _RULES,
+    "ClusterRoleBinding": _BINDING,
+    "CSIDriver": _fixed(spec={"attachRequired": False}),
+    "CustomResourceDefinition": _definition,
+    "Event": _fixed(
+        eventTime=_NOW,
+        series={"count": 2, "lastObservedTime": _NOW},
+        regarding={"kind": "Pod", "namespace": "default", "name": "web"},
+        reportingController="example.com/a",
+        reportingInstance="a-1",
+        action="Pull",
+        reason="Pulled",
+        type="Normal",
+    ),
+    "Lease": _fixed(spec={"holderIdentity": "a", "renewTime": _NOW}),
+    "MutatingWebhookConfiguration": _webhooks,
+    "NetworkPolicy": _fixed(spec={"podSelector": {}, "egress": [{"ports": [{"port": 53}]}]}),
+    "PriorityClass": _fixed(value=5),
+    "Role": _RULES,
+    "RoleBinding": _BINDING,
+    "StorageClass": _fixed(provisioner="example.com/disk"),
+    "ValidatingWebhookConfiguration": _webhooks,
     "Ingress": _ingress,
     "IngressClass": _ingress_class,
     "CronJob": _cron_job,

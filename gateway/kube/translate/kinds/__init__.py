@@ -20,8 +20,7 @@ from gateway.kube.translate.kinds import (
 )
 from gateway.kube.translate.kinds.model import one_of, renamed
 
-# `enabled: true` alone serves these, in every version.
-BASIC_KINDS = (
+_ALWAYS = (
     ingress.KIND,
     replace(
         renamed("IngressClass", "ingressclasses", "networking.k8s.io"),
@@ -29,14 +28,17 @@ BASIC_KINDS = (
     ),
     cron_job.KIND,
     disruption_budget.KIND,
-    autoscaler.KIND,
     endpoint_slice.KIND,
     runtime_class.KIND,
 )
 
+# `enabled: true` alone serves these, in each of their versions.
+BASIC_KINDS = (*_ALWAYS, autoscaler.BASIC_KIND)
+
 # `emulate: current` serves the newest version of these.
 CURRENT_KINDS = (
-    *BASIC_KINDS,
+    *_ALWAYS,
+    autoscaler.KIND,
     custom_resource_definition.KIND,
     event.KIND,
     signing_request.KIND,
