@@ -5,7 +5,6 @@ import json
 import pytest
 from kubernetes import client
 
-from gateway.kube.codec.media_types import MERGE_PATCH
 from tests.e2e.translating import Cluster, apply_patch_watch_delete, holds
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
 from tests.lab.gateway import Gateway, eventually
@@ -111,9 +110,8 @@ def test_a_csi_driver_and_an_event(through):
     driver = manifest(
         "CSIDriver", "storage.k8s.io/v1", cluster.namespace, spec={"podInfoOnMount": True}
     )
-    event = manifest(
-        "Event", "events.k8s.io/v1", "pulled", reason="Pulled", note="The image is here."
-    )
+    pod = {"kind": "Pod", "namespace": cluster.namespace, "name": "web"}
+    event = manifest("Event", "events.k8s.io/v1", "pulled", regarding=pod, note="It is here.")
     for each in (driver, event):
         apply_patch_watch_delete(cluster.kubectl(), each, LABELLED)
 
@@ -143,7 +141,7 @@ def test_the_clusters_ca_never_gets_a_request_that_was_not_meant_for_it(through)
 
     path = cluster.create(signing_request(cluster.namespace, "kubernetes.io/kube-apiserver-client"))
     undecided = {"status": {"conditions": [{"type": "Approved", "status": "False"}]}}
-    reply = cluster.request("PATCH", f"{path}/approval", undecided, content_type=MERGE_PATCH)
+    reply = cluster.request("PUT", f"{path}/approval", cluster.get(path) | undecided)
     assert (reply.status, cluster.get(path)["status"]) == (422, {})
     cluster.request("DELETE", path)
 

@@ -80,8 +80,9 @@ def test_kubectl_scales_and_rolls_out_a_deployment(cluster):
 
 def test_bare_names_and_categories_still_mean_the_members_version(cluster):
     cluster.create(workload())
-    result = cluster.kubectl().run("get", "deploy,all", "-o", "name")
-    assert (result.stdout.split(), result.stderr) == (["deployment.apps/web"] * 2, "")
+    for name in ("deploy", "all"):
+        result = cluster.kubectl().run("get", name, "-o", "name")
+        assert (result.stdout, result.stderr) == ("deployment.apps/web\n", "")
 
 
 @pytest.mark.parametrize(

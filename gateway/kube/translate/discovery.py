@@ -11,10 +11,10 @@ from copy import deepcopy
 from gateway.kube.codec.documents import Object, child, elements
 from gateway.kube.translate.added_versions import (
     AddedVersions,
+    Resources,
     resource_name,
     served_versions,
 )
-from gateway.kube.translate.added_versions import Resources as Resources
 from gateway.kube.translate.translation import Translation, group_of
 
 

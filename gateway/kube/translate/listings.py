@@ -1,15 +1,14 @@
-"""Discovery and OpenAPI, with the added versions on top of what the member lists.
+"""Answers to discovery requests: what the member lists, and the added versions.
 
 Each answer starts with the caller's own request for that path, so the member decides who sees it.
 """
 
-import gzip
 import hashlib
 from dataclasses import replace
 
-from gateway.http.coroutines import IncomingRequest, fetch
+from gateway.http.coroutines import IncomingRequest
 from gateway.http.messages import Request, Response, header, without
-from gateway.http.negotiation import content_coding, etag_matches
+from gateway.http.negotiation import etag_matches
 from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import Refusal, ask, subrequest, with_new_body
 from gateway.kube.codec.documents import Object, as_object, dump, load
@@ -17,7 +16,6 @@ from gateway.kube.codec.media_types import JSON, json_accept
 from gateway.kube.translate import discovery
 from gateway.kube.translate.added_versions import AddedVersions, Resources
 from gateway.kube.translate.catalog import Catalog, is_denial
-from gateway.kube.translate.openapi import dry_run_operations
 from gateway.kube.translate.translation import Translation
 
 
@@ -42,7 +40,7 @@ class Listings:
             await self._extend(document, request, scope)
             if (after := dump(document)) != before:
                 response = _with_additions(response, after + b"\n")
-        caller.reply.start(_unless_unchanged(response, request))
+        caller.reply.start(_not_modified_if_cached(response, request))
 
     async def _extend(self, document: Object, request: Request, scope: str) -> None:
         if document.get("kind") == "APIGroupDiscoveryList":
@@ -65,26 +63,6 @@ class Listings:
                 return {}
             raise  # an answer without the additions would say that they are gone
 
-    async def openapi(self, request: Request, caller: IncomingRequest) -> None:
-        addition = dry_run_operations(await self.translations(request))
-        mark = b'-%s"' % _digest(addition)
-        headers = without(request.headers, b"if-none-match", b"if-modified-since", b"range")
-        cached = header(request.headers, b"if-none-match") or b""
-        if cached.endswith(mark):
-            headers.append((b"If-None-Match", cached.removesuffix(mark) + b'"'))
-
-        async with fetch(self._member, replace(request, headers=headers)) as (head, body):
-            if etag := header(head.headers, b"etag"):
-                head.headers = _with_etag(head, etag.removesuffix(b'"') + mark).headers
-            coding = content_coding(head.headers)
-            if head.status != 200 or coding not in ("", "gzip"):
-                await caller.relay(head, body)
-                return
-            caller.reply.start(replace(head, headers=without(head.headers, b"content-length")))
-            async for chunk in body:
-                await caller.send(chunk)
-            caller.reply.finish(gzip.compress(addition) if coding else addition)  # RFC 1952, 2.2
-
 
 def _empty(scope: str) -> Object:
     if "/" in scope:
@@ -93,24 +71,17 @@ def _empty(scope: str) -> Object:
 
 
 def _with_additions(response: Response, body: bytes) -> Response:
+    headers = without(response.headers, b"etag")
     if response.status == 404:
         headers = [(b"Content-Type", JSON.encode()), (b"Cache-Control", b"no-cache, private")]
-        response = replace(response, status=200, headers=headers)
-    return _with_etag(with_new_body(response, body), b'"%s"' % _digest(body))
+    etag = b'"%s"' % hashlib.sha256(body).hexdigest()[:32].encode()
+    return with_new_body(replace(response, status=200, headers=[*headers, (b"ETag", etag)]), body)
 
 
-def _with_etag(response: Response, etag: bytes) -> Response:
-    return replace(response, headers=[*without(response.headers, b"etag"), (b"ETag", etag)])
-
-
-def _unless_unchanged(response: Response, request: Request) -> Response:
+def _not_modified_if_cached(response: Response, request: Request) -> Response:
     etag = header(response.headers, b"etag")
     cached = header(request.headers, b"if-none-match")
     if response.status == 200 and etag and cached and etag_matches(cached, etag):
         headers = without(response.headers, b"content-length")
         return replace(response, status=304, headers=headers, body=b"")
     return response
-
-
-def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).hexdigest()[:32].encode()

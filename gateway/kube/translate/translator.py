@@ -7,7 +7,7 @@ from gateway.config.translate import Translate
 from gateway.http.coroutines import IncomingRequest
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request, Response
-from gateway.http.negotiation import accepted_types, accepts_gzip
+from gateway.http.negotiation import accepts_gzip
 from gateway.http.stream import Handler, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.subrequests import Refusal, ask, subrequest
@@ -25,10 +25,8 @@ from gateway.kube.translate.translation import Translation
 from gateway.kube.translate.verdicts import Policy
 from gateway.kube.translate.writes import Write, write_scale
 
-_PREFIXES = (b"/apis", b"/openapi/v2")
 _RESOURCE = re.compile(rb"/apis/([\w.]+/\w+)/(?:watch/)?(?:namespaces/[^/?]+/)?(\w+)(?:[/?]|$)")
 _DISCOVERY = re.compile(rb"/apis(?:/([\w.]+(?:/\w+)?))?/?(?:\?|$)")
-_OPENAPI = re.compile(rb"/openapi/v2(?:\?|$)")
 
 _STREAMED = ("list", "watch", "deletecollection")
 
@@ -50,7 +48,7 @@ class Translator:
         return await self._listings.translations(request)
 
     def handle(self, request: Request, reply: Reply) -> Stream:
-        if not request.target.startswith(_PREFIXES):
+        if not request.target.startswith(b"/apis"):
             return self._member(request, reply)
         if match := _RESOURCE.match(request.target):
             asked, resource = match[1].decode(), match[2].decode()
@@ -68,8 +66,6 @@ class Translator:
             scope = (match[1] or b"").decode()
             if self._added.api_versions(scope) and json_accept(request.headers):
                 return partial(self._listings.discovery, request, scope)
-        elif _OPENAPI.match(request.target) and _wants_protobuf(request):
-            return partial(self._listings.openapi, request)
         return None
 
     async def _resource(
@@ -180,8 +176,3 @@ def _for_member(request: Request, info: RequestInfo, translation: Translation) -
     if info.verb in _STREAMED and accepts_gzip(request.headers):
         outgoing.headers.append((b"Accept-Encoding", b"gzip"))
     return outgoing
-
-
-def _wants_protobuf(request: Request) -> bool:
-    offers = accepted_types(request.headers)
-    return bool(offers) and offers[0].media_type.startswith("application/com.github.proto-")

@@ -97,11 +97,16 @@ def workload(kind="Deployment", api_version=EXTENSIONS, name="web", **spec):
 
 def definition(group, api_version=CRD_V1BETA1, schema=None, **spec):
     """A CRD of the kind Widget, in one version."""
-    spec = {"group": group, "names": {"kind": "Widget", "plural": "widgets"}, **spec}
+    spec = {
+        "group": group,
+        "scope": "Namespaced",
+        "names": {"kind": "Widget", "plural": "widgets"},
+        **spec,
+    }
     if api_version == CRD_V1:
         version = {"name": "v1", "served": True, "storage": True}
         version["schema"] = {"openAPIV3Schema": schema or {"type": "object"}}
-        spec = {"scope": "Namespaced", "versions": [version], **spec}
+        spec = {"versions": [version], **spec}
     else:
         spec = {"version": "v1", **spec}
         if schema:

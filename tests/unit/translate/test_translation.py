@@ -112,7 +112,7 @@ def test_an_upgraded_members_own_value_beats_a_carried_one():
 
 
 @pytest.mark.parametrize(
-    ("name", "note"),
+    ("name", "value"),
     [
         ("spec.timeZone", "{"),
         ("spec.timeZone", "[]"),
@@ -130,13 +130,13 @@ def test_an_upgraded_members_own_value_beats_a_carried_one():
     ],
     ids=range(12),
 )
-def test_a_broken_or_forged_note_changes_nothing(name, note):
+def test_a_broken_or_forged_annotation_changes_nothing(name, value):
     stored = cron_job(api_version="batch/v1beta1")
-    stored["metadata"]["annotations"] = {f"carried.skewgate.io/{name}": note}
+    stored["metadata"]["annotations"] = {f"carried.skewgate.io/{name}": value}
     assert read(CRON_JOB, stored) == cron_job()
 
 
-def test_notes_that_a_caller_sends_are_not_stored():
+def test_our_annotations_are_not_taken_from_a_caller():
     written = cron_job()
     written["metadata"]["annotations"] = {"carried.skewgate.io/spec.timeZone": '["UTC"]'}
     assert read(CRON_JOB, CRON_JOB.for_member(written, CRON_JOB_1_18)[0])["spec"] == written["spec"]
@@ -229,7 +229,7 @@ def test_a_field_whose_gate_cannot_be_seen_is_reported_and_still_stored():
     assert fields(losses) == ["spec.jobTemplate.spec.ttlSecondsAfterFinished"]
 
 
-def test_owners_are_told_in_the_callers_fields_and_can_be_written_back():
+def test_managed_fields_name_the_callers_fields_and_can_be_written_back():
     stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
     owned = {
         "f:metadata": {"f:annotations": {f"f:{a}": {} for a in stored["metadata"]["annotations"]}},

@@ -1,4 +1,4 @@
-"""The handler, before a scripted member: what real ones will not do on demand."""
+"""The handler in front of a scripted member, for faults that real ones do not produce."""
 
 import asyncio
 import gzip
@@ -135,7 +135,7 @@ async def test_every_request_to_the_member_is_made_as_the_caller(member):
     assert json.loads(member.requests[-1].body) == patch | {"metadata": {"resourceVersion": "7"}}
 
 
-async def test_a_stranger_learns_nothing_from_what_others_looked_up(member):
+async def test_an_unauthenticated_caller_learns_nothing_from_what_others_looked_up(member):
     handle = translator(member)
     assert (await call(handle, "POST", NEW, cron_job(timeZone="UTC"))).status == 422
     member.answers["GET /apis/batch/v1beta1"] = answer({"kind": "Status"}, 401)
@@ -170,14 +170,14 @@ async def test_an_upgrade_never_makes_an_object_look_gone(member):
     assert json.loads((await call(handle, "GET", f"{NEW}/report")).body) == cron_job()
 
 
-async def test_nor_does_an_upgrade_after_which_discovery_fails(member):
+async def test_an_upgrade_after_which_discovery_fails_is_no_404(member):
     handle = translator(member)
     await call(handle, "GET", f"{NEW}/report")
     member.answers = {"GET /apis/batch/v1": answer({}, 503)}
     assert (await call(handle, "GET", f"{NEW}/report")).status == 503
 
 
-async def test_failed_discovery_is_an_error_at_first_and_is_ridden_out_later(member):
+async def test_failed_discovery_is_an_error_at_first_and_is_answered_from_the_cache_later(member):
     handle = translator(member, ttl=0)
     working, broken = member.answers, member.answers | {"GET /apis/batch/v1": answer({}, 503)}
     for member.answers, status in [(broken, 503), (working, 200), (broken, 200)]:
@@ -211,7 +211,7 @@ def gzipped_list(count):
     return Response(200, [*headers, (b"Content-Length", b"%d" % len(body))], body)
 
 
-async def test_a_huge_gzip_list_is_rewritten_in_turns_with_other_work(member):
+async def test_a_huge_gzip_list_is_rewritten_without_blocking_other_work(member):
     member.answers[f"GET {OLD}"] = gzipped_list(50_000)
     listing = asyncio.create_task(call(translator(member), "GET", NEW, accept_encoding="gzip"))
     turns = 0
@@ -250,7 +250,7 @@ async def test_a_gzip_bomb_in_place_of_an_object_is_refused(member):
         await call(translator(member), "GET", f"{NEW}/report")
 
 
-async def test_a_caller_that_waits_for_leave_to_send_its_body_gets_it(member):
+async def test_a_caller_that_expects_100_continue_gets_it(member):
     heads = asyncio.Queue()
     sent = request("POST", NEW, expect="100-continue")
     sent.complete = False
