@@ -1,15 +1,21 @@
 """The Helm chart and the sidecar, judged by a real API server and by `skewgate check`."""
 
 import json
+import os
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
 
 import gateway
-from tests.lab.gateway import skewgate
+from gateway.config.values import parse_size
+from tests.lab.cluster import ADMIN_TOKEN
+from tests.lab.gateway import COMMAND, Gateway, free_port, skewgate
 from tests.lab.kubectl import Kubectl
 from tests.lab.manifests import (
+    AGENT,
     APISERVER,
     CHART,
     CONFIG,
@@ -349,3 +355,80 @@ def test_the_post_renderer_prints_nothing_unless_it_worked(arguments, input, cod
     result = post_render(*arguments, input=input)
     assert (result.returncode, result.stdout) == (code, "")
     assert words in result.stderr
+
+
+def test_the_chart_waits_for_karmada_and_requests_its_memory_budget(default):
+    assert default.config["karmada"]["waitForSync"] is True
+    resources = default.container()["resources"]
+    request, limit = (parse_size(resources[each]["memory"]) for each in ("requests", "limits"))
+    assert limit / 2 < request <= limit
+
+
+def test_the_reconciler_has_its_own_pod_and_credential(kubectl, namespace_at, secrets, tmp_path):
+    namespace = namespace_at("restricted")
+    values = {"reconciler": {"enabled": True, "secretName": "fleet", "key": "karmada.config"}}
+    listeners = {"proxy": {"port": 3128, "mode": "connect"}}
+    whole = chart({"karmada": values, "listeners": listeners}, "--namespace", namespace)
+    own = whole.select(lambda each: each["metadata"]["name"].endswith("-reconciler"))
+    serving = whole.select(lambda each: each not in own)
+    assert submit(kubectl, namespace, own).stderr == ""
+
+    spec, labels = own.pod["spec"], own.pod["metadata"]["labels"]
+    assert spec["serviceAccountName"] == own.only("ServiceAccount")["metadata"]["name"]
+    assert named(spec["volumes"], "ca")["secret"]["items"] == [
+        {"key": "tls.crt", "path": "tls.crt"}
+    ]
+    assert "fleet" not in json.dumps(serving.pod)
+    assert not serving.only("Service")["spec"]["selector"].items() <= labels.items()
+    *_, peer = serving.only("NetworkPolicy")["spec"]["ingress"][0]["from"]
+    assert peer["podSelector"]["matchLabels"].items() <= labels.items()
+
+    arguments = own.mount(tmp_path, secrets, "reconciler")
+    with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE) as process:
+        first_line = process.stderr.readline()
+        process.terminate()
+    host = f"gw-skewgate.{namespace}.svc"
+    assert json.loads(first_line)["gateways"] == [f"https://{host}:8443", f"http://{host}:3128"]
+
+
+def test_the_agents_sidecar_suits_a_1_16_host_and_carries_its_token(lab, tmp_path):
+    member, manifests = lab.member("1.16"), Manifests(post_render("agent", IMAGE, input=AGENT))
+    namespace = member.new_namespace()
+    kubectl = Kubectl(tmp_path, member.url, member.ca_file, namespace=namespace)
+    kubectl.run("create", "-f-", input=yaml.safe_dump_all(manifests))
+    path = f"/apis/apps/v1/namespaces/{namespace}/deployments/karmada-agent"
+    stored = member.request("GET", path).json()["spec"]["template"]["spec"]
+    assert [each["name"] for each in stored["containers"]] == ["skewgate", "karmada-agent"]
+    again = post_render("agent", IMAGE, input=json.dumps(manifests.only("Deployment")))
+    assert Manifests(again).pod == manifests.pod
+
+    # The pod's files and ports, moved to where this test may have them.
+    (tmp_path / "token").write_text(ADMIN_TOKEN)
+    (tmp_path / "ca.crt").write_bytes(member.ca_file.read_bytes())
+    moves = {
+        "/var/run/secrets/kubernetes.io/serviceaccount": tmp_path,
+        "/var/lib/skewgate": tmp_path / "state",
+        "/etc/skewgate/ca.crt": tmp_path / "state" / "ca.crt",
+        "https://kubernetes.default.svc": member.url,
+        "15443": free_port(),
+        "15090": free_port(),
+    }
+
+    def moved(text):
+        return re.sub("|".join(map(re.escape, moves)), lambda found: str(moves[found[0]]), text)
+
+    files, agent = manifests.only("ConfigMap")["data"], manifests.container("karmada-agent")
+    assert named(agent["env"], "KUBECONFIG")["value"] == "/etc/skewgate/config/kubeconfig"
+    kubectl.kubeconfig.write_text(moved(files["kubeconfig"]))
+    assert skewgate(*map(moved, manifests.container("skewgate-ca")["args"])).returncode == 0
+    sidecar = Gateway(tmp_path, yaml.safe_load(moved(files["skewgate.yaml"]))).start(wait=False)
+    try:
+        hook = manifests.container()["lifecycle"]["postStart"]["exec"]["command"]
+        env = {"PATH": f"{Path(COMMAND[0]).parent}{os.pathsep}{os.defpath}"}
+        assert run_tool(*map(moved, hook), env=env).returncode == 0
+        assert namespace in kubectl.run("get", "namespaces").stdout
+        options = "watch=true&sendInitialEvents=true&resourceVersionMatch=NotOlderThan"
+        refused = kubectl.run("get", "--raw", f"/api/v1/nodes?{options}", check=False)
+        assert "resourceVersionMatch is forbidden" in refused.stderr
+    finally:
+        sidecar.kill()

@@ -1,5 +1,6 @@
 """Rendering what config/ ships, and laying a container's volumes out as a kubelet would."""
 
+import copy
 import functools
 import os
 import subprocess
@@ -32,11 +33,28 @@ spec:
       volumes: [{name: certificates, secret: {secretName: certificates}}]
 """
 
+AGENT = """
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: karmada-agent}
+spec:
+  selector: {matchLabels: {app: karmada-agent}}
+  template:
+    metadata: {labels: {app: karmada-agent}}
+    spec:
+      containers: [{name: karmada-agent, image: agent}]
+"""
+
 
 class Manifests(list):
     def __init__(self, result):
         assert result.returncode == 0, result.stderr
         super().__init__(filter(None, yaml.safe_load_all(result.stdout)))
+
+    def select(self, wanted):
+        chosen = copy.copy(self)
+        chosen[:] = filter(wanted, self)
+        return chosen
 
     def only(self, kind):
         [found] = (each for each in self if each["kind"] == kind)
@@ -59,8 +77,8 @@ class Manifests(list):
 
         `secrets` maps each Secret's name to its files.
         """
-        container, config_map = self.container(name), self.only("ConfigMap")
-        config_maps = {config_map["metadata"]["name"]: config_map["data"]}
+        container = self.container(name)
+        config_maps = {m["metadata"]["name"]: m["data"] for m in self if m["kind"] == "ConfigMap"}
 
         def moved(text):
             return text.replace("/etc/skewgate/", f"{root}/etc/skewgate/")

@@ -113,3 +113,16 @@ def test_a_transparent_gateway_leaves_alone_what_does_not_trust_it(verdict):
     assert verdict(config=config) == Verdict()
     assert verdict(config=config, bundle=THEIRS + OURS).cluster
     assert verdict({"skewgate/mode": "transparent"}, config=config).cluster
+
+
+def test_annotations_set_all_of_translation(verdict):
+    notes = {
+        "skewgate/translate-emulate": "Current",
+        "skewgate/translate-allow": "suspend, spec.hostUsers",
+        "skewgate/translate-exclude": "policy/v1beta1",
+        "skewgate/translate-report-version": "v1.34.0",
+    }
+    translate = verdict(notes).cluster.translate
+    assert (translate.emulate, translate.report_version) == ("current", "v1.34.0")
+    assert translate.allow == ("suspend", "spec.hostUsers")
+    assert translate.exclude == ("policy/v1beta1",)

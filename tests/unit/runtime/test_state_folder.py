@@ -1,3 +1,4 @@
+import fcntl
 import itertools
 import os
 from pathlib import Path
@@ -96,3 +97,13 @@ def test_a_lost_key_is_never_silently_replaced(tmp_path, damage):
     with pytest.raises(CommandError, match="restore"):
         state.open()
     assert state.published.read_bytes() == trusted
+
+
+def test_a_lock_that_is_never_released_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr("gateway.runtime.state.LOCK_SECONDS", 0.1)
+    folder = os.open(tmp_path, os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    with pytest.raises(CommandError, match="another process"):
+        StateFolder(tmp_path).open()
+    os.close(folder)
+    assert StateFolder(tmp_path).open()
