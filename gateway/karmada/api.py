@@ -29,7 +29,7 @@ from gateway.karmada.answers import (
     read_body,
     status_message,
 )
-from gateway.tls.certificates import parse_bundle
+from gateway.tls.certificates import parse_trust
 from gateway.tls.policy import client_context
 
 if TYPE_CHECKING:
@@ -62,6 +62,10 @@ class Api:
         self._plugins.close()
         if self._transport:
             await self._transport.close()
+        self._transport = None
+
+    def rerun_plugins(self) -> None:
+        self._plugins.rerun()
 
     async def request(
         self, method: str, path: str, body: Json | None = None, query: Mapping[str, str] = {}
@@ -154,7 +158,7 @@ class Api:
         if proxy and proxy.scheme == "socks5":
             raise context.cluster.error(f"for {self._peer}, use an http or https proxy-url")
         try:
-            trust = self._files.load(parse_bundle, tls.ca_file) if tls.ca_file else tls.ca_data
+            trust = self._files.load(parse_trust, tls.ca_file) if tls.ca_file else tls.ca_data
             verify, identity = not tls.insecure_skip_verify, credential.key_pair
             ssl_context = _ssl_context(tls.policy, trust, verify=verify, identity=identity)
         except (ValueError, ssl.SSLError) as error:

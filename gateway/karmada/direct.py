@@ -11,7 +11,7 @@ from gateway.config.schema import Cluster
 from gateway.karmada.answers import ApiError, describe_failure, read_body
 from gateway.karmada.api import with_password
 from gateway.kube.api.versions import Release, read_release
-from gateway.tls.certificates import parse_bundle
+from gateway.tls.certificates import parse_trust
 from gateway.tls.policy import client_context
 from gateway.tls.versions import Version
 
@@ -81,7 +81,7 @@ def _ssl_context(settings: Cluster, files: Files, only_tls13: bool) -> ssl.SSLCo
         policy = dataclasses.replace(policy, lowest=Version.TLS1_3, highest=Version.TLS1_3)
     return client_context(
         policy,
-        files.load(parse_bundle, tls.ca_file) if tls.ca_file else tls.ca_data,
+        files.load(parse_trust, tls.ca_file) if tls.ca_file else tls.ca_data,
         verify=not tls.insecure_skip_verify,
         allow_common_name=tls.allow_common_name,
     )

@@ -41,6 +41,7 @@ class KarmadaFeed:
         self.has_synced = False
         self._settings = settings
         self._files = files  # for `clusters` alone: at other times a reload's thread has it
+        self._api = Api(settings, Files())
         self._objects = Reflector(CLUSTERS, ClusterObject.of, changed)
         self._secrets = SecretReflectors(changed)
         self._events = EventRecorder()
@@ -50,7 +51,7 @@ class KarmadaFeed:
 
     async def run(self) -> None:
         """Follows Karmada until cancelled."""
-        async with Api(self._settings, Files()) as api, asyncio.TaskGroup() as group:
+        async with self._api as api, asyncio.TaskGroup() as group:
             group.create_task(self._objects.run(api))
             group.create_task(self._secrets.run(api))
             group.create_task(self._events.run(api))
@@ -80,6 +81,9 @@ class KarmadaFeed:
         await self._report(objects, in_file, loaded, own_ca)
         served = [verdict.cluster for verdict in verdicts.values() if verdict.cluster]
         return served, {name: v.error for name, v in verdicts.items() if v.error and not v.cluster}
+
+    def rerun_plugins(self) -> None:
+        self._api.rerun_plugins()
 
     def note_writes(self, writes: Mapping[str, Sequence[RecentWrite]]) -> None:
         """Karmada shows nobody a Warning, so these become Events. Repeats are ignored."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import structlog
 
+from gateway.config.problems import ConfigError
 from gateway.errors import CommandError
 from gateway.karmada import patches
 from gateway.karmada.annotations import ENROLL_LABEL
@@ -116,11 +117,16 @@ class Reconciler:
         async with self._slots:
             # After the wait for a slot: the member may have been unenrolled meanwhile.
             if latest := self._clusters.items.get(cluster.name):
-                result = await apply_to_member(
-                    self._api, cluster.name, lambda each: each.enroll(self._options_for(latest, ca))
-                )
-                self._report(latest, result, history)
+                self._report(latest, await self._enroll(latest, ca), history)
         history.running, history.attempted_at = False, time.monotonic()
+
+    async def _enroll(self, cluster: ClusterObject, ca: bytes) -> MemberResult:
+        try:
+            return await apply_to_member(
+                self._api, cluster.name, lambda each: each.enroll(self._options_for(cluster, ca))
+            )
+        except ConfigError as error:  # the kubeconfig may be half written
+            return MemberResult(cluster.name, [], error=error)
 
     def _report(self, cluster: ClusterObject, result: MemberResult, history: _History) -> None:
         name, restart = cluster.name, result.outcome.restart

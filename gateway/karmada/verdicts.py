@@ -15,7 +15,7 @@ from gateway.karmada.objects import ClusterObject, Trust
 from gateway.karmada.patches import is_listener
 from gateway.plan.load import Loaded
 from gateway.text import printable
-from gateway.tls.certificates import parse_bundle
+from gateway.tls.certificates import parse_trust
 
 MAX_REASON_LENGTH = 900  # an Event's message holds 1024
 
@@ -38,7 +38,7 @@ def ca_from_file(directory: Path | None, name: str, files: Files) -> CaSource | 
     if files.watch(path) is None:
         return None
     try:
-        return CaSource(str(path), Trust(files.load(parse_bundle, path)), is_file=True)
+        return CaSource(str(path), Trust(files.load(parse_trust, path)), is_file=True)
     except ValueError as error:
         return CaSource(str(path), is_file=True, fault=str(error))
 
