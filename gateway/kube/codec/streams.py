@@ -58,6 +58,7 @@ def _no_constants(name: str) -> NoReturn:
 
 _DECODER = json.JSONDecoder(parse_constant=_no_constants)
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
+_TO_NEXT_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+([{}])')
 _AFTER_VALUE = frozenset(" \t\r\n,:]}")
 
 
@@ -148,6 +149,20 @@ class _ObjectRewriter:
                 pass  # incomplete or invalid: only more input can tell
             yield from self._wait_for_twice_as_much()
 
+    def _copy_object(self) -> _Parsing[None]:
+        depth = 0
+        while True:
+            start = self._position
+            while found := _TO_NEXT_BRACE.match(self._text, self._position):
+                self._position = found.end()
+                depth += 1 if found[1] == "{" else -1
+                if not depth:
+                    break
+            self._output.append(self._text[start : self._position].encode())
+            if not depth:
+                return
+            yield from self._wait_for_twice_as_much()
+
     def _last_value_text(self) -> bytes:
         return self._text[self._value_start : self._position].encode()
 
@@ -158,7 +173,7 @@ class _ObjectRewriter:
             raise Malformed("it is cut short, or is not valid JSON")
         if tried > MAX_OBJECT_BYTES:
             raise Malformed(f"an item is not valid JSON, or larger than {MAX_OBJECT_BYTES} bytes")
-        wanted = min(2 * tried, MAX_OBJECT_BYTES + 1)
+        wanted = min(2 * tried or 1, MAX_OBJECT_BYTES + 1)
         while len(self._text) - self._position < wanted and not self._input_ended:
             yield
 
@@ -205,17 +220,20 @@ class SectionRewriter(_ObjectRewriter):
     """Edits a JSON object whose fields are large objects, such as OpenAPI, an entry at a time.
 
     `edit` takes a section's name, and an entry's name and value. It returns the JSON to write, or
-    None to leave the entry as it is. `add` gives the entries that a section ends with.
+    None to leave the entry as it is. `add` gives the entries that a section ends with. An object
+    whose names `wanted` rejects is only scanned for its end: it is not parsed, checked or held.
     """
 
     def __init__(
         self,
         edit: Callable[[str, str, Any], bytes | None],
         add: Callable[[str], Object] = lambda section: {},
+        wanted: Callable[[str, str], bool] = lambda section, name: True,
     ) -> None:
         super().__init__()
         self._edit = edit
         self._add = add
+        self._wanted = wanted
 
     def _field(self) -> _Parsing[None]:
         section = yield from self._name()
@@ -228,6 +246,9 @@ class SectionRewriter(_ObjectRewriter):
 
     def _entry(self, section: str) -> _Parsing[None]:
         name = yield from self._name()
+        if (yield from self._peek()) == "{" and not self._wanted(section, name):
+            yield from self._copy_object()
+            return
         value = yield from self._value()
         edited = self._edit(section, name, value)
         self._output.append(self._last_value_text() if edited is None else edited)

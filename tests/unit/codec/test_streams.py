@@ -90,3 +90,14 @@ def test_entries_of_sections_are_kept_replaced_and_added(size):
     )
     expected = '{"version":"2","empty":{"in":"empty"},"paths":{"ä":[1.10],"b":2,"in":"paths"}}\n'
     assert rewrite(rewriter, data, size).decode() == expected
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 1000])
+def test_an_unwanted_entry_is_copied_whatever_its_strings_hold(size):
+    data = json.dumps({"s": {"a": {"}": ['{\\"}', {}], "\\": {"ä": {}}}, "b": {}}}, separators=",:")
+    seen = []
+    rewriter = SectionRewriter(
+        lambda *entry: seen.append(entry), wanted=lambda _, name: name == "b"
+    )
+    assert rewrite(rewriter, data.encode(), size).decode() == data + "\n"
+    assert seen == [("s", "b", {})]

@@ -160,7 +160,7 @@ async def test_equal_schemas_are_held_and_charged_once_and_released_with_their_l
 
 
 async def test_a_large_document_is_never_held_whole():
-    document = openapi("spec", crds=80)
+    document = openapi("spec", crds=40)
     catalog = Catalog(Member(gzip.compress(document, 1)), ttl=60)
     await Catalog(Member(openapi()), ttl=60).schemas(caller())  # reads the table
     tracemalloc.start()
@@ -170,7 +170,19 @@ async def test_a_large_document_is_never_held_whole():
     finally:
         tracemalloc.stop()
     assert list(schemas.by_kind) == [("v1", "Pod")]
-    assert peak < len(document) / 2
+    assert peak < len(document) / 3
+
+
+async def test_a_fleets_downloads_wait_for_room_in_the_budget():
+    budget = Budget(8 * 2**20)
+    document = openapi("spec", crds=2)
+    callers = [caller(account=budget.account(str(number))) for number in range(20)]
+    results = await asyncio.gather(
+        *(Catalog(Member(document), 60).schemas(each) for each in callers)
+    )
+    assert len(set(results)) == 1
+    assert budget.shed["19", "waited"] == 1
+    assert budget.report().peak <= budget.limit
 
 
 async def test_the_loop_runs_after_each_piece_however_many_documents_are_read(monkeypatch):

@@ -17,7 +17,7 @@ from gateway.kube.codec.media_types import APPLY_PATCH, JSON_PATCH, MERGE_PATCH,
 from gateway.kube.schema import current
 from gateway.kube.schema.current import BuiltIn
 from gateway.kube.schema.descriptions import Describer
-from gateway.kube.schema.member import GROUP_VERSION_KIND, Schemas
+from gateway.kube.schema.member import GROUP_VERSION_KIND, Schemas, api_version_in
 
 FIELD_VALIDATION = "fieldValidation"
 DRY_RUN = "dryRun"
@@ -54,7 +54,7 @@ class Additions:
         """Whether this is a path of a built-in kind, whose PATCH must say that it validates."""
         operation = child(path_item, "patch")
         kind = child(operation, GROUP_VERSION_KIND)
-        api_version = f"{kind.get('group')}/{kind.get('version')}".lstrip("/")
+        api_version = api_version_in(kind)
         names = [parameter.get("name") for parameter in elements(operation, "parameters")]
         return (
             self.checks_fields

@@ -62,7 +62,7 @@ async def _send_json(
     account: Account,
 ) -> None:
     editor = _JsonEditor(additions)
-    parser = SectionRewriter(editor.edit, editor.add)
+    parser = SectionRewriter(editor.edit, editor.add, editor.wants)
     rewriter = Gzipped(parser) if content_coding(head.headers) else parser
 
     async def rewrite(piece: bytes) -> int:
@@ -78,6 +78,9 @@ class _JsonEditor:
         self._additions = additions
         self._paths = paths((each.asked for each in additions.added), additions.parameters)
         self._definitions = dict(additions.definitions)
+
+    def wants(self, section: str, name: str) -> bool:
+        return section == "paths" or name in self._definitions
 
     def edit(self, section: str, name: str, value: Any) -> bytes | None:
         if section == "definitions":
