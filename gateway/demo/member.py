@@ -1,4 +1,7 @@
-"""A small API server that stops at TLS 1.2: discovery, a few pods, and a watch on them."""
+"""A small API server that stops at TLS 1.2, and knows only a few old fields of a Pod.
+
+It has discovery, three pods and a watch on them. It answers a create, and stores nothing.
+"""
 
 import asyncio
 import contextlib
@@ -29,9 +32,28 @@ _PODS = {
     "shortNames": ["po"],
     "kind": "Pod",
     "namespaced": True,
-    "verbs": ["get", "list", "watch"],
+    "verbs": ["create", "get", "list", "watch"],
 }
+_TEXT = {"type": "string"}
+
+
+def _object(**properties: object) -> dict[str, object]:
+    return {"type": "object", "properties": properties}
+
+
+_CONTAINERS = {"type": "array", "items": _object(name=_TEXT, image=_TEXT)}
+_POD_SCHEMA = _object(
+    apiVersion=_TEXT,
+    kind=_TEXT,
+    metadata=_object(name=_TEXT, annotations={"type": "object", "additionalProperties": _TEXT}),
+    spec=_object(
+        containers=_CONTAINERS,
+        initContainers=_CONTAINERS,
+        securityContext=_object(runAsNonRoot={"type": "boolean"}),
+    ),
+) | {"x-kubernetes-group-version-kind": [{"group": "", "version": "v1", "kind": "Pod"}]}
 _DOCUMENTS = {
+    "/openapi/v2": {"swagger": "2.0", "definitions": {"io.k8s.api.core.v1.Pod": _POD_SCHEMA}},
     "/version": {"major": "1", "minor": "16", "gitVersion": "v1.16.0-skewgate-demo"},
     "/api": {"kind": "APIVersions", "versions": ["v1"]},
     "/apis": {"kind": "APIGroupList", "apiVersion": "v1", "groups": []},
@@ -56,6 +78,7 @@ class DemoMember:
         app.router.add_get("/api/v1/pods", self._pods)
         app.router.add_get("/api/v1/namespaces/{namespace}/pods", self._pods)
         app.router.add_get("/api/v1/namespaces/{namespace}/pods/{name}", self._pod)
+        app.router.add_post("/api/v1/namespaces/{namespace}/pods", self._create)
         app.router.add_get("/{path:.*}", self._document)
         runner = web.AppRunner(
             app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True
@@ -98,6 +121,12 @@ class DemoMember:
             for name in ("billing", "ledger", "reports")
             if in_default and wanted in ("", name)
         ]
+
+    async def _create(self, request: web.Request) -> web.Response:
+        try:
+            return web.json_response(await request.json(), status=201)
+        except ValueError:
+            return _refusal(400, "the demo member reads only JSON")
 
     async def _pod(self, request: web.Request) -> web.Response:
         pods = self._selected(request)

@@ -1,4 +1,4 @@
-"""Starts the member and the gateway, makes one request both ways, and keeps serving."""
+"""Starts the member and the gateway, shows what the gateway changes, and keeps serving."""
 
 import asyncio
 import functools
@@ -20,6 +20,17 @@ from gateway.tls.authority import Authority
 from gateway.tls.explain import reason_of
 
 PODS = "/api/v1/namespaces/default/pods"
+SECCOMP = "seccomp.security.alpha.kubernetes.io/pod"
+
+_APP = {"name": "app", "image": "example"}
+_HARDENED = {
+    "containers": [_APP],
+    "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+}
+_WITH_SIDECAR = {
+    "containers": [_APP],
+    "initContainers": [{"name": "proxy", "image": "example", "restartPolicy": "Always"}],
+}
 
 say = functools.partial(print, flush=True)
 
@@ -34,7 +45,14 @@ async def run_demo(folder: Path, listen: str, admin: str) -> None:
         "stateDir": "state",
         "admin": {"address": admin},
         "listeners": [{"address": listen}],
-        "clusters": [{"name": "legacy", "server": member_url, "tls": {"caFile": member_ca.name}}],
+        "clusters": [
+            {
+                "name": "legacy",
+                "server": member_url,
+                "tls": {"caFile": member_ca.name},
+                "translate": {"emulate": "current"},
+            }
+        ],
     }
     config_file = folder / "skewgate.yaml"
     config_file.write_text(yaml.safe_dump(config))
@@ -48,6 +66,7 @@ async def run_demo(folder: Path, listen: str, admin: str) -> None:
             url = f"https://{gateway.addresses[0].local}/clusters/legacy"
             ca = gateway.plan.config.ca_cert_file
             await _compare(member.token, member_url, member_ca, url, ca)
+            await _create_pods(url, ca, member.token)
             flags = ["--server", url, "--certificate-authority", str(ca), "--token", member.token]
             say("\nTry it, also with --watch:\n")
             say(f"  kubectl --kubeconfig /dev/null {shlex.join(flags)} get pods\n")
@@ -73,11 +92,35 @@ def _answer(error: OSError) -> str:
     return f"with {reason_of(error)}" if isinstance(error, ssl.SSLError) else reason_of(error)
 
 
+async def _create_pods(url: str, ca: Path, token: str) -> None:
+    say("\nThe member predates two fields of today's Pods, and would drop them without a word.\n")
+    for step, spec in (
+        ("3. A Pod with a seccomp profile", _HARDENED),
+        ("4. A Pod with a native sidecar", _WITH_SIDECAR),
+    ):
+        say(step)
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "web"}, "spec": spec}
+        async with _session(ca, token) as session, session.post(url + PODS, json=pod) as response:
+            answer = await response.json()
+        if response.ok:
+            profile = answer["metadata"]["annotations"][SECCOMP]
+            say(f"   adapted: the member got the annotation {SECCOMP}: {profile}")
+        else:
+            cause = answer["details"]["causes"][0]
+            say(f"   refused: {cause['field']}: {cause['message'].partition(';')[0]}")
+
+
 async def _list_pods(url: str, ca: Path, token: str) -> list[str]:
-    context = ssl.create_default_context(cafile=ca)
-    context.minimum_version = ssl.TLSVersion.TLSv1_3
     async with (
-        aiohttp.ClientSession(headers={"Authorization": f"Bearer {token}"}) as session,
-        session.get(url + PODS, ssl=context, raise_for_status=True) as response,
+        _session(ca, token) as session,
+        session.get(url + PODS, raise_for_status=True) as response,
     ):
         return [pod["metadata"]["name"] for pod in (await response.json())["items"]]
+
+
+def _session(ca: Path, token: str) -> aiohttp.ClientSession:
+    context = ssl.create_default_context(cafile=ca)
+    context.minimum_version = ssl.TLSVersion.TLSv1_3
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=context), headers={"Authorization": f"Bearer {token}"}
+    )

@@ -39,6 +39,10 @@ def test_the_installed_demo_shows_the_failure_and_prints_a_kubectl_line_that_wor
     try:
         shown = demo.log_file.read_text()
         assert re.search(r"(?s)Straight.*failed: .*Through skewgate.*served: billing", shown)
+        assert re.search(
+            r"adapted: .*seccomp.security.alpha.kubernetes.io/pod.*runtime/default", shown
+        )
+        assert "refused: spec.initContainers[0].restartPolicy" in shown
         arguments = shlex.split(re.search(r"^  kubectl (.*)", shown, re.MULTILINE)[1])
         kubectl = [program("kubectl", "1.34"), *arguments, f"--cache-dir={tmp_path}"]
         assert "ledger" in subprocess.run(kubectl, capture_output=True, text=True).stdout
