@@ -1,0 +1,6 @@
+"""`skewgate preflight`: what each cluster would make of some manifests.
+
+`manifests` reads the objects, and `clusters` finds where to send them and as whom. `check` sends
+each as a dry run through a `client`, which holds the gateway's own handlers. `report` prints the
+`results`.
+"""

@@ -1,0 +1,47 @@
+"""Checking many clusters at once. One that cannot be checked stops no other."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from gateway.counters import Counters
+from gateway.credentials.cache import PluginCache
+from gateway.credentials.plugins import PluginError
+from gateway.errors import CommandError
+from gateway.http.failures import Failure
+from gateway.karmada.members import map_concurrently
+from gateway.kube.codec.documents import Malformed
+from gateway.members.dial import DialContext
+from gateway.net.timing import Deadlines
+from gateway.preflight.check import ClusterCheck, Installation
+from gateway.preflight.client import DryRunClient
+from gateway.preflight.results import ClusterResults
+from gateway.probe.targets import ProbeTarget
+
+CLUSTERS_AT_ONCE = 16
+
+
+async def check_fleet(
+    clusters: Sequence[ProbeTarget], installation: Installation, advance: Callable[[], None]
+) -> list[ClusterResults]:
+    """`advance` is called for each object that has been checked against a cluster."""
+    dial_context, plugins = DialContext(Deadlines(), Counters()), PluginCache()
+
+    async def check(cluster: ProbeTarget) -> ClusterResults:
+        found, plan = ClusterResults(cluster.name, error=cluster.fault), cluster.plan
+        if plan is None:
+            return found
+        try:
+            if plan.credential:
+                plan = replace(plan, credential=await plugins.get(plan.credential))
+            with contextlib.closing(DryRunClient(plan, dial_context)) as client:
+                found.version = (await client.connect()).git_version
+                found.results = await ClusterCheck(client, installation).run(advance)
+        except (CommandError, Failure, PluginError) as error:
+            found.error = str(error)
+        except Malformed as error:
+            found.error = f"its answer cannot be read: {error}"
+        return found
+
+    with contextlib.closing(plugins):
+        return await map_concurrently(check, clusters, CLUSTERS_AT_ONCE)
