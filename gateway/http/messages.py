@@ -35,6 +35,8 @@ class Request:
     info: object = None  # what it means to Kubernetes: see `kube.api.request_info`
     account: Account = UNLIMITED  # its cluster's part of the memory budget
     head_bytes: int = 0  # may be left at 0 for a small head
+    caller: object = None  # the same for all requests of one connection, which take turns as one
+    closes_connection: bool = False  # set by a handler: no request may follow it on HTTP/1.1
 
 
 @dataclass(slots=True)

@@ -60,6 +60,10 @@ class Call:
 
     # From the pool.
 
+    @property
+    def caller(self) -> object:
+        return self._request.caller
+
     def not_connected(self, failure: Failure) -> None:
         self._retry_or_fail(failure, stale=False)
 

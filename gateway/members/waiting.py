@@ -2,7 +2,8 @@
 
 Each waiter gets a dial of its own, oldest first, while few enough are under way. It takes whichever
 comes first: that connection, or any other that falls free. So a burst opens connections at a pace
-that the member can take, and a handshake that stalls holds up one request at most.
+that the member can take, and a handshake that stalls holds up one request at most. Callers take
+turns at the free connections, so one caller's burst does not keep the others waiting.
 """
 
 import asyncio
@@ -23,6 +24,9 @@ Dial = asyncio.Task[None]
 
 
 class Waiter(Protocol):
+    @property
+    def caller(self) -> object: ...
+
     def connected(self, client: Client) -> None:
         """Send on it before returning."""
 
@@ -52,18 +56,20 @@ class WaitingLine:
         most_dials: int,
     ) -> None:
         """`connect` adds a connection for `take` to find, or raises Failure."""
-        self.waiters: OrderedDict[Waiter, Dial | None] = OrderedDict()
+        self.waiters: dict[Waiter, Dial | None] = {}
         self._source = source
         self._take = take
         self._connect = connect
         self._most_dials = most_dials
         self._without_dial: OrderedDict[Waiter, None] = OrderedDict()
+        self._by_caller: OrderedDict[object, OrderedDict[Waiter, None]] = OrderedDict()
         self._dials = 0
         self._dispatching: asyncio.Handle | None = None
         self._is_starved = False
 
     def join(self, waiter: Waiter) -> None:
         self.waiters[waiter] = self._without_dial[waiter] = None
+        self._by_caller.setdefault(waiter.caller, OrderedDict())[waiter] = None
         self.dispatch_soon()
 
     def leave(self, waiter: Waiter) -> None:
@@ -84,11 +90,18 @@ class WaitingLine:
 
     def _remove(self, waiter: Waiter) -> Dial | None:
         self._without_dial.pop(waiter, None)
+        same_caller = self._by_caller.pop(waiter.caller)
+        del same_caller[waiter]
+        if same_caller:
+            self._by_caller[waiter.caller] = same_caller  # now at the back
         return self.waiters.pop(waiter)
+
+    def _next_in_turn(self) -> Waiter:
+        return next(iter(next(iter(self._by_caller.values()))))
 
     def _dispatch(self) -> None:
         self._dispatching = None
-        while self.waiters and self._serve(next(iter(self.waiters))):
+        while self.waiters and self._serve(self._next_in_turn()):
             pass
         self._start_dials()
         self._source.dispatched()

@@ -20,7 +20,6 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import Protocol
-from weakref import WeakValueDictionary
 
 SOFT_SHARE = 0.8
 SMALL_BYTES = 256 * 1024  # work of this size never waits
@@ -161,7 +160,7 @@ class Budget:
         self.used = 0
         self.exhausted = False  # shedding has left use over the limit
         self.shed = Counter() if shed is None else shed
-        self._accounts: WeakValueDictionary[str, Account] = WeakValueDictionary()
+        self._accounts: dict[str, Account] = {}
         self._waiters: dict[Account, deque[_Waiter]] = {}
         self._reserved = self._peak = 0
         self._waiting_since = 0.0  # when the waiters last moved up
@@ -176,8 +175,16 @@ class Budget:
             self.check_soon()
 
     def account(self, cluster: str) -> Account:
-        """The same one for as long as anybody holds it, so it outlives a reload."""
-        return self._accounts.setdefault(cluster, Account(self, cluster))
+        """It outlives a reload, as running requests do."""
+        if cluster not in self._accounts:
+            self._accounts[cluster] = Account(self, cluster)
+        return self._accounts[cluster]
+
+    def keep_only(self, clusters: set[str]) -> None:
+        """Forget the other clusters' accounts, unless they still hold something."""
+        for name in self._accounts.keys() - clusters - {""}:
+            if not self._accounts[name].used:
+                del self._accounts[name]
 
     def report(self) -> MemoryReport:
         """The peak is sampled: at each report, and whenever there is pressure."""
@@ -266,16 +273,19 @@ class Budget:
 
     # Step 3.
 
-    def _end_stalls_down_to(self, target: int, seconds: float, holding_over: int = 0) -> None:
-        """End streams that have been stalled this long, of clusters that hold over that much."""
+    def _share_of(self, size: int) -> int:
+        return size // max(1, sum(1 for each in self._accounts.values() if each.used))
+
+    def _end_stalls_down_to(self, target: int, seconds: float) -> None:
+        """End streams that have been stalled this long, of clusters that hold over their share."""
         if self.used <= target:
             return
-        latest = monotonic() - seconds
+        latest, share = monotonic() - seconds, self._share_of(target)
         holders = [each for each in self._accounts.values() if each.stalls]
         while holders and self.used > target:
             account = max(holders, key=_held)
             oldest = next(iter(account.stalls), None)
-            if oldest is None or account.stalls[oldest][1] > latest or account.used <= holding_over:
+            if oldest is None or account.stalls[oldest][1] > latest or account.used <= share:
                 holders.remove(account)
             else:
                 account.count(Step.ENDED)
@@ -309,8 +319,8 @@ class Budget:
         are_stuck = self._waiters and monotonic() - self._waiting_since >= STALL_SECONDS
         self._end_stalls_down_to(target if are_stuck else self._soft_limit, STALL_SECONDS)
         if self.used > self.limit:
-            self.fair_share = self.limit // sum(1 for each in self._accounts.values() if each.used)
-            self._end_stalls_down_to(self._soft_limit, 0, self.fair_share)
+            self._end_stalls_down_to(self._soft_limit, 0)
+            self.fair_share = self._share_of(self.limit)
         self._wake_waiters()
         self.exhausted = self.used > self.limit
 

@@ -54,7 +54,7 @@ class Exchange:
         try:
             route = state.routes.find(request.target, caller_info.server_name, caller_info.site)
             cluster, self._prefix, request.target = route
-            self.cluster, request.account = cluster, cluster.account
+            self.cluster, request.account, request.caller = cluster, cluster.account, caller_info
             self.info = info = request_info(request)
             # Inside h2c, a caller could write its own requests on a connection with our identity.
             if request.upgrade and b"h2" in request.upgrade.lower():
@@ -126,7 +126,9 @@ class Exchange:
             failure = advise(cluster.plan.settings, failure)
             self._state.observer.failed(cluster, failure)
         if self._events and self._events.between_events and failure.cause in _MEMBER_LOST:
-            self._end(failure).finish()  # so that an informer resumes, and does not list again
+            # An informer then resumes without a new list. The connection goes as the member's did.
+            self.request.closes_connection = True
+            self._end(failure).finish()
         elif self.response:
             self._end(failure).abort(failure)
         else:

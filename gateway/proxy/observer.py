@@ -24,7 +24,7 @@ MAX_FIELD_SERIES = 1000  # beyond these, fields are counted as "other"
 _NOT_NEGOTIATED = Negotiated("", "", "")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class CallerInfo:
     """What we know of the connection that a request came on."""
 

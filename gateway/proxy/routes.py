@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from urllib.parse import unquote_to_bytes
 
 from gateway.http.connection import bad_request
@@ -20,6 +21,27 @@ def _unknown(message: str) -> Failure:
     return Failure(message, 503, cause=Cause.UNKNOWN_CLUSTER)
 
 
+class _Addresses:
+    """The names of clusters, by the SNI names and the servers that lead to them."""
+
+    def __init__(self, clusters: Iterable[ServedCluster]) -> None:
+        self.by_host: dict[str, bytes] = {}
+        by_site: defaultdict[Site, dict[bytes, bytes]] = defaultdict(dict)
+        for cluster in clusters:
+            settings, name = cluster.plan.settings, cluster.name.encode()
+            for host in settings.hosts:
+                self.by_host.setdefault(host, name)
+            for server in settings.server:
+                for host in (server.host, *settings.hosts):
+                    by_site[host, server.port].setdefault(server.path.encode(), name)
+        # Members behind one front, as Rancher has them, differ only by their paths.
+        self.by_site = {
+            site: sorted(paths.items(), key=lambda item: -len(item[0]))
+            for site, paths in by_site.items()
+        }
+        self.ports = {port for _, port in by_site}
+
+
 class Routes:
     def __init__(
         self,
@@ -27,31 +49,23 @@ class Routes:
         rejected: dict[str, str],
         *,
         awaiting_karmada: bool = False,
+        previous: "Routes | None" = None,
     ) -> None:
         """`rejected` says why a cluster takes no requests, even if it is among `clusters`."""
         self.clusters = clusters
-        clusters = {name: cluster for name, cluster in clusters.items() if name not in rejected}
         self._rejected = rejected
         self._awaiting_karmada = awaiting_karmada
-        self._by_name = {name.encode(): cluster for name, cluster in clusters.items()}
-        self._by_host: dict[str, ServedCluster] = {}
-        by_site: defaultdict[Site, dict[bytes, ServedCluster]] = defaultdict(dict)
-        for cluster in clusters.values():
-            settings = cluster.plan.settings
-            for host in settings.hosts:
-                self._by_host.setdefault(host, cluster)
-            for server in settings.server:
-                for host in (server.host, *settings.hosts):
-                    by_site[host, server.port].setdefault(server.path.encode(), cluster)
-        # Members behind one front, as Rancher has them, differ only by their paths.
-        self._by_site = {
-            site: sorted(paths.items(), key=lambda item: -len(item[0]))
-            for site, paths in by_site.items()
+        self._by_name = {
+            name.encode(): cluster for name, cluster in clusters.items() if name not in rejected
         }
-        self.ports = {port for _, port in by_site}
+        if previous and _same_addresses(previous._by_name.values(), self._by_name.values()):
+            self._addresses: _Addresses = previous._addresses
+        else:
+            self._addresses = _Addresses(self._by_name.values())
+        self.ports = self._addresses.ports
 
     def knows(self, site: Site) -> bool:
-        return site in self._by_site
+        return site in self._addresses.by_site
 
     def site_named(self, host: str) -> Site | None:
         """The member of this name, whatever its port."""
@@ -66,12 +80,10 @@ class Routes:
         if site:
             cluster, prefix = self._at_site(site, target)
         elif match := _NAME.match(target):
-            cluster, prefix = (
-                self._by_name.get(match[1]) or self._by_encoded_name(match[1]),
-                match[0],
-            )
-        elif server_name in self._by_host:
-            cluster, prefix = self._by_host[server_name], b""
+            prefix, name = match.group(0, 1)
+            cluster = self._by_name.get(name) or self._by_encoded_name(name)
+        elif name := self._addresses.by_host.get(server_name):
+            cluster, prefix = self._by_name[name], b""
         else:
             if server_name:
                 self.check_synced(f"the host {server_name[:256]}")
@@ -102,11 +114,20 @@ class Routes:
         raise _unknown(f'there is no cluster "{name}"; check the URL, or add it under `clusters`')
 
     def _at_site(self, site: Site, target: bytes) -> tuple[ServedCluster, bytes]:
-        for path, cluster in self._by_site.get(site, ()):
+        for path, name in self._addresses.by_site.get(site, ()):
             if target.startswith(path) and target[len(path) : len(path) + 1] in (b"", b"/", b"?"):
-                return cluster, path
+                return self._by_name[name], path
         self.check_synced(f"this path at {site[0]}")
         raise _unknown(f"no cluster's `server` has this path at {site[0]}; check the URL")
+
+
+def _same_addresses(old: Collection[ServedCluster], new: Collection[ServedCluster]) -> bool:
+    def addresses(cluster: ServedCluster) -> object:
+        return cluster.name, cluster.plan.settings.server, cluster.plan.settings.hosts
+
+    return len(old) == len(new) and all(
+        a is b or addresses(a) == addresses(b) for a, b in zip(old, new, strict=True)
+    )
 
 
 def _origin_form(target: bytes) -> bytes:

@@ -54,7 +54,7 @@ class Worker:
         deadlines, counters = Deadlines(), Counters()
         budget = Budget(_memory_share(limits, workers), counters.shed)
         self._store = Store(limits.discovery_cache_bytes, budget.shared)
-        self._dial_context = DialContext(deadlines, counters, budget)
+        self._dial_context = DialContext(deadlines, counters, budget, _own_certificates(plan))
         self._state = WorkerState(
             deadlines,
             counters,
@@ -96,11 +96,13 @@ class Worker:
         self._dial_context.descriptors.set_limit(descriptors, len(plan.clusters))
         state.callers.limit = min(config.limits.max_connections, descriptors)
         state.observer.access_log = log.access_logger() if config.log.access else None
-        self._dial_context.own_certificates = _own_certificates(plan)
+        reissued = plan.issued != previous.issued
+        if reissued or plan.listeners != previous.listeners:
+            self._dial_context.own_certificates = _own_certificates(plan)
         yield from self._swap_clusters(plan)
         for listener, wanted in zip(self._listeners, plan.listeners, strict=True):
             old = listener.contexts.plan
-            if wanted != old or plan.issued != previous.issued:
+            if wanted != old or reissued:
                 listener.contexts = Contexts(wanted, plan.issued)
             if trusts_less(wanted, old):
                 self._disconnect_verified_callers(old)
@@ -108,8 +110,11 @@ class Worker:
     def _swap_clusters(self, plan: Plan) -> Iterator[None]:
         old, new = self._state.routes.clusters, {}
         for name, wanted in plan.clusters.items():
-            if name in old and old[name].plan == wanted:
-                new[name] = old[name]
+            if (kept := old.get(name)) and kept.plan is wanted:
+                new[name] = kept
+                continue
+            if kept and kept.plan == wanted:
+                new[name] = kept
             else:
                 new[name] = ServedCluster(
                     wanted, self._dial_context, self._store, self._changes, self._credentials
@@ -122,9 +127,14 @@ class Worker:
             each.name: "it is for its stream listener" for each in streamed if each.holds_credential
         }
         self._state.routes = Routes(
-            new, plan.rejected | reserved, awaiting_karmada=plan.awaiting_karmada
+            new,
+            plan.rejected | reserved,
+            awaiting_karmada=plan.awaiting_karmada,
+            previous=self._state.routes,
         )
-        self._state.counters.keep_only(set(new))
+        if not old.keys() <= new.keys():
+            self._state.counters.keep_only(set(new))
+            self._state.budget.keep_only(set(new))
 
         outdated: set[str] = set()
         for name, cluster in old.items():

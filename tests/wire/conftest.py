@@ -1,6 +1,7 @@
 import pytest
 import structlog.testing
 
+from tests.http1_states import only_listed_transitions  # noqa: F401
 from tests.lab.pki import Authority
 from tests.wire.peers import Member
 from tests.wire.stand import Stand

@@ -219,6 +219,8 @@ class Member(Server):
         self.requests = []
         self.names = []
         self.closed = []
+        self.stalls = 0  # how many of the next handshakes get no answer
+        self.stalled = []
         self._accepted = queue.Queue()
         tls = {"highest": "1.2", "pair": pair or authority.issue("member"), **tls}
         self.context = tls_context(ssl.PROTOCOL_TLS_SERVER, **tls)
@@ -230,6 +232,11 @@ class Member(Server):
         self.url = f"https://127.0.0.1:{self.port}"
 
     def serve(self, sock):
+        if len(self.stalled) < self.stalls:
+            self.stalled.append(Wire(sock))
+            self.stalled[-1].read_to_close()
+            sock.close()
+            return
         wire = Wire(self.context.wrap_socket(sock, server_side=True, suppress_ragged_eofs=False))
         self.wires.append(wire)
         if not self.answer:

@@ -1,6 +1,7 @@
 """The data path in a thread of the test's process, which starts in milliseconds."""
 
 import asyncio
+import contextlib
 import json
 import os
 import threading
@@ -8,7 +9,6 @@ import threading
 import uvloop
 
 from gateway.config.files import Files
-from gateway.credentials.plugins import Plugins
 from gateway.kube.discovery import SchemaChanges
 from gateway.plan.load import load_file
 from gateway.runtime.host import bind
@@ -26,7 +26,7 @@ class Stand:
         self.errors = []  # that escaped to the event loop
         self._wires = []
         self._files = Files()
-        self._planner = Planner(self._files, Plugins(lambda: None))
+        self._planner = Planner(self._files)
         plan = self._plan(config)
         sockets = [bind(each.address, "")[0] for each in plan.config.listeners]
         self.ports = [sock.getsockname()[1] for sock in sockets]
@@ -35,7 +35,7 @@ class Stand:
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._changes = SchemaChanges.create()
-        self._worker = self._call(Worker, plan, self._changes)
+        self._worker = self._call(Worker, plan, self._changes, plan.config.workers)
         self._begin(self._worker.listen(sockets)).result(TIMEOUT)
 
     def _note_error(self, _, context):
@@ -74,6 +74,21 @@ class Stand:
     def report(self):
         return self._call(self._worker.report)
 
+    @contextlib.contextmanager
+    def frozen(self):
+        """Holds the gateway's loop still, so that it finds all that happens meanwhile at once."""
+        stopped, thaw = threading.Event(), threading.Event()
+        self._loop.call_soon_threadsafe(lambda: (stopped.set(), thaw.wait(TIMEOUT)))
+        stopped.wait(TIMEOUT)
+        try:
+            yield
+        finally:
+            thaw.set()
+
+    def set_memory_limit(self, limit):
+        """To any size, even one that the config would refuse."""
+        self._call(self._worker._state.budget.set_limit, limit)
+
     def connect(self, listener=0, ca_file=None, **tls):
         tls.setdefault("lowest", "1.3" if tls.get("highest", "1.3") == "1.3" else "1.0")
         self._wires.append(connect(self.ports[listener], ca_file or self.ca_file, **tls))
@@ -104,3 +119,8 @@ class Stand:
         for task in others:
             task.cancel()
         await asyncio.gather(*others, return_exceptions=True)
+        for _ in range(500):  # closed connections take a moment to say so
+            if not (memory := self._worker.report().memory).used:
+                return
+            await asyncio.sleep(0.01)
+        self.errors.append(f"still charged after the drain: {memory}")

@@ -100,6 +100,7 @@ def test_flow_control_reaches_from_one_callers_stream_to_the_members(h2_stand, h
         ("GET", "/clusters/m/x HTTP/1.1\r\n\r\nGET /y", []),
         ("GET /y HTTP/1.1\r\nA:", "/clusters/m/x", []),
         ("GET", "/clusters/m/x", [("content-length", "five")]),
+        ("GET", "/clusters/m/x", [("content-length", "0"), ("content-length", "1")]),
         ("CONNECT", "/clusters/m/x", []),
     ],
 )
@@ -144,12 +145,29 @@ def test_a_stream_over_the_limit_is_refused_alone(new_stand, member):
     assert caller.read_message(first).body == b"ok"
 
 
-def test_rapid_resets_end_the_connection(new_stand, member):
-    caller = new_stand(member.cluster(), limits={"maxStreamsPerConnection": 10}).connect_h2()
+def test_rapid_resets_end_the_connection(new_stand, member, logged):
+    stand = new_stand(member.cluster(), limits={"maxStreamsPerConnection": 10})
+    caller = stand.connect_h2()
     for _ in range(3000):
         caller.h2.reset_stream(caller.request("GET", "/", flush=False))
     caller.flush()
     assert go_away_code(caller) == ErrorCodes.ENHANCE_YOUR_CALM
+    assert stand.report().counters.closed_connections == {("", "resets"): 1}
+    assert [each["cause"] for each in logged if each["event"] == "connection closed"] == ["resets"]
+
+
+@pytest.mark.parametrize("protocol", ["http/1.1", "h2"])
+def test_a_raw_path_an_unknown_method_and_equal_lengths_are_passed_on(stand, member, protocol):
+    target = "/clusters/m/é"
+    if protocol == "h2":
+        caller = stand.connect_h2()
+        stream = caller.request("FROB", target, [("content-length", "2")] * 2, end=False)
+        caller.send(stream, b"hi", end=True)
+    else:
+        stand.connect().send(head("FROB", target, *["Content-Length: 2"] * 2) + b"hi")
+    request = member.accept().read_message()
+    assert request.line.encode("latin-1") == "FROB /é HTTP/1.1".encode()
+    assert (request.all("Content-Length"), request.body) == (["2"], b"hi")
 
 
 def test_endless_continuation_frames_end_the_connection(stand):

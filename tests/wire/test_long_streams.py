@@ -5,6 +5,7 @@ import pytest
 from tests.wire.peers import OK, WATCHING, Cut, chunk, head
 
 WATCH = "/clusters/m/api/v1/pods?watch=true"
+LOG = "/clusters/m/api/v1/namespaces/n/pods/p/log?follow=1"
 EXEC = "/clusters/m/api/v1/namespaces/n/pods/p/exec?command=sh&command=-c"
 UPGRADE = ("Connection: Upgrade", "Upgrade: SPDY/3.1")
 SWITCHED = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n"
@@ -59,6 +60,42 @@ def test_the_members_side_closes_when_the_caller_leaves(stand, member, ending):
     caller, far = open_watch(stand, member)
     getattr(caller, ending)()
     assert far.is_closed()
+
+
+@pytest.mark.parametrize("ending", ["close", "drop", "reset"])
+def test_a_watch_that_loses_its_member_between_events_ends_cleanly(stand, member, ending):
+    caller, far = open_watch(stand, member)
+    far.send(chunk(EVENT))
+    assert caller.read_chunk() == EVENT
+    getattr(far, ending)()
+    assert (caller.read_chunk(), caller.read_to_close()) == (b"", b"\r\n")
+    assert stand.report().counters.failures == {("m", "closed"): 1}
+
+
+@pytest.mark.parametrize(
+    ("target", "answer"),
+    [
+        (WATCH, WATCHING + chunk(EVENT[:9])),
+        (WATCH, WATCHING.replace(b"Transfer-Encoding: chunked", b"Content-Length: 999") + EVENT),
+        (LOG, WATCHING + chunk(EVENT)),
+    ],
+    ids=["within-an-event", "short-of-its-length", "a-log"],
+)
+def test_any_other_stream_that_loses_its_member_looks_broken(stand, member, target, answer):
+    caller, far = open_watch(stand, member, target, answer)
+    far.close()
+    with pytest.raises(Cut):
+        caller.read_to_close()
+
+
+@pytest.mark.parametrize("size", [10, 2**15], ids=["small", "several-records"])
+def test_a_reset_that_comes_with_the_last_data_is_noticed(stand, member, size):
+    caller, far = open_watch(stand, member, LOG)
+    with stand.frozen():
+        far.send(chunk(bytes(size)))
+        far.reset()
+    with pytest.raises(Cut):
+        caller.read_to_close()
 
 
 def test_an_upgrade_arrives_as_sent_over_http1_though_the_member_has_http2(new_stand, new_member):
@@ -151,7 +188,7 @@ def test_draining_finishes_requests_and_ends_watches_between_events(new_stand, m
 
 
 def test_logs_and_tunnels_that_outlast_the_grace_period_look_broken(stand, member):
-    log, _ = open_watch(stand, member, "/clusters/m/api/v1/namespaces/n/pods/p/log?follow=1")
+    log, _ = open_watch(stand, member, LOG)
     tunnel, _ = open_tunnel(stand, member)
     stand.drain().result(30)
     for caller in (log, tunnel):

@@ -131,6 +131,19 @@ def test_the_next_endpoint_is_tried(new_stream, member):
     assert member.accept().read(2) == b"hi"
 
 
+def test_streams_count_against_the_clusters_limit(new_stream, member, logged):
+    stand = new_stream(member.cluster(limits={"maxStreams": 1}))
+    first = stand.connect()
+    with pytest.raises(OSError, match=r"EOF|reset"):
+        stand.connect()
+    [line] = [entry for entry in logged if entry["event"] == "stream failed"]
+    assert ("limits.maxStreams" in line["reason"], line["side"]) == (True, "gateway")
+    first.drop()
+    eventually(lambda: not stand.report().running)
+    stand.connect()
+    assert len(eventually(lambda: member.wires[1:])) == 1
+
+
 def test_a_failed_member_handshake_is_explained_in_the_log(new_stream, member, logged):
     with pytest.raises(OSError, match=r"EOF|reset"):
         new_stream(member.cluster(tls={"minVersion": "1.3"})).connect()

@@ -303,7 +303,7 @@ class Http1Server(wire.Collector):
         self._cycles.popleft()
         self._account = cycle.request.account
         is_whole = cycle.arrival is WHOLE
-        if cycle.keep_alive and is_whole and not self.draining:
+        if cycle.keep_alive and is_whole and not (self.draining or cycle.request.closes_connection):
             self.link.write(last)
             if not self.writable:
                 self.charge_backlog()

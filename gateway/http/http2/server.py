@@ -61,7 +61,9 @@ class Http2Server(Multiplex):
     def count_reset(self) -> None:
         if not (self._resets.take() or self.closed):
             self.session.go_away(ErrorCodes.ENHANCE_YOUR_CALM)
-            self.broken(RESETS, f"it cancels over {RESETS_PER_SECOND} unanswered requests a second")
+            self.broken(
+                RESETS, f"it sends over {RESETS_PER_SECOND} early resets or SETTINGS a second"
+            )
 
     def stream_closed(self) -> None:
         if self.streams or self.closed:

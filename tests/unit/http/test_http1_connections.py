@@ -1,8 +1,11 @@
 """Races and faults on one HTTP/1.1 connection, each in its smallest form."""
 
+import pytest
+
 from gateway.http.failures import caller_left
-from gateway.http.messages import Request
-from tests.unit.http.circuit import DEFAULT_LIMITS, Circuit, Heard, Http1, Link, NoDeadlines
+from gateway.http.messages import Request, Response
+from gateway.http.stream import CLOSED
+from tests.unit.http.circuit import DEFAULT_LIMITS, LIMITS, Circuit, Heard, Http1, Link, NoDeadlines
 from tests.unit.http.messages import FINE, INNOCENT
 
 
@@ -40,3 +43,79 @@ def test_a_transport_that_is_already_lost_is_left_alone():
     stream.resume()
     stream.abort(caller_left())
     assert heard == []
+
+
+def test_late_calls_never_reach_the_next_request_on_the_connection():
+    link, heard = Link([2**20]), Heard()
+    link.pause_reading = None
+    client = Http1.client(link, Circuit(Http1, Http1, None))
+    late = client.send(Request(b"GET", b"/first", []), Heard())
+    link.feed(client, Http1.encode(FINE))
+    client.send(Request(b"POST", b"/second", [], complete=False), heard)
+    written = link.written
+    late.write(b"more")
+    late.finish(b"last")
+    late.pause()
+    late.abort(caller_left())
+    assert (link.written, link.closed) == (written, False)
+    link.feed(client, Http1.encode(FINE))
+    assert [answer.body for answer in heard] == [b"fine"]
+
+
+class Recorder(list):
+    def handle(self, request, reply):
+        self.append(request)
+        reply.start(Response(204, []))
+        return CLOSED
+
+    def refuse(self, failure):
+        return Response(failure.status, [])
+
+
+def served(data, size):
+    link, requests = Link([size]), Recorder()
+    link.feed(Http1.server(link, requests, LIMITS, NoDeadlines()), data)
+    return requests, link
+
+
+@pytest.mark.parametrize("size", [1, 7, 2**20])
+@pytest.mark.parametrize(
+    ("method", "target", "lengths"),
+    [
+        (b"GET", "/é?q=日本".encode(), 1),
+        (b"FROB", b"/x", 1),
+        (b"get", b"/x", 1),
+        (b"PUT", b"/x", 2),
+    ],
+)
+def test_a_head_that_only_our_parser_refuses_is_passed_on(method, target, lengths, size):
+    fields = b"Host: a\r\nA: b\r\n" + b"Content-Length: 0\r\n" * lengths
+    data = b"%s %s HTTP/1.1\r\n%s\r\nGET /next HTTP/1.1\r\nHost: a\r\n\r\n"
+    requests, link = served(data % (method, target, fields), size)
+    assert [(each.method, each.target, each.headers) for each in requests] == [
+        (method, target, [(b"A", b"b"), (b"Content-Length", b"0")]),
+        (b"GET", b"/next", []),
+    ]
+    assert not link.closed
+
+
+@pytest.mark.parametrize("size", [1, 2**20])
+@pytest.mark.parametrize(
+    ("data", "status"),
+    [
+        (b"FROB / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n", 400),
+        (b"FROB / HTTP/1.1\r\nHost: a\r\nContent-Length: 1\r\n 1\r\n\r\n", 400),
+        (b"FROB / HTTP/1.1\r\nHost: a\nContent-Length: 1\r\n\r\n", 400),
+        (b"FROB / HTTP/1.1\r\nHost: a\n\n", 400),
+        (b"FROB /a b HTTP/1.1\r\nHost: a\r\n\r\n", 400),
+        (b"GET /\xe9\x00 HTTP/1.1\r\nHost: a\r\n\r\n", 400),
+        (b"\x16\x03\x01", 400),
+        (b"GET /" + b"\xe9" * 2000 + b" HTTP/1.1\r\nHost: a\r\n\r\n", 414),
+        (b"FROB / HTTP/1.1\r\nA: " + b"a" * 9000, 431),
+    ],
+    ids=lambda value: repr(value)[-40:],
+)
+def test_an_unusual_head_is_held_to_every_other_rule(data, status, size):
+    requests, link = served(data, size)
+    assert (requests, link.closed) == ([], True)
+    assert link.written.startswith(b"HTTP/1.1 %d" % status)

@@ -1,11 +1,22 @@
 """Races and faults on one HTTP/2 connection, each in its smallest form."""
 
+from dataclasses import replace
+
 import pytest
-from hyperframe.frame import ContinuationFrame, HeadersFrame, SettingsFrame
+from hyperframe.frame import (
+    ContinuationFrame,
+    HeadersFrame,
+    RstStreamFrame,
+    SettingsFrame,
+    WindowUpdateFrame,
+)
 
 from gateway.http.failures import caller_left
+from gateway.http.http2.multiplex import Http2Stream
 from gateway.http.http2.server import Http2Server
-from gateway.http.messages import Request
+from gateway.http.messages import Request, Response
+from gateway.http.stream import CLOSED
+from gateway.net.budget import Budget
 from tests.unit.http.circuit import (
     DEFAULT_LIMITS,
     Circuit,
@@ -13,6 +24,7 @@ from tests.unit.http.circuit import (
     Http1,
     Http2,
     Link,
+    Message,
     NoDeadlines,
     as_http2,
 )
@@ -59,3 +71,56 @@ def test_settings_cannot_make_us_keep_more():
     assert not link.closed
     assert len(server.session.remote_settings) < 10
     assert server.session.encoder.header_table_size == 4096
+
+
+class Watches:
+    """Answers each request with the start of an endless body."""
+
+    def __init__(self, body):
+        self.body, self.violations = body, []
+
+    def handle(self, request, reply):
+        reply.start(Response(200, [], self.body, complete=False))
+        return CLOSED
+
+    def note_violation(self, limit, reason):
+        self.violations.append(limit)
+
+
+def open_watches(count, body, first=1, server=None, link=None):
+    if server is None:
+        link = Link([2**20])
+        limits = replace(DEFAULT_LIMITS, account=Budget(2**40).shared)
+        server = Http2Server(link, Watches(body), limits, NoDeadlines())
+        small_window = SettingsFrame(0, {SettingsFrame.INITIAL_WINDOW_SIZE: 10}).serialize()
+        link.feed(server, Http2.greetings[0] + small_window)
+    ids = range(first, first + 2 * count, 2)
+    link.feed(server, b"".join(as_http2(Message((b"GET", b"/")), each) for each in ids))
+    return server, link, ids
+
+
+def test_a_window_update_visits_no_other_stalled_stream(monkeypatch):
+    server, link, _ = open_watches(900, bytes(100))
+    assert server.account.used == 900 * 90
+    visited, pump = [], Http2Stream.pump
+    monkeypatch.setattr(Http2Stream, "pump", lambda stream: (visited.append(stream), pump(stream)))
+    link.feed(server, WindowUpdateFrame(0, 1000).serialize() + WindowUpdateFrame(7, 90).serialize())
+    assert visited == [server.streams[7]]
+    assert server.account.used == 899 * 90
+    server.connection_lost(None)
+    assert server.account.used == 0
+
+
+def test_cancelling_thousands_of_running_watches_keeps_the_connection():
+    server = link = None
+    for first in (1, 2001, 4001):
+        server, link, ids = open_watches(1000, b"", first, server, link)
+        link.feed(server, b"".join(RstStreamFrame(each, 8).serialize() for each in ids))
+    assert (link.closed, server.streams, server.service.violations) == (False, {}, [])
+
+
+def test_a_flood_of_settings_ends_the_connection():
+    """Each one costs a visit to every stream."""
+    server, link, _ = open_watches(1, b"")
+    link.feed(server, SettingsFrame().serialize() * 5000)
+    assert (link.closed, server.service.violations) == (True, ["resets"])

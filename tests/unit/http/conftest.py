@@ -1,0 +1,1 @@
+from tests.http1_states import only_listed_transitions  # noqa: F401

@@ -1,0 +1,141 @@
+"""Dials, descriptors and health: one request's trouble stays its own."""
+
+import threading
+
+import pytest
+
+from gateway.members.pool import MAX_DIALS
+from tests.lab.processes import eventually
+from tests.wire.peers import OK, TIMEOUT, Server, head
+
+PATIENT = {"connect": "1h"}
+
+
+def endpoint(stand, cluster="m", index=0):
+    return stand.report().clusters[cluster].endpoints[index]
+
+
+def test_a_burst_is_dialled_at_a_pace_and_takes_the_first_free_connection(new_stand, new_member):
+    member = new_member(answer=OK)
+    caller = new_stand(member.cluster(timeouts=PATIENT)).connect_h2()
+    assert caller.ask("GET", "/clusters/m/x").status == 200
+    member.stalls = 1000
+    streams = [caller.request("GET", "/clusters/m/x", flush=False) for _ in range(300)]
+    caller.flush()
+    assert [caller.read_message(each).status for each in streams] == [200] * 300
+    assert len(member.wires) == 1
+    eventually(lambda: len(member.stalled) == MAX_DIALS)
+
+
+def test_callers_take_turns_at_the_free_connections(new_stand, member):
+    stand = new_stand(member.cluster(timeouts=PATIENT))
+    greedy, modest = stand.connect_h2(), stand.connect()
+    greedy.request("GET", "/clusters/m/first")
+    far = member.asked()
+    member.stalls = 1000
+    for _ in range(50):
+        greedy.request("GET", "/clusters/m/greedy")
+    eventually(lambda: stand.report().running["m", "request"] == 51)
+    modest.send(head("GET", "/clusters/m/modest"))
+    eventually(lambda: stand.report().running["m", "request"] == 52)
+    for target in ("/greedy", "/modest", "/greedy"):
+        far.send(OK)
+        assert far.read_head().target == target
+
+
+def test_a_stalled_handshake_harms_one_request_while_the_member_answers(new_stand, member, logged):
+    stand = new_stand(member.cluster(timeouts={"connect": "1s"}))
+    busy, unlucky = stand.connect(), stand.connect()
+    busy.send(head("GET", "/clusters/m/busy"))
+    far = member.asked()
+    member.stalls = 1
+    unlucky.send(head("GET", "/clusters/m/x"))
+    assert unlucky.read_message().status == 504
+    assert endpoint(stand).health == "up"
+    far.send(OK)
+    assert busy.read_message().status == 200
+    assert not [each for each in logged if each["event"] == "endpoint changed"]
+
+
+def test_a_health_check_that_times_out_while_others_are_answered_marks_nothing(
+    new_stand, new_member, logged
+):
+    release = threading.Event()
+
+    def answer(request):
+        return OK if request.target != "/readyz" or release.wait(TIMEOUT) else b""
+
+    member, checks = new_member(answer=answer), {"interval": "50ms", "timeout": "1s"}
+    stand = new_stand(member.cluster(server=[member.url, new_member(answer=OK).url], health=checks))
+    caller = stand.connect()
+    while sum(each.target == "/readyz" for each in member.requests) < 2:
+        assert caller.ask("GET", "/clusters/m/x").status == 200
+    assert endpoint(stand).health == "up"
+    assert not [each for each in logged if each["event"] == "endpoint changed"]
+    release.set()
+
+
+class RefusesThenStalls(Server):
+    """Fails the first handshake at once, and leaves those of the diagnosis unanswered."""
+
+    def serve(self, sock):
+        super().serve(sock)
+        if len(self.wires) == 1:
+            self.wires[0].receive()
+            self.wires[0].send(b"\x15\x03\x03\x00\x02\x02\x28")
+
+
+def test_fail_over_does_not_wait_for_the_diagnosis(new_stand, new_member, own, monkeypatch):
+    monkeypatch.setattr("gateway.members.dial.DIAGNOSIS_WAIT_SECONDS", 3600)
+    broken, member = own(RefusesThenStalls()), new_member(answer=OK)
+    servers = [member.url, f"127.0.0.1:{broken.port}"]  # the second one has the first turn
+    stand = new_stand(member.cluster(server=servers, timeouts=PATIENT))
+    assert [stand.ask().status for _ in range(4)] == [200] * 4
+    assert stand.report().counters.retries == {("m",): 1}
+    assert endpoint(stand, index=1).fault == ""  # the diagnosis is still running
+    eventually(lambda: len(broken.wires) == 2)
+    broken.stop()
+    eventually(lambda: endpoint(stand, index=1).health == "down")
+
+
+def test_a_slow_diagnosis_keeps_no_request_beyond_the_connect_timeout(new_stand, member, own):
+    server = f"127.0.0.1:{own(RefusesThenStalls()).port}"
+    answer = new_stand(member.cluster(server=server, timeouts={"connect": "1s"})).ask()
+    assert answer.status == 502
+    assert "the cause is not known yet" in answer.complaint
+
+
+@pytest.fixture
+def cramped(new_stand, new_member, monkeypatch):
+    """A gateway with 16 descriptors for two members, of which "m" answers only when released."""
+    monkeypatch.setattr("gateway.runtime.worker._descriptors_per_side", lambda: 16)
+    release = threading.Event()
+    member = new_member(answer=lambda _: release.wait(TIMEOUT) and OK)
+    stand = new_stand(member.cluster(), new_member(answer=OK).cluster("other"))
+    yield stand, release
+    release.set()
+
+
+def test_a_hung_member_leaves_another_its_share_of_descriptors(cramped):
+    stand, _ = cramped
+    caller = stand.connect_h2()
+    streams = [caller.request("GET", "/clusters/m/x") for _ in range(20)]
+    assert "ulimit -n" in caller.read_message(streams[-1]).complaint
+    streams = [caller.request("GET", "/clusters/other/x") for _ in range(20)]
+    assert [caller.read_message(each).status for each in streams] == [200] * 20
+    assert eventually(lambda: endpoint(stand).connections == 14)
+    assert endpoint(stand).health == "up"
+
+
+def test_idle_connections_give_their_descriptors_to_another_cluster(cramped):
+    stand, release = cramped
+    caller = stand.connect_h2()
+    streams = [caller.request("GET", "/clusters/m/x") for _ in range(14)]
+    eventually(lambda: endpoint(stand).connections == 14)
+    release.set()
+    assert [caller.read_message(each).status for each in streams] == [200] * 14
+    for _ in range(6):
+        caller.request("GET", "/clusters/other/x", flush=False)
+    caller.flush()
+    eventually(lambda: endpoint(stand, "other").connections == 6)
+    assert endpoint(stand).connections <= 10
