@@ -67,7 +67,7 @@ class Collector:
         async with self._gathering:
             plan = self._view.plan
             self.probes.keep_only(plan)
-            members = await in_slices(known_members(plan, reports, self.probes))
+            members = await in_slices(known_members(plan, reports, self.probes, self._view.plugins))
             inventory = await take_inventory(plan, self._view.files, members)
             await self._certificate_log.note(inventory)
         return _Gathered(reports, members, inventory)

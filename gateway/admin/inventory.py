@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,11 +49,11 @@ class CertificateRecord:
 
 
 async def take_inventory(
-    plan: Plan, files: Files, members: Iterable[KnownMember]
+    plan: Plan, files: Files, members: Sequence[KnownMember]
 ) -> list[CertificateRecord]:
     builder = _InventoryBuilder(files)
     shown = (_of_endpoint(m.plan.settings.name, each) for m in members for each in m.endpoints)
-    found = itertools.chain(builder.own(plan), builder.of_clusters(plan), filter(None, shown))
+    found = itertools.chain(builder.own(plan), builder.of_clusters(members), filter(None, shown))
     return list(dict(await in_slices((record.key, record) for record in found)).values())
 
 
@@ -100,11 +100,11 @@ class _InventoryBuilder:
         if listener.client_trust and tls.client_ca_file:
             yield from self._bundle("callerCA", tls.client_ca_file, listener.client_trust)
 
-    def of_clusters(self, plan: Plan) -> Iterator[CertificateRecord]:
+    def of_clusters(self, members: Iterable[KnownMember]) -> Iterator[CertificateRecord]:
         """A bundle that many clusters share is listed once."""
         users: dict[tuple[str, Path | str, bytes], list[str]] = {}
-        for name, cluster in plan.clusters.items():
-            settings, credential = cluster.settings, cluster.credential
+        for member in members:
+            cluster, settings, credential = member.plan, member.plan.settings, member.credential
             for role, origin, pem in (
                 ("memberCA", settings.tls.ca_file or "caData", cluster.trust),
                 ("proxyCA", settings.proxy_ca_file or "", cluster.proxy_trust),
@@ -115,7 +115,7 @@ class _InventoryBuilder:
                 ),
             ):
                 if pem:
-                    users.setdefault((role, origin, pem), []).append(name)
+                    users.setdefault((role, origin, pem), []).append(settings.name)
         for (role, origin, pem), names in users.items():
             yield from self._bundle(role, origin, pem, tuple(names))
 

@@ -11,6 +11,8 @@ from gateway.admin.probes import (
     MemberProbes,
     is_modern,
 )
+from gateway.credentials.cache import PluginCache
+from gateway.credentials.credential import Credential
 from gateway.http.messages import Negotiated
 from gateway.plan.model import ClusterPlan, Plan
 from gateway.proxy.recent_writes import RecentWrite
@@ -38,6 +40,8 @@ class KnownMember:
     endpoints: list[KnownEndpoint]
     probe: MemberProbe | None
     reports: list[ClusterReport]
+    credential: Credential | None  # with its exec plug-in's latest answer
+    credential_fault: str
 
     @property
     def health(self) -> str:
@@ -109,7 +113,7 @@ def finished_handshakes(reports: Sequence[Report]) -> Counter[str]:
 
 
 def known_members(
-    plan: Plan, reports: Sequence[Report], probes: MemberProbes
+    plan: Plan, reports: Sequence[Report], probes: MemberProbes, plugins: PluginCache
 ) -> Iterator[KnownMember]:
     handshakes = finished_handshakes(reports)
     for name, cluster in plan.clusters.items():
@@ -124,7 +128,9 @@ def known_members(
                 is_later = probe.handshakes == handshakes[name]
                 _fill_in(endpoint, probe.endpoint_probes.get(server, _NOT_PROBED), is_later)
             endpoints.append(endpoint)
-        yield KnownMember(cluster, endpoints, probe, theirs)
+        credential, fault = plugins.latest(cluster.credential)
+        fault = cluster.credential_fault or fault
+        yield KnownMember(cluster, endpoints, probe, theirs, credential, fault)
 
 
 def _from_traffic(server: str, reports: list[EndpointReport]) -> KnownEndpoint:

@@ -99,7 +99,7 @@ def _cluster(
         "kubernetesVersion": member.kubernetes or None,
         "kubernetesVersionError": None if member.kubernetes else why_unknown,
         "auth": settings.auth.mode,
-        "credentialError": member.plan.credential_fault or None,
+        "credentialError": member.credential_fault or None,
         "policy": {
             "minVersion": tls.min_version.value,
             "maxVersion": tls.max_version.value,

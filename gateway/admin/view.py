@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any, Protocol
 
 from gateway.config.files import Files
+from gateway.credentials.cache import PluginCache
 from gateway.plan.model import Plan
 from gateway.proxy.reports import Report
 
@@ -14,6 +15,7 @@ class Feed(Protocol):
 
 class View(Protocol):
     files: Files
+    plugins: PluginCache
     reloads: Counter[str]  # by result: ok or failed
 
     @property

@@ -250,3 +250,35 @@ def test_the_memory_budget_shows_in_metrics_status_page_and_command(
     assert 2**20 < memory["usedBytes"] <= memory["peakBytes"]
     for text in (gateway.admin("/").text, skewgate("status", "--admin", gateway.admin_url).stdout):
         assert re.search(r"\d of 32 MiB.*documents left uncached: 1", text, re.DOTALL)
+
+
+def test_an_exec_plug_ins_certificate_and_failure_show_once_it_has_run(
+    start_gateway, new_member, member_ca, tmp_path
+):
+    ours, jo = (member_ca.issue(name, client=True) for name in ("plugged", "jo"))
+    pair = {
+        "clientCertificateData": ours.cert_file.read_text(),
+        "clientKeyData": ours.key_file.read_text(),
+    }
+    version = "client.authentication.k8s.io/v1beta1"
+    answer = {"kind": "ExecCredential", "apiVersion": version, "status": pair}
+    (tmp_path / "works").write_text(json.dumps(answer))
+    member, entries = new_member(answer=VERSION), []
+    for name in ("works", "fails"):
+        plugin = {"apiVersion": version, "command": "cat", "args": [str(tmp_path / name)]}
+        kubeconfig = {
+            "clusters": [{"name": "k", "cluster": {"server": member.url}}],
+            "users": [{"name": "k", "user": {"exec": plugin}}],
+            "contexts": [{"name": "k", "context": {"cluster": "k", "user": "k"}}],
+        }
+        (path := tmp_path / f"{name}.config").write_text(json.dumps(kubeconfig))
+        entries.append(member.cluster(name, auth={"mode": "lend", "kubeconfig": path}))
+    listeners = [{"tls": {"clientCAFile": member_ca.cert_file}}]
+    gateway = start_gateway({"listeners": listeners, "clusters": entries})
+
+    for name in ("works", "fails"):
+        gateway.request(name, "GET", "/x", cert=jo)
+    assert certificate(gateway, role="client")["subject"] == "CN=plugged"
+    seen = clusters(gateway)
+    assert seen["works"]["credentialError"] is None
+    assert "exited with 1" in seen["fails"]["credentialError"]
