@@ -17,7 +17,7 @@ from gateway.plan.model import ListenerPlan, Plan
 from gateway.tasks import in_slices
 from gateway.text import printable
 from gateway.tls.certificate_info import CertificateInfo
-from gateway.tls.certificates import lifetime_state, parse_certificates
+from gateway.tls.certificates import lifetime_state, parse_certificates, readable
 
 log = structlog.get_logger()
 
@@ -144,7 +144,7 @@ class _InventoryBuilder:
 
 @functools.lru_cache(maxsize=MAX_PARSED)
 def _read_pem(pem: bytes) -> tuple[CertificateInfo, ...]:
-    return tuple(map(CertificateInfo.of, x509.load_pem_x509_certificates(pem)))
+    return tuple(map(CertificateInfo.of, readable(pem)))
 
 
 @functools.lru_cache(maxsize=MAX_PARSED)

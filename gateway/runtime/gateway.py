@@ -159,7 +159,7 @@ def _certificate_faults(plan: Plan) -> Iterator[str]:
         if why := _out_of_date(leaves):
             yield f"{where}: the certificate {why}"
         elif plan.own_ca and not listener.settings.tls.given_pairs:
-            bundle = x509.load_pem_x509_certificates(plan.own_ca)
+            bundle = certificates.readable(plan.own_ca)
             if why := _out_of_date([ca for ca in bundle if ca.subject == leaves[0].issuer]):
                 yield f"{where}: its CA {why}"
 
