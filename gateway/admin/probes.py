@@ -23,6 +23,7 @@ from gateway.members.inspection import HandshakeResult, Inspector, receive, send
 from gateway.members.version import VersionAnswer, version_request
 from gateway.net.sockets import BufferingProtocol
 from gateway.net.timing import Deadlines, TokenBucket
+from gateway.plan.advice import advise
 from gateway.plan.model import ClusterPlan, Plan
 from gateway.tasks import spawn
 from gateway.tls.policy import ANYTHING, Policy
@@ -139,7 +140,7 @@ class MemberProbes:
         try:
             connection, negotiated = await dialer.dial(False, ["http/1.1"] if speaks_http else [])
         except Failure as failure:
-            return await _probe_failed_endpoint(inspector, plan, failure)
+            return await _probe_failed_endpoint(inspector, plan, advise(plan.settings, failure))
 
         probe = EndpointProbe(negotiated=negotiated, certificate=dialer.certificate)
         try:

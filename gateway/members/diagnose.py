@@ -28,7 +28,6 @@ async def diagnose(
     connector: Connector,
     name: str,
     plan: ClusterPlan,
-    deadlines: object = None,
     *,
     sent_one: bool,
     own_certificates: frozenset[bytes],

@@ -15,6 +15,7 @@ from gateway.http.failures import Failure
 from gateway.members.connector import Connector
 from gateway.members.inspection import HandshakeResult, Inspector
 from gateway.members.version import version_request
+from gateway.plan.advice import advise
 from gateway.plan.model import ClusterPlan
 from gateway.tls import certificates, explain
 from gateway.tls.explain import Explanation
@@ -47,7 +48,7 @@ class ProbedEndpoint:
         try:
             yield Inspector(self.connector, name or self.name, self.timeout)
         except Failure as failure:
-            raise Unreachable(failure.message) from None
+            raise Unreachable(advise(self.plan.settings, failure).message) from None
         except TimeoutError:
             first_hop = self.plan.settings.proxy_url or self.server
             what = f"{first_hop} did not take the connection in {self.timeout:g}s"
@@ -75,7 +76,6 @@ class ProbedEndpoint:
                 allow_common_name=tls.allow_common_name,
                 identity=credential.key_pair if credential else None,
                 alpn=alpn,
-                fast=False,
             )
         except ssl.SSLError as error:
             return HandshakeResult(error)

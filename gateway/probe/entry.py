@@ -168,7 +168,9 @@ def _write_entry(target: ProbeTarget, tls: MemberTls, endpoints: Sequence[Findin
         entry["tls"]["caData"] = tls.ca_data.decode()
     if given.pop("proxyHeaders", None):
         notes.append("Put proxyHeaders back: their values are not printed.")
-    if cluster.proxy_url and cluster.proxy_url.user:
+    if cluster.proxy_from_environment:
+        given.pop("proxyURL", None)
+    elif cluster.proxy_url and cluster.proxy_url.user:
         notes.append("Put the user and password back into proxyURL: they are not printed.")
     entry |= given
 

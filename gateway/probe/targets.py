@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.config.checks import check_cluster
+from gateway.config.environment import proxy_for
 from gateway.config.files import Files
 from gateway.config.problems import ConfigError
 from gateway.config.schema import Cluster
@@ -91,6 +92,13 @@ def _from_context(context: Context, paths: tuple[Path, ...], files: Files) -> Pr
     cluster, faults = _validated(context.cluster_entry(), files)
     if cluster is None:
         raise context.cluster.error("; ".join(f"{key}: {why}" for key, why in faults))
+    try:
+        if not cluster.proxy_url and (proxy := proxy_for(cluster.server[0])):  # as kubectl does
+            cluster = cluster.model_copy(
+                update={"proxy_url": proxy, "proxy_from_environment": True}
+            )
+    except ValueError as error:
+        raise context.cluster.error(str(error)) from None
     credential = None
     with contextlib.suppress(ConfigError):  # nearly all of a probe needs none
         credential = from_context(context, files)

@@ -17,13 +17,13 @@ import os
 import re
 import ssl
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import utls
 from cryptography import x509
 
 from gateway.tls.certificates import UNREADABLE, KeyPair, readable, subject, weakness
-from gateway.tls.engines import ServerContext, Session
+from gateway.tls.engines import ServerContext
 from gateway.tls.hello import normal_name
 from gateway.tls.policy import Policy
 from gateway.tls.records import Reader
@@ -97,15 +97,17 @@ class BoringSslContext(ServerContext):
     def select_by_name(self, select: Callable[[str], Self | None]) -> None:
         def on_server_name(tls: Any, sent: str | None, _: object) -> None:
             if sent and (selected := select(normal_name(sent))):
-                selected._void_tickets()
+                if selected._voids_tickets:
+                    selected._void_tickets()
                 tls.context = selected._context
 
         self._context.set_servername_callback(on_server_name)
 
-    def accept(self) -> Session:
-        self._void_tickets()
+    def accept(self) -> Any:
+        if self._voids_tickets:
+            self._void_tickets()
         incoming, outgoing = utls.MemoryBIO(), utls.MemoryBIO()
-        return cast(Session, (self._context.wrap_bio(incoming, outgoing, True), incoming, outgoing))
+        return self._context.wrap_bio(incoming, outgoing, True), incoming, outgoing
 
     @staticmethod
     def read_record(tls: ssl.SSLObject) -> bytes:
@@ -115,8 +117,7 @@ class BoringSslContext(ServerContext):
 
     def _void_tickets(self) -> None:
         """A session is resumed only under the id it was made with, so give each its own."""
-        if self._voids_tickets:
-            self._context.set_session_id_context(os.urandom(16))
+        self._context.set_session_id_context(os.urandom(16))
 
     def client_certificate(self, tls: Any) -> bytes | None:
         if not (self._client_trust and (described := tls.getpeercert())):

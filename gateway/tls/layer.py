@@ -105,6 +105,8 @@ class TlsLayer(asyncio.Protocol):
             if len(self.first_bytes) < RECORD_BYTES:
                 self.first_bytes += data
             self._handshake()
+            if not self._incoming.pending:
+                return
         if self.app:
             self._read(self.app)
 
@@ -169,7 +171,8 @@ class TlsLayer(asyncio.Protocol):
             self._incoming.read()
         except ssl.SSLError:
             broken = True
-        self._flush()  # a key update has a reply
+        if self._outgoing.pending:  # a key update has a reply
+            self._flush()
         if records and not self._closing:
             app.data_received(b"".join(records))
         if broken:
@@ -197,8 +200,10 @@ class TlsLayer(asyncio.Protocol):
     def write_eof(self) -> None:
         if not (self._closing or self._sent_close_notify):
             self._sent_close_notify = True
-            with contextlib.suppress(ssl.SSLError):  # it also wants the peer's close_notify
+            try:  # noqa: SIM105 (contextlib.suppress is three more calls for every connection)
                 self.tls.unwrap()
+            except ssl.SSLError:  # it also wants the peer's close_notify
+                pass
             self._flush()
 
     def close(self, last: bytes = b"", *, linger: bool = False) -> None:

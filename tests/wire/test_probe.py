@@ -232,6 +232,20 @@ def test_it_honours_proxy_server_name_and_path(new_member, member_ca, own, schem
     assert "s3cret" not in json.dumps(report)
 
 
+def test_a_context_follows_https_proxy(new_member, member_ca, own, tmp_path):
+    member = new_member(pair=member_ca.issue("m", hosts=["member.invalid"]), answer=VERSION)
+    proxy = own(Proxy("http", member.port))
+    cluster = {"server": "https://member.invalid", "certificate-authority": member.ca_file}
+    path = kubeconfig(tmp_path / "kubeconfig", m=(cluster, {"token": "t"}))
+    env = {"HTTPS_PROXY": f"http://127.0.0.1:{proxy.port}", "NO_PROXY": "", "no_proxy": ""}
+    [report] = json.loads(skewgate("probe", "--kubeconfig", path, "-o", "json", env=env).stdout)
+    assert report["connects"]
+    assert (report["entry"]["proxyFromEnvironment"], report["entry"].get("proxyURL")) == (
+        True,
+        None,
+    )
+
+
 def test_a_proxy_that_is_in_the_way_is_named(member, member_ca, own):
     refusing = own(Proxy("http", member.port, refusal=b"HTTP/1.1 407 No\r\n\r\n"))
     assert "answered 407" in probe(member.url, proxy=f"127.0.0.1:{refusing.port}")["error"]
