@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from pathlib import Path
 
-from benchmarks import chart, tables, toolchain
+from benchmarks import chart, members, tables, toolchain
 from benchmarks.results import Json, summarize
 from benchmarks.rounds import measure_batch
 from benchmarks.rows import BATCHES, DEFAULT_ROWS, EXTRA_BATCHES, ROWS, Batch
@@ -20,12 +20,18 @@ from benchmarks.stage import Stage
 from benchmarks.toolchain import BASELINE, PROXIES, ROOT
 from gateway.bench.worker import allow_many_sockets
 from gateway.errors import CommandError, UsageError
+from tests.lab.programs import program
 
 MAX_ROUNDS = 100
 
 
 def main() -> None:
     options = _parse_arguments()
+    if not shutil.which("micromamba"):
+        raise CommandError("put micromamba on PATH: it installs the peers from conda-forge")
+    if options.install:
+        install()
+        return
     results = measure(options)
     print(*filter(None, [*tables.parts(results).values(), tables.goals(results)]), sep="\n\n")
     if options.only != DEFAULT_ROWS or options.proxies != list(PROXIES):
@@ -36,9 +42,15 @@ def main() -> None:
         raise CommandError(f"{len(failures)} measurements failed; the first: {failures[0]}")
 
 
+def install() -> None:
+    for name in (*PROXIES, "wrk"):
+        print(name, toolchain.version(name))
+    program("etcd", "3.4.16")
+    for release in (members.OLD_RELEASE, members.REAL_RELEASE):
+        program("kube-apiserver", release)
+
+
 def measure(options: argparse.Namespace) -> Json:
-    if not shutil.which("micromamba"):
-        raise CommandError("put micromamba on PATH: it installs the peers from conda-forge")
     proxies = options.proxies + [BASELINE] * bool(options.baseline)
     batches = [
         Batch(batch.seconds, *rows)
@@ -101,6 +113,7 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--seconds", type=float, default=0.25, help="a sample; default: %(default)s"
     )
+    parser.add_argument("--install", action="store_true", help="only install what a run needs")
     parser.add_argument("--no-write", action="store_true", help="only print the tables")
     options = parser.parse_args()
     if options.rounds not in (None, *range(1, MAX_ROUNDS + 1)) or not 0.05 <= options.seconds <= 60:

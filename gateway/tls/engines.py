@@ -2,7 +2,6 @@
 
 import abc
 import importlib.util
-import operator
 import ssl
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
@@ -62,8 +61,6 @@ class ServerContext(abc.ABC):
 
 
 class OpenSslContext(ServerContext):
-    read_record = staticmethod(operator.methodcaller("read", RECORD_BYTES))
-
     def __init__(self, policy: Policy, identity: KeyPair, **options: Any) -> None:
         self._context = server_context(policy, identity, **options)
         self._select: Callable[[str], Self | None] | None = None
@@ -75,6 +72,10 @@ class OpenSslContext(ServerContext):
     def accept(self) -> Session:
         incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         return self._context.wrap_bio(incoming, outgoing, True), incoming, outgoing
+
+    @staticmethod
+    def read_record(tls: ssl.SSLObject) -> bytes:
+        return tls.read(RECORD_BYTES)
 
     def client_certificate(self, tls: ssl.SSLObject) -> bytes | None:
         return tls.getpeercert(binary_form=True)  # OpenSSL has one only if it has verified it
