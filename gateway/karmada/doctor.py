@@ -7,9 +7,9 @@ from datetime import datetime
 
 from gateway.config.files import Files
 from gateway.karmada import patches
-from gateway.karmada.answers import ApiError, Json
+from gateway.karmada.answers import ApiError, Json, decode
 from gateway.karmada.api import Api
-from gateway.karmada.direct import Inspection, inspect_member
+from gateway.karmada.direct import Inspection, get, inspect_member
 from gateway.karmada.members import KarmadaMember, read_member, true_release
 from gateway.karmada.needs import Needs
 from gateway.karmada.objects import ClusterObject, cluster_path
@@ -19,6 +19,7 @@ from gateway.plan.load import Loaded
 from gateway.text import printable
 
 PROXY_SECONDS = 10
+AGENT_DEPLOYMENT = "/apis/apps/v1/namespaces/karmada-system/deployments/karmada-agent"
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,7 +80,8 @@ class Doctor:
         needs = Needs.of(release, False if refused_tls13 else seen.has_tls13)
 
         known, started = release is not None, self.controller_started
-        evidence = Evidence(cluster, needs, known, member.trust, self.own_ca, started)
+        direct = cluster.pulls and needs.streaming_lists and await self._agent_is_direct(member)
+        evidence = Evidence(cluster, needs, known, member.trust, self.own_ca, started, direct)
         problems = find_problems(evidence, self.commands)
         if member.error and (cluster.mode or patches.points_at_gateway(cluster)):
             message = f"the gateway cannot use its settings: {member.error}"
@@ -93,6 +95,24 @@ class Doctor:
         if member.settings is None:
             return Inspection(error=member.error)
         return await inspect_member(member.settings, self.files, member.token)
+
+    async def _agent_is_direct(self, member: KarmadaMember) -> bool:
+        """False if its Deployment cannot be read. A status that froze while Ready shows nothing."""
+        if member.settings is None:
+            return False
+        try:
+            _, body = await get(member.settings, self.files, AGENT_DEPLOYMENT, member.token)
+            containers = decode(body)["spec"]["template"]["spec"]["containers"]
+        except (ApiError, KeyError):
+            return False
+        variables = {v["name"] for each in containers for v in each.get("env", ())}
+        words = [
+            w for each in containers for w in (*each.get("command", ()), *each.get("args", ()))
+        ]
+        has_own_kubeconfig = any(word.startswith("--kubeconfig") for word in words)
+        return not (
+            has_own_kubeconfig or {"KUBECONFIG", "KUBE_FEATURE_WatchListClient"} & variables
+        )
 
     async def _try_proxy(self, cluster: ClusterObject) -> ProxyResult:
         if not cluster.api_endpoint:

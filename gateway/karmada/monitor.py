@@ -23,7 +23,8 @@ MAX_INSPECTIONS = 4  # at a time
 
 # Joining, enrolling and rotating pass through these states, which is no cause for an Event.
 EVENT_DELAY_SECONDS = 10
-LONGER_DELAYS: dict[Code, int] = {
+OTHER_DELAYS: dict[Code, int] = {
+    "credentialExpiring": 0,
     "notEnrolled": 120,
     "restartNeeded": 60,
     "agentBypassesGateway": 60,
@@ -118,5 +119,5 @@ class Monitor:
 def _event(name: str, uid: str, problem: MemberProblem) -> Event:
     reason = problem.code[0].upper() + problem.code[1:]
     message = "{message}. To fix it: {fix}".format_map(problem.to_json())
-    delay = LONGER_DELAYS.get(problem.code, EVENT_DELAY_SECONDS)
+    delay = OTHER_DELAYS.get(problem.code, EVENT_DELAY_SECONDS)
     return Event(name, uid, reason, message, delay=delay)

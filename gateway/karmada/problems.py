@@ -42,6 +42,7 @@ PATCH_AGENT = (
     " | kubectl --context MEMBER -n karmada-system apply -f -"
 )
 UNKNOWN_URL = "https://GATEWAY:8443"
+_NEVER_REPORTED = ("", "ClusterStatusNeverUpdated")  # reasons of the Ready condition
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +80,7 @@ class Evidence:
     trust: Trust | None = None  # None: its Secret was not read
     own_ca: bytes | None = None
     controller_started: datetime | None = None  # when the leading controller-manager took over
+    agent_is_direct: bool = False  # by its Deployment on the member
 
 
 def guess_gateway_url(config: Config | None, clusters: Iterable[ClusterObject] = ()) -> str:
@@ -174,13 +176,16 @@ def _trust_problems(evidence: Evidence, commands: Commands) -> Iterator[MemberPr
 
 def _agent_problems(evidence: Evidence) -> Iterator[MemberProblem]:
     cluster = evidence.cluster
-    if cluster.ready != "Unknown":
-        return
-    never_reported = cluster.ready_reason in ("", "ClusterStatusNeverUpdated")
-    if evidence.needs.streaming_lists or (never_reported and not evidence.release_known):
+    if evidence.release_known:
+        silent = cluster.ready in ("Unknown", "")
+        suspected = evidence.needs.streaming_lists and (silent or evidence.agent_is_direct)
+    else:  # with no endpoint, only the agent could have told us the release
+        suspected = cluster.ready == "Unknown" and cluster.ready_reason in _NEVER_REPORTED
+    if suspected:
+        sign = "reaches the member directly" if evidence.agent_is_direct else "reports no status"
         message = (
-            "its karmada-agent reports no status. On a member up to 1.18 it waits for a "
-            "streaming list for ever, unless it reaches the member through a gateway"
+            f"its karmada-agent {sign}. On a member up to 1.18 it waits for a streaming list "
+            "for ever, unless it has a gateway in its pod"
         )
         yield MemberProblem("agentBypassesGateway", message, PATCH_AGENT)
 

@@ -25,8 +25,8 @@ log = structlog.get_logger()
 
 POLL_SECONDS = 1  # for the CA's file, and for backoffs that have run out
 FIRST_BACKOFF_SECONDS = 2
-BACKOFF_FACTOR = 3
 MAX_BACKOFF_SECONDS = 600
+MAX_RETRY_SECONDS = 60  # after a failure
 CONTESTED_AFTER = 3  # repairs in a row
 
 
@@ -34,6 +34,7 @@ CONTESTED_AFTER = 3  # repairs in a row
 class _History:
     """Every attempt lengthens the wait before the next, as a repair may be undone at once."""
 
+    ca: bytes
     inputs: object = None  # that `complete` was worked out from
     complete: bool = False
     running: bool = False
@@ -79,7 +80,7 @@ class Reconciler:
                     del self._histories[name]
                     self._events.update(name, set())
                 for cluster in clusters.values():
-                    history = self._histories.setdefault(cluster.name, _History())
+                    history = self._histories.setdefault(cluster.name, _History(ca))
                     if self._is_due(cluster, ca, history):
                         history.running = True
                         group.create_task(self._repair(cluster, ca, history))
@@ -98,12 +99,14 @@ class Reconciler:
                 history.complete |= patches.is_complete(cluster, trust, route, ca)
 
         quiet_for = time.monotonic() - history.attempted_at
-        if history.backoff and history.complete and quiet_for > 2 * MAX_BACKOFF_SECONDS:
-            history.backoff = history.repairs = 0
+        settled = history.complete and quiet_for > 2 * MAX_BACKOFF_SECONDS
+        if settled or history.ca != ca:  # a rotation is our own change, not another writer's
+            history.ca, history.backoff, history.repairs = ca, 0, 0
             self._events.update(cluster.name, set())
-        # An edit may be the fix for a failure, so it need not wait for the whole backoff.
-        edited = history.failed_with not in (None, history.inputs)
-        wait = FIRST_BACKOFF_SECONDS if edited and not history.repairs else history.backoff
+        wait = history.backoff
+        if history.failed_with and history.repairs <= CONTESTED_AFTER:
+            edited = history.failed_with != history.inputs  # which may be the fix
+            wait = min(wait, FIRST_BACKOFF_SECONDS if edited else MAX_RETRY_SECONDS)
         return not history.complete and quiet_for >= wait
 
     def _options_for(self, cluster: ClusterObject, ca: bytes) -> EnrollOptions:
@@ -130,7 +133,7 @@ class Reconciler:
 
     def _report(self, cluster: ClusterObject, result: MemberResult, history: _History) -> None:
         name, restart = cluster.name, result.outcome.restart
-        backoff = history.backoff * BACKOFF_FACTOR or FIRST_BACKOFF_SECONDS
+        backoff = history.backoff * 2 or FIRST_BACKOFF_SECONDS
         history.backoff = min(backoff, MAX_BACKOFF_SECONDS)
         history.failed_with = history.inputs if result.error else None
         history.repairs += result.outcome.changed

@@ -11,6 +11,8 @@ from tests.e2e.karmada.helpers import as_karmada
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import free_port
 from tests.lab.karmada import CLUSTERS
+from tests.lab.kubectl import Kubectl
+from tests.lab.manifests import AGENT, IMAGE, post_render
 
 
 def examine(command, *names, code):
@@ -103,9 +105,24 @@ def test_a_pull_agent_that_bypasses_the_gateway(karmada, member, gateway, comman
 
     karmada.join("flagless", member, syncMode="Pull")
     assert "post-render.sh agent" in command("enroll", "flagless", "--gateway-url", gateway.url())
+    karmada.set_ready("flagless", "True")
     problem = only_problem(command, "flagless")
     assert problem["code"] == "agentBypassesGateway"
     assert f"--cluster-api-endpoint={gateway.url('flagless')}/" in problem["fix"]
+
+
+def test_a_pull_agent_whose_status_froze_while_ready(karmada, lab, command, tmp_path):
+    member = lab.member("1.18")
+    karmada.join("frozen", member, syncMode="Pull", token=ADMIN_TOKEN)
+    karmada.set_ready("frozen", "True")
+    member.request("POST", "/api/v1/namespaces", {"metadata": {"name": "karmada-system"}})
+    kubectl = Kubectl(tmp_path, member.url, member.ca_file, namespace="karmada-system")
+    kubectl.run("create", "-f-", input=AGENT)
+    assert "reaches the member directly" in only_problem(command, "frozen")["message"]
+
+    running_agent = kubectl.run("get", "deployment", "karmada-agent", "-o", "yaml").stdout
+    kubectl.run("apply", "-f-", input=post_render("agent", IMAGE, input=running_agent).stdout)
+    examine(command, code=0)
 
 
 def test_a_member_out_of_reach_is_not_called_fine(karmada, member, command):

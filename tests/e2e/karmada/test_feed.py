@@ -207,6 +207,14 @@ def test_drift_shows_in_the_status_and_as_an_event(karmada, member, gateway, com
     assert f"skewgate karmada enroll drifts --gateway-url {gateway.url()}" in event["message"]
 
 
+def test_a_credential_about_to_expire_shows_in_the_status_and_as_an_event(karmada, start_gateway):
+    gateway = start_gateway({"karmada": {"kubeconfig": karmada.kubeconfig_of("skewgate", 600)}})
+    (problem,) = eventually(lambda: gateway.admin("/status").json()["karmada"]["problems"].get(""))
+    assert problem["code"] == "credentialExpiring"
+    (event,) = eventually(lambda: karmada.events("karmada-system"))
+    assert event["reason"] == "CredentialExpiring"
+
+
 def test_refused_writes_become_an_event(karmada, member, gateway):
     karmada.join("refuses", member, annotations={"skewgate/translate": "true"})
     served(gateway, "refuses")

@@ -117,7 +117,7 @@ async def test_reconcile_backs_off_from_another_writer(karmada, member, gateway,
         await until(lambda: "EnrolmentContested" in str(karmada.events("contested")))
     waits = [later - earlier for earlier, later in itertools.pairwise(repairs)]
     assert len(waits) >= 3
-    assert all(wait >= 0.05 * 3**number for number, wait in enumerate(waits))
+    assert all(wait >= 0.05 * 2**number for number, wait in enumerate(waits))
 
 
 def test_a_ca_in_a_secret_rotates_while_reconcile_follows(

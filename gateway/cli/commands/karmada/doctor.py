@@ -1,6 +1,6 @@
-import contextlib
+import itertools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,6 +35,7 @@ def doctor(
 
     It changes nothing, prints the command that fixes each problem, and exits 1 if there is one.
     """
+    from gateway.cli.progress import progress
     from gateway.config.files import Files
     from gateway.karmada.doctor import Doctor
     from gateway.karmada.members import controller_started, map_concurrently, no_such_cluster
@@ -55,11 +56,15 @@ def doctor(
         url = guess_gateway_url(loaded.config if loaded else None, fleet)
         commands = Commands((*shared, *with_ca), shared, url)
         examiner = Doctor(api, loaded, Files(), own_ca, commands, await controller_started(api))
-        with _progress(len(clusters), quiet=output is Format.JSON) as advance:
+        checked = itertools.count(1)
+        with progress("Checking members", len(clusters)) as advance:
 
             async def diagnose(cluster: "ClusterObject") -> "Diagnosis":
                 found = await examiner.diagnose(cluster)
-                advance(cluster.name)
+                advance()
+                if output is Format.TEXT and not sys.stderr.isatty():  # where no bar is shown
+                    count = f"{next(checked)}/{len(clusters)}"
+                    print(f"checked {cluster.name} ({count})", file=sys.stderr)
                 return found
 
             return await map_concurrently(diagnose, clusters), _credential_problem(api, loaded)
@@ -103,24 +108,6 @@ def _credential_problem(api: "Api", loaded: "Loaded | None") -> "MemberProblem |
         return None
 
 
-@contextlib.contextmanager
-def _progress(total: int, *, quiet: bool) -> Iterator[Callable[[str], None]]:
-    """A bar on a terminal, and else a line for each member unless `quiet`."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Checking members", total=total)
-
-        def advance(name: str) -> None:
-            bar.advance(task)
-            if not (quiet or console.is_terminal):
-                print(f"checked {name} ({bar.tasks[0].completed:.0f}/{total})", file=sys.stderr)
-
-        yield advance
-
-
 def _print_table(diagnoses: "Sequence[Diagnosis]") -> None:
     from rich.console import Console
     from rich.table import Column, Table
@@ -135,7 +122,7 @@ def _print_table(diagnoses: "Sequence[Diagnosis]") -> None:
             cluster.name,
             found.release.git_version if found.release else "?",
             reasons or ("no" if found.release else "?"),
-            (cluster.mode or "direct") + (", pull" if cluster.pulls else ""),
+            ", ".join(filter(None, ("pull" if cluster.pulls else "", cluster.mode))) or "direct",
             cluster.ready or "-",
             found.proxy.summary,
             ", ".join(each.code for each in found.problems) or "-",
