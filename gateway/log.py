@@ -14,7 +14,7 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from types import FrameType
 from typing import Any, cast
@@ -31,6 +31,8 @@ MAX_RATE_KEYS = 4096
 BATCH_SECONDS = 0.02
 MAX_FRAMES = 24  # the innermost ones of each exception
 MAX_CHAINED = 4  # exceptions in one line
+
+AccessLog = Callable[[str, dict[str, object]], None]
 
 
 class Sink:
@@ -224,6 +226,19 @@ def access_logger() -> FilteringBoundLogger:
     """A logger that `log.level` does not silence."""
     everything = structlog.make_filtering_bound_logger("info")
     return cast(FilteringBoundLogger, structlog.wrap_logger(None, wrapper_class=everything).bind())
+
+
+def access_writer() -> AccessLog:
+    """Writes an event and its fields whatever `log.level` is. JSON lines skip structlog's chain."""
+    sink, logger = _sink, access_logger()
+    if sink is None or sys.stderr.isatty():
+        return lambda event, fields: logger.info(event, **fields)
+
+    def write(event: str, fields: dict[str, object]) -> None:
+        line = {"timestamp": datetime.now(UTC), "level": "info", "event": event, **fields}
+        sink.msg(_as_json(None, "info", line))
+
+    return write
 
 
 def dropped_lines() -> int:

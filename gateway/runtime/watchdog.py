@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import structlog
 
-from gateway.log import format_frames
+from gateway.log import MAX_FRAMES, format_frames
 
 log = structlog.get_logger()
 
@@ -37,4 +37,4 @@ def _listen(loop_thread: int, beat: threading.Event, done: threading.Event) -> N
         beat.clear()
         if missed == STUCK_BEATS:
             frames = format_frames(traceback.walk_stack(sys._current_frames()[loop_thread]))
-            log.error("the event loop is stuck", stack="\n".join(reversed(frames)))
+            log.error("the event loop is stuck", stack="\n".join(reversed(frames[:MAX_FRAMES])))
