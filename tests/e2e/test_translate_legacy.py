@@ -217,7 +217,7 @@ def define(cluster):
 
     def define(crd):
         defined.append(crd)
-        assert "skewgate" not in kubectl.run("apply", "-f-", input=crd).stderr
+        assert "cannot honour" not in kubectl.run("apply", "-f-", input=crd).stderr
         assert "unchanged" in kubectl.run("apply", "-f-", input=crd).stdout
         api_version = f"{crd['spec']['group']}/v1"
         # The discovery cache must hear of the write, or this would take its whole TTL.
@@ -246,6 +246,13 @@ def test_a_crd_keeps_unknown_fields_at_every_level(cluster, define, schema):
         assert cluster.request("POST", path, widget(group, invalid)).status == 422
 
 
+def test_keeping_unknown_fields_is_reported_as_adapted(cluster):
+    crd = definition("adapted.example.com")
+    reply = cluster.request("POST", f"{cluster.collection(crd)}?dryRun=All", crd)
+    assert "adapted spec.preserveUnknownFields" in reply.headers["Warning"]
+    cluster.gateway.wait_for_log(verdict="adapted", fields=["spec.preserveUnknownFields"])
+
+
 def test_a_crd_that_asks_for_pruning_gets_it(cluster, define):
     group = f"{cluster.namespace}.example.com"
     schema = {"type": "object", "properties": {"spec": {"type": "object"}}}
@@ -260,7 +267,7 @@ def test_validation_that_v1_cannot_express_is_lossy(through):
     path = f"{strict.collection(crd)}?dryRun=All"
     refusal, accepted = strict.request("POST", path, crd), lenient.request("POST", path, crd)
     assert (refusal.status, "properties.spec.oneOf" in refusal.text) == (422, True)
-    assert "properties.spec.oneOf" in accepted.headers["Warning"]
+    assert "properties.spec.oneOf" in str(accepted.headers.get_all("Warning"))
     assert accepted.json()["spec"]["validation"] == crd["spec"]["validation"]
     assert (
         lenient.member.request(

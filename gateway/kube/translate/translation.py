@@ -12,7 +12,14 @@ from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.translate import carry, managed_fields, scale
 from gateway.kube.translate.carry import UnsupportedField
 from gateway.kube.translate.fields import notes
-from gateway.kube.translate.kinds.model import Conversion, Kind, Location, Problem, Representation
+from gateway.kube.translate.kinds.model import (
+    Conversion,
+    Kind,
+    Location,
+    Problem,
+    Representation,
+    Workaround,
+)
 
 _ANNOTATION_IN_PATH = re.compile(r"metadata\.annotations\.(carried|moved)\.skewgate\.io/")
 
@@ -96,6 +103,11 @@ class Translation:
 
         losses = [self._loss(field) for field in removed if not self._is_harmless(field, obj)]
         return obj, [*refusal_losses, *losses, *self._undetectable_losses(obj)]
+
+    def workarounds_in(self, stored: Object) -> list[Workaround]:
+        annotations = child(stored, "metadata", "annotations")
+        workarounds = self.member_side.workarounds
+        return [each for each in workarounds if carry.MOVED + each.field in annotations]
 
     def _remove_refused_values(self, obj: Object) -> tuple[list[UnsupportedField], list[Loss]]:
         values = list(self.member_side.refused_values(obj))

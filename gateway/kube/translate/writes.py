@@ -51,7 +51,7 @@ from gateway.kube.translate.bodies import (
 )
 from gateway.kube.translate.carry import ENVELOPE
 from gateway.kube.translate.feature_gates import FeatureGates
-from gateway.kube.translate.fields.findings import newly_lost
+from gateway.kube.translate.fields.findings import Finding, Outcome, newly_lost
 from gateway.kube.translate.fields.review import Review, Target
 from gateway.kube.translate.translation import Translation
 
@@ -248,7 +248,16 @@ class Write:
         self, obj: Object, schema: Schema, target: Target | None
     ) -> tuple[Object, Review]:
         subresource = self.info.subresource
-        return translated_fields.for_member(self.translation, obj, schema, target, subresource)
+        result, review = translated_fields.for_member(
+            self.translation, obj, schema, target, subresource
+        )
+        if target and not subresource:
+            review.findings += [
+                Finding(each.field, each.field, None, Outcome.ADAPTED, each.warning)
+                for each in self.translation.workarounds_in(result)
+                if each.warning
+            ]
+        return result, review
 
     def _gated_in(self, obj: Object) -> Counter[str]:
         gated = self.translation.member_side.gated

@@ -180,6 +180,7 @@ V1 = Representation(
             f"{structural_schema.PRESERVE} throughout the schema",
             _preserve_in_schemas,
             _preserve_in_spec,
+            warning=f"it is stored as {structural_schema.PRESERVE} throughout the schema",
         ),
         Workaround(
             "spec.group",
@@ -187,6 +188,7 @@ V1 = Representation(
             _mark_unapproved,
             _unmark_unapproved,
             annotation=APPROVAL,
+            warning=f"this group needs the annotation {APPROVAL}, which is set to unapproved",
         ),
     ),
 )

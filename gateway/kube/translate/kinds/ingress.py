@@ -178,6 +178,7 @@ V1BETA1 = Representation(
             _class_to_annotation,
             _class_from_annotation,
             annotation=CLASS_ANNOTATION,
+            warning=f"it is stored as the annotation {CLASS_ANNOTATION}",
         ),
     ),
 )

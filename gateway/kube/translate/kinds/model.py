@@ -58,6 +58,7 @@ class Workaround:
     apply: Callable[[Object, Schema], bool]  # true if reading must call `revert`
     revert: Edit
     annotation: str = ""  # the annotation that it writes, if any
+    warning: str = ""  # tells the caller how the field was adapted, if that is worth knowing
 
 
 @dataclass(frozen=True, slots=True)
