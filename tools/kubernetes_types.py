@@ -129,8 +129,8 @@ class Generator:
             "gate": ",".join(re.findall(r"// \+featureGate=([\w,]+)", comments)),
         }
         written = "".join(f";{option}={value}" for option, value in options.items() if value)
-        optional = "+optional" in comments or ",omit" in tags.get("json", ",omit")
-        if name and ("+required" in comments or not optional):
+        # Not the marker +required, which is also on fields that get a default.
+        if name and "+optional" not in comments and ",omit" not in tags.get("json", ",omit"):
             written += ";required"
         own_package = rf"(?<![\w/.]){re.escape(package.api_version)}\."
         type_name = re.sub(own_package, "", self.type_of(package, go_type))

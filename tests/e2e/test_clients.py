@@ -166,6 +166,12 @@ def test_removed_versions_are_explained_validated_and_patched_through_openapi_v3
     assert_apply_keeps_the_elements_of_others(kubectl, deployment("apps/v1beta2"))
 
 
+def test_kubectl_does_not_demand_what_a_removed_version_gives_a_default(through):
+    template = deployment()["spec"]["template"]
+    no_selector = manifest("StatefulSet", "apps/v1beta1", "web", spec={"template": template})
+    through("1.34", "legacy").kubectl().run("create", "-f-", input=no_selector)
+
+
 def assert_apply_keeps_the_elements_of_others(kubectl, obj):
     def apply(*names):
         pod = obj["spec"]["template"]["spec"]

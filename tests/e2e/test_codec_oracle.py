@@ -275,7 +275,12 @@ def test_protobuf_of_a_servers_own_objects_reads_as_their_json(server, path):
 
 # Kinds and fields that Kubernetes has deleted, with no later version.
 GONE_KINDS = {"PodSecurityPolicy"}
-GONE_FIELDS = {"ObjectMeta.clusterName", "EventSeries.state"}
+GONE_FIELDS = {
+    "ObjectMeta.initializers",
+    "ManagedFieldsEntry.fields",
+    "ObjectMeta.clusterName",
+    "EventSeries.state",
+}
 
 
 def differences(members, ours, seen):
@@ -296,7 +301,7 @@ def differences(members, ours, seen):
             yield from differences(field.values or field, known.values or known, seen)
 
 
-@pytest.mark.parametrize("release", ["1.16", "1.34"])
+@pytest.mark.parametrize("release", ["1.15", "1.16", "1.34"])
 def test_the_table_has_the_resources_and_fields_of_a_real_server(lab, release):
     member = lab.member(release)
     schemas = read_schemas(member.request("GET", "/openapi/v2").json())

@@ -1,4 +1,4 @@
-"""JSON documents: bounded loading, and ways into them that no shape of input can trip.
+"""JSON documents: bounded loading, and accessors that accept input of any shape.
 
 Conversions run on whatever a caller sent, before the member has validated it. So they skip what
 has the wrong type and leave it for the member to refuse.
@@ -46,14 +46,15 @@ def as_object(value: Any) -> Object:
 
 def bounded(value: Any) -> Any:
     """`value`, once it is known to be small and flat enough for recursive code."""
-    level, count = [value], 0
+    level, count = [value] if isinstance(value, dict | list) else [], 0
     for _ in range(MAX_DEPTH):
-        level = [inner for outer in level for inner in _children(outer)]
-        count += len(level)
+        inner = [each for one in level for each in (one.values() if type(one) is dict else one)]
+        count += len(inner)
         if count > MAX_VALUES:
             raise too_many_values()
-        if not level:
+        if not inner:
             return value
+        level = [each for each in inner if type(each) is dict or type(each) is list]
     raise too_deep()
 
 
@@ -72,7 +73,7 @@ def _children(value: Any) -> list[Any]:
 
 
 def child(obj: Object, *keys: str) -> Object:
-    """The object under these keys, or an empty one that belongs to nothing."""
+    """The object under these keys, or a new empty one that is not attached to `obj`."""
     for key in keys:
         inner = obj.get(key)
         if not isinstance(inner, dict):

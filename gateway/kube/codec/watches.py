@@ -14,8 +14,8 @@ class Boundaries:
         self._prefixed = content_type.startswith(b"application/vnd.kubernetes.protobuf")
         self.known = not encoded and (self._prefixed or b"json" in content_type)
         self.between_events = True
-        self._length = b""  # as much of the next length prefix as has come
-        self._left = 0  # of the current event
+        self._length = b""  # the part of the next length prefix that has arrived
+        self._left = 0  # bytes of the current event still to come
         self.advance(response.body)
 
     def advance(self, data: bytes) -> None:

@@ -27,6 +27,7 @@ GROUP_VERSION_KIND = "x-kubernetes-group-version-kind"
 _BUILT_IN_PREFIX = "io.k8s."
 _DELETE_OPTIONS = "io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions"
 _MENTIONS_GATE = re.compile(r"feature[ -]?(gate|flag)|alpha|beta[- ](field|level|feature)", re.I)
+_FREE_FORM = ("JSON", "RawExtension")  # up to 1.15, described as objects with one field, Raw
 _TYPES = {"boolean": "bool", "integer": "int64", "number": "number", "string": "string"}
 _FORMATS = {"byte": "bytes", "int32": "int32"}
 
@@ -108,6 +109,8 @@ class _TypeReader:
             type_name = _short(reference)
             if (last_word := type_name.rpartition(".")[2]) in SCALARS:
                 type_name = last_word
+            elif last_word in _FREE_FORM:
+                type_name = "any"
         elif child(inner, "properties"):
             type_name = self._add_type(f"{self.count}.object", inner, depth + 1)
         else:
