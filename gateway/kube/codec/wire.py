@@ -14,12 +14,12 @@ def split(data: bytes) -> Iterator[tuple[int, Raw]]:
     """The number and the value of each field of a message."""
     position = 0
     while position < len(data):
-        tag, position = read_varint(data, position)
+        tag, position = _read_varint(data, position)
         if tag & 7 == _DOUBLE and position + 8 <= len(data):
             yield tag >> 3, struct.unpack_from("<d", data, position)[0]
             position += 8
             continue
-        value, position = read_varint(data, position)
+        value, position = _read_varint(data, position)
         if tag & 7 == _VARINT:
             yield tag >> 3, value
         elif tag & 7 == _LENGTH_DELIMITED and position + value <= len(data):
@@ -35,7 +35,7 @@ def text_field(number: int, *parts: bytes) -> bytes:
     return _varint(number << 3 | _LENGTH_DELIMITED) + _varint(len(value)) + value
 
 
-def read_varint(data: bytes, position: int) -> tuple[int, int]:
+def _read_varint(data: bytes, position: int) -> tuple[int, int]:
     """The number at this position, and the position after it."""
     if position < len(data) and data[position] < 0x80:
         return data[position], position + 1

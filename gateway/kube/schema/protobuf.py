@@ -60,7 +60,7 @@ class _Reader:
         for number, raw in self._split(data):
             if number in fields:
                 self._set(obj, fields[number], raw)
-            elif raw:  # Go writes the zero of every field that is not a pointer
+            elif raw != b"":  # Go writes every empty string, but a 0 or false may have been set
                 name = key.rpartition(".")[2]
                 raise UnknownField(f"field {number} of {name} is unknown to this gateway")
         self._depth -= 1

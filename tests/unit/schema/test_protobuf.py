@@ -44,6 +44,12 @@ def test_bad_protobuf_is_refused(body):
         protobuf.decode(body, "DeleteOptions")
 
 
+def test_an_unknown_field_that_is_false_is_refused():
+    """Like `hostUsers: false`, it may mean something else than absence."""
+    with pytest.raises(protobuf.UnknownField, match="field 15 of DeleteOptions"):
+        protobuf.decode(wire(b"\x78\x00"), "DeleteOptions")
+
+
 def test_a_version_newer_than_the_table_is_refused():
     with pytest.raises(protobuf.UnknownField, match="version of Pod"):
         protobuf.decode(wire(kind=b"Pod", api_version=b"v2"), "Pod")
