@@ -1,10 +1,11 @@
 """Server-side apply on the members where it has faults.
 
-- Up to 1.20, a port with no `protocol` is a 500. So the default is written out.
+- Up to 1.20, a port with no `protocol` and a quantity written as a number are a 500. So the default
+  is written out, and the number becomes text.
 - 1.16 takes the empty fields of an object that does not exist yet for somebody's property, and
   reports a conflict with `before-first-apply`. Such a conflict is overridden, and no other.
-- Up to 1.19, applying an APIService closes the connection, and 1.15 has no apply at all. There
-  `emulated_apply` does it.
+- 1.15 has no apply, and some later releases fail at it for a whole kind. There `emulated_apply`
+  does it.
 
 An apply is sent again only after a 409, which has had no effect.
 """
@@ -19,16 +20,19 @@ from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import ask, succeeded, with_parameter
 from gateway.kube.codec.documents import Object, child, elements
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON
+from gateway.kube.schema.model import Schema
 from gateway.kube.translate import patching
-from gateway.kube.translate.bodies import copied, rewritten
+from gateway.kube.translate.bodies import compute, copied, rewritten
 from gateway.kube.translate.emulated_apply import emulate_apply
-from gateway.kube.translate.fields.notes import TEMPLATES
 from gateway.kube.translate.fields.places import follow
 from gateway.kube.translate.fields.review import Target
 
 # Minor releases.
-HAS_APPLY_FROM = 16
-APPLIES_API_SERVICES_FROM = 20
+APPLY_WORKS_FROM = 16
+APPLY_WORKS_LATER = {
+    "APIService": 20,  # the member closes the connection
+    "CustomResourceDefinition": 18,  # a whole number as a minimum or maximum is a 500
+}
 NO_FAULTS_FROM = 21
 
 _FALSE_OWNER = 'conflict with "before-first-apply"'
@@ -43,20 +47,27 @@ async def send_write(member: Handler, request: Request, document: Any, target: T
     """Send a write whose body says `document`. An apply gets what help this member needs."""
     if not needs_workarounds(request, target):
         return await ask(member, request)
-    applied = copied(document)
-    _add_port_protocols(applied, target)
+    applied = await compute(
+        request, len(request.body), _spell_out, copied(document), target.current
+    )
     if applied != document:
         request = rewritten(request, applied)
     return await _Apply(member, request, applied, target).run()
 
 
-def _add_port_protocols(obj: Object, target: Target) -> None:
-    owners = [child(obj, "spec")] if target.kind == "Service" else []
-    for template in TEMPLATES:
-        if isinstance(pod := follow(obj, (*template, "spec")), dict):
-            owners += [*elements(pod, "initContainers"), *elements(pod, "containers")]
-    for port in (port for owner in owners for port in elements(owner, "ports")):
-        port["protocol"] = port.get("protocol") or "TCP"
+def _spell_out(value: Any, schema: Schema) -> Any:
+    """Edits `value`, and returns it or what replaces it."""
+    if isinstance(value, list):
+        value[:] = [_spell_out(element, schema) for element in value]
+    elif isinstance(value, dict):
+        if "protocol" in schema.list_keys:
+            value["protocol"] = value.get("protocol") or "TCP"
+        for name, inner in value.items():
+            if inner_schema := schema.fields.get(name) or schema.values:
+                value[name] = _spell_out(inner, inner_schema)
+    elif schema.type_name == "Quantity" and type(value) in (int, float):
+        return str(value)
+    return value
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +78,7 @@ class _Apply:
     target: Target
 
     async def run(self) -> Response:
-        first = APPLIES_API_SERVICES_FROM if self.target.kind == "APIService" else HAS_APPLY_FROM
-        if self.target.minor < first:
+        if self.target.minor < APPLY_WORKS_LATER.get(self.target.kind, APPLY_WORKS_FROM):
             return await emulate_apply(self.member, self.request, self.applied, self.target.member)
         response = await ask(self.member, self.request)
         fields = _conflicts_with_nobody(response)
