@@ -1,12 +1,15 @@
 """The kubernetes Python client through the gateway."""
 
 import json
+from functools import partial
 
 import pytest
 from kubernetes import client, stream, watch
 
+from tests.e2e.checking import checking_gateway
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
 from tests.lab.kubelet import Kubelet
+from tests.unit.translate.current_objects import service
 
 
 @pytest.fixture
@@ -19,15 +22,16 @@ def namespace(member):
     return member.new_namespace()
 
 
+def connect(gateway, cluster, token=ADMIN_TOKEN):
+    configuration = client.Configuration(host=gateway.url(cluster))
+    configuration.ssl_ca_cert = str(gateway.ca_file)
+    configuration.api_key = {"BearerToken": f"Bearer {token}"}
+    return client.CoreV1Api(client.ApiClient(configuration))
+
+
 @pytest.fixture
 def core_api(shared_gateway, member):
-    def connect(token=ADMIN_TOKEN):
-        configuration = client.Configuration(host=shared_gateway.url(member.name))
-        configuration.ssl_ca_cert = str(shared_gateway.ca_file)
-        configuration.api_key = {"BearerToken": f"Bearer {token}"}
-        return client.CoreV1Api(client.ApiClient(configuration))
-
-    return connect
+    return partial(connect, shared_gateway, member.name)
 
 
 @pytest.fixture
@@ -97,3 +101,12 @@ def test_exec_runs_over_websocket(core_api, pod):
     assert session.read_stdout(timeout=0) == "hello world\n"
     assert session.read_stderr(timeout=0) == "trouble\n"
     assert session.returncode == 3
+
+
+def test_deleting_a_service_returns_it_under_emulate(member, tmp_path):
+    with checking_gateway([member], tmp_path) as through:
+        cluster = through(member.release)
+        cluster.create(service())
+        api = connect(cluster.gateway, cluster.name)
+        deleted = api.delete_namespaced_service("shop", cluster.namespace)
+    assert (deleted.metadata.name, deleted.spec.ports[0].port) == ("shop", 80)

@@ -1,11 +1,11 @@
 """Server-side apply on the members where it has faults.
 
-- Up to 1.20, a port with no `protocol` and a quantity written as a number are a 500. So the default
-  is written out, and the number becomes text.
+- A port with no `protocol`, a quantity written as a number, and a whole number where a CRD's schema
+  has a float are each a 500. So they are written in the one way that works.
 - 1.16 takes the empty fields of an object that does not exist yet for somebody's property, and
   reports a conflict with `before-first-apply`. Such a conflict is overridden, and no other.
-- 1.15 has no apply, and some later releases fail at it for a whole kind. There `emulated_apply`
-  does it.
+- 1.15 has no apply, and up to 1.19 applying an APIService closes the connection. There
+  `emulated_apply` does it.
 
 An apply is sent again only after a 409, which has had no effect.
 """
@@ -18,7 +18,7 @@ from gateway.http.messages import Request, Response
 from gateway.http.negotiation import media_type
 from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import ask, succeeded, with_parameter
-from gateway.kube.codec.documents import Object, child, elements
+from gateway.kube.codec.documents import Object, child, dump, elements
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate import patching
@@ -28,11 +28,8 @@ from gateway.kube.translate.fields.places import follow
 from gateway.kube.translate.fields.review import Target
 
 # Minor releases.
-APPLY_WORKS_FROM = 16
-APPLY_WORKS_LATER = {
-    "APIService": 20,  # the member closes the connection
-    "CustomResourceDefinition": 18,  # a whole number as a minimum or maximum is a 500
-}
+HAS_APPLY_FROM = 16
+APPLIES_API_SERVICES_FROM = 20
 NO_FAULTS_FROM = 21
 
 _FALSE_OWNER = 'conflict with "before-first-apply"'
@@ -47,12 +44,15 @@ async def send_write(member: Handler, request: Request, document: Any, target: T
     """Send a write whose body says `document`. An apply gets what help this member needs."""
     if not needs_workarounds(request, target):
         return await ask(member, request)
-    applied = await compute(
-        request, len(request.body), _spell_out, copied(document), target.current
+    request, applied = await compute(
+        request, len(request.body), _spelled, request, document, target
     )
-    if applied != document:
-        request = rewritten(request, applied)
     return await _Apply(member, request, applied, target).run()
+
+
+def _spelled(request: Request, document: Object, target: Target) -> tuple[Request, Object]:
+    applied = _spell_out(copied(document), target.current)
+    return request if dump(applied) == dump(document) else rewritten(request, applied), applied
 
 
 def _spell_out(value: Any, schema: Schema) -> Any:
@@ -67,6 +67,8 @@ def _spell_out(value: Any, schema: Schema) -> Any:
                 value[name] = _spell_out(inner, inner_schema)
     elif schema.type_name == "Quantity" and type(value) in (int, float):
         return str(value)
+    elif schema.type_name == "number" and type(value) is int:
+        return float(value)
     return value
 
 
@@ -78,7 +80,8 @@ class _Apply:
     target: Target
 
     async def run(self) -> Response:
-        if self.target.minor < APPLY_WORKS_LATER.get(self.target.kind, APPLY_WORKS_FROM):
+        first = APPLIES_API_SERVICES_FROM if self.target.kind == "APIService" else HAS_APPLY_FROM
+        if self.target.minor < first:
             return await emulate_apply(self.member, self.request, self.applied, self.target.member)
         response = await ask(self.member, self.request)
         fields = _conflicts_with_nobody(response)

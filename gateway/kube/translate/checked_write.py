@@ -23,7 +23,13 @@ from gateway.kube.codec.documents import Object, dump
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH
 from gateway.kube.translate import patching, verdicts
 from gateway.kube.translate.apply import needs_workarounds, send_write
-from gateway.kube.translate.bodies import PARSED_SIZE_FACTOR, compute, copied, rewritten
+from gateway.kube.translate.bodies import (
+    PARSED_SIZE_FACTOR,
+    callers_fault,
+    compute,
+    copied,
+    rewritten,
+)
 from gateway.kube.translate.feature_gates import FeatureGates
 from gateway.kube.translate.fields import notes
 from gateway.kube.translate.fields.findings import newly_lost
@@ -58,21 +64,26 @@ class CheckedWrite:
 
     async def run(self) -> Response | None:
         """The caller's answer, or None if the request can go on as it is."""
-        document = self.validated.document
-        if self.info.verb == "patch" and self._sent_as != APPLY_PATCH:
-            size = len(self.request.body)
-            if await compute(
-                self.request, size, needs_object, document, self._sent_as, self.target
-            ):
-                return await patching.patch_with_retries(self._patch)
-        elif self._is_expected(document):
-            draft = await self._draft(self._whole, len(self.request.body))
-            is_plain = draft.as_sent and not draft.review.findings
-            if not is_plain or needs_workarounds(self.request, self.target):
-                return await self._send(draft)
-        if not self.validated.changed:
+        is_patch = self.info.verb == "patch" and self._sent_as != APPLY_PATCH
+        response = await (self._check_patch() if is_patch else self._check_object())
+        if response is None and self.validated.changed:
+            return await ask(self.member, rewritten(self.request, self.validated.document))
+        return response
+
+    async def _check_object(self) -> Response | None:
+        needs_help = needs_workarounds(self.request, self.target)
+        if (self.validated.suits_member and not needs_help) or not self._is_expected:
             return None
-        return await ask(self.member, rewritten(self.request, document))
+        draft = await self._draft(self._whole, len(self.request.body))
+        if draft.as_sent and not (draft.review.findings or needs_help):
+            return None
+        return await self._send(draft)
+
+    async def _check_patch(self) -> Response | None:
+        patch, size = self.validated.document, len(self.request.body)
+        if await compute(self.request, size, needs_object, patch, self._sent_as, self.target):
+            return await patching.patch_with_retries(self._patch)
+        return None
 
     async def _patch(self) -> tuple[Response, bool]:
         path = self.request.target.partition(b"?")[0]
@@ -144,7 +155,9 @@ class CheckedWrite:
         obj = copied(patched)
         notes.restore(obj, target.current)  # a rollback brings a template with its own stand-ins
         result = self._review(obj, target)
-        old = self._review(copied(seen), target).findings
+        before = self._review(copied(seen), target)
+        removed_now = {place.path for place in before.unsupported}
+        old = [each for each in before.findings if each.path not in removed_now]
         result.findings = newly_lost(result.findings, old, self.request.body)
         patch = self.validated.document
         if seen == stored and obj == patched and not self._names_lacking_field(target):
@@ -158,12 +171,16 @@ class CheckedWrite:
         return self._sent_as == JSON_PATCH and without_needless_removals(patch, {}, target) != patch
 
     def _review(self, obj: Object, target: Target) -> Review:
-        result = review(obj, target, stored_by(target.kind, self.info.verb, self.info.subresource))
+        is_stored = stored_by(target.kind, self.info.verb, self.info.subresource)
+        with callers_fault():
+            result = review(obj, target, is_stored)
         result.remove_unsupported()
         return result
 
-    def _is_expected(self, document: Any) -> bool:
-        """The member refuses any other body itself."""
+    @property
+    def _is_expected(self) -> bool:
+        """Whether the body is of the URL's kind. The member refuses any other itself."""
+        document = self.validated.document
         return (
             isinstance(document, dict)
             and document.get("kind") in (None, "", self.subject.kind)

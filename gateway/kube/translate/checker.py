@@ -4,6 +4,7 @@ Reads, watches and custom resources pass in one call. For a version that the mem
 `fieldValidation` is done here: the Translator behind this handler applies the same rules itself.
 """
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
@@ -36,6 +37,7 @@ from gateway.kube.translate.verdicts import Policy, Refused, Subject
 
 YAML_SLOWNESS = 16  # reading YAML takes this many times as long as reading JSON
 
+_JSON = re.compile(rb'\s{0,64}\{\s{0,64}"')  # which most clients send where YAML is allowed
 _WRITES = (b"POST", b"PUT", b"PATCH", b"DELETE")
 _DELETE_SERVICE = ("delete", "v1", "services", "")
 _WHOLE_OBJECT = ("", "approval", "ephemeralcontainers", "finalize", "resize", "status")
@@ -120,10 +122,9 @@ class FieldChecker:
     async def _check(
         self, request: Request, subject: Subject, schema: Schema | None
     ) -> Response | None:
-        known = current.schema(subject.api_version, subject.kind)
-        assert known is not None
+        target = await self._gates.target(request, subject.api_version, subject.kind, schema)
         validated = await compute(
-            request, _effort(request), read_validated, request, subject, schema or known, known
+            request, _effort(request), read_validated, request, subject, target
         )
         response = None
         if schema:
@@ -131,7 +132,7 @@ class FieldChecker:
                 member=self._member,
                 policy=self._policy,
                 gates=self._gates,
-                target=await self._gates.target(request, subject.api_version, subject.kind, schema),
+                target=target,
                 can_dry_run=(await self._catalog.schemas(request)).dry_run,
                 request=request,
                 info=request_info(request),
@@ -171,5 +172,5 @@ def _subject(info: RequestInfo, resource: BuiltIn) -> Subject | None:
 
 def _effort(request: Request) -> int:
     """The size of a JSON body that would take as long to read."""
-    is_yaml = media_type(request.headers) in (YAML, APPLY_PATCH) and request.body[:2] != b'{"'
+    is_yaml = media_type(request.headers) in (YAML, APPLY_PATCH) and not _JSON.match(request.body)
     return len(request.body) * (YAML_SLOWNESS if is_yaml else 1)

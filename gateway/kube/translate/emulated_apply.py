@@ -50,7 +50,8 @@ class _Emulation:
         self._info = request_info(request)
         self._path = request.target.partition(b"?")[0]
         self._record_key = RECORD_PREFIX + _digest(self._info.query["fieldManager"])
-        self._named = _leaves(applied, schema).keys()
+        self._leaves = _leaves(applied, schema)
+        self._named = self._leaves.keys()
 
     async def attempt(self) -> tuple[Response, bool]:
         found = await patching.send_empty_patch(
@@ -86,6 +87,7 @@ class _Emulation:
             and digest == _digest(present.get(path))
             and not any(path in other for other in records.values())
         }
+        dropped |= {path for path, value in self._leaves.items() if isinstance(value, dict)}
         rest = _without(stored, self._schema, "", dropped)
         with callers_fault():
             return strategic_patch(rest, self._applied, self._schema)
@@ -121,12 +123,21 @@ class _Emulation:
         return await ask(self._member, with_body(outgoing, sent_as, body))
 
 
+def _is_divisible(value: Any, schema: Schema) -> bool:
+    """A CRD's schema has one owner, and is replaced whole."""
+    if isinstance(value, dict):
+        return schema.type_name != "JSONSchemaProps"
+    return isinstance(value, list) and schema.merges
+
+
 def _parts(value: Any, schema: Schema) -> Iterator[tuple[str, Any, Any, Schema]]:
     """What a value is made of, where its parts have their own owners: step, key, part, schema."""
+    if not _is_divisible(value, schema):
+        return
     if isinstance(value, dict):
         for name, inner in value.items():
             yield f".{name}", name, inner, schema.field(name) or ANYTHING
-    elif isinstance(value, list) and schema.merges:
+    else:
         for element in value:
             key = element.get(schema.merge_key) if isinstance(element, dict) else element
             yield f"[{schema.merge_key}={dump(key).decode()}]", key, element, schema
@@ -137,8 +148,7 @@ def _leaves(value: Any, schema: Schema, path: str = "") -> Object:
     for step, _, part, inner in _parts(value, schema):
         if path + step not in _NOT_OWNED and RECORD_PREFIX not in step:
             leaves |= _leaves(part, inner, path + step)
-    is_divisible = isinstance(value, dict) or (isinstance(value, list) and schema.merges)
-    return leaves if is_divisible or value is None else {path: value}
+    return leaves if _is_divisible(value, schema) or value is None else {path: value}
 
 
 def _without(value: Any, schema: Schema, path: str, dropped: set[str]) -> Any:

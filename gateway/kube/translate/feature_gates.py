@@ -9,7 +9,7 @@ from gateway.http.messages import Request, Response
 from gateway.kube.api.subrequests import Refusal, succeeded
 from gateway.kube.codec.documents import child, elements
 from gateway.kube.schema import current
-from gateway.kube.schema.model import Schema
+from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.translate.catalog import Catalog
 from gateway.kube.translate.fields.gates import Gate
 from gateway.kube.translate.fields.review import Review, Target, is_done_anyway
@@ -25,8 +25,10 @@ class FeatureGates:
         self._minor = 0
         self._expires = 0.0
 
-    async def target(self, caller: Request, api_version: str, kind: str, member: Schema) -> Target:
-        """The kind on this member, with the gates that are known by now."""
+    async def target(
+        self, caller: Request, api_version: str, kind: str, member: Schema | None
+    ) -> Target:
+        """The kind here, with the gates known by now. Without a schema, it lacks nothing."""
         release = await self._catalog.release(caller)
         if release is None:
             message = "the member's /version does not name a release, which checking fields needs"
@@ -35,8 +37,10 @@ class FeatureGates:
         if now >= self._expires or release.minor != self._minor:
             self._by_kind, self._minor = {}, release.minor
             self._expires = now + REMEMBERED_SECONDS
-        known = current.schema(api_version, kind) or member
-        return Target(kind, member, known, release.minor, dict(self._by_kind.get(kind, {})))
+        known = current.schema(api_version, kind) or member or ANYTHING
+        return Target(
+            kind, member or known, known, release.minor, dict(self._by_kind.get(kind, {}))
+        )
 
     def learn(self, target: Target, review: Review, dry_run: Response | None) -> Target:
         """Decide the review's undecided fields. Where the dry run does not tell, defaults do."""

@@ -10,6 +10,7 @@ from dataclasses import replace
 from gateway.kube.codec.documents import Object
 from gateway.kube.schema import current
 from gateway.kube.schema.model import ANYTHING, Schema
+from gateway.kube.translate.bodies import callers_fault
 from gateway.kube.translate.fields import notes
 from gateway.kube.translate.fields.findings import Finding, Outcome, pattern_of
 from gateway.kube.translate.fields.review import Review, Target, review, stored_by
@@ -32,7 +33,8 @@ def for_member(
         if target is None:
             return []
         notes.restore(obj, target.current)
-        result = review(obj, target, stored_by(target.kind, "", subresource))
+        with callers_fault():
+            result = review(obj, target, stored_by(target.kind, "", subresource))
         for place in result.unsupported:
             if place.section == "metadata":  # which is never carried
                 del place.parent[place.name]

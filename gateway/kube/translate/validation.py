@@ -12,15 +12,15 @@ from gateway.http.negotiation import media_type
 from gateway.kube.api.request_info import request_info
 from gateway.kube.api.status import status_response
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON_PATCH, PROTOBUF, YAML
-from gateway.kube.schema.model import Schema
 from gateway.kube.translate import verdicts
 from gateway.kube.translate.bodies import callers_fault, read_body
 from gateway.kube.translate.fields.patches import remove_unknown
 from gateway.kube.translate.fields.repeated_keys import (
     json_paths,
-    json_repeats_keys,
+    may_repeat_keys,
     repeated_yaml_keys,
 )
+from gateway.kube.translate.fields.review import Target, suits
 from gateway.kube.translate.verdicts import Subject
 
 _MODES = ("", "Ignore", "Strict", "Warn")
@@ -33,6 +33,7 @@ class Validated:
     document: Any
     changed: bool  # the document no longer says all that the body did
     warnings: Headers
+    suits_member: bool  # it is a whole object, and no rule can apply to it
 
 
 def validation_mode(request: Request) -> str:
@@ -40,26 +41,35 @@ def validation_mode(request: Request) -> str:
     return info.query.get("fieldValidation", "") if info.raw_query else ""
 
 
-def read_validated(
-    request: Request, subject: Subject, member: Schema, current: Schema
-) -> Validated:
+def read_validated(request: Request, subject: Subject, target: Target) -> Validated:
     """Raises verdicts.Refused where a current server would refuse the body."""
     mode, sent_as = validation_mode(request), media_type(request.headers)
     if mode not in _MODES:
         raise verdicts.Refused(_unsupported_mode(request, mode))
     document = read_body(request, subject.kind, subject.api_version)
     is_patch = request.method == b"PATCH" and sent_as != APPLY_PATCH
-    places = remove_unknown(document, sent_as if is_patch else "", member, current) if mode else ()
-    unknown = [place.path for place in places]
+    may_repeat = may_repeat_keys(request.body, document)
+    suits_member = not is_patch and suits(document, target)
+    unknown = []
+    if mode and not suits_member:
+        places = remove_unknown(
+            document, sent_as if is_patch else "", target.member, target.current
+        )
+        unknown = [place.path for place in places]
     if unknown and sent_as == APPLY_PATCH:
         raise verdicts.Refused(_not_in_schema(subject.named_by(document), unknown))
-    with callers_fault():
-        in_yaml, others = _errors(request, unknown, is_patch=is_patch)
+    in_yaml: list[str] = []
+    others = list(map(verdicts.unknown_field, unknown))
+    if may_repeat and sent_as != PROTOBUF:
+        with callers_fault():
+            in_yaml, others = _errors(request, unknown, is_patch=is_patch)
     errors = [*in_yaml, *others]
     if errors and mode == "Strict":
         raise verdicts.Refused(_strict_refusal(request, subject, in_yaml, others))
     shown = errors[: verdicts.MAX_CAUSES] if mode != "Ignore" else []
-    return Validated(document, bool(errors), [verdicts.servers_warning(each) for each in shown])
+    return Validated(
+        document, bool(errors), [verdicts.servers_warning(each) for each in shown], suits_member
+    )
 
 
 def decoding_error(request: Request, subject: Subject, detail: str) -> Response:
@@ -75,12 +85,6 @@ def _errors(request: Request, unknown: list[str], *, is_patch: bool) -> tuple[li
     """Those of YAML's syntax and the others, each in the order in which a server reports them."""
     sent_as, body = media_type(request.headers), request.body
     unknown_errors = {path: verdicts.unknown_field(path) for path in unknown}
-    try:
-        if sent_as == PROTOBUF or not json_repeats_keys(body):
-            return [], list(unknown_errors.values())
-    except ValueError:
-        if sent_as not in (YAML, APPLY_PATCH):
-            raise
     if sent_as in (YAML, APPLY_PATCH):
         return repeated_yaml_keys(body), list(unknown_errors.values())
     errors = []

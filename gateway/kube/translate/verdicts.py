@@ -52,7 +52,7 @@ class Policy:
 
     def enforce(self, subject: Subject, obj: Object, findings: list[Finding]) -> None:
         """Raises Refused, with all the fields that stand in the way."""
-        allowed = [*self.settings.allow, *_allowed_by(obj)]
+        allowed = tuple(map(_names, (*self.settings.allow, *_allowed_by(obj))))
         refused = _distinct(each for each in findings if self._refuses(each, allowed))
         if refused:
             causes = [(each.path, self._refusal(each)) for each in refused]
@@ -75,12 +75,17 @@ class Policy:
         verdict, fields = "lossy" if lost else "adapted", _patterns(lost or distinct)
         return replace(response, verdict=verdict, fields=fields, object_name=subject.name)
 
-    def _refuses(self, finding: Finding, allowed: list[str]) -> bool:
+    def _refuses(self, finding: Finding, allowed: tuple[str, ...]) -> bool:
+        """An entry of `allowed` is a field's name, or the end of its path."""
+        if _names(finding.path).endswith(allowed):
+            return False
         is_lossy = finding.outcome is Outcome.LOSSY and self.settings.lossy == "reject"
-        return (is_lossy or finding.outcome is Outcome.UNSAFE) and not _is_among(finding, allowed)
+        return is_lossy or finding.outcome is Outcome.UNSAFE
 
     def _refusal(self, finding: Finding) -> str:
         text = self._cannot_honour("this field", finding)
+        if finding.outcome is Outcome.UNSAFE and not finding.detail:
+            return f"{text}; do without it"  # the rest is invalid alone, so allowing it is no help
         if finding.is_unknown:
             text += "; check its spelling, as the gateway does not know it either"
         elif finding.detail:
@@ -141,10 +146,8 @@ def _allowed_by(obj: Object) -> list[str]:
     return re.findall(r"[^,\s]+", listed)[:MAX_CAUSES] if isinstance(listed, str) else []
 
 
-def _is_among(finding: Finding, allowed: list[str]) -> bool:
-    """An entry is a field's name, or the end of its path. Indexes do not count."""
-    path, *entries = ("." + re.sub(r"\[\d*\]", "", each) for each in (finding.path, *allowed))
-    return path.endswith(tuple(entries))
+def _names(path: str) -> str:
+    return "." + re.sub(r"\[\d*\]", "", path)
 
 
 def _distinct(findings: Iterable[Finding]) -> list[Finding]:

@@ -29,6 +29,7 @@ from gateway.kube.translate.fields.rules import ADAPTED, LOSSY
 from gateway.kube.translate.fields.stand_ins import MakeStandIn, StandIn
 
 NOTE_PREFIX = "adapted.skewgate.io/"
+MAX_STAND_INS = 500  # in one object
 
 # Where pod templates are, and last the object itself.
 TEMPLATES: tuple[Steps, ...] = (
@@ -43,11 +44,26 @@ STAND_INS: dict[str, MakeStandIn] = {
     **{key: rule.make for key, rule in ADAPTED.items()},
 }
 
+STAND_IN_NAMES = sorted({key.partition(".")[2] for key in STAND_INS})
+
+_NOTES = [NOTE_PREFIX + name for name in STAND_IN_NAMES]
 _BY_NAME = ("containers", "initContainers")
 
 
-def put(place: Place, stand_in: StandIn) -> None:
-    """Call `insert_elements` once all are put, as that moves the places that come after."""
+def put_all(stand_ins: list[tuple[Place, StandIn]]) -> None:
+    """Replace these fields, which are in the order of the document, with their stand-ins."""
+    if len(stand_ins) > MAX_STAND_INS:
+        raise Malformed(f"it has more than {MAX_STAND_INS} fields that need adapting")
+    for place, stand_in in stand_ins:
+        _put(place, stand_in)
+    for place, stand_in in reversed(stand_ins):  # an insertion moves the places after it
+        if stand_in.elements:
+            after = int(place.steps[-1]) + 1
+            follow(place.root, place.steps[:-1])[after:after] = stand_in.elements
+
+
+def _put(place: Place, stand_in: StandIn) -> None:
+    del place.parent[place.name]
     template_steps = _template_of(place.steps)
     template = follow(place.root, template_steps)
     present = child(template, "metadata", "annotations")
@@ -64,13 +80,6 @@ def put(place: Place, stand_in: StandIn) -> None:
     annotations.update(added)
 
 
-def insert_elements(stand_ins: list[tuple[Place, StandIn]]) -> None:
-    for place, stand_in in reversed(stand_ins):
-        if stand_in.elements:
-            after = int(place.steps[-1]) + 1
-            follow(place.root, place.steps[:-1])[after:after] = stand_in.elements
-
-
 def restore(obj: Object, current: Schema) -> bool:
     """Replace the stand-ins with their fields, as a current server would show the object.
 
@@ -78,7 +87,7 @@ def restore(obj: Object, current: Schema) -> bool:
     """
     notes = list(_notes(obj))
     for template_steps, annotations, key in notes:
-        for entry in _entries(annotations.pop(key)):
+        for entry in _entries(annotations.pop(key))[:MAX_STAND_INS]:
             _restore(obj, current, template_steps, key.removeprefix(NOTE_PREFIX), entry)
     return bool(notes)
 
@@ -91,11 +100,15 @@ def restore_for_reader(obj: Object, current: Schema) -> None:
                 drop_if_empty(metadata, "annotations")
 
 
-def _notes(obj: Object) -> Iterator[tuple[Steps, Object, str]]:
+def has_notes(obj: object) -> bool:
+    return any(_notes(obj))
+
+
+def _notes(obj: object) -> Iterator[tuple[Steps, Object, str]]:
     for steps in TEMPLATES:
         annotations = follow(obj, (*steps, "metadata", "annotations"))
         if isinstance(annotations, dict):
-            yield from ((steps, annotations, k) for k in annotations if k.startswith(NOTE_PREFIX))
+            yield from ((steps, annotations, k) for k in _NOTES if k in annotations)
 
 
 def _restore(obj: Object, current: Schema, template_steps: Steps, name: str, entry: Object) -> None:

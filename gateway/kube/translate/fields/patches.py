@@ -25,7 +25,8 @@ def needs_object(patch: Any, patch_type: str, target: Target) -> bool:
         return True
     else:
         parts = [_as_part(operation, target.current)[0] for operation in _operations(patch)]
-    if any(concerns_member(place, target) for part in parts for place in target.places(part)):
+    places = (place for part in parts for place in target.places(part))
+    if any(concerns_member(place, target) and not _is_directive(place) for place in places):
         return True
     if target.minor >= NO_STAND_INS_FROM or not _can_have_stand_ins(target.current):
         return False
@@ -43,7 +44,7 @@ def remove_unknown(
     """Remove the fields that neither schema has from an object, or from a patch of this type."""
     if patch_type != JSON_PATCH:
         for place in _unknown_in(document, member, current):
-            if not patch_type or not (place.value is None or place.name.startswith("$")):
+            if not patch_type or not (place.value is None or _is_directive(place)):
                 del place.parent[place.name]
                 yield place
         return
@@ -80,6 +81,10 @@ def _unknown_in(document: Any, member: Schema, current: Schema) -> list[Place]:
         if place.schema is None
         and not member.has(*(step for step in place.steps if isinstance(step, str)), place.name)
     ]
+
+
+def _is_directive(place: Place) -> bool:
+    return place.name.startswith("$")
 
 
 def _operations(patch: Any) -> list[Object]:

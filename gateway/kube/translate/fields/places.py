@@ -60,25 +60,26 @@ def find_places(
     found: list[Place] = []
 
     def visit(value: Any, member: Schema, current: Schema, steps: Steps) -> None:
-        if isinstance(value, list):
+        """It passes over a value of the wrong type, which the member refuses."""
+        if type(value) is list:
             for index, element in enumerate(value):
                 visit(element, member, current, (*steps, index))
-        elif not isinstance(value, dict):
-            return  # a wrong type, which the member refuses
-        elif member.fields:
-            visit_fields(value, member, current, steps)
-        elif member.values and member.values.fields:
-            for key, inner in value.items():
+        elif type(value) is not dict:
+            return
+        elif member.values:
+            for key, inner in value.items() if member.values.fields else ():
                 visit(inner, member.values, current.values or ANYTHING, (*steps, key))
-
-    def visit_fields(parent: Object, member: Schema, current: Schema, steps: Steps) -> None:
-        for name, value in parent.items():
-            kept, known = member.fields.get(name), current.fields.get(name)
-            if kept is None or name in watched or (known and known.gate):
-                type_name = current.type_name if current.fields else member.type_name
-                found.append(Place(obj, steps, parent, name, value, type_name, known, bool(kept)))
-            if kept and (kept.fields or kept.values):
-                visit(value, kept, known or ANYTHING, (*steps, name))
+        # Old OpenAPI documents describe a free-form value as if it had one field, Raw.
+        elif member.fields and (current is ANYTHING or current.type_name != "any"):
+            type_name = current.type_name if current.fields else member.type_name
+            for name, inner in value.items():
+                kept, known = member.fields.get(name), current.fields.get(name)
+                if kept is None or name in watched or (known and known.gate):
+                    found.append(
+                        Place(obj, steps, value, name, inner, type_name, known, bool(kept))
+                    )
+                if kept and (kept.fields or kept.values):
+                    visit(inner, kept, known or ANYTHING, (*steps, name))
 
     visit(obj, member, current, ())
     return found

@@ -6,26 +6,18 @@ from typing import Any
 
 import yaml
 
-from gateway.kube.codec.documents import too_deep
+from gateway.kube.codec.documents import dump, too_deep
 
 
 class _Pairs(list[tuple[str, Any]]):
     """A JSON object with all of its keys."""
 
 
-class _Repeated(Exception):
-    pass
-
-
-def json_repeats_keys(body: bytes) -> bool:
-    """Raises ValueError if the body is not JSON."""
-    try:
-        json.loads(body, object_pairs_hook=_check_unique)
-    except _Repeated:
-        return True
-    except RecursionError:
-        raise too_deep() from None
-    return False
+def may_repeat_keys(body: bytes, document: Any) -> bool:
+    """A quick test for JSON: each key has a colon, so one that was dropped shows in their count."""
+    has_escaped_colons = b"\\u003a" in body or b"\\u003A" in body
+    is_json = body.lstrip()[:1] in (b"{", b"[")
+    return has_escaped_colons or not is_json or body.count(b":") != dump(document).count(b":")
 
 
 def json_paths(body: bytes) -> list[tuple[str, bool]]:
@@ -52,11 +44,6 @@ def repeated_yaml_keys(body: bytes) -> list[str]:
                 seen.add(name)
                 pending.append(value)
     return [f'line {line}: key "{name}" already set in map' for line, name in sorted(set(found))]
-
-
-def _check_unique(pairs: list[tuple[str, Any]]) -> None:
-    if len(pairs) > 1 and len(dict(pairs)) < len(pairs):
-        raise _Repeated
 
 
 def _paths(value: Any, path: str) -> Iterator[tuple[str, bool]]:

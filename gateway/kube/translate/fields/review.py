@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from gateway.kube.codec.documents import Object
+from gateway.kube.codec.documents import Malformed, Object
 from gateway.kube.schema.field_types import mismatches_in
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.fields import notes, rules
@@ -12,7 +12,9 @@ from gateway.kube.translate.fields.gates import GATES, UNCHECKED_TEMPLATES, Gate
 from gateway.kube.translate.fields.places import Place, Steps, find_places
 from gateway.kube.translate.fields.stand_ins import StandIn
 
-_WATCHED = frozenset(key.partition(".")[2] for key in (*GATES, *rules.NEEDS))
+MAX_FINDINGS = 20_000  # a large CRD has a few thousand
+
+_WATCHED = frozenset(key.partition(".")[2] for key in (*GATES, *rules.NEEDS, *notes.STAND_INS))
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,20 +73,28 @@ def review(obj: Object, target: Target, is_stored: Callable[[Place], bool]) -> R
             gate_name = gate.name if gate else ""
             result.findings.append(replace(finding, gate=gate_name, replaced=bool(stand_in)))
             if stand_in:
-                del place.parent[place.name]
-                notes.put(place, stand_in)
                 stand_ins.append((place, stand_in))
                 continue
         if not (gate and (target.kind, place.parent_type) in UNCHECKED_TEMPLATES):
             result.unsupported.append(place)
-    notes.insert_elements(stand_ins)
+    if len(result.findings) > MAX_FINDINGS:
+        raise Malformed(f"it has more than {MAX_FINDINGS} fields that the member lacks")
+    notes.put_all(stand_ins)
     return result
+
+
+def suits(obj: object, target: Target) -> bool:
+    """Whether `review` would have nothing to do. For most writes this is the only pass."""
+    places = target.places(obj)
+    return not (any(concerns_member(place, target) for place in places) or notes.has_notes(obj))
 
 
 def concerns_member(place: Place, target: Target) -> bool:
     """Whether this member might not take the field as it is."""
     if not place.in_member:
-        return not place.name.startswith("$")  # a directive of a strategic patch
+        return True
+    if place.key in notes.STAND_INS:
+        return True  # a stand-in from before the member's upgrade would contradict it
     if needs := rules.NEEDS.get(place.key):
         return target.minor == needs.minor
     return gate_of(place, target.minor) is not None and not target.gates.get(place.key)

@@ -2,7 +2,7 @@
 
 Keys are a type of the Kubernetes API and one of its fields, so a rule for `PodSpec` holds wherever
 a pod template occurs. The tables are tried in this order: done anyway, adapted, unsafe, lossy.
-After a change, run `python -m gateway.kube.translate.fields.reference` to update the docs.
+docs/fields.md says how to add a rule.
 """
 
 import json
@@ -37,7 +37,17 @@ def _repeats(older: str, *, in_list: bool = False) -> When:
     return When(f"the same as `{older}`", holds)
 
 
-_ALWAYS = When("any value", lambda place: True)
+def _or_without_address(usual: When) -> When:
+    """A Service that is given no address at all gets both families by default."""
+
+    def holds(place: Place) -> bool:
+        spec = place.parent
+        return usual.holds(place) or (spec.get("clusterIP") == "None" and not spec.get("selector"))
+
+    return When(f"{usual.description}, or any on a headless Service with no selector", holds)
+
+
+ALWAYS = When("any value", lambda place: True)
 
 # The value asks for what the member does without the field. It is dropped with no Warning.
 # Null, "", [] and {} are such values for every field, except those in EMPTY_MATTERS.
@@ -49,7 +59,7 @@ DONE_ANYWAY: dict[str, When] = {
     "CSIDriverSpec.serviceAccountTokenInSecrets": _is(False),
     "CSIDriverSpec.storageCapacity": _is(False),
     "CSIDriverSpec.volumeLifecycleModes": _is(["Persistent"]),
-    "CertificateSigningRequestCondition.lastTransitionTime": _ALWAYS,
+    "CertificateSigningRequestCondition.lastTransitionTime": ALWAYS,
     "CertificateSigningRequestCondition.status": _is("True"),
     "ConfigMap.immutable": _is(False),
     "Container.resizePolicy": When(
@@ -63,16 +73,16 @@ DONE_ANYWAY: dict[str, When] = {
     "JobSpec.podReplacementPolicy": _is("TerminatingOrFailed"),
     "JobSpec.suspend": _is(False),
     "LoadBalancerIngress.ipMode": _is("VIP"),
-    "ManagedFieldsEntry.fieldsType": _ALWAYS,
-    "ManagedFieldsEntry.fieldsV1": _ALWAYS,
-    "ManagedFieldsEntry.subresource": _ALWAYS,
+    "ManagedFieldsEntry.fieldsType": ALWAYS,
+    "ManagedFieldsEntry.fieldsV1": ALWAYS,
+    "ManagedFieldsEntry.subresource": ALWAYS,
     "NetworkPolicyPort.endPort": _repeats("port"),
     "NodeSpec.podCIDRs": _repeats("podCIDR", in_list=True),
-    "ObjectMeta.managedFields": _ALWAYS,
+    "ObjectMeta.managedFields": ALWAYS,
     "PersistentVolumeClaimSpec.dataSourceRef": _repeats("dataSource"),
     "PersistentVolumeClaimSpec.volumeMode": _is("Filesystem"),
     "PersistentVolumeSpec.volumeMode": _is("Filesystem"),
-    "PersistentVolumeStatus.lastPhaseTransitionTime": _ALWAYS,
+    "PersistentVolumeStatus.lastPhaseTransitionTime": ALWAYS,
     "PodDisruptionBudgetSpec.unhealthyPodEvictionPolicy": _is("IfHealthyBudget"),
     "PodSecurityContext.fsGroupChangePolicy": _is("Always"),
     "PodSecurityContext.seLinuxChangePolicy": _is("Recursive"),
@@ -96,14 +106,8 @@ DONE_ANYWAY: dict[str, When] = {
     "ServiceSpec.allocateLoadBalancerNodePorts": _is(True),
     "ServiceSpec.clusterIPs": _repeats("clusterIP", in_list=True),
     "ServiceSpec.internalTrafficPolicy": _is("Cluster"),
-    "ServiceSpec.ipFamilies": _is(["IPv4"]),
-    "ServiceSpec.ipFamilyPolicy": When(
-        "`SingleStack`, or any on a headless Service with no selector",
-        lambda place: (
-            place.value == "SingleStack"
-            or (place.parent.get("clusterIP") == "None" and not place.parent.get("selector"))
-        ),
-    ),
+    "ServiceSpec.ipFamilies": _or_without_address(_is(["IPv4"])),
+    "ServiceSpec.ipFamilyPolicy": _or_without_address(_is("SingleStack")),
     "StatefulSetSpec.minReadySeconds": _is(0),
     "StatefulSetSpec.ordinals": When("`start: 0`", _only(start=0)),
     "StatefulSetSpec.persistentVolumeClaimRetentionPolicy": When(
@@ -130,6 +134,8 @@ class Adapted:
     how: str
 
 
+_ONE_FAMILY = Adapted(stand_ins.single_stack, "PreferDualStack falls back to one address family")
+
 # The same meaning in an older form, with a Warning. Where there is none for a value, the tables
 # below decide.
 ADAPTED: dict[str, Adapted] = {
@@ -149,9 +155,8 @@ ADAPTED: dict[str, Adapted] = {
     "SecurityContext.seccompProfile": Adapted(
         stand_ins.container_seccomp, "it is written as the container's seccomp annotation"
     ),
-    "ServiceSpec.ipFamilyPolicy": Adapted(
-        stand_ins.single_stack, "PreferDualStack falls back to one address family"
-    ),
+    "ServiceSpec.ipFamilies": _ONE_FAMILY,
+    "ServiceSpec.ipFamilyPolicy": _ONE_FAMILY,
 }
 
 
@@ -172,7 +177,7 @@ NEEDS: dict[str, Needs] = {
     "WebhookConversion.conversionReviewVersions": _ALSO_V1BETA1,
 }
 
-_NO_VOLUME = "the volume becomes an empty directory"
+_NO_VOLUME = "the volume is left out, or becomes an empty directory"
 _NO_FILE = "the file is missing from the volume"
 _NO_DATA = "the volume starts empty"
 _NO_DEVICES = "the pod starts without the devices that it claims"

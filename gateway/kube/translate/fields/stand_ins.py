@@ -75,7 +75,9 @@ def single_ports(place: Place) -> StandIn | None:
 
 
 def single_stack(place: Place) -> StandIn | None:
-    return StandIn() if place.value == "PreferDualStack" else None
+    prefers_both = place.parent.get("ipFamilyPolicy") == "PreferDualStack"
+    families = place.parent.get("ipFamilies")
+    return StandIn() if prefers_both and families in (None, ["IPv4"], ["IPv4", "IPv6"]) else None
 
 
 def tcp_probe(place: Place) -> StandIn | None:
