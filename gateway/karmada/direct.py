@@ -1,6 +1,5 @@
 """Reading from a member on the direct route, to see what Karmada would get without the gateway."""
 
-import dataclasses
 import ssl
 from dataclasses import dataclass
 
@@ -8,18 +7,16 @@ import aiohttp
 
 from gateway.config.files import Files
 from gateway.config.schema import Cluster
+from gateway.credentials.credential import Credential
 from gateway.karmada.answers import ApiError, describe_failure, read_body
 from gateway.karmada.api import with_password
-from gateway.kube.api.versions import Release, read_release
-from gateway.tls.certificates import parse_trust
+from gateway.kube.api.versions import Release, parse_release
+from gateway.plan.model import ClusterPlan
+from gateway.probe.endpoint import ProbedEndpoint, Unreachable
 from gateway.tls.policy import client_context
 from gateway.tls.versions import Version
 
 DIRECT_SECONDS = 5
-
-
-class HandshakeRefused(ApiError):
-    """The member was reached, and took no TLS version that was offered."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,26 +27,27 @@ class Inspection:
 
 
 async def inspect_member(settings: Cluster, files: Files, token: str = "") -> Inspection:
-    """Asks for /version over TLS 1.3, as the cluster proxy would, and then over TLS 1.2."""
-    has_tls13 = True
+    """Its newest TLS and its /version. The token is sent only if anonymous access is off."""
+    server = settings.server[0]
+    # The gateway's own limits for this member say nothing about what the member can do.
+    lowest = min(settings.tls.min_version, Version.TLS1_2)
+    tls = settings.tls.model_copy(update={"min_version": lowest, "max_version": Version.TLS1_3})
     try:
-        try:
-            status, body = await get(settings, files, "/version", only_tls13=True)
-        except HandshakeRefused:
-            has_tls13 = False
-            status, body = await get(settings, files, "/version")
-        if status in (401, 403) and token:  # anonymous access is off
-            status, body = await get(settings, files, "/version", token, only_tls13=has_tls13)
-    except ApiError as error:
-        return Inspection(error=str(error))
-    release = read_release(body) if status == 200 else None
-    return Inspection(release, has_tls13, "" if release else f"it answered {status} for /version")
+        endpoint = ProbedEndpoint(server, ClusterPlan.read(settings, files, None), DIRECT_SECONDS)
+        result = await endpoint.handshake(tls, ask_version=True)
+        if token and result.answer.status in (401, 403):
+            result = await endpoint.handshake(tls, ask_version=True, credential=Credential(token))
+    except (Unreachable, ValueError) as error:
+        # Without the advice after the semicolon, which is about the options of `probe`.
+        return Inspection(error=str(error).partition("; ")[0])
+    if not result.passed:
+        return Inspection(error=f"TLS with {server} failed; `skewgate probe` on it says why")
+    release = parse_release(result.answer.version)
+    return Inspection(release, result.version is Version.TLS1_3, result.answer.fault)
 
 
-async def get(
-    settings: Cluster, files: Files, path: str, token: str = "", *, only_tls13: bool = False
-) -> tuple[int, bytes]:
-    """Raises ApiError."""
+async def get(settings: Cluster, files: Files, path: str, token: str) -> tuple[int, bytes]:
+    """A status and a body. Raises ApiError."""
     server, proxy = settings.server[0], settings.proxy_url
     if proxy and proxy.scheme == "socks5":
         raise ApiError(f"{server} is behind a SOCKS proxy, which this check cannot use")
@@ -59,7 +57,7 @@ async def get(
             session.get(
                 f"{server}{path}",
                 headers={"Authorization": f"Bearer {token}"} if token else None,
-                ssl=_ssl_context(settings, files, only_tls13),
+                ssl=_ssl_context(settings, files),
                 server_hostname=settings.tls.server_name,
                 proxy=with_password(proxy) if proxy else None,
                 proxy_headers=settings.proxy_headers or None,
@@ -68,20 +66,10 @@ async def get(
         ):
             return response.status, await read_body(response)
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        # Some fronts reset the connection instead of sending an alert.
-        reset = isinstance(getattr(error, "os_error", None), ConnectionResetError)
-        refused = reset or isinstance(error, aiohttp.ClientConnectorSSLError)
-        kind = HandshakeRefused if refused else ApiError
-        raise kind(f"cannot reach {server}: {describe_failure(error)}") from None
+        raise ApiError(f"cannot reach {server}: {describe_failure(error)}") from None
 
 
-def _ssl_context(settings: Cluster, files: Files, only_tls13: bool) -> ssl.SSLContext:
-    tls, policy = settings.tls, settings.tls.policy
-    if only_tls13:
-        policy = dataclasses.replace(policy, lowest=Version.TLS1_3, highest=Version.TLS1_3)
-    return client_context(
-        policy,
-        files.load(parse_trust, tls.ca_file) if tls.ca_file else tls.ca_data,
-        verify=not tls.insecure_skip_verify,
-        allow_common_name=tls.allow_common_name,
-    )
+def _ssl_context(settings: Cluster, files: Files) -> ssl.SSLContext:
+    """It always verifies, as a member's token goes to no server that might be another."""
+    trust, tls = ClusterPlan.read(settings, files, None).trust, settings.tls
+    return client_context(tls.policy, trust, allow_common_name=tls.allow_common_name)

@@ -9,6 +9,7 @@ from gateway.config.files import Files
 from gateway.errors import CommandError
 from gateway.karmada import patches
 from gateway.karmada.answers import ApiError
+from gateway.karmada.direct import Inspection
 from gateway.karmada.doctor import Doctor
 from gateway.karmada.events import WRITE_EVENT_SECONDS, WriteEvents
 from gateway.karmada.needs import Needs
@@ -72,7 +73,9 @@ def test_a_clusters_own_text_stays_one_word_of_the_fix():
         (ApiError("", 403, 'cannot impersonate resource "users"'), None, []),
     ],
 )
-async def test_the_cluster_proxy_tells_of_a_member_that_we_cannot_reach(reply, ok, codes):
+async def test_the_cluster_proxy_tells_of_a_member_that_we_cannot_reach(
+    reply, ok, codes, monkeypatch
+):
     class Karmada:
         async def request(self, method, path):
             assert (method, path.rpartition("/clusters/")[2]) == ("GET", "m1/proxy/version")
@@ -80,7 +83,11 @@ async def test_the_cluster_proxy_tells_of_a_member_that_we_cannot_reach(reply, o
                 raise reply
             return reply
 
-    subject = cluster(proxy_url="socks5://127.0.0.1:1", ready="True")  # which no check uses
+    async def out_of_reach(*arguments):
+        return Inspection(error="no route to host")
+
+    monkeypatch.setattr("gateway.karmada.doctor.inspect_member", out_of_reach)
+    subject = cluster(ready="True")
     found = await Doctor(Karmada(), None, Files()).diagnose(subject)
     assert (found.proxy.ok, [each.code for each in found.problems]) == (ok, codes)
 
