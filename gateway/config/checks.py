@@ -84,8 +84,8 @@ def _check_trust(key: KeyPath, files: Files, source: Path | bytes | None) -> Ite
         return
     if isinstance(bundle, Bundle) and bundle.skipped:
         which = ", ".join(map(str, bundle.skipped[:10]))
-        message = f"its certificate number {which} is unreadable, and is skipped"
-        yield _warning(key, f"{message}; remove it, or export it again")
+        message = f"unreadable certificates are skipped (number {which} in it)"
+        yield _warning(key, f"{message}; remove them, or export them again")
 
 
 def check_ca_files(cluster: ClusterDefaults, files: Files) -> Iterator[Problem]:
@@ -192,7 +192,7 @@ def check_listener(listener: Listener, config: Config | None, files: Files) -> I
         yield Problem(("cluster",), "only mode stream leads to one cluster; remove this")
     if listener.mode == "stream" and "alpn" in tls.model_fields_set:
         yield _warning(("tls", "alpn"), "no effect: a stream uses the protocol its member picks")
-    if listener.stands_in and (tls.given_pairs or tls.hosts):
+    if listener.intercepts and (tls.given_pairs or tls.hosts):
         message = f"mode {listener.mode} issues a certificate for each member's own name"
         yield Problem(("tls",), f"{message}; remove certFile, certificates and hosts")
     elif tls.given_pairs and tls.hosts:

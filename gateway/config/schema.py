@@ -85,7 +85,7 @@ class Listener(Section):
     """TLS between callers and the gateway."""
 
     @property
-    def stands_in(self) -> bool:
+    def intercepts(self) -> bool:
         """Whether callers take this listener for the member itself."""
         return self.mode in ("connect", "transparent")
 

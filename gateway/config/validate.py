@@ -1,6 +1,7 @@
 """From plain values to settings, with every problem found in one pass."""
 
 import typing
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -65,6 +66,14 @@ def _keys(section: type[Section]) -> dict[str, type[Section] | None]:
     return {str(field.alias): section_in(field.annotation) for field in fields}
 
 
+def is_key(section: type[Section] | None, path: Sequence[str]) -> bool:
+    for part in path:
+        if section is None or part not in _keys(section):
+            return False
+        section = _keys(section)[part]
+    return True
+
+
 def section_in(annotation: object) -> type[Section] | None:
     kinds = (annotation, *typing.get_args(annotation))
     return next((k for k in kinds if isinstance(k, type) and issubclass(k, Section)), None)
@@ -89,13 +98,13 @@ def over_defaults(entry: object, defaults: dict[str, Any]) -> object:
         inherited = defaults.get(key)
         if isinstance(value, dict) and isinstance(inherited, dict):
             own = {k: v for k, v in value.items() if not (is_blank(v) and k in inherited)}
-            merged[key] = {k: v for k, v in inherited.items() if not _displaced(k, own)} | own
+            merged[key] = {k: v for k, v in inherited.items() if not _is_replaced(k, own)} | own
         elif not (is_blank(value) and key in defaults):
             merged[key] = value
     return merged
 
 
-def _displaced(key: str, own: dict[str, Any]) -> bool:
+def _is_replaced(key: str, own: dict[str, Any]) -> bool:
     """Whether a cluster's own CA or credential takes the place of this inherited key."""
     if str(own.get("mode")).strip().lower() == "passthrough":
         return True

@@ -14,7 +14,8 @@ from gateway.config.document import Document, parse_document
 from gateway.config.fields import is_blank
 from gateway.config.files import Files, read_text
 from gateway.config.problems import ConfigError, KeyPath, Problem
-from gateway.config.validate import over_defaults
+from gateway.config.schema import Cluster, Config
+from gateway.config.validate import is_key, over_defaults
 from gateway.text import nearest
 
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
@@ -36,21 +37,21 @@ _OWN_TERMS = {
     ),
     "auth.certFile": "client-certificate",
 }
-_SETTING = re.compile(
-    r"\b(?:(?:tls|auth|limits|timeouts|pool|health|translate|discovery)\.[a-z][A-Za-z]*(?![\w./:-]\w)"
-    r"|proxyHeaders|proxyCAFile)"
-)
 
 
 def in_kubeconfig_terms(message: str) -> str:
     """A message that names a config file's keys, for somebody who has only a kubeconfig."""
     for ours, theirs in _OWN_TERMS.items():
         message = message.replace(ours, theirs)
-    if setting := _SETTING.search(message):
-        *sections, key = setting[0].split(".")
-        nested = "".join(f"{each}: {{" for each in sections) + f"{key}: ..." + "}" * len(sections)
-        entry = f"extensions: [{{name: {_EXTENSION}, extension: {{{nested}}}}}]"
-        return f"{message}. In the kubeconfig, add this beside the cluster's `server`: {entry}"
+    for word in re.findall(r"\b[a-z]+\.[a-zA-Z]+|\bproxy[A-Z]\w+", message):
+        *sections, key = path = word.split(".")
+        if is_key(Cluster, path) or is_key(Config, path):
+            where = "beside the cluster's `server`" if is_key(Cluster, path) else "at the top"
+            nested = (
+                "".join(f"{each}: {{" for each in sections) + f"{key}: ..." + "}" * len(sections)
+            )
+            entry = f"extensions: [{{name: {_EXTENSION}, extension: {{{nested}}}}}]"
+            return f"{message}. In the kubeconfig, add this {where}: {entry}"
     return message
 
 

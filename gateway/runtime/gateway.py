@@ -97,6 +97,8 @@ class Gateway:
 
     def reload(self) -> None:
         self.plugins.rerun()
+        if self.karmada:
+            self.karmada.rerun_plugins()
         self._reloader.request_reload()
 
     def stop(self) -> None:

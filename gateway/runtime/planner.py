@@ -175,7 +175,7 @@ def _hosts_to_issue_for(listeners: Sequence[Listener], clusters: Iterable[Cluste
     """Each gets a certificate of its own: one for all would grow every handshake."""
     if all(listener.tls.given_pairs for listener in listeners):
         return []
-    intercepts = any(listener.stands_in for listener in listeners)
+    intercepts = any(listener.intercepts for listener in listeners)
     hosts: list[str] = []
     for cluster in clusters:
         hosts += cluster.hosts

@@ -154,6 +154,9 @@ def explain_name(leaf: x509.Certificate, name: str) -> Explanation:
     if names := certificates.alternative_names(leaf):
         listed = ", ".join(names[:8])
         text = f"{who} is for {listed}, not {name}; set tls.serverName to one of those"
+        if (wildcard := f"*.{name.partition('.')[2]}") in names:
+            what = f"OpenSSL takes no wildcard such as {wildcard} for {name}"
+            text = f"{who} is for {listed}, and {what}; reissue it, or set tls.serverName"
     else:
         common_name = certificates.common_name(leaf)
         also = "" if common_name.lower() == name else f" and tls.serverName to {common_name}"

@@ -17,6 +17,7 @@ from cryptography import x509
 from gateway import __version__
 from gateway.cli.main import main
 from tests.lab.gateway import COMMAND, free_port, skewgate
+from tests.lab.kubeconfigs import kubeconfig_of
 from tests.lab.pki import Authority
 
 MEMBER = {"name": "m", "server": "m.example"}
@@ -227,3 +228,20 @@ def test_check_warns_of_a_karmada_kubeconfig_that_cannot_be_read(tmp_path):
     result = skewgate("check", "--config", tmp_path / "c.yaml")
     assert result.returncode == 0
     assert "c.yaml:1: karmada.kubeconfig: cannot read" in result.stderr
+
+
+@pytest.mark.parametrize("command", [[], ["check"], ["ca", "rotate"], ["karmada", "enroll"]])
+def test_help_shows_no_type_after_a_flag(run, command):
+    printed = run(*command, "--help").stdout
+    assert "Show this message" in printed
+    assert "bool" not in printed.lower()
+
+
+def test_a_broken_context_fails_check_and_stays_current_in_the_printed_file(run, tmp_path):
+    contexts = {"good": ({"server": "m.example"}, {"token": "t"}), "stale": (None, {"token": "t"})}
+    (tmp_path / "k").write_text(json.dumps(kubeconfig_of(contexts) | {"current-context": "stale"}))
+    checked, printed = run("check", "--kubeconfig", "k"), run("kubeconfig", "--kubeconfig", "k")
+    assert (checked.returncode, printed.returncode) == (2, 0)
+    for result in (checked, printed):
+        assert "there is no cluster 'stale'" in result.stderr
+    assert yaml.safe_load(printed.stdout)["current-context"] == "stale"

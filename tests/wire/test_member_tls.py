@@ -15,8 +15,8 @@ def refused_then_served(new_stand, logged):
     """Checks the 502 of a plain entry, and that `fix` serves the member for one cluster alone."""
 
     def check(member, fix, *phrases, plain=None):
-        stand = new_stand(member.cluster(tls=plain or {}), member.cluster("mended", tls=fix))
-        assert stand.ask("/clusters/mended/x").status == 200
+        stand = new_stand(member.cluster(tls=plain or {}), member.cluster("fixed", tls=fix))
+        assert stand.ask("/clusters/fixed/x").status == 200
         answer = stand.ask("/clusters/m/x", "Authorization: Bearer secret")
         assert answer.status == 502
         for phrase in ('cluster "m"', "with the member", "we offered TLS 1.", *phrases):

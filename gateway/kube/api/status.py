@@ -61,5 +61,5 @@ def date() -> Header:
 
 def warning(text: str) -> Header:
     """A Warning header that client-go shows (RFC 7234, section 5.5)."""
-    quoted = printable(f"skewgate: {text}").replace("\\", "\\\\").replace('"', '\\"')
-    return b"Warning", b'299 - "%s"' % quoted.encode("ascii", "backslashreplace")
+    escaped = printable(f"skewgate: {text}").encode("ascii", "backslashreplace")
+    return b"Warning", b'299 - "%s"' % escaped.replace(b"\\", b"\\\\").replace(b'"', b'\\"')

@@ -151,3 +151,75 @@ def test_a_key_pasted_as_a_path_is_not_repeated(load, folder):
     with pytest.raises(ConfigError, match="not its contents") as caught:
         load(kubeconfig(user={"client-certificate": "tls.crt", "client-key": key}))
     assert key[60:90] not in json.dumps(str(caught.value))
+
+
+def extension(**settings):
+    return {"extensions": [{"name": "other"}, {"name": "skewgate", "extension": settings}]}
+
+
+def test_a_broken_context_is_a_warning_and_the_others_are_served(folder):
+    documents = [
+        kubeconfig("good"),
+        kubeconfig("plain", {"server": "http://m"}),
+        kubeconfig("printed", {"server": "https://127.0.0.1:8443/clusters/good"}),
+        *(kubeconfig(f"lost-{n}", {"server": None}) for n in range(120)),
+    ]
+    merged = {key: [each[key][0] for each in documents] for key in documents[0]}
+    (folder / "k").write_text(yaml.safe_dump(merged))
+    loaded = load_kubeconfig((folder / "k",), Files())
+    assert [cluster.name for cluster in loaded.config.clusters] == ["good"]
+    assert len(loaded.rejected) == len(loaded.warnings) == 122
+    assert "the gateway's own listener" in str(loaded.rejected["printed"][0])
+
+
+def test_names_that_would_collide_do_not_depend_on_their_order(load):
+    documents = [
+        kubeconfig(name, {"server": f"m{n}"}) for n, name in enumerate(["a/b", "a b", "a-b"])
+    ]
+    first, second = (
+        {cluster.name: cluster.server[0].host for cluster in load(*order).clusters}
+        for order in (documents, documents[::-1])
+    )
+    assert first == second
+    assert (len(first), first["a-b"]) == (3, "m2")
+
+
+def test_a_repeated_key_and_a_second_document_are_read_as_kubectl_reads_them(folder):
+    text = yaml.safe_dump(kubeconfig()).replace("server:", "server: old\n    server:")
+    (folder / "k").write_text(f"{text}---\n{yaml.safe_dump(kubeconfig('two'))}")
+    [cluster] = load_kubeconfig((folder / "k",), Files()).config.clusters
+    assert cluster.server[0].host == "m.example"
+
+
+def test_the_fix_that_a_message_suggests_can_be_applied(load):
+    weak = {"client-certificate": "weak.crt", "client-key": "weak.key"}
+    with pytest.raises(ConfigError, match="securityLevel to 1") as caught:
+        load(kubeconfig(user=weak))
+    suggested = str(caught.value).partition("`server`: ")[2].replace("...", "1")
+    [cluster] = load(kubeconfig(cluster=yaml.safe_load(suggested), user=weak)).clusters
+    assert cluster.tls.security_level == 1
+
+
+def test_the_files_own_extension_holds_the_top_level_and_flags_win(load):
+    listener = {"address": "127.0.0.1:1", "tls": {"minVersion": 1.2}}
+    settings = extension(workers=2, listeners=[listener], clusterDefaults={"pool": {"maxIdle": 3}})
+    config = load(kubeconfig(user={"exec": EXEC}) | settings, listen="127.0.0.1:2")
+    [listener], [cluster] = config.listeners, config.clusters
+    assert (config.workers, listener.address.port, listener.tls.min_version) == (2, 2, "1.2")
+    assert listener.tls.client_ca_file == config.ca_cert_file
+    assert (cluster.pool.max_idle, cluster.proxy_from_environment) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        (kubeconfig(cluster=extension(tls={"level": 1})), r"k0:10: .*extension.tls.level: unknown"),
+        (kubeconfig(cluster=extension(auth={"mode": "lend"})), "`auth` comes from the context"),
+        (kubeconfig() | extension(workers="many"), r"k0:\d+: extensions.*workers: use a number"),
+        (kubeconfig() | extension(listeners="a"), r"extension.listeners: expected a list"),
+        (kubeconfig() | extension(karmada={}), "`karmada` needs a config file"),
+    ],
+)
+def test_a_wrong_extension_is_named_with_its_line(load, document, cause):
+    with pytest.raises(ConfigError, match=cause):
+        load(document)

@@ -10,7 +10,7 @@ import yaml
 from gateway.config.document import parse_document
 from gateway.config.files import Files, read_text
 from gateway.config.problems import ConfigError
-from gateway.tls.certificates import parse_bundle, parse_key_pair
+from gateway.tls.certificates import parse_bundle, parse_key_pair, parse_trust
 
 CLEAN = """\
 log:
@@ -32,7 +32,7 @@ ENCODINGS = {
     "utf-16-be": lambda text: text.encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
 }
-WRITINGS = {
+STYLES = {
     "comments": f"# für später\n{CLEAN}# end",
     "markers": f"%YAML 1.2\n---\n{CLEAN}...\n---\n",
     "unquoted": CLEAN.replace('"', ""),
@@ -54,7 +54,7 @@ def test_any_encoding_gives_the_same_config_and_certificate(load, folder, encode
     assert parse_bundle(read_text(folder / "saved.crt")) == (folder / "ca.crt").read_bytes()
 
 
-@pytest.mark.parametrize("text", WRITINGS.values(), ids=WRITINGS)
+@pytest.mark.parametrize("text", STYLES.values(), ids=STYLES)
 def test_any_way_of_writing_gives_the_same_config(load, text):
     assert load(text).config == load(CLEAN).config
 
@@ -87,6 +87,11 @@ def test_json_escapes_are_read_as_json_reads_them(load):
     assert load('{"workers": 2.0}').config.workers == 2
 
 
+def test_a_no_break_space_is_kept_inside_quotes_alone():
+    text = "ä😀:_a_b\nc:\n__d:_'e_f'_# g_'\n__h: \"_\"".replace("_", "\u00a0")
+    assert parse_document(text, "").data == {"ä😀": "a b", "c": {"d": "e\u00a0f", "h": "\u00a0"}}
+
+
 def doubling(first, template):
     lines = [f"a{n}: &a{n} " + template.replace("@", f"*a{n - 1}") for n in range(1, 30)]
     return "\n".join([f"a0: &a0 {first}", *lines])
@@ -117,7 +122,7 @@ def test_a_file_has_a_bound(errors):
     assert "larger than 16 MiB" in errors(b"#" * (2**24 + 1))[0]
 
 
-PEM_WRITINGS = {
+PEM_STYLES = {
     "text around": lambda pem: f"Bag Attributes\nsubject=CN = a\n{pem}\n# end",
     "indented": lambda pem: pem.replace("\n", " \n\n    "),
     "folded": lambda pem: pem.replace("\n", " "),
@@ -125,7 +130,7 @@ PEM_WRITINGS = {
 }
 
 
-@pytest.mark.parametrize("rewrite", PEM_WRITINGS.values(), ids=PEM_WRITINGS)
+@pytest.mark.parametrize("rewrite", PEM_STYLES.values(), ids=PEM_STYLES)
 def test_untidy_pem_gives_the_same_pair(pki, rewrite):
     texts = [(pki / name).read_text() for name in ("tls.crt", "tls.key")]
     assert parse_key_pair(*map(rewrite, texts)) == parse_key_pair(*texts)
@@ -152,6 +157,14 @@ def test_a_damaged_bundle_is_refused_whole(pki):
     ]:
         with pytest.raises(ValueError, match=cause):
             parse_bundle(text)
+
+
+def test_an_unreadable_ca_among_those_to_trust_is_skipped_with_a_warning(load, folder):
+    pem = (folder / "ca.crt").read_text()
+    (folder / "ca.crt").write_text(pem[:200] + "\n" + pem + pem[:100] + pem[108:])
+    [warning] = load(CLEAN).warnings
+    assert "tls.caFile: unreadable certificates are skipped (number 1, 3 in it)" in str(warning)
+    assert parse_trust((folder / "ca.crt").read_text()).decode() == pem
 
 
 @pytest.mark.parametrize("command", ["pkey", "ec"])
