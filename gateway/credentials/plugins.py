@@ -144,6 +144,3 @@ def _read_expiry(text: str) -> float:
         return datetime.fromisoformat(text).timestamp()
     except (ValueError, OverflowError):
         raise ValueError("its expirationTimestamp is not an RFC 3339 time") from None
-
-
-Plugins = id  # only tests/wire/stand.py still names it

@@ -84,7 +84,7 @@ class _Issued(NamedTuple):
 
 
 class Planner:
-    def __init__(self, files: Files, _unused: object = None) -> None:
+    def __init__(self, files: Files) -> None:
         self._files = files
         self._issued: dict[object, _Issued] = {}
         self._credentials: dict[Auth, Credential | None] = {}

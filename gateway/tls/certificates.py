@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import re
+import ssl
 import textwrap
 import warnings
 from dataclasses import dataclass, field
@@ -103,9 +104,16 @@ def parse_trust(text: str) -> Bundle:
 
 
 def _read_anchor(part: str) -> bytes:
-    with contextlib.suppress(*UNREADABLE):
-        if block := _BLOCK.match(part):
-            return x509.load_der_x509_certificate(_der(block)).public_bytes(PEM)
+    """Empty if neither library parses it. Like Go, OpenSSL takes some that are not strict DER."""
+    block = _BLOCK.match(part)
+    with contextlib.suppress(ValueError, ssl.SSLError):
+        if block and (der := _der(block)):
+            try:
+                return x509.load_der_x509_certificate(der).public_bytes(PEM)
+            except UNREADABLE:
+                pem = encode_pem("CERTIFICATE", der)
+                ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem.decode())
+                return pem
     return b""
 
 

@@ -9,8 +9,9 @@ import pytest
 from tests.lab.client import client_context, request
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
 from tests.lab.gateway import eventually
-from tests.lab.kubeconfigs import ServedKubeconfig, data
+from tests.lab.kubeconfigs import ServedKubeconfig, data, kubeconfig_of
 from tests.lab.kubelet import Kubelet
+from tests.lab.programs import program
 from tests.wire.proxy_peer import Proxy
 
 ARN = "arn:aws:eks:eu-west-1:111122223333:cluster/prod"
@@ -125,3 +126,16 @@ def test_server_name_proxy_and_path_are_honoured_for_exec_too(member, start_gate
     finally:
         proxy.stop()
     assert {target for target, *_ in proxy.asked} == {"unresolved.invalid:6443"}
+
+
+def test_kubectl_1_16_works_once_the_listener_takes_tls_1_2(member, admin, tmp_path):
+    pair = {"client-certificate": str(admin.cert_file), "client-key": str(admin.key_file)}
+    cluster = {"server": member.url, "certificate-authority": str(member.ca_file)}
+    settings = {"name": "skewgate", "extension": {"listeners": [{"tls": {"minVersion": "1.2"}}]}}
+    contexts = {ARN: (cluster, {"token": ADMIN_TOKEN}), "lent": (cluster, pair)}
+    (tmp_path / "k").write_text(json.dumps(kubeconfig_of(contexts) | {"extensions": [settings]}))
+    with ServedKubeconfig(tmp_path, tmp_path / "k") as served:
+        served.kubectl.program = program("kubectl", "1.16")
+        for context in contexts:
+            listed = served.kubectl.run("--context", context, "get", "ns", "default", "-o", "name")
+            assert listed.stdout == "namespace/default\n"

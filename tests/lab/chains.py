@@ -1,6 +1,7 @@
 """Certificate chains on which verifiers disagree, and some that every verifier must refuse."""
 
 import ipaddress
+import ssl
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -185,6 +186,14 @@ def _unreadable_beside(c):
     return [UNREADABLE, *bundle], sent
 
 
+def _not_strict_der(c):
+    """The CA spells out `critical: FALSE`, which DER leaves out."""
+    ca = c.ca(critical=[key_id(1)])
+    der = ca.certificate.public_bytes(serialization.Encoding.DER)
+    der = der.replace(b"\x55\x1d\x0e\1\1\xff", b"\x55\x1d\x0e\1\1\0")
+    return [ssl.DER_cert_to_PEM_cert(der)], [c.leaf(ca)]
+
+
 def _for(*usages):
     return x509.ExtendedKeyUsage(usages)
 
@@ -213,6 +222,7 @@ ACCEPTED = {
     "intermediate as the anchor": _intermediate_as_anchor,
     "self-signed leaf in the bundle": lambda c: _self_signed(c, trusted=True),
     "CA with serial number 0": lambda c: c.under(c.ca(serial=0)),
+    "CA that is not strict DER": _not_strict_der,
     "unreadable certificate in the bundle": _unreadable_beside,
     "leaf for any purpose": lambda c: c.under(c.ca(), _for(Usage.ANY_EXTENDED_KEY_USAGE)),
     "CA for any purpose": lambda c: c.under(c.ca(_for(Usage.ANY_EXTENDED_KEY_USAGE))),
@@ -257,7 +267,7 @@ SERVER_REFUSED = {
         c.ca(), x509.SubjectAlternativeName([x509.DNSName("127.0.0.1")])
     ),
 }
-# Deliberate differences, each with the words by which docs/tls.md lists it.
+# Deliberate differences. docs/tls.md lists each in these words.
 ONLY_GO_ACCEPTS = {
     "CA with a 1024-bit key": lambda c: c.under(c.ca(key="rsa1024")),
     "Ed25519 leaf named as its CA": lambda c: (
