@@ -13,6 +13,7 @@ from gateway.kube.schema import current, protobuf
 from gateway.kube.schema.field_types import type_mismatches
 from gateway.kube.schema.member import read_schemas
 from gateway.kube.schema.strategic import strategic_patch
+from tests.e2e.comparing import without_zeros
 
 REFUSED = "refused"
 
@@ -32,15 +33,6 @@ def outcome(compute):
         return compute()
     except Malformed:
         return REFUSED
-
-
-def without_zeros(value):
-    """An API server writes some of the zeros that mean the same as absence."""
-    if isinstance(value, list):
-        return [without_zeros(element) for element in value]
-    if isinstance(value, dict):
-        return {k: without_zeros(v) for k, v in value.items() if v not in (None, "", 0, [])}
-    return value
 
 
 SCALARS = """
@@ -274,12 +266,13 @@ def test_protobuf_of_a_servers_own_objects_reads_as_their_json(server, path):
 
 
 # Kinds and fields that Kubernetes has deleted, with no later version.
-GONE_KINDS = {"PodSecurityPolicy"}
+GONE_KINDS = {"PodSecurityPolicy", "ReplicationControllerDummy"}
 GONE_FIELDS = {
     "ObjectMeta.initializers",
     "ManagedFieldsEntry.fields",
     "ObjectMeta.clusterName",
     "EventSeries.state",
+    "ServiceSpec.ipFamily",
 }
 
 
@@ -295,7 +288,7 @@ def differences(members, ours, seen):
             bool(field.values),
         ):
             yield place
-        elif field.merge_key not in ("", known.merge_key):
+        elif field.is_list and field.merge_key not in ("", known.merge_key):
             yield f"the merge key of {place}"
         else:
             yield from differences(field.values or field, known.values or known, seen)

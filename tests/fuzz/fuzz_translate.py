@@ -29,7 +29,7 @@ from gateway.kube.schema.strategic import strategic_patch
 from gateway.kube.translate import discovery
 from gateway.kube.translate.added_versions import AddedVersions
 from gateway.kube.translate.clients.additions import AddedKind, describe
-from gateway.kube.translate.kinds import BASIC_KINDS
+from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.translation import Translation
 from tests.unit.translate import manifests, schemas
 from tests.unit.translate.strategies import objects
@@ -174,7 +174,7 @@ def patches_leave_their_input_alone(obj, patch, operations):
 
 
 TRANSLATIONS = [
-    Translation(kind, *pair) for kind in BASIC_KINDS for pair in permutations(kind.api_versions, 2)
+    Translation(kind, *pair) for kind in KINDS for pair in permutations(kind.api_versions, 2)
 ]
 SCHEMAS = [ANYTHING, schemas.INGRESS_1_16, schemas.SLICE_1_18, schemas.CRON_JOB_1_18]
 
