@@ -14,9 +14,17 @@ from gateway.kube.codec.media_types import (
     PROTOBUF,
     STRATEGIC_PATCH,
 )
-from tests.e2e.translating import AGGREGATED, Cluster, apply_patch_watch_delete, holds, qualified
+from tests.e2e.translating import (
+    AGGREGATED,
+    Cluster,
+    apply_patch_watch_delete,
+    gateway_for,
+    holds,
+    qualified,
+    strict_and_lenient,
+)
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
-from tests.lab.gateway import Gateway, eventually
+from tests.lab.gateway import eventually
 from tests.lab.kubectl import Kubectl
 from tests.unit.translate.manifests import (
     INGRESS_V1,
@@ -45,14 +53,7 @@ def members(lab):
 
 @pytest.fixture(scope="module")
 def gateway(members, tmp_path_factory):
-    clusters = [
-        member.cluster(f"{member.name}-{lossy}", translate={"enabled": True, "lossy": lossy})
-        for member in members.values()
-        for lossy in ("reject", "warn")
-    ]
-    gateway = Gateway(tmp_path_factory.mktemp("gateway"), {"clusters": clusters}).start()
-    yield gateway
-    gateway.kill()
+    yield from gateway_for(members.values(), strict_and_lenient(enabled=True), tmp_path_factory)
 
 
 @pytest.fixture

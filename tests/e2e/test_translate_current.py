@@ -5,9 +5,15 @@ import json
 import pytest
 from kubernetes import client
 
-from tests.e2e.translating import Cluster, apply_patch_watch_delete, holds
+from tests.e2e.translating import (
+    Cluster,
+    apply_patch_watch_delete,
+    gateway_for,
+    holds,
+    strict_and_lenient,
+)
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
-from tests.lab.gateway import Gateway, eventually
+from tests.lab.gateway import eventually
 from tests.unit.translate.manifests import (
     CRD_V1,
     INGRESS_V1,
@@ -30,14 +36,9 @@ def members(lab):
 
 @pytest.fixture(scope="module")
 def gateway(members, tmp_path_factory):
-    clusters = [
-        member.cluster(f"{member.name}-{lossy}", translate={"emulate": "current", "lossy": lossy})
-        for member in members.values()
-        for lossy in ("reject", "warn")
-    ]
-    gateway = Gateway(tmp_path_factory.mktemp("gateway"), {"clusters": clusters}).start()
-    yield gateway
-    gateway.kill()
+    yield from gateway_for(
+        members.values(), strict_and_lenient(emulate="current"), tmp_path_factory
+    )
 
 
 @pytest.fixture

@@ -5,9 +5,15 @@ import json
 import pytest
 
 from gateway.kube.codec.media_types import MERGE_PATCH
-from tests.e2e.translating import Cluster, apply_patch_watch_delete, holds, qualified
+from tests.e2e.translating import (
+    Cluster,
+    apply_patch_watch_delete,
+    gateway_for,
+    holds,
+    qualified,
+)
 from tests.lab.cluster import VIEWER_TOKEN
-from tests.lab.gateway import Gateway, eventually
+from tests.lab.gateway import eventually
 from tests.unit.translate.manifests import (
     CRD_V1,
     EXTENSIONS,
@@ -28,14 +34,7 @@ ADMISSION = "admissionregistration.k8s.io"
 
 @pytest.fixture(scope="module")
 def gateway(lab, tmp_path_factory):
-    member = lab.member("1.34")
-    clusters = [
-        member.cluster(f"{member.name}-{variant}", translate=settings)
-        for variant, settings in SETTINGS.items()
-    ]
-    gateway = Gateway(tmp_path_factory.mktemp("gateway"), {"clusters": clusters}).start()
-    yield gateway
-    gateway.kill()
+    yield from gateway_for([lab.member("1.34")], SETTINGS, tmp_path_factory)
 
 
 @pytest.fixture

@@ -4,17 +4,33 @@ import json
 
 from gateway.kube.codec.media_types import APPLY_PATCH
 from tests.lab.cluster import ADMIN_TOKEN
+from tests.lab.gateway import Gateway
 from tests.lab.kubectl import Kubectl
 from tests.unit.translate.manifests import collection
 
 AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
 
 
+def gateway_for(members, variants, tmp_path_factory):
+    """For a fixture: a gateway that has each member once for each variant of `translate`."""
+    clusters = [
+        member.cluster(f"{member.name}-{variant}", translate=settings)
+        for member in members
+        for variant, settings in variants.items()
+    ]
+    gateway = Gateway(tmp_path_factory.mktemp("gateway"), {"clusters": clusters}).start()
+    yield gateway
+    gateway.kill()
+
+
+def strict_and_lenient(**settings):
+    return {lossy: {**settings, "lossy": lossy} for lossy in ("reject", "warn")}
+
+
 class Cluster:
     """One member through the gateway, with a namespace of the test's own."""
 
     def __init__(self, gateway, member, variant, folder):
-        """The gateway knows the member as MEMBER-VARIANT."""
         self.gateway, self.member, self.folder = gateway, member, folder
         self.name = f"{member.name}-{variant}"
         self.namespace = member.new_namespace()
