@@ -19,6 +19,7 @@ from gateway.kube.schema.strategic import strategic_patch
 from gateway.kube.translate.defaults import with_defaults
 from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
 from gateway.kube.translate.translation import Translation
+from tests.e2e.comparing import without_zeros
 from tests.unit.translate.manifests import KIND, collection, cron_job
 from tests.unit.translate.strategies import cron_job_patches, objects
 
@@ -125,16 +126,7 @@ def test_conversion_agrees_with_kubernetes(oracles, name, written, read, data):
 
     wire = server.request("GET", path, headers={"Accept": PROTOBUF}).body
     decoded = protobuf.decode(wire, kind.name)
-    assert without_empties(content(decoded)) == without_empties(content(theirs))
-
-
-def without_empties(value):
-    """JSON spells out some of the zeros that protobuf cannot tell from absence."""
-    if isinstance(value, list):
-        return [without_empties(element) for element in value]
-    if isinstance(value, dict):
-        return {k: without_empties(v) for k, v in value.items() if v not in (None, "", 0, [])}
-    return value
+    assert without_zeros(content(decoded)) == without_zeros(content(theirs))
 
 
 @pytest.fixture(scope="module")
@@ -161,5 +153,5 @@ def test_strategic_patches_agree_with_kubernetes(oracles, cron_job_schema, store
     assert reply.status == 200, reply.text
 
     ours = strategic_patch(stored_cron_job, patch, cron_job_schema, frozenset())
-    assert without_empties(ours["spec"]) == without_empties(reply.json()["spec"])
+    assert without_zeros(ours["spec"]) == without_zeros(reply.json()["spec"])
     assert ours["metadata"]["finalizers"] == reply.json()["metadata"].get("finalizers", [])
