@@ -44,6 +44,7 @@ class ExportedCluster:
     user: dict[str, Any]
     context_name: str
     namespace: str | None = None
+    server_name: str | None = None
 
 
 def build_kubeconfig(
@@ -55,6 +56,8 @@ def build_kubeconfig(
         cluster = {"server": f"{url}/clusters/{target.name}"}
         if trust:
             cluster["certificate-authority-data"] = _data(trust)
+        if target.server_name:
+            cluster["tls-server-name"] = target.server_name
         context = {"cluster": name, "user": name}
         if target.namespace:
             context["namespace"] = target.namespace

@@ -3,6 +3,7 @@
 A context that cannot be served does not stop the others, as it does not stop kubectl.
 """
 
+import hashlib
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -35,7 +36,7 @@ def load_kubeconfig(
     for context_name, name in kubeconfig.cluster_names().items():
         try:
             context = kubeconfig.context(context_name)
-            entries.append(_cluster_entry(context, paths) | {"name": name})
+            entries.append(_cluster_entry(name, context, paths))
             contexts.append(context)
         except ConfigError as error:
             rejected[name] = error.problems
@@ -67,8 +68,10 @@ def load_kubeconfig(
     return replace(loaded, config=config, warnings=(*loaded.warnings, *notes), rejected=rejected)
 
 
-def _cluster_entry(context: Context, paths: tuple[Path, ...]) -> dict[str, Any]:
-    entry = context.cluster_entry()
+def _cluster_entry(name: str, context: Context, paths: tuple[Path, ...]) -> dict[str, Any]:
+    # Older kubectl drops the path of `server` from --raw. This name then tells us the cluster.
+    host = f"{hashlib.sha256(name.encode()).hexdigest()[:16]}.skewgate.invalid"
+    entry = {"hosts": host} | context.cluster_entry() | {"name": name}
     if not context.passes_through:
         kubeconfig = os.pathsep.join(map(str, paths))
         entry["auth"] = {"mode": "lend", "kubeconfig": kubeconfig, "context": context.name}

@@ -1,5 +1,6 @@
 """`serve --kubeconfig` and `skewgate kubeconfig`: two commands, and then real kubectl."""
 
+import copy
 import json
 import sys
 import textwrap
@@ -139,3 +140,9 @@ def test_kubectl_1_16_works_once_the_listener_takes_tls_1_2(member, admin, tmp_p
         for context in contexts:
             listed = served.kubectl.run("--context", context, "get", "ns", "default", "-o", "name")
             assert listed.stdout == "namespace/default\n"
+
+
+def test_raw_works_with_a_kubectl_that_drops_the_servers_path(served):
+    older = copy.copy(served.kubectl)
+    older.program = program("kubectl", "1.25")
+    assert older.run("--context", "admin@lab", "get", "--raw", "/healthz").stdout == "ok"

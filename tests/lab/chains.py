@@ -2,6 +2,7 @@
 
 import ipaddress
 import ssl
+import warnings
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -58,7 +59,8 @@ def sign(name, issuer, *extensions, key="p256", days=(-1, 30), critical=(), seri
         builder = builder.add_extension(extension, extension in critical)
     signer = issuer.key if issuer else key
     digest = None if isinstance(signer, ed25519.Ed25519PrivateKey) else hashes.SHA256()
-    return Signed(builder.sign(signer, digest), key)
+    with warnings.catch_warnings(action="ignore"):  # of serial number 0
+        return Signed(builder.sign(signer, digest), key)
 
 
 def key_usage(*allowed):

@@ -102,12 +102,15 @@ def kubeconfig(
         note(f"{cluster.name} has no credential in this file; {fix}")
         return {}
 
+    # With --server there may be a front that routes by the name in that URL.
+    routes_by_name = original and not (server or listener.tls.given_pairs)
     targets = [
         export.ExportedCluster(
             each.name,
             user_for(each),
             context_names.get(each.name, each.name),
             contexts[each.name].namespace if each.name in contexts else None,
+            each.hosts[0] if routes_by_name and each.hosts else None,
         )
         for each in clusters
     ]
