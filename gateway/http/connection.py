@@ -43,7 +43,7 @@ class Limits:
 
     def __post_init__(self) -> None:
         # A head of this many bytes is within every limit: a header takes at least four.
-        self.surely_small = min(self.header_bytes, self.url_bytes, 4 * self.header_count)
+        self.always_allowed = min(self.header_bytes, self.url_bytes, 4 * self.header_count)
 
     def check_head(self, target: bytes, headers: Headers) -> int:
         """Returns the memory that the head takes. Raises Failure."""

@@ -1,4 +1,4 @@
-"""Mode stream: any protocol inside TLS, re-originated under one cluster's policy.
+"""Mode stream: any protocol inside TLS, sent on under one cluster's policy.
 
 Both hops must agree on ALPN, so the member's handshake comes first: it picks from the caller's
 list, and the caller is then offered that one. No byte crosses until the caller's own handshake

@@ -31,6 +31,7 @@ class Dispatcher(Protocol):
 
     def choose(self, tried: list[Endpoint]) -> Endpoint | None: ...
     def retried(self) -> None: ...
+    def describe_timeout(self, endpoint: Endpoint) -> str: ...
 
 
 class Call:
@@ -111,6 +112,7 @@ class Call:
             self._end().abort(diagnosed)
 
         if isinstance(failure, Undiagnosed):
+            self._owner.deadlines.clear(self)  # the request has failed already
             self._explaining = spawn("failing request", fail_when_explained())
         else:
             self._end().abort(failure)
@@ -125,11 +127,7 @@ class Call:
         return reply
 
     def expire(self) -> None:
-        what = f"the request to {self._endpoint.dialer.server} made no progress"
-        message = (
-            f"{what} for {self._owner.timeout:g}s; check the member, or raise timeouts.request"
-        )
-        failure = Failure(message, 504, cause=Cause.TIMEOUT)
+        failure = Failure(self._owner.describe_timeout(self._endpoint), 504, cause=Cause.TIMEOUT)
         if not self.paused:
             self._endpoint.needs_check.set()
         if self.stream is CLOSED:  # it never got a connection

@@ -62,7 +62,7 @@ class Connector:
             message = f"cannot resolve {target.host}: {error.strerror}; check `{setting}`"
             raise unreachable(message) from None
         except OSError as error:
-            self.resolver.distrust()
+            self.resolver.invalidate()
             why = os.strerror(error.errno) if error.errno else "no address answers"
             raise unreachable(f"cannot connect to {target}: {why}; check `{setting}`") from None
         except (python_socks.ProxyError, python_socks.ProxyTimeoutError, EOFError) as error:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import TypeVar
 
+import structlog
 from cryptography import x509
 
 from gateway.config.values import Server, is_ip
@@ -27,6 +28,8 @@ from gateway.tls import certificates, explain
 from gateway.tls.explain import Explanation
 from gateway.tls.layer import read_negotiated
 from gateway.tls.policy import client_context
+
+log = structlog.get_logger()
 
 DIAGNOSIS_SECONDS = 5  # how long one diagnosis explains further failures of its kind
 SLOW_CONTEXT_SECONDS = 300  # how long an endpoint stays on it after the fast one refused its chain
@@ -144,7 +147,7 @@ class Dialer:
             what = "answer the TLS handshake" if connected.is_set() else "take the connection"
             if connected.is_set():
                 self._count("none", "timeout")
-            self.connector.resolver.distrust()
+            self.connector.resolver.invalidate()
             fix = "check `server` and that its port speaks TLS, or raise timeouts.connect"
             message = f"{self.server} did not {what} in {seconds:g}s; {fix}"
             raise Failure(message, 504, cause=Cause.TIMEOUT, unprocessed=True) from None
@@ -195,7 +198,7 @@ class Dialer:
             task = spawn("handshake diagnosis", self._find_cause(error, privileged))
             known = self._diagnosis = (kind, now + DIAGNOSIS_SECONDS, task)
         so_far = getattr(error, "verify_message", "") or "the cause is not known yet"
-        why = Explanation("other", f"{so_far}; the log and /status will say more")
+        why = Explanation("other", f"{so_far}; the log will have it")
         wait_until = min(deadline, now + DIAGNOSIS_WAIT_SECONDS)
         failure = Undiagnosed(self._failure(why, error).message, known[2], wait_until)
         failure.when_diagnosed(lambda found: self._count("none", found.cause.removeprefix("tls_")))
@@ -210,7 +213,9 @@ class Dialer:
             sent_one=self.sends_certificate(privileged),
             own_certificates=self._dial_context.own_certificates,
         )
-        return self._failure(why, error)
+        failure, cluster = self._failure(why, error), self._plan.settings.name
+        log.warning("handshake diagnosed", cluster=cluster, cause=failure.cause, reason=why.text)
+        return failure
 
     def _count(self, version: str, result: str) -> None:
         self._dial_context.counters.handshakes[

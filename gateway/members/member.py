@@ -99,6 +99,10 @@ class Member:
     def retried(self) -> None:
         self._dial_context.counters.retries[(self.settings.name,)] += 1
 
+    def describe_timeout(self, endpoint: Endpoint) -> str:
+        what = f"the request to {endpoint.dialer.server} made no progress for {self.timeout:g}s"
+        return f"{what}; check the member, or raise timeouts.request"
+
     def use_client_certificate(self, pair: KeyPair | None) -> None:
         """From now on. Connections that carry another one take no more requests."""
         for endpoint in self.endpoints:

@@ -5,7 +5,7 @@ import contextlib
 
 from gateway.config import schema
 from gateway.http.coroutines import fetch_whole
-from gateway.http.failures import Cause, Failure
+from gateway.http.failures import Failure
 from gateway.http.messages import Request
 from gateway.http.stream import Reply, Stream
 from gateway.members.call import Call, Upload
@@ -60,14 +60,10 @@ class Monitor:
         try:
             answer = await fetch_whole(send, request, MAX_CHECK_BYTES)
         except Failure as failure:
-            if endpoint.responses != responses:  # it answers others
-                if endpoint.health > Health.UNREADY:
-                    endpoint.mark(Health.UP)
-                return
-            if failure.cause is Cause.TIMEOUT and not failure.unprocessed:
-                server = endpoint.dialer.server
-                failure.message = f"{server} did not answer a health check in {self.timeout:g}s"
-            endpoint.mark_failed(failure)
+            if endpoint.responses == responses:
+                endpoint.mark_failed(failure)
+            elif endpoint.health > Health.UNREADY:  # it answers others
+                endpoint.mark(Health.UP)
         else:
             endpoint.in_doubt = False
             # 401, 403 and 404 say that it runs: anonymous access may be off, and /readyz is new.
@@ -80,3 +76,6 @@ class Monitor:
 
     def choose(self, tried: list[Endpoint]) -> None: ...
     def retried(self) -> None: ...
+
+    def describe_timeout(self, endpoint: Endpoint) -> str:
+        return f"{endpoint.dialer.server} did not answer a health check in {self.timeout:g}s"

@@ -37,7 +37,7 @@ class Resolver:
                 raise type(error)(*error.args)
         return self._addresses
 
-    def distrust(self) -> None:
+    def invalidate(self) -> None:
         """The addresses did not work, so the next dial asks again."""
         if not self.is_fixed:
             self._fresh_until = 0

@@ -26,6 +26,7 @@ SMALL_BYTES = 256 * 1024  # work of this size never waits
 STALL_SECONDS = 2.0  # below the limit, a stream that has waited for less is left alone
 WAIT_SECONDS = 30.0
 CHECK_SECONDS = 0.25
+MAX_ENDED_AT_ONCE = 200  # in one turn of the event loop
 
 
 class Step(enum.StrEnum):
@@ -163,6 +164,7 @@ class Budget:
         self._accounts: dict[str, Account] = {}
         self._waiters: dict[Account, deque[_Waiter]] = {}
         self._reserved = self._peak = 0
+        self._may_end = 0  # streams, in this check
         self._waiting_since = 0.0  # when the waiters last moved up
         self._next_check: asyncio.Handle | None = None
         self.shared = self.account("")
@@ -282,12 +284,13 @@ class Budget:
             return
         latest, share = monotonic() - seconds, self._share_of(target)
         holders = [each for each in self._accounts.values() if each.stalls]
-        while holders and self.used > target:
+        while holders and self.used > target and self._may_end:
             account = max(holders, key=_held)
             oldest = next(iter(account.stalls), None)
             if oldest is None or account.stalls[oldest][1] > latest or account.used <= share:
                 holders.remove(account)
             else:
+                self._may_end -= 1
                 account.count(Step.ENDED)
                 oldest.shed()
                 account.stalled(oldest, 0)
@@ -303,6 +306,7 @@ class Budget:
 
     def _check(self) -> None:
         self._peak, self.alarm = max(self._peak, self.used), sys.maxsize
+        self._may_end = MAX_ENDED_AT_ONCE
         try:
             self._relieve()
         finally:
@@ -310,7 +314,8 @@ class Budget:
             self._next_check, self.alarm = None, self._soft_limit
             if self.used > self._soft_limit or self._waiters:
                 self.alarm = max(self._soft_limit, self.used + self.limit // 64)
-                self._next_check = asyncio.get_running_loop().call_later(CHECK_SECONDS, self._check)
+                seconds = CHECK_SECONDS if self._may_end else 0
+                self._next_check = asyncio.get_running_loop().call_later(seconds, self._check)
 
     def _relieve(self) -> None:
         target = self._soft_limit - (self._next_waiter()[1].size if self._waiters else 0)
@@ -322,7 +327,7 @@ class Budget:
             self._end_stalls_down_to(self._soft_limit, 0)
             self.fair_share = self._share_of(self.limit)
         self._wake_waiters()
-        self.exhausted = self.used > self.limit
+        self.exhausted = self.used > self.limit and self._may_end > 0
 
 
 def _held(account: Account) -> int:

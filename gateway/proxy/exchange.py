@@ -33,6 +33,7 @@ class Exchange:
     handler: Stream = CLOSED
     caller_is_reading = True
     _body_is_wanted = True  # no layer has paused the upload
+    _got_continue = False
     _prefix = b""
     _events: Boundaries | None = None
     _charged = 0  # from admission on
@@ -89,6 +90,8 @@ class Exchange:
         status = response.status
         if status >= 200 or status == 101:
             self.response = response
+        elif status == 100:
+            self._got_continue = True
         if status in _WITH_LOCATION and self.cluster:
             servers = self.cluster.plan.settings.server
             response.headers = relocate(response.headers, servers, self._prefix)
@@ -162,7 +165,8 @@ class Exchange:
         how_long = f"for {cluster.member.timeout:g}s (timeouts.request)"
         if not self.caller_is_reading:
             return Failure(f"the caller read nothing {how_long}", 408, cause=Cause.TIMEOUT)
-        if not self.caller_has_sent_all and self._body_is_wanted:
+        may_send = self._got_continue or header(self.request.headers, b"expect") is None
+        if may_send and self._body_is_wanted and not self.caller_has_sent_all:
             message = f"no more of the request's body came {how_long}; send all of it"
             return Failure(message, 408, cause=Cause.SLOW_CALLER)
         return None

@@ -1,4 +1,4 @@
-"""What a worker says of itself when the admin port asks."""
+"""A worker's report, for the admin port."""
 
 from collections import Counter
 from dataclasses import dataclass, field

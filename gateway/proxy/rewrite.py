@@ -8,15 +8,15 @@ from gateway.http.messages import Headers
 
 
 def add_forwarded_for(headers: Headers, address: bytes) -> None:
-    last = None
-    for index, (name, _) in enumerate(headers):
+    for name, _ in headers:
         if len(name) == 15 and name.lower() == b"x-forwarded-for":
-            last = index
-    if last is None:
-        headers.append((b"X-Forwarded-For", address))
+            break
     else:
-        name, value = headers[last]
-        headers[last] = name, b"%s, %s" % (value, address)
+        headers.append((b"X-Forwarded-For", address))
+        return
+    last = max(at for at, (name, _) in enumerate(headers) if name.lower() == b"x-forwarded-for")
+    name, value = headers[last]
+    headers[last] = name, b"%s, %s" % (value, address)
 
 
 def relocate(headers: Headers, servers: Sequence[Server], prefix: bytes) -> Headers:

@@ -40,6 +40,12 @@ def test_a_layer_that_never_answers_is_timed_out(new_stand, member, monkeypatch)
     eventually(lambda: ended)
 
 
+def test_a_caller_that_waits_for_100_continue_is_not_blamed(new_stand, member):
+    stand = new_stand(member.cluster(timeouts={"request": "1s"}))
+    answer = stand.ask("/clusters/m/x", "Expect: 100-continue", "Content-Length: 9", method="PUT")
+    assert answer.status == 504
+
+
 def test_a_caller_that_stops_sending_gets_a_408_and_is_blamed(new_stand, member):
     stand = new_stand(member.cluster(timeouts={"request": "1s"}))
     caller = stand.connect()

@@ -140,7 +140,7 @@ def test_a_name_that_moves_is_followed(new_stand, new_member, member_ca, monkeyp
     eventually(lambda: stand.ask().status == 200 and new.requests)
 
 
-def test_an_address_that_the_kernel_spells_otherwise_keeps_its_connections(new_stand, new_member):
+def test_an_address_that_the_kernel_writes_differently_keeps_its_connections(new_stand, new_member):
     member = new_member(answer=OK)
     servers = [f"[::ffff:127.0.0.1]:{member.port}", f"127.0.0.1:{free_port()}"]
     entry = member.cluster(server=servers, tls={"serverName": "127.0.0.1"}, health=QUICK_CHECKS)

@@ -214,7 +214,7 @@ def test_a_proper_close_that_comes_while_the_caller_is_slow_still_counts(stand, 
     caller = stand.connect_h2(settings={SettingCodes.INITIAL_WINDOW_SIZE: 1})
     stream = caller.request("GET", "/clusters/m/x")
     far = member.asked()
-    far.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)  # data and goodbye in one read
+    far.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_CORK, 1)  # one read has close_notify too
     far.send(b"HTTP/1.1 200 OK\r\n\r\nall of it")
     far.close()
     assert caller.read_message(stream).body == b"all of it"

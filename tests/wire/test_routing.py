@@ -69,3 +69,15 @@ def test_only_a_location_at_the_member_is_rewritten(new_stand, member, location,
     )
     stand = new_stand(member.cluster(server=member.url + "/base"))
     assert stand.ask().get("Location") == expected
+
+
+def test_a_reload_moves_a_host_and_follows_a_cluster_that_was_replaced(new_stand, new_member):
+    a, b = (new_member(answer=OK.replace(b"ok", name)) for name in (b"aa", b"bb"))
+    stand = new_stand(a.cluster("a", hosts=["localhost"]), b.cluster("b"))
+    stand.reload(
+        clusters=[a.cluster("a", hosts=["localhost"], pool={"maxIdle": 1}), b.cluster("b")]
+    )
+    assert [stand.ask("/x", name="localhost").body for _ in range(2)] == [b"aa"] * 2
+    assert len(a.wires) == 1  # the replaced cluster's pool keeps no connections
+    stand.reload(clusters=[a.cluster("a"), b.cluster("b", hosts=["localhost"])])
+    assert stand.ask("/x", name="localhost").body == b"bb"

@@ -86,7 +86,8 @@ class Http1Server(wire.Collector):
 
     def connection_lost(self, error: Exception | None) -> None:
         self.writable = True  # the link's buffer is gone
-        self._shut()
+        if self._input is not IGNORED or self._cycles or self._charged:
+            self._shut()
 
     def pause_writing(self) -> None:
         self.writable = False
@@ -216,7 +217,7 @@ class Http1Server(wire.Collector):
         self._unparsed = 0
         if self._rewritten:
             (request.method, request.target, _), self._rewritten = self._rewritten, None
-        if self._read_size > self._limits.surely_small:
+        if self._read_size > self._limits.always_allowed:
             request.head_bytes = self._limits.check_head(request.target, headers)
         version = parser.get_http_version()
         if version not in ("1.1", "1.0"):

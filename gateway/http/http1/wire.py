@@ -5,11 +5,11 @@ from typing import NamedTuple
 from gateway.http.connection import HOP_BY_HOP
 from gateway.http.messages import Headers
 
-# A front proxy may pass on a Connection header that its own caller wrote. Were these removed on
-# its word, that caller would shed the impersonation and become the owner of the proxy's token.
+# A front proxy may pass on a Connection header that its own caller wrote. If that could remove
+# these, the caller would lose the impersonation and act as the owner of the proxy's token.
 _NEVER_HOP_BY_HOP = (b"authorization", b"impersonate-", b"content-length")
-_SAYS_NOTHING_MORE = frozenset({b"keep-alive", b"close"})  # than the parser already knows
-_TAKEN_OUT = HOP_BY_HOP | {b"host"}
+_PLAIN_OPTIONS = frozenset({b"keep-alive", b"close"})  # the parser handles these itself
+_NOT_FORWARDED = HOP_BY_HOP | {b"host"}
 
 CHUNKED = b"Transfer-Encoding: chunked\r\n"
 
@@ -34,11 +34,11 @@ class Collector:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         lower = name.lower()
-        if lower not in _TAKEN_OUT:
+        if lower not in _NOT_FORWARDED:
             self._fields.append((name, value))
         elif lower == b"host":
             self._hosts += 1
-        elif lower != b"connection" or value not in _SAYS_NOTHING_MORE:
+        elif lower != b"connection" or value not in _PLAIN_OPTIONS:
             self._hop_fields.append((lower, value))
 
     def _take_head(self) -> tuple[Headers, HopFields]:

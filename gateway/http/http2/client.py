@@ -6,6 +6,7 @@ from typing import Any
 
 from jh2 import events
 from jh2.errors import ErrorCodes
+from jh2.exceptions import H2Error
 
 from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner
 from gateway.http.failures import Cause, Failure, out_of_memory
@@ -77,6 +78,11 @@ class Http2Client(Multiplex, asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._heard = True
+        if frame := self.session.peek_body(data):
+            stream = self.streams.get(frame[0])
+            if isinstance(stream, _ClientStream) and stream.is_endless:
+                stream.take_body(frame[1])
+                return
         super().data_received(data)
         if not self.session.unframed_bytes:
             self.has_settings.set()
@@ -153,6 +159,7 @@ class _ClientStream(Http2Stream):
     peer: Reply
     _response: Response | None = None  # until it is passed on
     _is_head = False
+    is_endless = False  # its head has been passed on, and declares no length
 
     def begin(self, request: Request, reply: Reply, owner: ClientOwner) -> None:
         self.peer, self._is_head = reply, request.method == b"HEAD"
@@ -191,6 +198,7 @@ class _ClientStream(Http2Stream):
             self.close()
         if response:
             response.body, response.complete = body, self._received and not trailers
+            self.is_endless = self._expected is None
             reply.start(response)
             if trailers:
                 reply.finish(b"", trailers)
@@ -198,6 +206,19 @@ class _ClientStream(Http2Stream):
             reply.finish(body, trailers)
         elif body:
             reply.write(body)
+        self._open_window()
+
+    def take_body(self, data: bytes) -> None:
+        """The short way for a piece of an endless body, past jh2's events."""
+        connection = self._connection
+        try:
+            connection.session.skip_body(self._id, len(data))
+        except H2Error as error:
+            connection.broken(PROTOCOL, type(error).__name__)
+            return
+        connection.count_received(len(data))
+        self._owed += len(data)
+        self.peer.write(data)
         self._open_window()
 
     def malformed(self, why: str) -> None:

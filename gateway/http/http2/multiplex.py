@@ -20,13 +20,12 @@ from jh2.exceptions import H2Error
 
 from gateway.http.failures import Failure, out_of_memory
 from gateway.http.http2 import fields
-from gateway.http.http2.session import CONNECTION_WINDOW, STREAM_WINDOW, Session
+from gateway.http.http2.session import CONNECTION_WINDOW, FRAME_BYTES, STREAM_WINDOW, Session
 from gateway.http.messages import Headers
 from gateway.http.stream import CLOSED, Stream
 from gateway.net.budget import Account
 from gateway.net.timing import Deadlines
 
-FRAME_BYTES = 16 * 1024
 FLUSH_BYTES = 128 * 1024
 MAX_UNREAD_BYTES = 4 * 2**20
 
@@ -89,10 +88,7 @@ class Multiplex:
         """Take one event in. Returns the stream that now has something to deliver, if any."""
         kind = type(event)
         if kind is events.DataReceived:
-            self._consumed += event.flow_controlled_length
-            if self._consumed > CONNECTION_WINDOW // 4:
-                self.session.increment_flow_control_window(self._consumed)
-                self._consumed = 0
+            self.count_received(event.flow_controlled_length)
         elif kind is events.RequestReceived:
             return self.request_received(event)
         elif kind is events.WindowUpdated:
@@ -115,6 +111,13 @@ class Multiplex:
             except fields.Malformed as error:
                 stream.malformed(str(error))
         return stream
+
+    def count_received(self, size: int) -> None:
+        self._consumed += size
+        if self._consumed > CONNECTION_WINDOW // 4:
+            self.session.increment_flow_control_window(self._consumed)
+            self._consumed = 0
+            self.flush()
 
     def pause_writing(self) -> None:
         self.writable = False
@@ -282,14 +285,16 @@ class Http2Stream:
         if not session.is_open(self._id):
             return
         while queue and connection.writable:
-            room = min(session.local_flow_control_window(self._id), FRAME_BYTES)
+            room = min(
+                session.outbound_flow_control_window, session.stream_window(self._id), FRAME_BYTES
+            )
             if room <= 0:
                 break
             data = queue.popleft()
             if len(data) > room:
                 queue.appendleft(data[room:])
             self._sent = self._finishing and not queue and not self._last
-            session.send_data(self._id, bytes(data[:room]), end_stream=self._sent)
+            session.send_body(self._id, data[:room], last=self._sent)
             self._unsent -= (size := min(room, len(data)))
             connection.queued(size)
 

@@ -3,6 +3,7 @@
 These reach into jh2, which is why its version is pinned. A test checks each private name.
 """
 
+import struct
 from typing import Any
 
 from jh2.config import H2Configuration
@@ -10,14 +11,20 @@ from jh2.connection import H2Connection
 from jh2.events import ConnectionTerminated
 from jh2.hyperframe.frame import GoAwayFrame
 from jh2.settings import SettingCodes, Settings
+from jh2.stream import StreamInputs
 
 from gateway.http.http2.hpack import GuardedDecoder
 
+FRAME_BYTES = 16 * 1024
 STREAM_WINDOW = 256 * 1024
 CONNECTION_WINDOW = 2**24
 _DEFAULT_WINDOW = 65535
 _DEFAULT_TABLE = 4096
-_HEEDED_SETTINGS = frozenset(SettingCodes) - {SettingCodes.HEADER_TABLE_SIZE}
+_KEPT_SETTINGS = frozenset(SettingCodes) - {SettingCodes.HEADER_TABLE_SIZE}
+
+# A frame's header (RFC 9113, section 4.1): its length with its type, its flags, and its stream.
+_FRAME_HEADER = struct.Struct("!IBI")
+_END_STREAM = 1
 
 
 class Session(H2Connection):  # type: ignore[misc]
@@ -36,7 +43,7 @@ class Session(H2Connection):  # type: ignore[misc]
                 normalize_outbound_headers=False,
             )
         )
-        # Until a peer says otherwise, jh2 credits it with a browser's settings, not the RFC's.
+        # Until a peer says otherwise, jh2 assumes a browser's settings, not the RFC's.
         self.remote_settings = Settings(
             not client, {SettingCodes.INITIAL_WINDOW_SIZE: _DEFAULT_WINDOW}
         )
@@ -65,6 +72,32 @@ class Session(H2Connection):  # type: ignore[misc]
         window: int = self.streams[stream_id].outbound_flow_control_window
         return window
 
+    def send_body(self, stream_id: int, data: memoryview, *, last: bool) -> None:
+        """`send_data` for a frame that fits the windows, at a fraction of its cost."""
+        stream, size = self.streams[stream_id], len(data)
+        if last:
+            stream.state_machine.process_input(StreamInputs.SEND_END_STREAM)
+        stream.outbound_flow_control_window -= size
+        self.outbound_flow_control_window -= size
+        self._data_to_send += _FRAME_HEADER.pack(size << 8, _END_STREAM if last else 0, stream_id)
+        self._data_to_send += data
+
+    def peek_body(self, data: bytes) -> tuple[int, bytes] | None:
+        """The stream and payload, if `data` is just one DATA frame with no flags.
+
+        That is how a watch's event comes. It changes no state but the windows: see `skip_body`.
+        """
+        size, buffer = len(data) - _FRAME_HEADER.size, self.incoming_buffer
+        if not 0 < size <= FRAME_BYTES or buffer._data or buffer._headers_buffer:
+            return None
+        length_and_type, flags, stream_id = _FRAME_HEADER.unpack_from(data)
+        return (stream_id, data[-size:]) if length_and_type == size << 8 and not flags else None
+
+    def skip_body(self, stream_id: int, size: int) -> None:
+        """Count a frame from `peek_body` against the windows. Raises H2Error."""
+        self._inbound_flow_control_window_manager.window_consumed(size)
+        self.streams[stream_id]._inbound_window_manager.window_consumed(size)
+
     def forget(self, stream_id: int) -> None:
         if stream := self.streams.pop(stream_id, None):
             self._closed_streams[stream_id] = stream.closed_by
@@ -92,7 +125,7 @@ class Session(H2Connection):  # type: ignore[misc]
         # jh2 would fill as large a table as the peer allows, and keep all 65,536 unknown settings.
         if table < self.encoder.header_table_size:
             self.encoder.header_table_size = table
-        frame.settings = {k: v for k, v in frame.settings.items() if k in _HEEDED_SETTINGS}
+        frame.settings = {k: v for k, v in frame.settings.items() if k in _KEPT_SETTINGS}
         return super()._receive_settings_frame(frame)
 
     def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[Any]]:

@@ -5,16 +5,16 @@ from hypothesis import strategies as st
 from tests.unit.http.circuit import Message
 
 
-def spelled(*parts, **sizes):
+def joined(*parts, **sizes):
     return st.lists(st.sampled_from(parts), **{"max_size": 4, **sizes}).map(b"".join)
 
 
 SMUGGLED = b"GET /smuggled HTTP/1.1\r\nhost: a\r\n\r\n"
 sizes = st.lists(st.integers(1, 12) | st.integers(1, 300), min_size=1, max_size=6)
-chunks = st.lists(spelled(b"a", b"\r\n", b"0\r\n\r\n", b"\0\xff", SMUGGLED), max_size=3)
+chunks = st.lists(joined(b"a", b"\r\n", b"0\r\n\r\n", b"\0\xff", SMUGGLED), max_size=3)
 fields = st.tuples(
     st.sampled_from([b"x-a", b"x-b", b"impersonate-group", b"authorization"]),
-    spelled(b"a", b"a, b", b"a:\tb", b"\xe9", b'"'),
+    joined(b"a", b"a, b", b"a:\tb", b"\xe9", b'"'),
 )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 from hyperframe.frame import (
     ContinuationFrame,
+    DataFrame,
     HeadersFrame,
     RstStreamFrame,
     SettingsFrame,
@@ -14,6 +15,7 @@ from hyperframe.frame import (
 from gateway.http.failures import caller_left
 from gateway.http.http2.multiplex import Http2Stream
 from gateway.http.http2.server import Http2Server
+from gateway.http.http2.session import STREAM_WINDOW
 from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED
 from gateway.net.budget import Budget
@@ -124,3 +126,35 @@ def test_a_flood_of_settings_ends_the_connection():
     server, link, _ = open_watches(1, b"")
     link.feed(server, SettingsFrame().serialize() * 5000)
     assert (link.closed, server.service.violations) == (True, ["resets"])
+
+
+class Events(Heard):
+    write = list.append
+
+
+def endless_response():
+    link, heard = Link([2**20]), Events()
+    client = Http2.client(link, Circuit(Http2, Http2, None))
+    link.feed(client, Http2.greetings[1])
+    stream = client.send(Request(b"GET", b"/", []), heard)
+    link.feed(client, HeadersFrame(1, b"\x88", flags=["END_HEADERS"]).serialize())
+    heard.clear()
+    return link, client, stream, heard
+
+
+def test_data_that_looks_like_a_frame_is_not_taken_for_one():
+    link, client, _, heard = endless_response()
+    inner = DataFrame(1, b"inner").serialize()
+    outer = DataFrame(1, inner).serialize()
+    for piece in (inner, outer[:9], outer[9:]):
+        link.feed(client, piece)
+    assert heard == [b"inner", inner]
+
+
+def test_a_member_that_overruns_a_paused_streams_window_loses_its_connection():
+    link, client, stream, heard = endless_response()
+    stream.pause()
+    for _ in range(STREAM_WINDOW // 2**14 + 1):
+        link.feed(client, DataFrame(1, bytes(2**14)).serialize())
+    assert link.closed
+    assert "FlowControlError" in heard[-1].message

@@ -23,6 +23,10 @@ def test_the_other_private_names_that_we_use_are_there():
     assert isinstance(connection._closed_streams, dict)
     assert isinstance(connection._frame_dispatch_table, dict)
     assert len(connection.incoming_buffer._data) == 0
+    assert connection.incoming_buffer._headers_buffer == []
+    assert isinstance(connection._data_to_send, bytearray)
+    assert callable(connection._inbound_flow_control_window_manager.window_consumed)
+    assert callable(H2Stream(1, connection.config, 10, 10)._inbound_window_manager.window_consumed)
     assert callable(connection._prepare_for_sending)
     assert "self.MAX_CLOSED_STREAMS" in inspect.getsource(H2Connection)
     assert "self._initialize_content_length(" in inspect.getsource(H2Stream)

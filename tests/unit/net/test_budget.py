@@ -149,6 +149,15 @@ async def test_over_the_limit_streams_are_ended_at_once_and_nobody_is_refused(bu
     assert not budget.exhausted
 
 
+async def test_thousands_of_streams_are_ended_over_several_turns_of_the_loop(budget, clock):
+    streams = [Stream(budget.account("a"), 2**16) for _ in range(2200)]
+    await asyncio.sleep(0)
+    assert sum(each.ended for each in streams) == module.MAX_ENDED_AT_ONCE
+    assert not budget.exhausted
+    await settle()
+    assert budget.used <= budget.limit
+
+
 async def test_last_of_all_the_large_holders_are_refused(budget, clock):
     large, small = budget.account("large"), budget.account("small")
     pausing = Stream(small, MB)
