@@ -55,8 +55,9 @@ class Response:
 
 def header(headers: Headers, name: bytes) -> bytes | None:
     """The first value of the field with this lower-case name."""
+    size = len(name)
     for key, value in headers:
-        if key.lower() == name:
+        if len(key) == size and key.lower() == name:
             return value
     return None
 

@@ -142,18 +142,18 @@ class _Stream:
         self, caller_info: CallerInfo, negotiated: Negotiated, protocol: str, seconds: float
     ) -> None:
         if access_log := self._pending.state.observer.access_log:
-            access_log.info(
-                "stream",
-                cluster=self._served.name,
-                duration=round(seconds, 6),
-                protocol=protocol,
-                caller=caller_info.address.decode(),
-                caller_certificate=caller_info.identity.user if caller_info.identity else "",
-                caller_tls=caller_info.negotiated.tls,
-                caller_cipher=caller_info.negotiated.cipher,
-                member_tls=negotiated.tls,
-                member_cipher=negotiated.cipher,
-            )
+            line: dict[str, object] = {
+                "cluster": self._served.name,
+                "duration": round(seconds, 6),
+                "protocol": protocol,
+                "caller": caller_info.address.decode(),
+                "caller_certificate": caller_info.identity.user if caller_info.identity else "",
+                "caller_tls": caller_info.negotiated.tls,
+                "caller_cipher": caller_info.negotiated.cipher,
+                "member_tls": negotiated.tls,
+                "member_cipher": negotiated.cipher,
+            }
+            access_log("stream", line)
 
 
 async def accept_stream(pending: PendingConnection) -> None:

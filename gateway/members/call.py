@@ -37,15 +37,6 @@ class Dispatcher(Protocol):
 class Call:
     """The Reply that a connection answers to."""
 
-    _interim_answers = 0
-    _held = 0  # bytes of the body that came while we waited for a connection
-    _trailers: Headers | None = None
-    _explaining: asyncio.Task[None] | None = None
-    _was_used = False  # the connection had served others, so it may just have been stale
-    _replayable = True
-    _spare = SPARE_ATTEMPTS
-    paused = False
-
     def __init__(self, owner: Dispatcher, request: Request, reply: Reply, first: Endpoint) -> None:
         self.stream: Stream = CLOSED  # until there is a connection
         self._owner = owner
@@ -54,6 +45,14 @@ class Call:
         self._endpoint = first
         self._tried: list[Endpoint] = []
         self._body, self._complete = request.body, request.complete
+        self._trailers: Headers | None = None
+        self._held = 0  # bytes of the body that came while we waited for a connection
+        self._was_used = False  # the connection had served others, so it may just have been stale
+        self._replayable = True
+        self._spare = SPARE_ATTEMPTS
+        self._interim_answers = 0
+        self._explaining: asyncio.Task[None] | None = None
+        self.paused = False
         first.load += 1
         if not request.long_lived:  # the wait for a connection counts
             owner.deadlines.set(self, owner.timeout)

@@ -1,7 +1,7 @@
 """A member cluster as a handler: its limits, its endpoints, and the choice among them."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import TypeVar
 
 from gateway.http.failures import Cause, Failure
@@ -40,7 +40,7 @@ class Member:
             self._monitors = [
                 Monitor(each, health, self.deadlines, is_only=is_only) for each in self.endpoints
             ]
-        if endpoint := self.choose([]):
+        if endpoint := self.choose(()):
             return Upload(Call(self, request, reply, endpoint))
         faults = "; ".join(endpoint.fault for endpoint in self.endpoints)
         message = f"no endpoint answers: {faults}"
@@ -82,14 +82,14 @@ class Member:
                 endpoint.dial_succeeded()
                 return endpoint, connection
 
-    def choose(self, tried: list[Endpoint]) -> Endpoint | None:
+    def choose(self, tried: Collection[Endpoint]) -> Endpoint | None:
         if len(self.endpoints) == 1:
             best = None if tried else self.endpoints[0]
         else:
             best = next(iter(self._by_preference(tried)), None)
         return best if best and best.health is not _SILENT else None
 
-    def _by_preference(self, tried: list[Endpoint]) -> list[Endpoint]:
+    def _by_preference(self, tried: Collection[Endpoint]) -> list[Endpoint]:
         """The healthiest first, then the least loaded, then each in turn."""
         endpoints = self.endpoints
         self._turn = turn = (self._turn + 1) % len(endpoints)

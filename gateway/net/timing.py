@@ -46,16 +46,20 @@ class Deadlines:
 
 
 class TokenBucket:
-    __slots__ = ("_burst", "_filled", "_rate", "_tokens")
+    """Kept as the time at which it will be full again, which is the cheapest form."""
+
+    __slots__ = ("_full_at", "_interval", "_tolerance")
 
     def __init__(self, per_second: float, burst: float) -> None:
-        self._rate = per_second
-        self._burst = self._tokens = burst
-        self._filled = monotonic()
+        self._interval = 1 / per_second
+        self._tolerance = (burst - 1) / per_second
+        self._full_at = 0.0
 
     def take(self) -> bool:
         now = monotonic()
-        tokens = min(self._burst, self._tokens + (now - self._filled) * self._rate)
-        self._filled = now
-        self._tokens = tokens - 1 if tokens >= 1 else tokens
-        return tokens >= 1
+        if self._full_at < now:
+            self._full_at = now
+        elif self._full_at - now > self._tolerance:
+            return False
+        self._full_at += self._interval
+        return True

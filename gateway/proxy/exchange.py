@@ -27,18 +27,6 @@ _MEMBER_LOST = frozenset({Cause.CLOSED, Cause.TIMEOUT})
 class Exchange:
     """The Reply that the cluster answers to."""
 
-    cluster: ServedCluster | None = None
-    info = _UNROUTED
-    response: Response | None = None
-    handler: Stream = CLOSED
-    caller_is_reading = True
-    _body_is_wanted = True  # no layer has paused the upload
-    _got_continue = False
-    _prefix = b""
-    _events: Boundaries | None = None
-    _charged = 0  # from admission on
-    _timeout = 0.0  # 0: it is long-lived, or the member's Call times it
-
     def __init__(
         self, state: WorkerState, caller_info: CallerInfo, request: Request, reply: Reply
     ) -> None:
@@ -49,6 +37,17 @@ class Exchange:
         self._state = state
         self._reply = reply
         self._winding_down = state.draining
+        self.cluster: ServedCluster | None = None
+        self.info = _UNROUTED
+        self.response: Response | None = None
+        self.handler: Stream = CLOSED
+        self.caller_is_reading = True
+        self._body_is_wanted = True  # no layer has paused the upload
+        self._got_continue = False
+        self._prefix = b""
+        self._events: Boundaries | None = None
+        self._charged = 0  # from admission on
+        self._timeout = 0.0  # 0: it is long-lived, or the member's Call times it
 
     def begin(self) -> Stream:
         request, caller_info, state = self.request, self.caller_info, self._state

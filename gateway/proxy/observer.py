@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import structlog
-from structlog.typing import FilteringBoundLogger
 
 from gateway.counters import DURATION_BUCKETS, Counters
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Negotiated, Request, Response, header
 from gateway.kube.api.request_info import RequestInfo
+from gateway.log import AccessLog
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.identity import Identity
 from gateway.proxy.recent_writes import MAX_FIELDS, MAX_TEXT
@@ -48,7 +48,7 @@ class Observed(Protocol):
 
 class Observer:
     def __init__(self, counters: Counters) -> None:
-        self.access_log: FilteringBoundLogger | None = None
+        self.access_log: AccessLog | None = None
         self._counters = counters
 
     def failed(self, cluster: ServedCluster, failure: Failure) -> None:
@@ -83,7 +83,7 @@ class Observer:
         if cause:
             counters.failures[name, cause] += 1
         if self.access_log:
-            self.access_log.info("request", **_access_line(exchange, name, status, seconds, cause))
+            self.access_log("request", _access_line(exchange, name, status, seconds, cause))
 
     def _count_verdict(self, cluster: ServedCluster, info: RequestInfo, response: Response) -> None:
         name, verdict, by_field = cluster.name, response.verdict, self._counters.verdict_fields

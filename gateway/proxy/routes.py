@@ -11,6 +11,7 @@ from gateway.proxy.cluster import ServedCluster
 
 Site = tuple[str, int]  # a member's own host and port
 
+_DOT, _PERCENT = b".%"  # `in` is fastest with a number
 _NAME = re.compile(rb"/clusters/+([^/?]*)")
 _ABSOLUTE_FORM = re.compile(rb"https?://[^/?#]*", re.IGNORECASE)
 _DOT_DOT = re.compile(rb"[/\\]\.\.(?:[/\\;#?]|\Z)")
@@ -75,12 +76,12 @@ class Routes:
         self, target: bytes, server_name: str, site: Site | None
     ) -> tuple[ServedCluster, bytes, bytes]:
         """The cluster, the prefix that named it, and the target after that. Raises Failure."""
-        if not target.startswith(b"/"):
+        if target[:1] != b"/":
             target = _origin_form(target)
         if site:
             cluster, prefix = self._at_site(site, target)
         elif match := _NAME.match(target):
-            prefix, name = match.group(0, 1)
+            prefix, name = match[0], match[1]
             cluster = self._by_name.get(name) or self._by_encoded_name(name)
         elif name := self._addresses.by_host.get(server_name):
             cluster, prefix = self._by_name[name], b""
@@ -92,7 +93,7 @@ class Routes:
                 "or connect by one of a cluster's `hosts`"
             )
         rest = b"/" + target[len(prefix) :].lstrip(b"/")
-        if rest.find(b"..") >= 0 or rest.find(b"%") >= 0:
+        if _PERCENT in rest or (_DOT in rest and rest.find(b"..") >= 0):
             _refuse_escape(rest)
         return cluster, prefix, rest
 

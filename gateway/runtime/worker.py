@@ -95,7 +95,7 @@ class Worker:
         descriptors = _descriptors_per_side()
         self._dial_context.descriptors.set_limit(descriptors, len(plan.clusters))
         state.callers.limit = min(config.limits.max_connections, descriptors)
-        state.observer.access_log = log.access_logger() if config.log.access else None
+        state.observer.access_log = log.access_writer() if config.log.access else None
         reissued = plan.issued != previous.issued
         if reissued or plan.listeners != previous.listeners:
             self._dial_context.own_certificates = _own_certificates(plan)

@@ -220,14 +220,15 @@ class Http1Server(wire.Collector):
         if self._read_size > self._limits.always_allowed:
             request.head_bytes = self._limits.check_head(request.target, headers)
         version = parser.get_http_version()
-        if version not in ("1.1", "1.0"):
+        http11 = version == "1.1"
+        if not http11 and version != "1.0":
             raise bad_request(f"HTTP/{version} is not supported")
-        if hosts != 1 and (hosts or version == "1.1"):
+        if hosts != 1 and (hosts or http11):
             raise bad_request("it needs exactly one Host header")
-        if hop.codings is not None and (hop.codings != b"chunked" or version != "1.1"):
+        if hop.codings is not None and (hop.codings != b"chunked" or not http11):
             raise bad_request("the only Transfer-Encoding is chunked, on HTTP/1.1")
 
-        cycle = Cycle(self, request, version == "1.1", parser.should_keep_alive())
+        cycle = Cycle(self, request, http11, parser.should_keep_alive())
         if parser.should_upgrade():
             # The parser skips such a body, and two readers would then disagree on where it ends.
             if hop.codings or int(header(headers, b"content-length") or 0):
@@ -236,7 +237,7 @@ class Http1Server(wire.Collector):
             if request.method == b"CONNECT":
                 raise bad_request("a proxy needs a listener in mode connect")
             cycle.keep_alive = False
-            request.upgrade = hop.upgrade if version == "1.1" else b""
+            request.upgrade = hop.upgrade if http11 else b""
         self._cycles.append(cycle)
         self._input, self._incoming = BODY, cycle
 

@@ -1,6 +1,6 @@
 """What both ends of HTTP/1.1 share: collecting a parser's output, and framing our own."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gateway.http.connection import HOP_BY_HOP
 from gateway.http.messages import Headers
@@ -10,11 +10,13 @@ from gateway.http.messages import Headers
 _NEVER_HOP_BY_HOP = (b"authorization", b"impersonate-", b"content-length")
 _PLAIN_OPTIONS = frozenset({b"keep-alive", b"close"})  # the parser handles these itself
 _NOT_FORWARDED = HOP_BY_HOP | {b"host"}
+_NOT_FORWARDED_LENGTHS = frozenset(map(len, _NOT_FORWARDED))  # cheaper to check than the name
 
 CHUNKED = b"Transfer-Encoding: chunked\r\n"
 
 
-class HopFields(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class HopFields:
     upgrade: bytes = b""
     codings: bytes | None = None
 
@@ -33,8 +35,7 @@ class Collector:
         self.on_body = self._chunks.append
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        lower = name.lower()
-        if lower not in _NOT_FORWARDED:
+        if len(name) not in _NOT_FORWARDED_LENGTHS or (lower := name.lower()) not in _NOT_FORWARDED:
             self._fields.append((name, value))
         elif lower == b"host":
             self._hosts += 1
@@ -68,6 +69,8 @@ def encode_fields(headers: Headers) -> bytes:
 
 
 def declares_length(fields: bytes) -> bool:
+    if fields.find(b"\nContent-Length:") >= 0:  # as nearly everyone writes it
+        return True
     return (b"\n" + fields).lower().find(b"\ncontent-length:") >= 0
 
 

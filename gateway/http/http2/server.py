@@ -118,12 +118,13 @@ class _ServerStream(Http2Stream):
     """One request, and the Reply that its answer goes to."""
 
     _connection: Http2Server
-    _request: Request | None = None  # until it is handed to the service
-    _refusal: Failure | None = None
-    _bodiless = False
-    _delivered = False
-    _answered = False
-    _handled: Request | None = None
+
+    def __init__(self, connection: Http2Server, stream_id: int) -> None:
+        super().__init__(connection, stream_id)
+        self._request: Request | None = None  # until it is handed to the service
+        self._handled: Request | None = None  # from then until its account is known
+        self._refusal: Failure | None = None
+        self._bodiless = self._delivered = self._answered = False
 
     def read_head(self, raw: Headers) -> None:
         try:
