@@ -10,6 +10,7 @@ from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import Reply, Stream
 from gateway.net.budget import UNLIMITED, Account
+from gateway.net.pacing import ReadPacer
 
 # RFC 9110, section 7.6.1.
 HOP_BY_HOP = frozenset(
@@ -119,6 +120,7 @@ class ClientOwner(Protocol):
     base_path: bytes
     idle_timeout: float
     account: Account
+    pacer: ReadPacer
 
     def idle(self, client: Client) -> None: ...
     def stream_freed(self) -> None: ...

@@ -20,6 +20,7 @@ from gateway.members.connector import Connector
 from gateway.members.descriptors import Descriptors
 from gateway.members.diagnose import diagnose
 from gateway.net.budget import UNLIMITED, Budget
+from gateway.net.pacing import ReadPacer
 from gateway.net.sockets import BufferingProtocol
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ClusterPlan
@@ -50,6 +51,7 @@ class DialContext:
     budget: Budget = UNLIMITED.budget
     own_certificates: frozenset[bytes] = frozenset()  # that our CA issued to us, as DER
     descriptors: Descriptors = field(default_factory=Descriptors)
+    pacer: ReadPacer = field(default_factory=ReadPacer)
 
 
 class Undiagnosed(Failure):

@@ -47,6 +47,7 @@ class Pool:
         self.base_path = dialer.server.path.encode()
         self.idle_timeout = settings.pool.idle_timeout
         self.deadlines = dial_context.deadlines
+        self.pacer = dial_context.pacer
         self.account = dial_context.budget.account(settings.name)
         self.connections: set[Client] = set()
         self._max_idle = settings.pool.max_idle

@@ -19,6 +19,7 @@ class Deadlines:
         self._loop = asyncio.get_running_loop()
         self._due: dict[Expirable, float] = {}
         self._sweeping = False
+        self.call_soon = self._loop.call_soon
 
     def set(self, owner: Expirable, seconds: float) -> None:
         """Call `owner.expire()` after this long. Replaces the owner's earlier deadline."""

@@ -20,6 +20,7 @@ from gateway.listeners.contexts import Contexts, trusts_less
 from gateway.listeners.listener import Listener
 from gateway.members.dial import DialContext
 from gateway.net import cgroup
+from gateway.net.accepting import accept_on
 from gateway.net.budget import Budget
 from gateway.net.sockets import limit_unsent
 from gateway.net.timing import Deadlines
@@ -71,12 +72,9 @@ class Worker:
         self.apply(plan)
 
     async def listen(self, sockets: Sequence[socket.socket]) -> None:
-        loop = asyncio.get_running_loop()
         for listener, sock in zip(self._listeners, sockets, strict=True):
             limit_unsent(sock)
-            self._servers.append(
-                await loop.create_server(listener.accept, sock=sock, backlog=BACKLOG)
-            )
+            self._servers.append(await accept_on(sock, listener.accept, BACKLOG))
 
     def apply(self, plan: Plan) -> None:
         for _ in self._apply_in_steps(plan):

@@ -29,6 +29,7 @@ from gateway.http.http1.states import (
 )
 from gateway.http.messages import Headers, Negotiated, Request, Response, header
 from gateway.http.stream import CLOSED, Relay, Reply, Stream
+from gateway.net.pacing import BULK_BYTES
 from gateway.net.timing import Deadlines
 from gateway.net.transports import abort, set_reading, set_reading_soon
 
@@ -65,6 +66,7 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         self._largest_read = 0  # the TLS buffer's pages are resident up to here
         self._reusable = True
         self._paused = False  # by the reply
+        self._throttled = False  # by the pacer
         self._writable = True
 
     def send(self, request: Request, reply: Reply) -> Stream:
@@ -132,13 +134,17 @@ class Http1Client(wire.Collector, asyncio.Protocol):
     def pause(self) -> None:
         self._paused = True
         if self._state is SWITCHED or self._ends_at_close():
-            set_reading_soon(self.transport, lambda: not self._paused)
+            set_reading_soon(self.transport, lambda: not (self._paused or self._throttled))
         else:
             set_reading(self.transport, on=False)
 
     def resume(self) -> None:
         self._paused = False
-        set_reading(self.transport, on=True)
+        set_reading(self.transport, on=not self._throttled)
+
+    def set_throttled(self, throttled: bool) -> None:
+        self._throttled = throttled
+        set_reading(self.transport, on=not (throttled or self._paused))
 
     # From the transport.
 
@@ -171,6 +177,8 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             self._fail(_malformed("its headers are over 1 MiB"))
             return
         self._deliver()
+        if size >= BULK_BYTES and self._has_framed_body():
+            self._owner.pacer.count(self)
 
     def eof_received(self) -> None:
         if self._state is SWITCHED or self._ends_at_close():
@@ -231,6 +239,9 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         if self._state is not PLAIN_BODY or not self._final:
             return False
         return header(self._final.headers, b"content-length") is None
+
+    def _has_framed_body(self) -> bool:
+        return self._state in (CHUNKED_BODY, PLAIN_BODY) and not self._ends_at_close()
 
     def _deliver(self) -> None:
         heads, final, reply = self._heads, self._final, self._reply

@@ -15,8 +15,9 @@ from gateway.http.http2.multiplex import PROTOCOL, Http2Stream, Multiplex
 from gateway.http.http2.session import Session
 from gateway.http.messages import Negotiated, Request, Response
 from gateway.http.stream import Reply, Stream
+from gateway.net.pacing import BULK_BYTES
 from gateway.net.timing import Deadlines
-from gateway.net.transports import INCOMING_BYTES, abort
+from gateway.net.transports import INCOMING_BYTES, abort, set_reading
 
 MAX_STREAMS = 1000  # so that one lost connection ends only so many
 MAX_RESPONSE_FIELDS = 8192
@@ -86,6 +87,11 @@ class Http2Client(Multiplex, asyncio.Protocol):
         super().data_received(data)
         if not self.session.unframed_bytes:
             self.has_settings.set()
+        if len(data) >= BULK_BYTES:
+            self._owner.pacer.count(self)
+
+    def set_throttled(self, throttled: bool) -> None:
+        set_reading(self.transport, on=not throttled)
 
     def request_received(self, event: Any) -> None:
         self.broken(PROTOCOL, "it opened a stream")

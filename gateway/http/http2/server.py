@@ -24,6 +24,8 @@ from gateway.net.budget import UNLIMITED
 from gateway.net.timing import Deadlines, TokenBucket
 
 RESETS_PER_SECOND = 200
+SLICE_BYTES = 1024  # may hold some 70 requests
+TURN_SECONDS = 0.005
 _REQUEST_PSEUDO_HEADERS = {b":method", b":scheme", b":authority", b":path"}
 
 
@@ -42,11 +44,35 @@ class Http2Server(Multiplex):
         self.limits = limits
         self._link = link
         self._draining = False
+        self._unread = memoryview(b"")  # the rest of a read, for the next turn of the loop
         # A client may cancel all of its streams at once, but not over and over (CVE-2023-44487).
         self._resets = TokenBucket(RESETS_PER_SECOND, burst=2 * limits.streams)
         self._idle_since = monotonic()
         deadlines.set(self, limits.header_timeout)
         self.flush()
+
+    def data_received(self, data: bytes) -> None:
+        if self._unread:
+            self._unread = memoryview(bytes(self._unread) + data)
+        elif len(data) <= SLICE_BYTES:
+            super().data_received(data)
+        else:
+            self._unread = memoryview(data)
+            self._read_slices()
+
+    def _read_slices(self) -> None:
+        """One read may hold thousands of requests, and other callers must not wait for them all."""
+        until = monotonic() + TURN_SECONDS
+        while self._unread and not self.closed:
+            size = self.session.missing_bytes + SLICE_BYTES
+            piece, self._unread = self._unread[:size], self._unread[size:]
+            super().data_received(bytes(piece))
+            if self._unread and monotonic() >= until:
+                self._link.pause_reading()
+                self.deadlines.call_soon(self._read_slices)
+                return
+        self._unread = memoryview(b"")
+        self._link.resume_reading()
 
     def request_received(self, event: Any) -> Http2Stream | None:
         stream = _ServerStream(self, event.stream_id)

@@ -111,6 +111,14 @@ class Session(H2Connection):  # type: ignore[misc]
         """jh2 checks a frame's length only once all of it, up to 16 MiB, has arrived."""
         return len(self.incoming_buffer._data)
 
+    @property
+    def missing_bytes(self) -> int:
+        """Of the frame whose start has come."""
+        start = self.incoming_buffer._data
+        if len(start) < _FRAME_HEADER.size:
+            return 0
+        return _FRAME_HEADER.size + int.from_bytes(start[:3]) - len(start)
+
     def release(self) -> None:
         self._frame_dispatch_table.clear()  # its bound methods are a reference cycle
 

@@ -137,6 +137,9 @@ class NoDeadlines:
     def set(self, owner, seconds): ...
     def clear(self, owner): ...
 
+    def call_soon(self, callback):
+        callback()
+
 
 class Link:
     """Keeps what the gateway writes, and feeds it in pieces of the given sizes."""

@@ -158,3 +158,14 @@ def test_a_member_that_overruns_a_paused_streams_window_loses_its_connection():
         link.feed(client, DataFrame(1, bytes(2**14)).serialize())
     assert link.closed
     assert "FlowControlError" in heard[-1].message
+
+
+def test_a_read_with_hundreds_of_requests_is_spread_over_turns_of_the_loop(monkeypatch):
+    turns = []
+    monkeypatch.setattr("gateway.http.http2.server.TURN_SECONDS", 0)
+    monkeypatch.setattr(NoDeadlines, "call_soon", turns.append)
+    server, _, _ = open_watches(500, b"")
+    assert 0 < len(server.streams) < 200
+    while turns:
+        turns.pop()()
+    assert len(server.streams) == 500
