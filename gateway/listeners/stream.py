@@ -11,9 +11,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import structlog
-
-from gateway.http.failures import Cause, Failure, Side
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Negotiated
 from gateway.listeners.caller import Caller
 from gateway.listeners.pending import PendingConnection
@@ -25,8 +23,6 @@ from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.identity import check_caller
 from gateway.proxy.observer import CallerInfo
 from gateway.tls.layer import Application, TlsLayer
-
-log = structlog.get_logger()
 
 
 class _Relayed(TlsLayer):
@@ -169,16 +165,6 @@ async def accept_stream(pending: PendingConnection) -> None:
     try:
         await stream.run(hello.server_name, hello.protocols)
     except Failure as failure:
-        failure = advise(cluster.plan.settings, failure)
-        state.counters.failures[cluster.name, failure.cause] += 1
-        if failure.side is not Side.CALLER:
-            cluster.last_error = time.time(), failure.message
-        log.warning(
-            "stream failed",
-            cluster=cluster.name,
-            side=failure.side,
-            cause=failure.cause,
-            reason=failure.message,
-        )
+        state.observer.stream_failed(cluster, advise(cluster.plan.settings, failure))
     finally:
         state.work.discard(stream)

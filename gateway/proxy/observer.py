@@ -52,16 +52,14 @@ class Observer:
         self._counters = counters
 
     def failed(self, cluster: ServedCluster, failure: Failure) -> None:
-        if failure.status >= 500:
-            cluster.last_error = time.time(), failure.message
+        """For a request. What its caller did wrong is in the access log alone."""
         if failure.status >= 500 or failure.status == 429:
-            log.warning(
-                "request failed",
-                cluster=cluster.name,
-                side=failure.side,
-                cause=failure.cause,
-                reason=failure.message,
-            )
+            _report("request failed", cluster, failure)
+
+    def stream_failed(self, cluster: ServedCluster, failure: Failure) -> None:
+        """For a connection of mode stream, whose caller cannot be told why."""
+        self._counters.failures[cluster.name, failure.cause] += 1
+        _report("stream failed", cluster, failure)
 
     def ended(self, exchange: Observed, failure: Failure | None) -> None:
         counters, cluster, response = self._counters, exchange.cluster, exchange.response
@@ -93,6 +91,13 @@ class Observer:
             has_room = labels in by_field or len(by_field) < MAX_FIELD_SERIES
             by_field[labels if has_room else ("", verdict, "other")] += 1
         cluster.recent_writes.note(info, response.object_name, verdict, response.fields)
+
+
+def _report(event: str, cluster: ServedCluster, failure: Failure) -> None:
+    if failure.status >= 500:
+        cluster.last_error = time.time(), failure.message
+    side, cause = failure.side, failure.cause
+    log.warning(event, cluster=cluster.name, side=side, cause=cause, reason=failure.message)
 
 
 def _access_line(
