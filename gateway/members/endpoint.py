@@ -30,7 +30,8 @@ class Endpoint:
         self.fault = self.cause = ""
         self.load = 0
         self.streams = 0  # of mode stream, which are in no pool
-        self.responses = 0  # grows with every handshake, response and piece of a body
+        self.responses = 0  # grows with every response and piece of a body
+        self._handshakes = 0
         self.in_doubt = False  # its latest dial failed, so others of equal health go first
         self.needs_check = asyncio.Event()
         self.stream_dials = asyncio.Semaphore(MAX_DIALS)
@@ -53,28 +54,33 @@ class Endpoint:
                     pool.retire()
         self.health, self.fault, self.cause = health, fault, cause
 
+    @property
+    def activity(self) -> int:
+        """A count that grows while the endpoint answers requests or handshakes."""
+        return self.responses + self._handshakes
+
     def dial_succeeded(self) -> None:
-        self.responses += 1
+        self._handshakes += 1
         self.in_doubt = False
         if self.health > Health.UNREADY:
             self.mark(Health.UP)
 
-    def dial_failed(self, failure: Failure, responses_before: int) -> None:
+    def dial_failed(self, failure: Failure, activity_before: int) -> None:
         """An endpoint that is answering keeps its health. If it may be, a check decides."""
         if failure.side is not Side.MEMBER:
             return
         self.in_doubt = True
         self.needs_check.set()
         is_connected = self.streams or any(pool.connections for pool in self.pools)
-        if self.responses == responses_before and not is_connected:
+        if self.activity == activity_before and not is_connected:
             self.mark_failed(failure)
 
     def mark_failed(self, failure: Failure) -> None:
         if isinstance(failure, Undiagnosed):
-            responses = self.responses
+            activity = self.activity
 
             def mark_unless_recovered(diagnosed: Failure) -> None:
-                if self.responses == responses:
+                if self.activity == activity:
                     self.mark_failed(diagnosed)
 
             failure.when_diagnosed(mark_unless_recovered)

@@ -69,12 +69,12 @@ class Member:
         left = self._by_preference([])
         while True:
             endpoint = left.pop(0)
-            responses = endpoint.responses
+            activity = endpoint.activity
             try:
                 async with endpoint.stream_dials:
                     connection = await dial(endpoint.dialer)
             except Failure as failure:
-                endpoint.dial_failed(failure, responses)
+                endpoint.dial_failed(failure, activity)
                 if not left:
                     raise await explained(failure) from None
                 self.retried()

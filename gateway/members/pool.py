@@ -28,10 +28,12 @@ _CERTIFICATE_ALERTS = ("CERTIFICATE_REQUIRED", "BAD_CERTIFICATE", "UNKNOWN_CA", 
 
 class PoolOwner(Protocol):
     dialer: Dialer
-    responses: int
+
+    @property
+    def activity(self) -> int: ...
 
     def dial_succeeded(self) -> None: ...
-    def dial_failed(self, failure: Failure, responses_before: int) -> None: ...
+    def dial_failed(self, failure: Failure, activity_before: int) -> None: ...
 
 
 class Pool:
@@ -177,11 +179,11 @@ class Pool:
         self._descriptors.give_back(self.account)
 
     @property
-    def responses(self) -> int:
-        return self._endpoint.responses
+    def activity(self) -> int:
+        return self._endpoint.activity
 
-    def dial_failed(self, failure: Failure, responses_before: int) -> None:
-        self._endpoint.dial_failed(failure, responses_before)
+    def dial_failed(self, failure: Failure, activity_before: int) -> None:
+        self._endpoint.dial_failed(failure, activity_before)
 
     def dispatched(self) -> None:
         while len(self._idle) > self._max_idle and not self._http1_line.waiters:

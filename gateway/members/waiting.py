@@ -41,10 +41,10 @@ class Source(Protocol):
     def dispatched(self) -> None: ...
 
     @property
-    def responses(self) -> int:
+    def activity(self) -> int:
         """A count that grows while the endpoint is answering."""
 
-    def dial_failed(self, failure: Failure, responses_before: int) -> None: ...
+    def dial_failed(self, failure: Failure, activity_before: int) -> None: ...
 
 
 class WaitingLine:
@@ -134,13 +134,13 @@ class WaitingLine:
             self._source.deadlines.clear(self)
 
     async def _dial(self, waiter: Waiter) -> None:
-        source, responses = self._source, self._source.responses
+        source, activity = self._source, self._source.activity
         try:
             await self._connect()
         except Exception as error:
             failure = error if isinstance(error, Failure) else internal_error()
-            source.dial_failed(failure, responses)
-            if source.responses == responses:  # else the others may well be served
+            source.dial_failed(failure, activity)
+            if source.activity == activity:  # else the others may well be served
                 self._fail_those_without_dial(failure)
             if self.waiters.get(waiter) is asyncio.current_task():
                 self._remove(waiter)

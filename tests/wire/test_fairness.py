@@ -6,7 +6,7 @@ import pytest
 
 from gateway.members.pool import MAX_DIALS
 from tests.lab.processes import eventually
-from tests.wire.peers import OK, TIMEOUT, Server, head
+from tests.wire.peers import OK, TIMEOUT, WATCHING, Server, chunk, head
 
 PATIENT = {"connect": "1h"}
 
@@ -57,22 +57,30 @@ def test_a_stalled_handshake_harms_one_request_while_the_member_answers(new_stan
     assert not [each for each in logged if each["event"] == "endpoint changed"]
 
 
-def test_a_health_check_that_times_out_while_others_are_answered_marks_nothing(
-    new_stand, new_member, logged
+@pytest.mark.parametrize("has_events", [True, False])
+def test_a_check_that_times_out_marks_an_endpoint_only_if_nothing_else_comes(
+    new_stand, new_member, logged, has_events
 ):
-    release = threading.Event()
+    member = new_member(answer=lambda request: WATCHING if "watch" in request.target else b"")
+    checks = {"interval": "50ms", "timeout": "2s"}
+    stand = new_stand(member.cluster(health=checks, timeouts={"request": "100ms"}))
+    watcher = stand.connect()
+    watcher.send(head("GET", "/clusters/m/api/v1/pods?watch=1"))
+    watcher.read_head()
+    assert stand.ask().status == 504  # which brings a check
 
-    def answer(request):
-        return OK if request.target != "/readyz" or release.wait(TIMEOUT) else b""
+    def check_has_ended():
+        if has_events:
+            member.requests[0].wire.send(chunk(b"{}\n"))
+            watcher.read_chunk()
+        return any(r.target == "/readyz" and r.wire in member.closed for r in member.requests)
 
-    member, checks = new_member(answer=answer), {"interval": "50ms", "timeout": "1s"}
-    stand = new_stand(member.cluster(server=[member.url, new_member(answer=OK).url], health=checks))
-    caller = stand.connect()
-    while sum(each.target == "/readyz" for each in member.requests) < 2:
-        assert caller.ask("GET", "/clusters/m/x").status == 200
-    assert endpoint(stand).health == "up"
-    assert not [each for each in logged if each["event"] == "endpoint changed"]
-    release.set()
+    eventually(check_has_ended)
+    stand.report()  # lets the loop finish its turn
+    if has_events:
+        assert not [each for each in logged if each["event"] == "endpoint changed"]
+    else:
+        eventually(lambda: any(each.get("health") == "silent" for each in logged))
 
 
 class RefusesThenStalls(Server):
