@@ -60,7 +60,7 @@ def oracles(lab):
 
 def named_uniquely(manifest):
     """A CRD and an APIService are named for their group."""
-    manifest = deepcopy(manifest)
+    manifest = json.loads(json.dumps(manifest))  # a strategy may use one object in two places
     name = f"any-{next(NUMBERS)}"
     if prefix := {"CustomResourceDefinition": "widgets", "APIService": "v1"}.get(manifest["kind"]):
         manifest["spec"]["group"] = f"{name}.example.com"
