@@ -14,7 +14,7 @@ from gateway.karmada.members import KarmadaMember, read_member, true_release
 from gateway.karmada.needs import Needs
 from gateway.karmada.objects import ClusterObject, cluster_path
 from gateway.karmada.problems import Commands, Evidence, MemberProblem, find_problems
-from gateway.kube.api.versions import Release
+from gateway.kube.api.versions import TRUE_VERSION_KEY, Release
 from gateway.plan.load import Loaded
 from gateway.text import printable
 
@@ -131,7 +131,8 @@ class Doctor:
             if error.status == 403 and cluster.ready == "True":  # it has been sent Karmada's RBAC
                 return ProxyResult(None, "403", f"the member was reached, and says: {detail}")
             return ProxyResult(False, str(error.status or "failed"), detail)
-        return ProxyResult(True, "ok", git_version=str(version.get("gitVersion", "")))
+        git_version = version.get(TRUE_VERSION_KEY) or version.get("gitVersion", "")
+        return ProxyResult(True, "ok", git_version=str(git_version))
 
 
 def _symptoms(cluster: ClusterObject, proxy: ProxyResult, unseen: str) -> Iterator[MemberProblem]:

@@ -50,7 +50,7 @@ spec:
             httpGet: {path: /readyz, port: admin}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Patient, since a restart cuts every watch and exec of a pod that may only be busy.
+          # Lenient, since a restart cuts every watch and exec of a pod that may only be busy.
           livenessProbe:
             httpGet: {path: /livez, port: admin}
             timeoutSeconds: 10
