@@ -50,7 +50,7 @@ def render(summary: Summary) -> str:
         style=_STYLE,
         script=_SCRIPT,
         few_clusters=FEW_CLUSTERS,
-        titles={"Expires": "Certificate expires", "Conns": "Connections", "Cache": "Cache hits"},
+        titles={"Conns": "Connections", "Cache": "Cache hits"},
         cluster_columns=CLUSTER_COLUMNS,
         write_columns=WRITE_COLUMNS,
         certificate_columns=CERTIFICATE_COLUMNS,
