@@ -5,7 +5,7 @@ import pytest
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import eventually, free_port, skewgate
 from tests.lab.karmada import ControlPlane
-from tests.wire.status import status
+from tests.wire.status import clusters, status
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +52,36 @@ def test_a_member_that_karmada_cannot_use_is_not_shown_as_plainly_up(start_gatew
     for text in shown(gateway):
         assert "up, with problems" in text
         assert "Fix: skewgate karmada enroll old" in text
+
+
+def test_a_refused_write_shows_everywhere_and_becomes_an_event(start_gateway, karmada, lab):
+    member = lab.member("1.16")
+    karmada.join("checked", member, annotations={"skewgate/translate-emulate": "current"})
+    settings = {"kubeconfig": karmada.gateway_kubeconfig, "waitForSync": True}
+    gateway = start_gateway({"workers": 2, "karmada": settings})
+    namespace = member.new_namespace()
+    pod = {"restartPolicy": "Never", "containers": [{"name": "c", "image": "i"}]}
+    job = {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": "paused"},
+        "spec": {"suspend": True, "template": {"spec": pod}},
+    }
+    path = f"/apis/batch/v1/namespaces/{namespace}/jobs"
+    for _ in range(4):
+        assert gateway.request("checked", "POST", path, job, ADMIN_TOKEN).status == 422
+
+    labels = {"cluster": "checked", "verdict": "refused"}
+    assert gateway.metric("skewgate_write_verdicts_total", **labels) == 4
+    assert gateway.metric("skewgate_write_fields_total", field="spec.suspend", **labels) == 4
+    cluster = clusters(gateway)["checked"]
+    assert cluster["writes"] == {"adapted": 0, "lossy": 0, "refused": 4}
+    (write,) = cluster["recentWrites"]
+    assert (write["name"], write["count"], write["fields"]) == ("paused", 4, ["spec.suspend"])
+    for text in shown(gateway):
+        assert f"{namespace}/paused" in text
+        assert "spec.suspend" in text
+    (event,) = eventually(
+        lambda: [each for each in karmada.events("checked") if each["reason"] == "WriteRefused"]
+    )
+    assert "spec.suspend" in event["message"]
