@@ -1,4 +1,4 @@
-"""A caller's connection, with the same face for HTTP/1.1 and HTTP/2."""
+"""A caller's connection, with the same interface for HTTP/1.1 and HTTP/2."""
 
 import h2.events
 

@@ -1,4 +1,4 @@
-"""Each fault proves that it happened, and returns once the gateway has got over it."""
+"""Each fault proves that it happened, and returns once the gateway has recovered."""
 
 import contextlib
 import os

@@ -12,7 +12,7 @@ from tests.soak import usage
 from tests.soak.faults import Faults
 from tests.soak.load import Load
 from tests.soak.usage import MB
-from tests.soak.verdict import Verdict
+from tests.soak.verdict import Verdict, listed
 from tests.soak.world import SHAKY, STEADY, WORKERS, World
 
 MEMORY_SLACK = 8 * MB  # per process: an allocator keeps some of what a peak took
@@ -41,7 +41,7 @@ def soak(folder, seconds, *, compare_latency=True):
         _await_quiet(gateway)
         load.stop_watchers()
 
-        verdict.note(f"faults: {_listed(happened)}")
+        verdict.note(f"faults: {listed(happened)}")
         for cluster in (STEADY, SHAKY):
             _judge_cluster(verdict, world, load, cluster)
         _judge_faults(verdict, gateway, load)
@@ -59,7 +59,7 @@ def soak(folder, seconds, *, compare_latency=True):
 
 
 def _inflict(world, load, seconds):
-    # The longer freeze outlasts the health checks' patience.
+    # The longer freeze outlasts the health checks' timeout.
     faults = Faults(world, load, freeze_seconds=min(seconds / 20, 25)).all
     happened, end = Counter(), time.monotonic() + seconds
     while time.monotonic() < end or len(happened) < len(faults):
@@ -74,7 +74,7 @@ def _inflict(world, load, seconds):
 
 def _judge_cluster(verdict, world, load, cluster):
     counts = {what: n for (name, what), n in sorted(load.counts.items()) if name == cluster}
-    verdict.require(all(map(counts.get, TRAFFIC)), f"{cluster}: {_listed(counts)}")
+    verdict.require(all(map(counts.get, TRAFFIC)), f"{cluster}: {listed(counts)}")
     stored = world.stored(cluster)
     acknowledged = load.acknowledged[cluster]
     verdict.note(f"{cluster}: {len(stored.keys() - acknowledged) - 1} writes applied unanswered")
@@ -152,7 +152,3 @@ def _judge_rest(verdict, gateway, base):
     for name in base:
         text = f"{name} at rest: {now[name]:.0f}, against a base of {base[name]:.0f}"
         verdict.require(now[name] <= base[name], text)
-
-
-def _listed(counts):
-    return ", ".join(f"{what} {count}" for what, count in counts.items())

@@ -20,8 +20,16 @@ class Verdict:
         if not holds:
             self.failures.append(text)
 
+    def extend(self, other):
+        self.lines += other.lines
+        self.failures += other.failures
+
     def __str__(self):
         return "\n".join(self.lines)
+
+
+def listed(counts):
+    return ", ".join(f"{what} {count}" for what, count in counts.items())
 
 
 def run_and_exit(run):

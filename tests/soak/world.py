@@ -8,7 +8,7 @@ from tests.lab.cluster import ApiServer, Etcd
 from tests.lab.gateway import Gateway
 from tests.lab.kubelet import Kubelet
 
-STEADY, SHAKY = "steady", "shaky"  # faults befall only the second
+STEADY, SHAKY = "steady", "shaky"  # only the second has faults
 WORKERS = 2
 FLAGS = [
     # A restarted server can resume a watch from any version, so a gap is the gateway's.
