@@ -156,11 +156,13 @@ class _MemoryWatchdog:
         self._done = threading.Event()
 
     def __enter__(self):
-        threading.Thread(target=self._watch, daemon=True).start()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+        self._thread.start()
         return self
 
     def __exit__(self, *_):
         self._done.set()
+        self._thread.join()
 
     def _watch(self):
         while not self._done.wait(0.02) and self._gateway.running:
