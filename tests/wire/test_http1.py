@@ -184,9 +184,8 @@ def test_idle_connections_are_bounded_in_number_and_time(new_stand, member):
     callers, fars = [stand.connect() for _ in range(3)], []
     for caller in callers:
         caller.send(head("GET", "/clusters/m/x"))
-        fars.append(member.accept())
+        fars.append(member.asked())
     for caller, far in zip(callers, fars, strict=True):
-        far.read_head()
         far.send(OK)
         caller.read_message()
     assert stand.report().clusters["m"].endpoints[0].connections <= 1
