@@ -12,6 +12,7 @@ from gateway.probe import targets
 from gateway.probe.report import probe_all
 from tests.lab.gateway import COMMAND, eventually, free_port, skewgate
 from tests.lab.pki import Authority
+from tests.wire.legacy_front import LegacyFront
 from tests.wire.peers import Server, Wire
 from tests.wire.proxy_peer import Proxy
 
@@ -152,6 +153,13 @@ def test_one_entry_serves_all_endpoints_and_keeps_other_settings(new_member, tmp
     assert (report["connects"], other["connects"]) == (True, False)
     assert other["connectError"] == "the member stops at TLS 1.2; set tls.minVersion to 1.2"
     assert report["entry"] == cluster | {"tls": cluster["tls"] | {"minVersion": "1.2"}}
+
+
+def test_a_front_without_secure_renegotiation_gets_its_setting(own, member_ca):
+    report = probe(own(LegacyFront(member_ca.issue("front"))).url, member_ca.cert_file)
+    assert (report["verifies"], report["connects"]) == (True, False)
+    assert "RFC 5746" in report["connectError"]
+    assert report["entry"]["tls"]["allowLegacyServer"] is True
 
 
 def test_no_entry_turns_verification_off(new_member, member_ca, tmp_path):
