@@ -1,1 +1,1 @@
-"""Settings: their schema, their spellings, and the files they come from."""
+"""Settings: their schema, their values, and the files they come from."""

@@ -12,8 +12,8 @@ from gateway.credentials.cache import CredentialSource
 from gateway.credentials.credential import Credential
 from gateway.credentials.plugins import PluginError
 from gateway.http.failures import Cause, Failure
-from gateway.http.messages import Header, Headers, Request, Response, header
-from gateway.http.stream import CLOSED, Handler, Reply, Stream
+from gateway.http.messages import Header, Request, Response, header
+from gateway.http.stream import CLOSED, Handler, Relay, Reply, Stream
 from gateway.members.member import Member
 from gateway.plan.model import ClusterPlan
 from gateway.proxy import impersonation
@@ -137,10 +137,11 @@ def _impersonating(caller: Identity) -> list[Header]:
     return [(b"Impersonate-User", caller.user.encode()), *groups]
 
 
-class _WatchFor401:
+class _WatchFor401(Relay):
     """The caller still gets the 401, as with client-go: the request may be a write."""
 
     def __init__(self, reply: Reply, rejected: Callable[[], None]) -> None:
+        super().__init__(reply)
         self._reply = reply
         self._rejected = rejected
 
@@ -148,18 +149,3 @@ class _WatchFor401:
         if response.status == 401:
             self._rejected()
         self._reply.start(response)
-
-    def write(self, data: bytes) -> None:
-        self._reply.write(data)
-
-    def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
-        self._reply.finish(data, trailers)
-
-    def abort(self, failure: Failure) -> None:
-        self._reply.abort(failure)
-
-    def pause(self) -> None:
-        self._reply.pause()
-
-    def resume(self) -> None:
-        self._reply.resume()

@@ -12,6 +12,7 @@ from typing import Any
 from cryptography import x509
 
 from gateway.tls.certificates import UNREADABLE
+from gateway.tls.records import Reader
 
 _HANDSHAKE = 22
 _CERTIFICATE, _FINISHED = 11, 20
@@ -39,15 +40,17 @@ def on_peer_chain(context: ssl.SSLContext, choose: ChooseContext) -> None:
 def _read_chain(message: bytes, version: int) -> list[x509.Certificate]:
     try:
         return [x509.load_der_x509_certificate(each) for each in _entries(message, version)]
-    except (IndexError, *UNREADABLE):
+    except UNREADABLE:
         return []
 
 
 def _entries(message: bytes, version: int) -> Iterator[bytes]:
     """Of a Certificate message (RFC 8446, section 4.4.2; RFC 5246, section 7.4.2)."""
-    is_tls13 = version == ssl.TLSVersion.TLSv1_3
-    at = 4 + (1 + message[4] if is_tls13 else 0) + 3  # the header, a context, the list's length
-    while at < len(message):
-        end = at + 3 + int.from_bytes(message[at : at + 3])
-        yield message[at + 3 : end]
-        at = end + (2 + int.from_bytes(message[end : end + 2]) if is_tls13 else 0)
+    is_tls13, body = version == ssl.TLSVersion.TLSv1_3, Reader(message[4:])
+    if is_tls13:
+        body.vector(1)  # the request's context
+    entries = body.vector(3)
+    while entries.rest:
+        yield entries.vector(3).rest
+        if is_tls13:
+            entries.vector(2)  # that certificate's extensions

@@ -107,7 +107,7 @@ def test_a_plug_in_is_run_again_as_its_token_expires(served):
 
 
 def test_server_name_proxy_and_path_are_honoured_for_exec_too(member, start_gateway, tmp_path):
-    # Another gateway stands in for a front end that serves the cluster under a path.
+    # Another gateway plays a front end that serves the cluster under a path.
     listener = {"tls": {"hosts": ["front.example"]}}
     front = start_gateway({"listeners": [listener], "clusters": [member.cluster("m")]})
     proxy = Proxy("http", front.port)

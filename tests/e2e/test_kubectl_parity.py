@@ -10,7 +10,7 @@ import functools
 import json
 import re
 import ssl
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -385,17 +385,19 @@ def callers(lab, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", CALLERS)
-def test_a_caller_is_verified_as_an_api_server_verifies_it(callers, name, tmp_path):
+def test_a_caller_is_verified_as_an_api_server_verifies_it(callers, name):
     (member, gateway, pairs), case = callers, CALLERS[name]
 
-    def is_verified(server, ca_file):
-        kubectl = Kubectl(tmp_path, server, ca_file, cert=pairs[name])
-        result = kubectl.run("auth", "whoami", check=False)
-        return "system:authenticated" in result.stdout
+    def is_verified(server, *cluster):
+        """Only authenticated callers may read /api."""
+        with suppress(OSError):
+            return (
+                server.request(*cluster, "GET", "/api", token=None, cert=pairs[name]).status == 200
+            )
+        return False
 
-    assert is_verified(member.url, member.ca_file) == bool(case.outcome)
-    ours = case.outcome if case.ours is ... else case.ours
-    assert is_verified(gateway.url("m"), gateway.ca_file) == bool(ours)
+    assert is_verified(member) == bool(case.outcome)
+    assert is_verified(gateway, "m") == bool(case.outcome if case.ours is ... else case.ours)
 
 
 def test_each_deliberate_difference_is_in_the_docs():

@@ -47,15 +47,15 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("parse", "spelling", "value"), READ)
-def test_usual_spellings_are_read(parse, spelling, value):
-    assert parse(spelling) == value
+@pytest.mark.parametrize(("parse", "text", "value"), READ)
+def test_usual_forms_are_read(parse, text, value):
+    assert parse(text) == value
 
 
-@pytest.mark.parametrize(("parse", "spelling", "cause"), REFUSED)
-def test_the_rest_is_refused_with_its_cause(parse, spelling, cause):
+@pytest.mark.parametrize(("parse", "text", "cause"), REFUSED)
+def test_the_rest_is_refused_with_its_cause(parse, text, cause):
     with pytest.raises(ValueError, match=cause):
-        parse(spelling)
+        parse(text)
 
 
 @pytest.mark.parametrize("text", ["0s", "0.5ms", "1500ms", "90s", "5m", "30d"])

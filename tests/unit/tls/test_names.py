@@ -13,11 +13,11 @@ CHACHA = "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256"
 
 @pytest.mark.parametrize("minor", "0123")
 @pytest.mark.parametrize(
-    "spelling",
+    "text",
     ["1.N", "TLS1.N", "TLSv1.N", "VersionTLS1N", "tls.VersionTLS1N", "tls 1.N", " TLSv1_N "],
 )
-def test_every_spelling_of_a_version_means_the_same(spelling, minor):
-    version = parse_version(spelling.replace("N", minor))
+def test_every_form_of_a_version_means_the_same(text, minor):
+    version = parse_version(text.replace("N", minor))
     assert (version, version.wire) == (f"1.{minor}", 0x0301 + int(minor))
 
 
@@ -25,14 +25,14 @@ def test_openssl_names_the_first_version_without_a_minor():
     assert parse_version("TLSv1") is Version.TLS1_0
 
 
-@pytest.mark.parametrize("spelling", ["", "1.4", "1.20", "2", "SSLv3", "TLSv1.2 TLSv1.3", "1,2"])
-def test_anything_else_is_no_version(spelling):
+@pytest.mark.parametrize("text", ["", "1.4", "1.20", "2", "SSLv3", "TLSv1.2 TLSv1.3", "1,2"])
+def test_anything_else_is_no_version(text):
     with pytest.raises(ValueError, match=r"is not a TLS version; use 1\.0, 1\.1, 1\.2 or 1\.3"):
-        parse_version(spelling)
+        parse_version(text)
 
 
 @pytest.mark.parametrize(
-    "spelling",
+    "text",
     [
         [GCM, CHACHA],
         f"{GCM}, {CHACHA}",
@@ -42,8 +42,8 @@ def test_anything_else_is_no_version(spelling):
     ],
     ids=["list", "commas", "go", "openssl", "untidy"],
 )
-def test_every_spelling_of_suites_means_the_same(spelling):
-    assert [suite.name for suite in parse_suites(spelling)] == [GCM, CHACHA]
+def test_every_form_of_suites_means_the_same(text):
+    assert [suite.name for suite in parse_suites(text)] == [GCM, CHACHA]
 
 
 def test_each_unknown_suite_is_pointed_out():
