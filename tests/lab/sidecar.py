@@ -121,7 +121,9 @@ def get_watch_and_exec(kubectl, kubelet):
     assert kubectl.json("get", "pod", pod.name)["spec"]["nodeName"] == kubelet.node
 
     with kubectl.start("get", "pods", "--watch", "-o", "name") as watch:
-        watch.read_until(f"pod/{pod.name}")
+        # Pods are listed by name, so this one need not be the last.
+        listed = kubectl.run("get", "pods", "-o", "name").stdout.split()
+        assert [watch.read_line() for _ in listed] == listed
         later = kubelet.new_pod()
         assert watch.read_line() == f"pod/{later.name}"
 
