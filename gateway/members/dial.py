@@ -32,6 +32,7 @@ from gateway.tls.policy import client_context
 
 log = structlog.get_logger()
 
+DIALS_PER_TURN = 8  # of the event loop, to all members together
 DIAGNOSIS_SECONDS = 5  # how long one diagnosis explains further failures of its kind
 SLOW_CONTEXT_SECONDS = 300  # how long an endpoint stays on it after the fast one refused its chain
 DIAGNOSIS_WAIT_SECONDS = 2  # and never beyond timeouts.connect
@@ -52,6 +53,7 @@ class DialContext:
     own_certificates: frozenset[bytes] = frozenset()  # that our CA issued to us, as DER
     descriptors: Descriptors = field(default_factory=Descriptors)
     pacer: ReadPacer = field(default_factory=ReadPacer)
+    dial_gate: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(DIALS_PER_TURN))
 
 
 class Undiagnosed(Failure):
@@ -140,6 +142,8 @@ class Dialer:
         self, handshake: Callable[[Callable[[], None]], Awaitable[T]], privileged: bool
     ) -> T:
         """Run a handshake within timeouts.connect, and turn its errors into a Failure."""
+        async with self._dial_context.dial_gate:
+            await asyncio.sleep(0)
         seconds = self._plan.settings.timeouts.connect
         connected, deadline = asyncio.Event(), monotonic() + seconds
         try:

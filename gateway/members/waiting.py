@@ -19,6 +19,7 @@ from gateway.net.timing import Deadlines
 from gateway.tasks import spawn
 
 STARVED_SECONDS = 1  # how long waiters stay while no descriptor and no connection falls free
+MAX_FAILED_AT_ONCE = 100  # in one turn of the event loop
 
 Dial = asyncio.Task[None]
 
@@ -158,10 +159,15 @@ class WaitingLine:
         self._dispatch()
 
     def _fail_those_without_dial(self, failure: Failure) -> None:
-        for waiter in list(self._without_dial):
-            if waiter in self._without_dial:
-                self._remove(waiter)
+        self._fail(list(self._without_dial), failure)
+
+    def _fail(self, waiters: list[Waiter], failure: Failure) -> None:
+        for waiter in waiters[:MAX_FAILED_AT_ONCE]:
+            if waiter in self.waiters:
+                self.leave(waiter)
                 waiter.not_connected(failure)
+        if rest := waiters[MAX_FAILED_AT_ONCE:]:
+            asyncio.get_running_loop().call_soon(self._fail, rest, failure)
 
     def move_to(self, other: "WaitingLine") -> None:
         for waiter in list(self.waiters):

@@ -27,6 +27,16 @@ def test_a_burst_is_dialled_at_a_pace_and_takes_the_first_free_connection(new_st
     eventually(lambda: len(member.stalled) == MAX_DIALS)
 
 
+def test_hundreds_of_waiters_all_hear_that_the_member_is_down(stand, member):
+    member.stop()
+    caller = stand.connect_h2()
+    watch = "/clusters/m/api/v1/pods?watch=1"
+    streams = [caller.request("GET", watch, flush=False) for _ in range(350)]
+    with stand.frozen():
+        caller.flush()
+    assert [caller.read_message(each).status for each in streams] == [503] * 350
+
+
 def test_callers_take_turns_at_the_free_connections(new_stand, member):
     stand = new_stand(member.cluster(timeouts=PATIENT))
     greedy, modest = stand.connect_h2(), stand.connect()
