@@ -14,7 +14,7 @@ from gateway.kube.api.status import status_response
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON_PATCH, PROTOBUF, YAML
 from gateway.kube.translate import verdicts
 from gateway.kube.translate.bodies import callers_fault, read_body
-from gateway.kube.translate.fields.patches import remove_unknown
+from gateway.kube.translate.fields.patches import may_hold_unknown, remove_unknown
 from gateway.kube.translate.fields.repeated_keys import (
     json_paths,
     may_repeat_keys,
@@ -49,13 +49,13 @@ def read_validated(request: Request, subject: Subject, target: Target) -> Valida
     document = read_body(request, subject.kind, subject.api_version)
     is_patch = request.method == b"PATCH" and sent_as != APPLY_PATCH
     may_repeat = may_repeat_keys(request.body, document)
-    suits_member = not is_patch and suits(document, target)
+    places = [] if is_patch else target.places(document)
+    suits_member = not is_patch and suits(document, places, target)
     unknown = []
-    if mode and not suits_member:
-        places = remove_unknown(
-            document, sent_as if is_patch else "", target.member, target.current
-        )
-        unknown = [place.path for place in places]
+    if mode and (is_patch or any(map(may_hold_unknown, places))):
+        patch_type = sent_as if is_patch else ""
+        removed = remove_unknown(document, patch_type, target.member, target.current)
+        unknown = [place.path for place in removed]
     if unknown and sent_as == APPLY_PATCH:
         raise verdicts.Refused(_not_in_schema(subject.named_by(document), unknown))
     in_yaml: list[str] = []

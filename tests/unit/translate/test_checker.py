@@ -161,6 +161,17 @@ async def test_an_object_that_needs_too_many_stand_ins_is_refused(member):
         await send(checker(member), write(obj))
 
 
+@pytest.mark.parametrize(
+    ("pod", "path"),
+    [({"hostname1": "a"}, "hostname1"), ({"os": {"name": "linux", "nmae": "a"}}, "os.nmae")],
+)
+async def test_strict_finds_a_typing_error_also_inside_a_field_that_is_dropped(member, pod, path):
+    request = write(deployment(**pod), target=f"{PATH}?fieldValidation=Strict")
+    response = await send(checker(member, lossy="warn"), request)
+    message = json.loads(response.body)["message"]
+    assert message.endswith(f'strict decoding error: unknown field "spec.template.spec.{path}"')
+
+
 @pytest.mark.parametrize("is_on", [True, False])
 async def test_one_dry_run_tells_about_a_gate(member, is_on):
     member.stores = lambda body: body if is_on else json.dumps(deployment()).encode()

@@ -38,6 +38,13 @@ def needs_object(patch: Any, patch_type: str, target: Target) -> bool:
     return not _is_plain_edit(patch)
 
 
+def may_hold_unknown(place: Place) -> bool:
+    """A quick test, so that most objects need no pass of `remove_unknown`."""
+    if place.in_member or place.schema is None:
+        return not place.in_member
+    return any(not each.in_member for each in find_places(place.value, place.schema, place.schema))
+
+
 def remove_unknown(
     document: Any, patch_type: str, member: Schema, current: Schema
 ) -> Iterator[Place]:

@@ -83,9 +83,8 @@ def review(obj: Object, target: Target, is_stored: Callable[[Place], bool]) -> R
     return result
 
 
-def suits(obj: object, target: Target) -> bool:
-    """Whether `review` would have nothing to do. For most writes this is the only pass."""
-    places = target.places(obj)
+def suits(obj: object, places: list[Place], target: Target) -> bool:
+    """Whether `review` would have nothing to do. `places` are the target's for `obj`."""
     return not (any(concerns_member(place, target) for place in places) or notes.has_notes(obj))
 
 
