@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import tomllib
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -17,6 +18,7 @@ from tests.unit.config.samples import load_sample
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs" / "configuration.md").read_text()
+ARCHITECTURE = (ROOT / "docs" / "architecture.md").read_text()
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^|[;(|&]|\$ )\s*(?:\w+=\S+ +)*(?:\S*bin/)?skewgate +(?=[a-z-])(.*)")
 CLI = typer.main.get_command(build_app())
@@ -141,3 +143,25 @@ def test_the_reference_has_every_key_with_its_default():
 
 def test_the_reference_has_every_command():
     assert [name for name in CLI.commands if f"\n| `{name}` |" not in REFERENCE] == []
+
+
+def test_the_package_tables_are_the_import_linters_layers():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    layers = [layer.split(" | ") for each in contracts["contracts"] for layer in each["layers"]]
+    section = ARCHITECTURE.partition("\n## Packages")[2].partition("\n## ")[0]
+    rows = re.findall(r"(?m)^\| (`.*?) \|", section)
+    assert [re.findall("`(.*?)`", row) for row in rows] == layers
+    packages = {each.parent.name for each in (ROOT / "gateway").glob("*/__init__.py")}
+    assert packages <= {name for layer in layers for name in layer}
+
+
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`([\w/]+/\w+\.py)`", ARCHITECTURE)
+    folders = (ROOT, ROOT / "gateway", ROOT / "tests")
+    assert paths
+    assert [path for path in paths if not any((each / path).exists() for each in folders)] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"](docs/{page.name}) |" not in readme] == []
