@@ -1,7 +1,7 @@
 """Background tasks whose death is noticed, and long work that lets other tasks run."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from time import perf_counter
 from typing import Any, TypeVar
 
@@ -10,9 +10,11 @@ import structlog
 log = structlog.get_logger()
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 RESTART_SECONDS = 5.0
 SLICE_SECONDS = 0.002
+MAX_CONCURRENT = 32
 
 _running: set[asyncio.Task[Any]] = set()  # the loop holds its tasks only weakly
 
@@ -50,6 +52,24 @@ async def in_slices(items: Iterable[T]) -> list[T]:
             await asyncio.sleep(0)
             due = perf_counter() + SLICE_SECONDS
     return found
+
+
+async def map_concurrently(
+    work: Callable[[T], Awaitable[R]], items: Sequence[T], limit: int = MAX_CONCURRENT
+) -> list[R]:
+    """`limit` at a time. The first exception cancels the rest."""
+    slots = asyncio.Semaphore(limit)
+
+    async def run(item: T) -> R:
+        async with slots:
+            return await work(item)
+
+    running = [asyncio.create_task(run(item)) for item in items]
+    try:
+        return await asyncio.gather(*running)
+    finally:
+        for task in running:
+            task.cancel()
 
 
 def _finished(task: asyncio.Task[Any]) -> None:

@@ -10,9 +10,9 @@ from gateway.karmada.api import Api
 from gateway.karmada.doctor import Doctor
 from gateway.karmada.editor import hide_password
 from gateway.karmada.enroller import AGENT_PATCH_ADVICE, Enroller, Outcome
-from gateway.karmada.members import map_concurrently
 from gateway.karmada.objects import ClusterObject
 from gateway.karmada.problems import needs_enrolment
+from gateway.tasks import map_concurrently
 from gateway.text import printable
 
 Operation = Callable[[Enroller], Awaitable[Outcome]]

@@ -1,13 +1,10 @@
 """Karmada's members as they are now, for commands that read them once."""
 
-import asyncio
 import base64
 import contextlib
-from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import TypeVar
 
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
@@ -20,11 +17,8 @@ from gateway.karmada.objects import CLUSTERS, ClusterObject, SecretRef, Trust, r
 from gateway.karmada.verdicts import CaSource, build_settings, ca_from_file
 from gateway.kube.api.versions import Release, parse_release
 from gateway.plan.load import Loaded
+from gateway.tasks import map_concurrently
 
-T = TypeVar("T")
-R = TypeVar("R")
-
-MAX_CONCURRENT = 32  # members
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/karmada-system/leases/karmada-controller-manager"
 
 
@@ -115,15 +109,3 @@ def true_release(reported: str, settings: Cluster | None) -> Release | None:
 
 def no_such_cluster(name: str) -> CommandError:
     return CommandError(f"Karmada has no cluster {name}; see `kubectl get clusters`")
-
-
-async def map_concurrently(
-    work: Callable[[T], Awaitable[R]], items: Sequence[T], limit: int = MAX_CONCURRENT
-) -> list[R]:
-    slots = asyncio.Semaphore(limit)
-
-    async def run(item: T) -> R:
-        async with slots:
-            return await work(item)
-
-    return await asyncio.gather(*map(run, items))

@@ -12,10 +12,11 @@ from gateway.karmada.api import Api
 from gateway.karmada.direct import Inspection, inspect_member
 from gateway.karmada.events import Event, EventRecorder
 from gateway.karmada.expiry import credential_problem
-from gateway.karmada.members import map_concurrently, true_release
+from gateway.karmada.members import true_release
 from gateway.karmada.needs import Needs
 from gateway.karmada.objects import ClusterObject, Trust
 from gateway.karmada.problems import Code, Commands, Evidence, MemberProblem, find_problems
+from gateway.tasks import map_concurrently
 
 INSPECT_EVERY_SECONDS = 600
 CREDENTIAL_EVERY_SECONDS = 5

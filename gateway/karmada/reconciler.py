@@ -17,9 +17,9 @@ from gateway.karmada.api import Api
 from gateway.karmada.enroller import EnrollOptions, choose_route
 from gateway.karmada.events import Event, EventRecorder
 from gateway.karmada.fleet import MemberResult, apply_to_member
-from gateway.karmada.members import MAX_CONCURRENT
 from gateway.karmada.objects import CLUSTERS, ClusterObject
 from gateway.karmada.reflector import Reflector, SecretReflectors
+from gateway.tasks import MAX_CONCURRENT
 
 log = structlog.get_logger()
 

@@ -8,9 +8,10 @@ from gateway.errors import CommandError
 from gateway.karmada import bundles, patches
 from gateway.karmada.answers import ApiError
 from gateway.karmada.api import Api
-from gateway.karmada.members import controller_started, list_clusters, map_concurrently, read_secret
+from gateway.karmada.members import controller_started, list_clusters, read_secret
 from gateway.karmada.objects import ClusterObject, Trust
 from gateway.karmada.problems import RESTART, awaits_restart
+from gateway.tasks import map_concurrently
 
 
 async def check_members_trust(

@@ -14,7 +14,6 @@ from urllib.parse import quote
 
 from gateway.http.failures import Failure, Side
 from gateway.http.messages import Response
-from gateway.karmada.members import map_concurrently
 from gateway.kube.codec.documents import Object, child, elements
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
@@ -23,6 +22,7 @@ from gateway.kube.translate.kinds import KINDS
 from gateway.preflight.client import DryRunClient, Resource
 from gateway.preflight.manifests import Manifest
 from gateway.preflight.results import Result, Verdict, read_result, refused
+from gateway.tasks import map_concurrently
 
 REQUESTS_AT_ONCE = 4
 SPARE_NAMESPACE = "default"

@@ -9,7 +9,6 @@ from gateway.credentials.cache import PluginCache
 from gateway.credentials.plugins import PluginError
 from gateway.errors import CommandError
 from gateway.http.failures import Failure
-from gateway.karmada.members import map_concurrently
 from gateway.kube.codec.documents import Malformed
 from gateway.members.dial import DialContext
 from gateway.net.timing import Deadlines
@@ -17,6 +16,7 @@ from gateway.preflight.check import ClusterCheck, Installation
 from gateway.preflight.client import DryRunClient
 from gateway.preflight.results import ClusterResults
 from gateway.probe.targets import ProbeTarget
+from gateway.tasks import map_concurrently
 
 CLUSTERS_AT_ONCE = 16
 

@@ -2,10 +2,10 @@
 
 from gateway.config.translate import Translate
 from gateway.kube.schema.member import read_schemas
-from gateway.kube.translate.added_versions import AddedVersions
 from gateway.kube.translate.fields import rules
 from gateway.kube.translate.fields.gates import GATES
 from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.versions.added_versions import AddedVersions
 from tests.unit.translate.old_member import keys_in
 
 _ADDED = {mode: AddedVersions(Translate(emulate=mode)) for mode in ("current", "legacy")}

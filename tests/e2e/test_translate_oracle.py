@@ -16,9 +16,9 @@ from gateway.kube.schema import protobuf
 from gateway.kube.schema.member import read_schemas
 from gateway.kube.schema.model import ANYTHING
 from gateway.kube.schema.strategic import strategic_patch
-from gateway.kube.translate.defaults import with_defaults
 from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions.defaults import with_defaults
+from gateway.kube.translate.versions.translation import Translation
 from tests.e2e.comparing import without_zeros
 from tests.unit.translate.manifests import KIND, collection, cron_job
 from tests.unit.translate.strategies import cron_job_patches, objects

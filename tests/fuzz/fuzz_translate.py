@@ -26,11 +26,11 @@ from gateway.kube.schema.field_types import type_mismatches
 from gateway.kube.schema.member import read_schemas
 from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.schema.strategic import strategic_patch
-from gateway.kube.translate import discovery
-from gateway.kube.translate.added_versions import AddedVersions
 from gateway.kube.translate.clients.additions import AddedKind, describe
 from gateway.kube.translate.kinds import KINDS
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions import discovery
+from gateway.kube.translate.versions.added_versions import AddedVersions
+from gateway.kube.translate.versions.translation import Translation
 from tests.unit.translate import manifests, schemas
 from tests.unit.translate.strategies import objects
 

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.cli.main import build_app
 from gateway.karmada import annotations
-from gateway.kube.translate import carry
+from gateway.kube.translate.versions import carry
 from tests.lab.gateway import Gateway, free_port
 from tests.lab.pki import Authority
 from tests.unit.config.keys import every_key

@@ -6,9 +6,9 @@ ClientView -> FieldChecker -> Translator -> the member
 from gateway.config.schema import Cluster
 from gateway.http.stream import Handler
 from gateway.kube.translate.catalog import Catalog
-from gateway.kube.translate.checker import FieldChecker
+from gateway.kube.translate.checks.checker import FieldChecker
 from gateway.kube.translate.clients.view import ClientView
-from gateway.kube.translate.translator import Translator
+from gateway.kube.translate.versions.translator import Translator
 
 
 def translating(cluster: Cluster, member: Handler) -> Handler:

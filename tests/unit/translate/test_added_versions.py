@@ -3,8 +3,8 @@
 import pytest
 
 from gateway.config.translate import Translate
-from gateway.kube.translate.added_versions import AddedVersions
 from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.versions.added_versions import AddedVersions
 
 RELEASED = {
     "ingresses": {"networking.k8s.io/v1", "networking.k8s.io/v1beta1", "extensions/v1beta1"},

@@ -12,7 +12,7 @@ from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED
 from gateway.kube.api.versions import parse_release
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, YAML
-from gateway.kube.translate.checker import FieldChecker
+from gateway.kube.translate.checks.checker import FieldChecker
 from gateway.kube.translate.feature_gates import FeatureGates
 from gateway.kube.translate.verdicts import MAX_WARNINGS, Policy
 from tests.unit.translate.current_objects import SIDECAR, deployment, hardened

@@ -3,9 +3,9 @@
 import pytest
 
 from gateway.kube.schema.model import ANYTHING
-from gateway.kube.translate.defaults import apply_with_defaults
 from gateway.kube.translate.kinds import webhooks
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions.defaults import apply_with_defaults
+from gateway.kube.translate.versions.translation import Translation
 from tests.unit.translate.manifests import webhook
 
 V1, V1BETA1 = webhooks.MUTATING.api_versions

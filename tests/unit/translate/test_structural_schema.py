@@ -6,7 +6,7 @@ import pytest
 
 from gateway.kube.schema.model import ANYTHING
 from gateway.kube.translate.kinds.structural_schema import INT_OR_STRING, PRESERVE
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions.translation import Translation
 from tests.unit.translate.manifests import CRD_V1, CRD_V1BETA1, KIND, definition
 
 OLD_CRD = Translation(KIND["CustomResourceDefinition"], CRD_V1BETA1, CRD_V1)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.kube.schema.model import ANYTHING
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions.translation import Translation
 from tests.unit.translate.manifests import (
     INGRESS_V1,
     INGRESS_V1BETA1,

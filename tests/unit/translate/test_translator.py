@@ -13,9 +13,9 @@ from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response, header
 from gateway.http.stream import CLOSED
 from gateway.kube.codec.media_types import MERGE_PATCH
-from gateway.kube.translate import Translator
 from gateway.kube.translate.catalog import Catalog
 from gateway.kube.translate.patching import MAX_PATCH_ATTEMPTS
+from gateway.kube.translate.versions.translator import Translator
 from tests.unit.translate.manifests import collection, cron_job
 from tests.unit.translate.schemas import CRON_JOB_1_18
 

@@ -38,8 +38,9 @@ def doctor(
     from gateway.cli.progress import progress
     from gateway.config.files import Files
     from gateway.karmada.doctor import Doctor
-    from gateway.karmada.members import controller_started, map_concurrently, no_such_cluster
+    from gateway.karmada.members import controller_started, no_such_cluster
     from gateway.karmada.problems import Commands, guess_gateway_url
+    from gateway.tasks import map_concurrently
 
     names, loaded = options.check_names(names, selector), options.load_config(config)
     settings = options.karmada_settings(loaded.config if loaded else None, kubeconfig, context)

@@ -119,7 +119,7 @@ class _Batch:
         from gateway.config.files import Files
         from gateway.karmada.doctor import Doctor
         from gateway.karmada.fleet import apply_to_member, not_needed
-        from gateway.karmada.members import map_concurrently
+        from gateway.tasks import map_concurrently
 
         names, left_out = self.names, {}
         if self.needed or not names:  # named members need no right to list

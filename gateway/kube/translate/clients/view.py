@@ -30,7 +30,7 @@ from gateway.kube.translate.clients.additions import (
     operations_only,
 )
 from gateway.kube.translate.clients.openapi_v2 import serve_v2, wants_protobuf
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions.translation import Translation
 from gateway.net.threads import run_in_thread
 
 _PREFIXES = (b"/version", b"/openapi/v")

@@ -15,7 +15,7 @@ from gateway.kube.translate.fields import notes
 from gateway.kube.translate.fields.findings import Finding, Outcome, pattern_of
 from gateway.kube.translate.fields.review import Review, Target, review, stored_by
 from gateway.kube.translate.kinds.model import Location
-from gateway.kube.translate.translation import Loss, Translation
+from gateway.kube.translate.versions.translation import Loss, Translation
 
 
 def for_member(

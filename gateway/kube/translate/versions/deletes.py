@@ -9,7 +9,7 @@ from gateway.kube.api.subrequests import ask, subrequest, succeeded, with_body, 
 from gateway.kube.codec.documents import Object, as_object, child, load
 from gateway.kube.codec.media_types import JSON
 from gateway.kube.translate.bodies import callers_fault, compute, memory_for, read_body
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions.translation import Translation
 
 _POLICY_OPTIONS = ("propagationPolicy", "orphanDependents")
 _POLICY_FINALIZERS = ("orphan", "foregroundDeletion")

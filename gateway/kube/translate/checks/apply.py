@@ -23,7 +23,7 @@ from gateway.kube.codec.media_types import APPLY_PATCH, JSON
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate import patching
 from gateway.kube.translate.bodies import compute, copied, rewritten
-from gateway.kube.translate.emulated_apply import emulate_apply
+from gateway.kube.translate.checks.emulated_apply import emulate_apply
 from gateway.kube.translate.fields.places import follow
 from gateway.kube.translate.fields.review import Target
 

@@ -28,11 +28,11 @@ from gateway.kube.translate.bodies import (
     with_whole_body,
 )
 from gateway.kube.translate.catalog import Catalog
-from gateway.kube.translate.checked_write import CheckedWrite
-from gateway.kube.translate.deleted_service import delete_service
+from gateway.kube.translate.checks.checked_write import CheckedWrite
+from gateway.kube.translate.checks.deleted_service import delete_service
+from gateway.kube.translate.checks.validation import read_validated, validation_mode
 from gateway.kube.translate.feature_gates import FeatureGates
 from gateway.kube.translate.held_stream import HeldStream, hold
-from gateway.kube.translate.validation import read_validated, validation_mode
 from gateway.kube.translate.verdicts import Policy, Refused, Subject
 
 YAML_SLOWNESS = 16  # reading YAML takes this many times as long as reading JSON

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from gateway.kube.codec.documents import Object, child, elements, ensure
 from gateway.kube.schema.model import Schema
-from gateway.kube.translate.carry import MOVED, PREFIXES, annotated_field
 from gateway.kube.translate.kinds.model import Representation
+from gateway.kube.translate.versions.carry import MOVED, PREFIXES, annotated_field
 
 
 def relabel(obj: Object, old_version: str, new_version: str) -> Iterator[Object]:

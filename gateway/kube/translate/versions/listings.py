@@ -13,10 +13,10 @@ from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import Refusal, ask, subrequest, with_new_body
 from gateway.kube.codec.documents import Object, as_object, dump, load
 from gateway.kube.codec.media_types import JSON, json_accept
-from gateway.kube.translate import discovery
-from gateway.kube.translate.added_versions import AddedVersions, Resources
 from gateway.kube.translate.catalog import Catalog, is_denial
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions import discovery
+from gateway.kube.translate.versions.added_versions import AddedVersions, Resources
+from gateway.kube.translate.versions.translation import Translation
 
 
 class Listings:

@@ -6,7 +6,7 @@ from gateway.config.translate import Translate
 from gateway.kube.codec.documents import Object
 from gateway.kube.translate.kinds import BASIC_KINDS, CURRENT_KINDS, KINDS
 from gateway.kube.translate.kinds.model import Kind
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions.translation import Translation
 
 # For each apiVersion, the entries that the member's discovery has for it.
 Resources = Mapping[str, list[Object]]

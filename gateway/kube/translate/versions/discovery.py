@@ -9,13 +9,13 @@ from collections.abc import Callable
 from copy import deepcopy
 
 from gateway.kube.codec.documents import Object, child, elements
-from gateway.kube.translate.added_versions import (
+from gateway.kube.translate.versions.added_versions import (
     AddedVersions,
     Resources,
     resource_name,
     served_versions,
 )
-from gateway.kube.translate.translation import Translation, group_of
+from gateway.kube.translate.versions.translation import Translation, group_of
 
 
 def extend_group_list(document: Object, resources: Resources, added: AddedVersions) -> None:

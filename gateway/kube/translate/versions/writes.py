@@ -40,8 +40,7 @@ from gateway.kube.codec.documents import (
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
 from gateway.kube.schema import current
 from gateway.kube.schema.model import Schema
-from gateway.kube.translate import defaults, patching, scale, translated_fields, verdicts
-from gateway.kube.translate.apply import send_write
+from gateway.kube.translate import patching, verdicts
 from gateway.kube.translate.bodies import (
     PARSED_SIZE_FACTOR,
     callers_fault,
@@ -49,11 +48,13 @@ from gateway.kube.translate.bodies import (
     memory_for,
     read_body,
 )
-from gateway.kube.translate.carry import ENVELOPE
+from gateway.kube.translate.checks.apply import send_write
 from gateway.kube.translate.feature_gates import FeatureGates
 from gateway.kube.translate.fields.findings import Finding, Outcome, newly_lost
 from gateway.kube.translate.fields.review import Review, Target
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions import defaults, scale, translated_fields
+from gateway.kube.translate.versions.carry import ENVELOPE
+from gateway.kube.translate.versions.translation import Translation
 
 T = TypeVar("T")
 

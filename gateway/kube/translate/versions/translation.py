@@ -9,8 +9,6 @@ from functools import cached_property
 from gateway.kube.codec.documents import Object, child, drop_if_empty, elements, ensure
 from gateway.kube.schema import current, field_types
 from gateway.kube.schema.model import ANYTHING, Schema
-from gateway.kube.translate import carry, managed_fields, scale
-from gateway.kube.translate.carry import UnsupportedField
 from gateway.kube.translate.fields import notes
 from gateway.kube.translate.kinds.model import (
     Conversion,
@@ -20,6 +18,8 @@ from gateway.kube.translate.kinds.model import (
     Representation,
     Workaround,
 )
+from gateway.kube.translate.versions import carry, managed_fields, scale
+from gateway.kube.translate.versions.carry import UnsupportedField
 
 _ANNOTATION_IN_PATH = re.compile(r"metadata\.annotations\.(carried|moved)\.skewgate\.io/")
 

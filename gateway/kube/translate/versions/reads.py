@@ -19,7 +19,7 @@ from gateway.kube.codec.documents import Malformed, as_object, child, dump, load
 from gateway.kube.codec.media_types import JSON
 from gateway.kube.codec.streams import ListRewriter, WatchRewriter
 from gateway.kube.translate.bodies import PARSED_SIZE_FACTOR, compute
-from gateway.kube.translate.translation import Translation
+from gateway.kube.translate.versions.translation import Translation
 
 
 async def converted(request: Request, response: Response, translation: Translation) -> Response:

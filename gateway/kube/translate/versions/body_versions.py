@@ -22,10 +22,10 @@ from gateway.kube.api.status import warning
 from gateway.kube.api.subrequests import Refusal, succeeded, with_body
 from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Object, child
 from gateway.kube.codec.media_types import JSON
-from gateway.kube.translate.added_versions import AddedVersions, Resources, resource_name
 from gateway.kube.translate.bodies import compute, memory_for, read_body, with_whole_body
 from gateway.kube.translate.catalog import Catalog, is_denial
 from gateway.kube.translate.held_stream import HeldStream, hold
+from gateway.kube.translate.versions.added_versions import AddedVersions, Resources, resource_name
 
 _WRITES = (b"POST", b"PUT", b"PATCH")
 

@@ -12,18 +12,22 @@ from gateway.http.stream import Handler, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.subrequests import Refusal, ask, subrequest
 from gateway.kube.codec.media_types import JSON, json_accept
-from gateway.kube.translate import deletes, reads
-from gateway.kube.translate.added_versions import AddedVersions, served_versions, translation_for
 from gateway.kube.translate.bodies import with_whole_body
-from gateway.kube.translate.body_versions import replacing_body_versions
 from gateway.kube.translate.catalog import Catalog, is_denial
 from gateway.kube.translate.feature_gates import FeatureGates
 from gateway.kube.translate.held_stream import Answer, HeldStream, hold, serve_answer
 from gateway.kube.translate.kinds.model import Kind
-from gateway.kube.translate.listings import Listings
-from gateway.kube.translate.translation import Translation
 from gateway.kube.translate.verdicts import Policy
-from gateway.kube.translate.writes import Write, write_scale
+from gateway.kube.translate.versions import deletes, reads
+from gateway.kube.translate.versions.added_versions import (
+    AddedVersions,
+    served_versions,
+    translation_for,
+)
+from gateway.kube.translate.versions.body_versions import replacing_body_versions
+from gateway.kube.translate.versions.listings import Listings
+from gateway.kube.translate.versions.translation import Translation
+from gateway.kube.translate.versions.writes import Write, write_scale
 
 _RESOURCE = re.compile(rb"/apis/([\w.]+/\w+)/(?:watch/)?(?:namespaces/[^/?]+/)?(\w+)(?:[/?]|$)")
 _DISCOVERY = re.compile(rb"/apis(?:/([\w.]+(?:/\w+)?))?/?(?:\?|$)")

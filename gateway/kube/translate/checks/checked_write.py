@@ -22,7 +22,6 @@ from gateway.kube.api.subrequests import Refusal, as_dry_run, ask, subrequest, w
 from gateway.kube.codec.documents import Object, dump
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH
 from gateway.kube.translate import patching, verdicts
-from gateway.kube.translate.apply import needs_workarounds, send_write
 from gateway.kube.translate.bodies import (
     PARSED_SIZE_FACTOR,
     callers_fault,
@@ -30,12 +29,13 @@ from gateway.kube.translate.bodies import (
     copied,
     rewritten,
 )
+from gateway.kube.translate.checks.apply import needs_workarounds, send_write
+from gateway.kube.translate.checks.validation import Validated, decoding_error
 from gateway.kube.translate.feature_gates import FeatureGates
 from gateway.kube.translate.fields import notes
 from gateway.kube.translate.fields.findings import newly_lost
 from gateway.kube.translate.fields.patches import needs_object, without_needless_removals
 from gateway.kube.translate.fields.review import Review, Target, review, stored_by
-from gateway.kube.translate.validation import Validated, decoding_error
 from gateway.kube.translate.verdicts import Policy, Subject
 
 
