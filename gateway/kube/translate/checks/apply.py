@@ -24,7 +24,6 @@ from gateway.kube.schema.model import Schema
 from gateway.kube.translate import patching
 from gateway.kube.translate.bodies import compute, copied, rewritten
 from gateway.kube.translate.checks.emulated_apply import emulate_apply
-from gateway.kube.translate.fields.places import follow
 from gateway.kube.translate.fields.review import Target
 
 # Minor releases.
@@ -103,10 +102,20 @@ class _Apply:
         if not succeeded(response):
             return None
         stored = patching.object_in(response)
-        values = [follow(stored, tuple(field.split(".")[1:])) for field in fields]
-        if any("[" in field for field in fields) or any(values):
+        if any("[" in field or _is_set(stored, field) for field in fields):
             return None  # the object was there before the first apply, and has these values
         return {"resourceVersion": patching.resource_version(stored)}
+
+
+def _is_set(value: Any, path: str) -> bool:
+    """Zero, false and "" are values too. A key may have dots in it, as in .data.app.yaml."""
+    if not path or not isinstance(value, dict):
+        return value is not None
+    return any(
+        _is_set(inner, path.removeprefix(f".{key}"))
+        for key, inner in value.items()
+        if f"{path}.".startswith(f".{key}.")
+    )
 
 
 def _conflicts_with_nobody(response: Response) -> list[str]:
