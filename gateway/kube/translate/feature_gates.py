@@ -11,7 +11,7 @@ from gateway.kube.codec.documents import child, elements
 from gateway.kube.schema import current
 from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.translate.catalog import Catalog
-from gateway.kube.translate.fields.gates import Gate
+from gateway.kube.translate.fields.gates import Gate, gate_key
 from gateway.kube.translate.fields.review import Review, Target, is_done_anyway
 from gateway.kube.translate.patching import object_in
 
@@ -58,7 +58,7 @@ class FeatureGates:
 def _observe(target: Target, tried: Mapping[str, Gate], response: Response) -> dict[str, bool]:
     if succeeded(response):
         places = target.places(object_in(response))
-        kept = {place.key for place in places if not is_done_anyway(place)}
+        kept = {gate_key(place) for place in places if not is_done_anyway(place)}
         return {key: key in kept for key in tried}
     if response.status == 400:
         return {}  # a webhook takes no dry runs, or the write will fail in the same way

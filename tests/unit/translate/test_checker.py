@@ -11,11 +11,11 @@ from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED
 from gateway.kube.api.versions import parse_release
-from gateway.kube.codec.media_types import JSON, MERGE_PATCH, YAML
+from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH, YAML
 from gateway.kube.translate.checks.checker import FieldChecker
 from gateway.kube.translate.feature_gates import FeatureGates
 from gateway.kube.translate.verdicts import MAX_WARNINGS, Policy
-from tests.unit.translate.current_objects import SIDECAR, deployment, hardened
+from tests.unit.translate.current_objects import SIDECAR, deployment, hardened, new
 from tests.unit.translate.old_member import old_target
 
 PATH = "/apis/apps/v1/namespaces/default/deployments"
@@ -179,6 +179,52 @@ async def test_one_dry_run_tells_about_a_gate(member, is_on):
     verdicts = [(await send(handler, write(SLOW_START))).verdict for _ in range(2)]
     assert member.dry_runs == [True, False, False]
     assert verdicts == ["" if is_on else "lossy"] * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "gate"),
+    [
+        ({"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot"}, "VolumeSnapshot"),
+        ({"apiGroup": "backup.example", "kind": "Backup"}, "AnyVolume"),
+    ],
+)
+async def test_a_member_that_clones_claims_may_still_drop_another_source(member, source, gate):
+    def claim(**spec):
+        return new("v1", "PersistentVolumeClaim", spec=spec)
+
+    member.by_kind = {("v1", "PersistentVolumeClaim"): old_target(claim(), "dataSource").member}
+    handler, path = checker(member, lossy="warn"), "/api/v1/namespaces/a/persistentvolumeclaims"
+    clone = claim(dataSource={"kind": "PersistentVolumeClaim", "name": "a"})
+    assert (await send(handler, write(clone, target=path))).status == 201
+
+    member.stores = lambda body: json.dumps(claim()).encode()
+    response = await send(handler, write(claim(dataSource=source | {"name": "a"}), target=path))
+    assert response.status == 422
+    assert f"feature gate {gate}DataSource" in response.body.decode()
+
+
+@pytest.mark.parametrize(
+    ("field", "stored", "is_forced"),
+    [
+        (".spec.replicas", {"spec": {"replicas": 0}}, False),
+        (".metadata.labels.a", {"metadata": {"labels": {"a": ""}}}, False),
+        (".metadata.labels.a.b/c", {"metadata": {"labels": {"a.b/c": "d"}}}, False),
+        (".spec.selector", {"spec": {"selector": None, "select": 1}}, True),
+    ],
+)
+async def test_an_apply_is_never_forced_over_a_stored_value(member, field, stored, is_forced):
+    cause = {"field": field, "message": 'conflict with "before-first-apply" using apps/v1'}
+
+    def scripted(request, reply):
+        conflicts = request.method == b"PATCH" and b"force=true" not in request.target
+        body = json.dumps({"details": {"causes": [cause]}} if conflicts else stored).encode()
+        reply.start(Response(409 if conflicts else 200, [(b"content-type", JSON.encode())], body))
+        return CLOSED
+
+    policy = Policy("old", Translate(emulate="current"))
+    handler = FieldChecker(scripted, member, policy, FeatureGates(member)).handle
+    request = write(deployment(), "PATCH", f"{PATH}/shop?fieldManager=m", APPLY_PATCH)
+    assert (await send(handler, request)).status == (200 if is_forced else 409)
 
 
 async def test_the_default_of_a_gate_holds_where_a_webhook_takes_no_dry_run(member):

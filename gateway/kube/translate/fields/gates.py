@@ -131,13 +131,32 @@ GATES: dict[str, Gate] = {
     "WindowsSecurityContextOptions.runAsUserName": Gate("WindowsRunAsUserName", 17, 18),
 }
 
+# `dataSource` has a gate for each kind of source. The row in GATES is the one for a claim.
+_DATA_SOURCE = "PersistentVolumeClaimSpec.dataSource"
+_OTHER_SOURCES = {
+    f"VolumeSnapshot:{_DATA_SOURCE}": Gate("VolumeSnapshotDataSource", 17, 20),
+    f"Any:{_DATA_SOURCE}": Gate("AnyVolumeDataSource", 24, 33),
+}
+
 # A member stores these types in these kinds whatever its gates say, and drops the gated fields only
 # from the objects that it makes of the template. So a dry run tells nothing.
 UNCHECKED_TEMPLATES = {("CronJob", "JobSpec"), ("StatefulSet", "PersistentVolumeClaimSpec")}
 
 
+def gate_key(place: Place) -> str:
+    """The field's key, with a prefix where its value decides which gate applies."""
+    key = place.key
+    if key != _DATA_SOURCE or not isinstance(place.value, dict):
+        return key
+    source = (place.value.get("apiGroup") or "", place.value.get("kind"))
+    if source == ("snapshot.storage.k8s.io", "VolumeSnapshot"):
+        return f"VolumeSnapshot:{key}"
+    return key if source == ("", "PersistentVolumeClaim") else f"Any:{key}"
+
+
 def gate_of(place: Place, minor: int) -> Gate | None:
     """The gate that could be off for this field in this release."""
-    if gate := GATES.get(place.key):
+    key = gate_key(place)
+    if gate := GATES.get(key) or _OTHER_SOURCES.get(key):
         return gate if gate.locked_from is None or minor < gate.locked_from else None
     return Gate(place.schema.gate, 0) if place.schema and place.schema.gate else None

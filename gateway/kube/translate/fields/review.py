@@ -8,7 +8,7 @@ from gateway.kube.schema.field_types import mismatches_in
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.fields import notes, rules
 from gateway.kube.translate.fields.findings import Finding, Outcome, pattern_of
-from gateway.kube.translate.fields.gates import GATES, UNCHECKED_TEMPLATES, Gate, gate_of
+from gateway.kube.translate.fields.gates import GATES, UNCHECKED_TEMPLATES, Gate, gate_key, gate_of
 from gateway.kube.translate.fields.places import Place, Steps, find_places
 from gateway.kube.translate.fields.stand_ins import StandIn
 
@@ -25,7 +25,7 @@ class Target:
     member: Schema
     current: Schema
     minor: int  # of the member's release
-    gates: Mapping[str, bool] = field(default_factory=dict)  # by field: whether the member keeps it
+    gates: Mapping[str, bool] = field(default_factory=dict)  # by `gate_key`: whether it is kept
 
     def places(self, obj: object) -> list[Place]:
         return find_places(obj, self.member, self.current, _WATCHED)
@@ -39,7 +39,7 @@ class Target:
 class Review:
     findings: list[Finding] = field(default_factory=list)
     unsupported: list[Place] = field(default_factory=list)  # still to be removed from the object
-    undecided: dict[str, Gate] = field(default_factory=dict)  # by field: a dry run has to tell
+    undecided: dict[str, Gate] = field(default_factory=dict)  # by `gate_key`: a dry run has to tell
     wrong_types: list[str] = field(default_factory=list)  # paths that the member would never see
 
     def remove_unsupported(self) -> None:
@@ -96,7 +96,7 @@ def concerns_member(place: Place, target: Target) -> bool:
         return True  # a stand-in from before the member's upgrade would contradict it
     if needs := rules.NEEDS.get(place.key):
         return target.minor == needs.minor
-    return gate_of(place, target.minor) is not None and not target.gates.get(place.key)
+    return gate_of(place, target.minor) is not None and not target.gates.get(gate_key(place))
 
 
 def stored_by(kind: str, verb: str, subresource: str) -> Callable[[Place], bool]:
@@ -138,9 +138,10 @@ def _gate_if_off(place: Place, target: Target, result: Review) -> Gate | None:
         return None
     if (target.kind, place.parent_type) in UNCHECKED_TEMPLATES:
         return None if gate.is_on_by_default(target.minor) else gate
-    if place.key not in target.gates:
-        result.undecided[place.key] = gate
-    return None if target.gates.get(place.key, True) else gate
+    key = gate_key(place)
+    if key not in target.gates:
+        result.undecided[key] = gate
+    return None if target.gates.get(key, True) else gate
 
 
 def _add_needed_value(place: Place, target: Target, result: Review) -> None:
