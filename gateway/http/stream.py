@@ -20,7 +20,7 @@ from gateway.http.messages import Headers, Request, Response
 
 
 class Stream(Protocol):
-    """One party to an exchange, as the other party sees it."""
+    """One side of an exchange, as the other side sees it."""
 
     def write(self, data: bytes) -> None:
         """Take more of the body."""
@@ -47,7 +47,7 @@ Handler = Callable[[Request, Reply], Stream]
 
 
 class _Closed:
-    """A party that has nothing more to say or hear."""
+    """The side of an exchange that is over. It ignores every call."""
 
     def start(self, response: Response) -> None: ...
     def write(self, data: bytes) -> None: ...

@@ -97,7 +97,7 @@ class Call:
                 return
             following = chosen
         privileged = self._request.privileged
-        if stale:  # the ones that have been idle for longer are no better
+        if stale:  # connections that have been idle for longer are probably stale too
             self._endpoint.pools[privileged].retire_idle()
         self._endpoint.load -= 1
         self._endpoint, following.load = following, following.load + 1

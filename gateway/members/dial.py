@@ -34,7 +34,7 @@ log = structlog.get_logger()
 
 DIALS_PER_TURN = 8  # of the event loop, to all members together
 DIAGNOSIS_SECONDS = 5  # how long one diagnosis explains further failures of its kind
-SLOW_CONTEXT_SECONDS = 300  # how long an endpoint stays on it after the fast one refused its chain
+SLOW_CONTEXT_SECONDS = 300  # how long the fast context is skipped after it refused a chain
 DIAGNOSIS_WAIT_SECONDS = 2  # and never beyond timeouts.connect
 
 T = TypeVar("T")
@@ -66,7 +66,7 @@ class Undiagnosed(Failure):
 
     def when_diagnosed(self, then: Callable[[Failure], None]) -> None:
         def call_back(task: asyncio.Task[Failure]) -> None:
-            if not (task.cancelled() or task.exception()):
+            if not task.cancelled():
                 then(task.result())
 
         self.diagnosis.add_done_callback(call_back)
@@ -142,7 +142,7 @@ class Dialer:
         self, handshake: Callable[[Callable[[], None]], Awaitable[T]], privileged: bool
     ) -> T:
         """Run a handshake within timeouts.connect, and turn its errors into a Failure."""
-        async with self._dial_context.dial_gate:
+        async with self._dial_context.dial_gate:  # held for one turn of the loop, to pace dials
             await asyncio.sleep(0)
         seconds = self._plan.settings.timeouts.connect
         connected, deadline = asyncio.Event(), monotonic() + seconds
@@ -187,10 +187,10 @@ class Dialer:
         return self._failure(why, error)
 
     def _failure(self, why: Explanation, error: OSError | None) -> Failure:
-        story = f"we offered {explain.describe_offer(self._plan.settings.tls.policy)}"
+        attempt = f"we offered {explain.describe_offer(self._plan.settings.tls.policy)}"
         if error and not isinstance(error, ssl.SSLCertVerificationError):
-            story += f", and it answered {explain.reason_of(error)}"
-        message = f"TLS handshake with the member at {self.server} failed ({story}): {why.text}"
+            attempt += f", and it answered {explain.reason_of(error)}"
+        message = f"TLS handshake with the member at {self.server} failed ({attempt}): {why.text}"
         return Failure(message, cause=Cause(f"tls_{why.cause}"), unprocessed=True)
 
     def sends_certificate(self, privileged: bool) -> bool:
@@ -211,14 +211,19 @@ class Dialer:
         return failure
 
     async def _find_cause(self, error: OSError, privileged: bool) -> Failure:
-        why = await diagnose(
-            error,
-            self.connector,
-            self.name,
-            self._plan,
-            sent_one=self.sends_certificate(privileged),
-            own_certificates=self._dial_context.own_certificates,
-        )
+        """Never raises, since requests and the endpoint's health wait for the result."""
+        try:
+            why = await diagnose(
+                error,
+                self.connector,
+                self.name,
+                self._plan,
+                sent_one=self.sends_certificate(privileged),
+                own_certificates=self._dial_context.own_certificates,
+            )
+        except Exception:
+            log.exception("cannot diagnose a handshake", cluster=self._plan.settings.name)
+            why = Explanation("other", "its diagnosis failed too; run `skewgate probe` on it")
         failure, cluster = self._failure(why, error), self._plan.settings.name
         log.warning("handshake diagnosed", cluster=cluster, cause=failure.cause, reason=why.text)
         return failure

@@ -20,7 +20,7 @@ MAX_CHECK_BYTES = 2**20
 class Monitor:
     """Keeps one endpoint's addresses and health up to date.
 
-    An only endpoint is checked just when it is in doubt: there is no other one to prefer.
+    A cluster's only endpoint is checked only after a failure, as there is no other to prefer.
     """
 
     def __init__(
@@ -45,7 +45,9 @@ class Monitor:
             if not self._is_only or endpoint.needs_check.is_set() or endpoint.health:
                 await asyncio.sleep(min(RECHECK_SECONDS, self._interval))
                 await self._check()
-                if endpoint.health is Health.SILENT:  # no request will find out for us
+                if (
+                    endpoint.health is Health.SILENT
+                ):  # it gets no requests, so only a check can tell
                     endpoint.needs_check.set()
                 else:
                     endpoint.needs_check.clear()

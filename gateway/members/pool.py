@@ -21,7 +21,7 @@ from gateway.net.sockets import BufferingProtocol, limit_unacknowledged
 from gateway.tls import explain
 
 MAX_DIALS = 16  # under way at once
-HTTP2_RETRY_SECONDS = 300  # members get upgraded
+HTTP2_RETRY_SECONDS = 300  # until HTTP/2 is offered again, as the member may have been upgraded
 IN_USE_SECONDS = 1  # under memory pressure, a connection that was used this recently stays
 _CERTIFICATE_ALERTS = ("CERTIFICATE_REQUIRED", "BAD_CERTIFICATE", "UNKNOWN_CA", "_EXPIRED")
 

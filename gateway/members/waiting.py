@@ -141,7 +141,7 @@ class WaitingLine:
         except Exception as error:
             failure = error if isinstance(error, Failure) else internal_error()
             source.dial_failed(failure, activity)
-            if source.activity == activity:  # else the others may well be served
+            if source.activity == activity:  # the endpoint answered nothing meanwhile
                 self._fail_those_without_dial(failure)
             if self.waiters.get(waiter) is asyncio.current_task():
                 self._remove(waiter)
@@ -152,7 +152,7 @@ class WaitingLine:
 
     def _dial_ended(self, waiter: Waiter, dial: Dial) -> None:
         self._dials -= 1
-        if self.waiters.get(waiter) is dial:  # its connection was of no use
+        if self.waiters.get(waiter) is dial:  # it still has no connection, so it needs a new dial
             self.waiters[waiter] = self._without_dial[waiter] = None
             self._without_dial.move_to_end(waiter, last=False)
         self._source.give_back_descriptor()

@@ -5,6 +5,7 @@ import contextlib
 import select
 import socket
 import ssl
+import tempfile
 from collections.abc import Callable
 from typing import Any, cast
 from weakref import WeakKeyDictionary, WeakValueDictionary
@@ -16,8 +17,8 @@ from gateway.net.sockets import BufferingProtocol
 REREAD_SECONDS = 0.01
 REREAD_PAUSED_SECONDS = 0.25
 
-# Large reads make large bodies cheap. But one call (256 KiB at most) must empty the incoming
-# buffer: what a pause leaves in it waits for more data.
+# Large reads make large bodies cheap. But one data_received call (256 KiB at most) must empty the
+# incoming buffer: bytes that a pause leaves there are not delivered until more data arrives.
 INCOMING_BYTES = 14 * (16 * 1024 + 64)
 _TLS_OPTIONS: dict[str, Any] = {
     "ssl_shutdown_timeout": 5,
@@ -25,13 +26,14 @@ _TLS_OPTIONS: dict[str, Any] = {
     "ssl_outgoing_bio_size": 2 * (16 * 1024 + 64),
 }
 _STATIC_OPENSSL = aiofastnet.OPENSSL_DYN_LIBS is None
+_FORCE_FALLBACK = "_aiofastnet_force_fallback_ssl"  # an attribute of a context
 
 
 async def open_socket(
     sock: socket.socket, context: ssl.SSLContext | None, name: str | None, timeout: float
 ) -> BufferingProtocol:
     """A transport on a connected socket, with TLS if there is a `context`."""
-    if context and _uses_fallback(context):
+    if context and _needs_fallback(context):
         return await start_tls(await open_socket(sock, None, None, timeout), context, name, timeout)
     options = {"ssl": context, **_tls_options(name, timeout)} if context else {}
     loop = asyncio.get_running_loop()
@@ -57,25 +59,28 @@ async def start_tls(
 ) -> BufferingProtocol:
     """TLS inside a transport, such as a proxy's tunnel."""
     buffered, loop = BufferingProtocol(), asyncio.get_running_loop()
-    options = _tls_options(name, timeout)
+    options, is_fallback = _tls_options(name, timeout), _needs_fallback(context)
     tls = await aiofastnet.start_tls(loop, below.transport, buffered, context, **options)
     # start_tls also returns if the TLS beneath it ends without a close_notify.
     if tls.get_extra_info("cipher") is None:
         raise ConnectionResetError
     buffered.transport = cast(
-        asyncio.Transport, _PausedBelow(tls, below.transport) if _uses_fallback(context) else tls
+        asyncio.Transport, _PausedBelow(tls, below.transport) if is_fallback else tls
     )
     return buffered
 
 
 def set_reading(transport: asyncio.Transport, *, on: bool) -> None:
-    # TLS over another transport raises between its loss and telling us of that.
+    # TLS over another transport raises if it is closed and has not called connection_lost yet.
     if not transport.is_closing():
         (transport.resume_reading if on else transport.pause_reading)()
 
 
 def set_reading_soon(transport: asyncio.Transport, is_wanted: Callable[[], bool]) -> None:
-    """For a body that ends at the close. Paused within a read, TLS forgets a close_notify in it."""
+    """Pause or resume after the current read, for a body that ends at the close.
+
+    If the transport is paused during a read, it loses a close_notify that came in that read.
+    """
     asyncio.get_running_loop().call_soon(lambda: set_reading(transport, on=is_wanted()))
 
 
@@ -85,9 +90,21 @@ def abort(transport: asyncio.Transport) -> None:
     transport.abort()
 
 
-def _uses_fallback(context: ssl.SSLContext) -> bool:
-    """Whether aiofastnet goes through the `ssl` module, and not straight to OpenSSL."""
-    return _STATIC_OPENSSL or getattr(context, "_aiofastnet_force_fallback_ssl", False)
+def _needs_fallback(context: ssl.SSLContext) -> bool:
+    """Whether aiofastnet must go through the `ssl` module, and not straight to OpenSSL.
+
+    Its own engine decodes the peer's certificate through a temporary file, and the handshake never
+    ends if that cannot be written. The context is then switched to the fallback for good.
+    """
+    if _STATIC_OPENSSL or getattr(context, _FORCE_FALLBACK, False):
+        return True
+    try:
+        with tempfile.TemporaryFile() as file:
+            file.write(b"\0")
+    except OSError:
+        setattr(context, _FORCE_FALLBACK, True)
+        return True
+    return False
 
 
 def _tls_options(name: str | None, timeout: float) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from time import monotonic
 
-from gateway.http.failures import Cause, Failure, Side
+from gateway.http.failures import Cause, Failure, Side, internal_error
 from gateway.http.messages import Headers, Request, Response, header
 from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, request_info
@@ -46,7 +46,7 @@ class Exchange:
         self._got_continue = False
         self._prefix = b""
         self._events: Boundaries | None = None
-        self._charged = 0  # from admission on
+        self._charged = 0  # bytes that admission charged to the budget; 0 if not admitted
         self._timeout = 0.0  # 0: it is long-lived, or the member's Call times it
 
     def begin(self) -> Stream:
@@ -69,10 +69,14 @@ class Exchange:
 
         add_forwarded_for(request.headers, caller_info.address)
         state.work.add(self)
-        if cluster.holds_credential:
-            handler = cluster.authenticator.handle(caller_info.identity, request, self)
-        else:
-            handler = cluster.handle(request, self)
+        try:
+            if cluster.holds_credential:
+                handler = cluster.authenticator.handle(caller_info.identity, request, self)
+            else:
+                handler = cluster.handle(request, self)
+        except Exception:  # nobody else knows this exchange yet, so nobody else could end it
+            self.abort(internal_error())
+            return CLOSED
         if self._reply is CLOSED:
             return CLOSED
         self.handler = handler
@@ -128,7 +132,8 @@ class Exchange:
             failure = advise(cluster.plan.settings, failure)
             self._state.observer.failed(cluster, failure)
         if self._events and self._events.between_events and failure.cause in _MEMBER_LOST:
-            # An informer then resumes without a new list. The connection goes as the member's did.
+            # After a clean end an informer resumes without a new list. An HTTP/1.1 caller's
+            # connection is closed too, as the member's was.
             self.request.closes_connection = True
             self._end(failure).finish()
         elif self.response:

@@ -58,3 +58,14 @@ def test_a_caller_that_stops_sending_gets_a_408_and_is_blamed(new_stand, member)
     report = stand.report()
     assert report.counters.failures == {("m", "slow_caller"): 1}
     assert report.clusters["m"].last_error is None
+
+
+def test_a_layer_that_raises_gives_its_place_back(new_stand, member, monkeypatch, logged):
+    def broken(*_):
+        raise RuntimeError
+
+    monkeypatch.setattr("gateway.kube.discovery.Discovery.handle", broken)
+    stand = new_stand(member.cluster(limits={"maxRequests": 1}))
+    assert [stand.ask().status for _ in range(2)] == [500, 500]
+    assert [bool(entry.get("exc_info")) for entry in logged].count(True) == 2
+    logged.clear()

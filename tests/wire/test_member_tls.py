@@ -163,3 +163,24 @@ def test_an_endpoint_that_leads_back_to_the_gateway_is_refused(new_stand, unveri
         clusters=[{"name": "m", "server": back, "tls": {"insecureSkipVerify": unverified}}]
     )
     assert "leads back to this gateway" in stand.ask().complaint
+
+
+def test_a_handshake_needs_no_temporary_folder(new_stand, new_member, tmp_path, monkeypatch):
+    # A CA of its own, so that no other test shares the context that this one switches.
+    member = new_member(Authority(tmp_path, "own-ca"), answer=OK)
+    stand = new_stand(member.cluster())
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    assert stand.ask().status == 200
+
+
+def test_a_request_still_ends_if_the_diagnosis_fails(new_stand, new_member, monkeypatch, logged):
+    async def broken(*_, **__):
+        raise RuntimeError
+
+    monkeypatch.setattr("gateway.members.dial.diagnose", broken)
+    answer = new_stand(new_member(answer=OK).cluster(tls={"minVersion": "1.3"})).ask()
+    assert answer.status == 502
+    assert "skewgate probe" in answer.complaint
+    [error] = [entry for entry in logged if entry.get("exc_info")]
+    assert error["event"] == "cannot diagnose a handshake"
+    logged.remove(error)

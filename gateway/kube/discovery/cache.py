@@ -214,7 +214,7 @@ class Cache:
         return answer
 
     async def _fetch_document(self, request: DiscoveryRequest) -> tuple[Response, Document]:
-        # The member judges the caller before it looks at the ETag, so another caller's will do.
+        # The member authorizes the caller before it compares ETags, so another caller's is safe.
         key = request.key
         entry = self._entries.get(key) or self._entries.get(key._replace(caller=_NO_CALLER))
         headers = without(request.http.headers, b"if-none-match", b"if-modified-since")
