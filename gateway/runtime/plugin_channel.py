@@ -5,11 +5,15 @@ import contextlib
 import socket
 from typing import Any, Self
 
+import structlog
+
 from gateway.credentials.cache import CredentialSource
 from gateway.credentials.credential import Credential
 from gateway.credentials.plugins import PluginError
 from gateway.runtime.channel import Channel
 from gateway.tasks import spawn
+
+log = structlog.get_logger()
 
 _PARENT_GONE = "the process that runs plug-ins has ended; try again"
 
@@ -23,6 +27,9 @@ async def answer_worker(sock: socket.socket, source: CredentialSource) -> None:
             channel.send((credential, await source.get(credential)))
         except PluginError as error:
             channel.send((credential, str(error)))
+        except Exception:  # a worker does not ask again until it has an answer
+            log.exception("cannot run a plug-in for a worker")
+            channel.send((credential, "an internal error; see the gateway's log"))
 
     with contextlib.closing(channel), contextlib.suppress(EOFError):
         while True:
