@@ -29,6 +29,7 @@ from gateway.karmada.answers import (
     read_body,
     status_message,
 )
+from gateway.tasks import MAX_CONCURRENT
 from gateway.tls.certificates import parse_trust
 from gateway.tls.policy import client_context
 
@@ -36,7 +37,9 @@ if TYPE_CHECKING:
     from gateway.karmada.transport import Destination, Transport
 
 REQUEST_SECONDS = 30
-MAX_OPENING = 16  # requests that wait for their answer's head; open watches do not count
+# Requests that wait for their answer's head; open watches do not count. There is one for each
+# member that a command works on, or the cluster proxy's silent members would hold up the others.
+MAX_OPENING = MAX_CONCURRENT
 KARMADA = "Karmada"
 
 _ssl_context = functools.lru_cache(maxsize=4)(client_context)

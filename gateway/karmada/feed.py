@@ -37,7 +37,7 @@ class _Judged(NamedTuple):
 class KarmadaFeed:
     def __init__(self, settings: Karmada, files: Files, changed: Callable[[], None]) -> None:
         """`changed` is called when the result of `clusters` may have changed."""
-        # True for good once a result of `clusters` has had the first list and its Secrets.
+        # Stays true once `clusters` has seen the first list of Clusters, and their Secrets.
         self.has_synced = False
         self._settings = settings
         self._files = files  # for `clusters` alone: at other times a reload's thread has it
@@ -77,7 +77,7 @@ class KarmadaFeed:
 
         self._judged = dict(await in_slices(map(judge_one, names)))
         verdicts = {name: each.verdict for name, each in self._judged.items()}
-        self.has_synced |= listed and not any(x.inputs.ca.pending for x in self._judged.values())
+        self.has_synced |= listed and not self._awaits_secrets()
         await self._report(objects, in_file, loaded, own_ca)
         served = [verdict.cluster for verdict in verdicts.values() if verdict.cluster]
         return served, {name: v.error for name, v in verdicts.items() if v.error and not v.cluster}
@@ -107,6 +107,14 @@ class KarmadaFeed:
             ],
             "problems": dict(self._monitor.problems),
         }
+
+    def _awaits_secrets(self) -> bool:
+        """A broken Secret is one member's trouble, unless no member at all can be served."""
+        judged = self._judged.values()
+        unread = {each.inputs.cluster.secret for each in judged if each.inputs.ca.pending}
+        if not any(each.verdict.cluster for each in judged):
+            return bool(unread)
+        return not all(self._secrets.by_ref[ref].is_broken for ref in unread if ref)
 
     def _judge(self, inputs: _Inputs) -> _Judged:
         cluster, ca, loaded, own_ca = inputs
@@ -167,7 +175,8 @@ class KarmadaFeed:
             return CaSource(place, fault=fault)
         if 400 <= reflector.error_status < 500 and reflector.error_status not in (401, 429):
             return CaSource(place, fault=f"cannot read {place}: {reflector.error}, {instead}")
-        return CaSource(place, fault=f"{place} is not read yet; try again", pending=True)
+        why = f": {reflector.error}" if reflector.error else "; try again"
+        return CaSource(place, fault=f"{place} is not read yet{why}", pending=True)
 
 
 def _event(judged: _Judged) -> Event:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
@@ -21,6 +22,7 @@ PAGE_SIZE = 100  # a Cluster's status lists every API of its member
 WATCH_SECONDS = (60, 120)
 FIRST_BACKOFF = 0.25
 MAX_BACKOFF = 5.0
+BROKEN_AFTER_SECONDS = 20
 
 
 class Reflector(Generic[T]):
@@ -37,6 +39,8 @@ class Reflector(Generic[T]):
         self.synced_at: datetime | None = None  # None until the first list
         self.error = ""  # while the copy may be out of date
         self.error_status = 0
+        self.is_broken = False  # Karmada has answered only 5xx for BROKEN_AFTER_SECONDS
+        self._server_errors_since: float | None = None
         self._path = path
         self._query = query
         self._reduce = reduce
@@ -63,6 +67,7 @@ class Reflector(Generic[T]):
             self.items = items
             self._changed()
         self.synced_at, self.error, self.error_status = datetime.now(UTC), "", 0
+        self.is_broken, self._server_errors_since = False, None
         return str(page["metadata"]["resourceVersion"])
 
     async def _watch(self, api: Api, version: str) -> str:
@@ -95,13 +100,20 @@ class Reflector(Generic[T]):
         status = error.status if isinstance(error, ApiError) else 0
         if status == 410:  # our resourceVersion has been compacted, which is routine
             return
+        before = self.error, self.is_broken
+        now = time.monotonic()
+        since = self._server_errors_since = (
+            (self._server_errors_since or now) if status >= 500 else None
+        )
+        self.is_broken = since is not None and now - since >= BROKEN_AFTER_SECONDS
         if (reason := explain(error)) != self.error:
             # The log's rate limit goes by cause, so many Secrets do not drown out the Clusters.
             cause = self._path.rpartition("/")[2]
             log.warning("cannot follow Karmada", cause=cause, reason=reason)
             self.error, self.error_status = reason, status
-            if self.synced_at is None:  # somebody is waiting for the first list
-                self._changed()
+        # Before the first list, somebody is waiting for it.
+        if self.synced_at is None and (self.error, self.is_broken) != before:
+            self._changed()
 
     async def _wait(self) -> None:
         await asyncio.sleep(self._backoff * random.uniform(0.5, 1))
