@@ -14,8 +14,13 @@ from gateway.kube.api.versions import Release
 ApiKind = tuple[str, str]  # apiVersion and kind
 
 
-async def departure_warnings(api: Api, member: KarmadaMember, files: Files) -> list[str]:
-    """Raises nothing: leaving must work when the gateway or the member is down."""
+async def departure_warnings(
+    api: Api, member: KarmadaMember, files: Files, *, controllers_leave: bool
+) -> list[str]:
+    """Raises nothing: leaving must work when the gateway or the member is down.
+
+    Without `controllers_leave`, only the cluster proxy has been using the gateway.
+    """
     name, seen = member.name, direct.Inspection(error=member.error)
     if member.settings:
         seen = await direct.inspect_member(member.settings, files, member.token)
@@ -23,7 +28,7 @@ async def departure_warnings(api: Api, member: KarmadaMember, files: Files) -> l
     needs, warnings = Needs.of(release, seen.has_tls13), []
     if release is None:
         warnings.append(f"whether {name} works without the gateway is not known: {seen.error}")
-    elif needs.streaming_lists:
+    elif needs.streaming_lists and controllers_leave:
         warnings.append(
             f"{name} runs {release.git_version}, so on the direct route its status will freeze "
             "and nothing will propagate to it, once karmada-controller-manager restarts. "
@@ -31,6 +36,8 @@ async def departure_warnings(api: Api, member: KarmadaMember, files: Files) -> l
         )
     if needs.tls:
         warnings.append(f"{name} has no TLS 1.3, so Karmada's cluster proxy will not reach it.")
+    if not controllers_leave:
+        return warnings
 
     try:
         propagated = await _propagated_objects(api, name)

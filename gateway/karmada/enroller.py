@@ -133,7 +133,13 @@ class Enroller:
         if cluster.pulls and flags:  # the agent's next start would undo whatever we wrote
             advice = printable(hide_password(_agent_advice(self._name, flags)))
             raise CommandError(f"nothing is changed yet. {advice} Then run this again.")
-        warnings = await departure_warnings(self._api, member, files) if flags else []
+        # The controllers' watches stay on the gateway even after the spec has been reverted.
+        controllers_leave = not cluster.pulls and bool(flags or cluster.route_url)
+        warnings = []
+        if controllers_leave or cluster.mode:
+            warnings = await departure_warnings(
+                self._api, member, files, controllers_leave=controllers_leave
+            )
 
         restored = await self._cluster.change(patches.restore)
         # A webhook or another writer may have put the gateway back. Its CA must then stay.
@@ -154,7 +160,7 @@ class Enroller:
             dropped = False
         self._report(dropped, "Removed the gateway's CA from caBundle.")
         self._summarise(restored or dropped)
-        restart = _watchers(cluster) if flags else ()
+        restart = _watchers(cluster) if controllers_leave else ()
         return Outcome(restored or dropped, restart, warnings=tuple(warnings))
 
     async def _open(self) -> ClusterObject:

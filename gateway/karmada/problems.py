@@ -192,7 +192,7 @@ def _agent_problems(evidence: Evidence) -> Iterator[MemberProblem]:
 
 def _controller_problems(evidence: Evidence, commands: Commands) -> Iterator[MemberProblem]:
     cluster, started = evidence.cluster, evidence.controller_started
-    # A member that is out of reach is not Ready. Only a stuck controller says nothing.
+    # Ready is False for a member that is out of reach. Only a stuck controller leaves it Unknown.
     stuck = evidence.needs.streaming_lists and cluster.ready == "Unknown"
     if cluster.mode and not patches.current_route(cluster):
         if stuck:

@@ -35,7 +35,7 @@ class _History:
     """Every attempt lengthens the wait before the next, as a repair may be undone at once."""
 
     ca: bytes
-    inputs: object = None  # that `complete` was worked out from
+    inputs: object = None  # the Cluster, its caBundle and our CA, when `complete` was worked out
     complete: bool = False
     running: bool = False
     backoff: float = 0

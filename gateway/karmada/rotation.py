@@ -16,10 +16,11 @@ from gateway.tasks import map_concurrently
 
 async def check_members_trust(
     api: Api, signing: x509.Certificate, ours: Sequence[x509.Certificate]
-) -> None:
+) -> str | None:
     """Raises CommandError unless every enrolled member would accept what `signing` issues.
 
     `ours` are all of the gateway's CAs, by which members enrolled by hand are known.
+    Returns a warning if a part of the check could not be made.
     """
     try:
         clusters = await list_clusters(api)
@@ -58,3 +59,9 @@ async def check_members_trust(
         reasons.append(f"the Secrets of these cannot be read: {names}; check your rights")
     if reasons:
         raise CommandError("this would break enrolled members: " + "; and ".join(reasons))
+    if started is None and any(patches.current_route(c) for c in clusters if not c.pulls):
+        return (
+            "karmada-controller-manager must have restarted since the new CA was enrolled. That "
+            "was not checked, as its Lease cannot be read; config/karmada-rbac.yaml grants that"
+        )
+    return None

@@ -192,9 +192,11 @@ def _check_members(
     new = authorities.get("next") or authorities["signing"]
     ours = [each.certificate for each in authorities.values()]
     try:
-        karmada.run_with_api(
+        warning = karmada.run_with_api(
             karmada.karmada_settings(settings, kubeconfig, context),
             lambda api: check_members_trust(api, new.certificate, ours),
         )
     except CommandError as error:
         raise CommandError(f"{error}\nNothing is changed. --force skips this check.") from None
+    if warning:
+        note(warning)

@@ -2,7 +2,7 @@
 
 import socket
 import ssl
-import time
+from collections import Counter
 
 import pytest
 
@@ -175,13 +175,17 @@ def test_mode_transparent_serves_only_once_enrolled(karmada, member, start_gatew
         caller.sendall(b"GET /version HTTP/1.1\r\nHost: karmada\r\n\r\n")
         assert (caller.version(), caller.recv(12)) == ("TLSv1.3", b"HTTP/1.1 200")
 
+    output = skewgate("karmada", "unenroll", "aliased", "--kubeconfig", karmada.enroller_kubeconfig)
+    assert "cluster proxy will not reach it" in output
+    assert "freeze" not in output  # the controllers never used this gateway
+
 
 def results(report):
     return {each["name"]: each["result"] for each in report["clusters"]}
 
 
 def test_sixty_members_take_one_command_and_a_failure_stops_no_other(
-    karmada, member, gateway, command
+    karmada, member, gateway, command, monkeypatch
 ):
     names = [f"fleet-{number:02}" for number in range(60)]
     for name in names:
@@ -190,9 +194,23 @@ def test_sixty_members_take_one_command_and_a_failure_stops_no_other(
     karmada.join("no-endpoint", member, syncMode="Pull", apiEndpoint="")
     before = state(karmada, "fleet-59")
 
-    started = time.monotonic()
+    requests, waiting, overlaps, send = Counter(), set(), [], Api.request
+
+    async def counted(api, method, path, *arguments):
+        name = path.rpartition("/")[2]  # a Cluster and its Secret have the same name
+        requests[name] += 1
+        waiting.add(name)
+        overlaps.append(len(waiting))
+        try:
+            return await send(api, method, path, *arguments)
+        finally:
+            waiting.discard(name)
+
+    monkeypatch.setattr(Api, "request", counted)
     report = command("enroll", "--all", "--gateway-url", gateway.url(), "-o", "json", code=1)
-    assert time.monotonic() - started < 30  # the documented promise, and many times what it takes
+    assert max(overlaps) == 32  # members at a time
+    assert max(requests[name] for name in names) <= 8
+    assert requests["clusters"] == 1
     others = {"broken": "failed", "no-endpoint": "unchanged"}
     assert results(report) == dict.fromkeys(names, "changed") | others
     assert "has no spec.secretRef" in report["clusters"][0]["error"]
@@ -238,6 +256,15 @@ def test_unenroll_warns_of_orphans_and_of_a_frozen_status(karmada, member, gatew
     assert orphans in output
     assert "status will freeze" in output
     assert not karmada.cluster("leaves")["metadata"].get("labels")
+
+
+def test_unenroll_still_warns_once_the_spec_has_been_reverted(karmada, member, gateway, command):
+    karmada.join("reverted", member)
+    command("enroll", "reverted", "--gateway-url", gateway.url())
+    karmada.set_spec("reverted", apiEndpoint=member.url)
+    output = command("unenroll", "reverted")
+    assert "status will freeze" in output
+    assert "Restart these" in output
 
 
 def test_unenroll_fails_while_the_cluster_would_keep_the_gateway(karmada, member, gateway, command):

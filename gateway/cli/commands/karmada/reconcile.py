@@ -41,6 +41,7 @@ def reconcile(
     from gateway import log
     from gateway.config.files import Files
     from gateway.config.values import parse_proxy, parse_server
+    from gateway.karmada.editor import hide_password
     from gateway.karmada.reconciler import Reconciler
     from gateway.tls.certificates import parse_bundle
 
@@ -58,7 +59,8 @@ def reconcile(
         reconciler = Reconciler(api, wanted, urls, lambda: files.load(parse_bundle, ca_path))
         task = asyncio.create_task(reconciler.run())
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        structlog.get_logger().info("reconciling", ca=str(ca_path), gateways=urls)
+        gateways = [hide_password(url) for url in urls]
+        structlog.get_logger().info("reconciling", ca=str(ca_path), gateways=gateways)
         with contextlib.suppress(asyncio.CancelledError):
             await task
 
