@@ -8,6 +8,8 @@ utls mirrors the `ssl` module. Where it differs, this file makes up the differen
 - Its `read` runs on into later records, and hides a close_notify or an error that it meets there.
   So it is asked for one byte, and then for the rest of that record.
 - BoringSSL has no security levels, so weak client certificates are refused after the handshake.
+- Hazard: BoringSSL ignores an anchor's own limits, even that it is no CA. So those too are checked
+  after the handshake.
 - utls cannot turn off TLS 1.2 session tickets, so they are made useless instead.
 - Its errors have no `reason`, so that is read from their text.
 """
@@ -25,6 +27,7 @@ from cryptography import x509
 from gateway.tls.certificates import UNREADABLE, KeyPair, readable, subject, weakness
 from gateway.tls.engines import ServerContext
 from gateway.tls.hello import normal_name
+from gateway.tls.issuers import is_within_limits
 from gateway.tls.policy import Policy
 from gateway.tls.records import Reader
 from gateway.tls.suites import SUITES, Suite
@@ -180,11 +183,12 @@ def _chain_fault(chain: tuple[bytes, ...], serial: int, trust: bytes, level: int
         path = [x509.load_der_x509_certificate(each) for each in chain]
         if path[0].serial_number != serial:
             return "utls gives two different leaves for it"
-        issuers = {certificate.issuer for certificate in path}
-        path += [ca for ca in readable(trust) if ca.subject in issuers]
-        for certificate in path:
+        anchors, issuers = readable(trust), {certificate.issuer for certificate in path}
+        for certificate in (*path, *(ca for ca in anchors if ca.subject in issuers)):
             if weak := weakness(certificate, level):
                 return f"{subject(certificate)} has {weak[0]}, which tls.securityLevel refuses"
+        if not is_within_limits(path, anchors):
+            return "its issuer in tls.clientCAFile is not a CA that may sign it"
     except UNREADABLE:
         return "it is malformed, or of a kind whose strength is unknown"
     return ""

@@ -1,10 +1,11 @@
-"""Chains that only Go accepts, on paths that the comparison with kubectl does not take."""
+"""Certificate chains, on paths that the comparison with kubectl does not take."""
 
 import socket
 
 import pytest
 
-from tests.lab.chains import Chain
+from tests.lab.chains import REFUSED, Chain
+from tests.lab.engines import BOTH_ENGINES
 from tests.wire.legacy_front import LegacyFront
 from tests.wire.peers import OK, Cut, Wire
 
@@ -50,11 +51,45 @@ def test_a_caller_of_the_second_ca_may_send_a_name_and_resume(
     assert [each.get("Impersonate-User") for each in member.requests] == ["peer", "peer", None]
 
 
+def callers_stand(new_stand, new_member, bundle):
+    listeners = [{"tls": {"clientCAFile": bundle}}]
+    return new_stand(new_member(answer=OK).cluster(), listeners=listeners)
+
+
+@pytest.mark.parametrize("engine", ["boringssl"])
+@pytest.mark.parametrize("name", REFUSED)
+def test_boringssl_refuses_the_callers_that_go_refuses(new_stand, new_member, tmp_path, name):
+    _, pair, bundle = write(tmp_path, name, client=True)
+    stand = callers_stand(new_stand, new_member, bundle)
+    with pytest.raises((OSError, Cut)):
+        stand.ask(pair=pair)
+    assert stand.ask().status == 200
+
+
+@BOTH_ENGINES
+@pytest.mark.parametrize(
+    "name", ["intermediate", "intermediate as the anchor", "CA for any purpose"]
+)
+def test_a_ca_vouches_for_callers_within_its_limits(new_stand, new_member, tmp_path, name):
+    _, pair, bundle = write(tmp_path, name, client=True)
+    assert callers_stand(new_stand, new_member, bundle).ask(pair=pair).status == 200
+
+
+@BOTH_ENGINES
+@pytest.mark.parametrize("name", ["leaf named as its CA", "self-signed leaf in the bundle"])
+def test_a_leaf_in_the_bundle_vouches_only_for_itself(new_stand, new_member, tmp_path, name):
+    chain, pair, bundle = write(tmp_path, name, client=True)
+    bundle.write_text(str(chain.sent[0]))
+    stand = callers_stand(new_stand, new_member, bundle)
+    assert stand.ask(pair=pair).status == 200
+    chain.sent.insert(0, chain.leaf(chain.sent[0], name="admin"))
+    with pytest.raises((OSError, Cut)):
+        stand.ask(pair=chain.write_pair(tmp_path / "forged"))
+
+
 def test_a_verified_leaf_vouches_for_no_other_caller(new_stand, new_member, tmp_path):
     chain, pair, bundle = write(tmp_path, "leaf named as its CA", client=True)
-    stand = new_stand(
-        new_member(answer=OK).cluster(), listeners=[{"tls": {"clientCAFile": bundle}}]
-    )
+    stand = callers_stand(new_stand, new_member, bundle)
     assert stand.ask(pair=pair).status == 200
     chain.sent.insert(0, chain.leaf(chain.sent[0]))
     with pytest.raises((OSError, Cut)):
