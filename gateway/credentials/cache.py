@@ -82,7 +82,7 @@ class PluginCache:
             return
         entry.is_stale = True
         if time.monotonic() - entry.finished_at > 2 * MAX_BACKOFF_SECONDS:
-            entry.backoff = 0  # this answer has served well
+            entry.backoff = 0  # it was accepted for long, so this 401 is a new failure
         self._start(credential.plugin, entry)
 
     def rerun(self) -> None:

@@ -44,7 +44,7 @@ class Authenticator:
             return self._inner(request, reply)
         try:
             check_caller(caller, self._auth)
-            credential, subjects = self._at_hand(), self._subjects(request)
+            credential, subjects = self._cached_credential(), self._subjects(request)
             if subjects or credential is None:
                 return self._hold(caller, subjects, request, reply)
         except Failure as failure:
@@ -54,7 +54,7 @@ class Authenticator:
 
     async def credential(self) -> Credential:
         """Runs the plug-in if that is needed. Raises Failure."""
-        if credential := self._at_hand():
+        if credential := self._cached_credential():
             return credential
         assert self._plan.credential
         try:
@@ -65,7 +65,7 @@ class Authenticator:
         self._member.use_client_certificate(answer.key_pair)
         return answer
 
-    def _at_hand(self) -> Credential | None:
+    def _cached_credential(self) -> Credential | None:
         credential = self._plan.credential
         if credential is None:
             raise _no_credential(self._plan.credential_fault)

@@ -1,7 +1,7 @@
 """A caller's own Impersonate-* headers (`kubectl --as`) in mode impersonate.
 
-The member would judge these headers by the gateway's rights. So we first ask it the questions that
-it would ask about the caller: one SubjectAccessReview for each header.
+The member would judge these headers by the gateway's rights. So we first have it check the
+caller's own rights, with one SubjectAccessReview for each header.
 
 Hazards:
 - An empty Impersonate-User means no impersonation, and so all of the gateway's rights.
@@ -58,7 +58,7 @@ class ReviewFailed(Failure):
 
 
 def subjects_of(headers: list[Header]) -> list[Subject]:
-    """Of a caller's Impersonate-* headers. Raises Failure."""
+    """What a caller's Impersonate-* headers ask for. Raises Failure."""
     if len(headers) > MAX_HEADERS:
         raise refusal(400, f"there are over {MAX_HEADERS} Impersonate-* headers; send fewer")
     if [name.lower() for name, _ in headers].count(b"impersonate-user") != 1:

@@ -45,7 +45,7 @@ def _read_chain(message: bytes, version: int) -> list[x509.Certificate]:
 
 
 def _entries(message: bytes, version: int) -> Iterator[bytes]:
-    """Of a Certificate message (RFC 8446, section 4.4.2; RFC 5246, section 7.4.2)."""
+    """Reads a Certificate message (RFC 8446, section 4.4.2; RFC 5246, section 7.4.2)."""
     is_tls13, body = version == ssl.TLSVersion.TLSv1_3, Reader(message[4:])
     if is_tls13:
         body.vector(1)  # the request's context
