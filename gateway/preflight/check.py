@@ -18,10 +18,11 @@ from gateway.kube.codec.documents import Object, child, elements
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
 from gateway.kube.translate.catalog import version_path
+from gateway.kube.translate.fields.findings import UNKNOWN_FIELD
 from gateway.kube.translate.kinds import KINDS
 from gateway.preflight.client import DryRunClient, Resource
 from gateway.preflight.manifests import Manifest
-from gateway.preflight.results import Result, Verdict, read_result, refused
+from gateway.preflight.results import Result, Verdict, read_result, refused, warnings_in
 from gateway.tasks import map_concurrently
 
 REQUESTS_AT_ONCE = 4
@@ -165,8 +166,10 @@ def _silent_loss(checked: Response) -> Result | None:
     """What the field checks find in a write that the cluster's own settings let through."""
     if not checked.verdict:
         return None
-    reason = f"dropped with no Warning: {', '.join(checked.fields)}; set translate.emulate: current"
-    return Result(Verdict.LOSSY, checked.fields, (reason,))
+    known = ", ".join(each for each in checked.fields if each != UNKNOWN_FIELD)
+    reasons = [f"dropped with no Warning: {known}; set translate.emulate: current"] if known else []
+    reasons += [each for each in warnings_in(checked) if each.startswith("unknown field ")]
+    return Result(Verdict.LOSSY, checked.fields, tuple(reasons) or warnings_in(checked))
 
 
 def _segment(text: str) -> str:

@@ -42,7 +42,7 @@ def refused(reason: str) -> Result:
 
 
 def read_result(response: Response, manifest: Manifest) -> Result:
-    warnings = _warnings(response)
+    warnings = warnings_in(response)
     if succeeded(response):
         return Result(Verdict(response.verdict or Verdict.WORKS), response.fields, warnings)
     if manifest.kind == "Secret" and response.status in (400, 500):
@@ -69,7 +69,7 @@ def _status(response: Response) -> Object:
     return {}
 
 
-def _warnings(response: Response) -> tuple[str, ...]:
+def warnings_in(response: Response) -> tuple[str, ...]:
     values = (each.decode(errors="replace") for each in header_values(response.headers, b"warning"))
     quoted = (match[1] for match in map(_WARNING_TEXT.match, values) if match)
     return tuple(re.sub(r"\\(.)", r"\1", text).removeprefix("skewgate: ") for text in quoted)
