@@ -62,8 +62,10 @@ def find_places(
     def visit(value: Any, member: Schema, current: Schema, steps: Steps) -> None:
         """It passes over a value of the wrong type, which the member refuses."""
         if type(value) is list:
+            plain = _plain_fields(member, current, watched) if len(value) > 2 else set()
             for index, element in enumerate(value):
-                visit(element, member, current, (*steps, index))
+                if not (type(element) is dict and plain.issuperset(element)):
+                    visit(element, member, current, (*steps, index))
         elif type(value) is not dict:
             return
         elif member.values:
@@ -83,6 +85,16 @@ def find_places(
 
     visit(obj, member, current, ())
     return found
+
+
+def _plain_fields(member: Schema, current: Schema, watched: Container[str]) -> set[str]:
+    """Those in which there is nothing to find. Most elements of a long list have no others."""
+    return {
+        name
+        for name, kept in member.fields.items()
+        if not (kept.fields or kept.values or member.values or name in watched)
+        and not current.fields.get(name, ANYTHING).gate
+    }
 
 
 def follow(value: Any, steps: Steps) -> Any:
