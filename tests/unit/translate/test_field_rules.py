@@ -20,6 +20,7 @@ from tests.unit.translate.current_objects import (
     deployment,
     hardened,
     network_policy,
+    new,
     newer_fields,
     service,
 )
@@ -49,7 +50,7 @@ def reviewed(obj):
 def test_every_rule_names_a_field_of_current_kubernetes():
     tables = (rules.DONE_ANYWAY, rules.ADAPTED, rules.NEEDS, rules.UNSAFE, rules.LOSSY, GATES)
     known = keys_in(resource.schema for resource in current.resources())
-    assert set(rules.EMPTY_MATTERS).union(*tables) - known == set()
+    assert set(rules.EMPTY_MATTERS).union(*tables, rules.UNSAFE_VALUES) - known == set()
     assert rules.UNSAFE.keys() & rules.LOSSY.keys() == set()
 
 
@@ -81,6 +82,23 @@ def test_a_stored_object_is_left_as_it_is(key):
 )
 def test_a_value_with_no_stand_in_is_unsafe(obj):
     assert [each.outcome for each in reviewed(obj)[1].findings] == [Outcome.UNSAFE]
+
+
+@pytest.mark.parametrize(
+    ("policy", "outcome"), [("Disabled", Outcome.UNSAFE), ("Min", Outcome.LOSSY)]
+)
+def test_an_autoscaler_that_may_not_scale_down_is_unsafe(policy, outcome):
+    spec = {"behavior": {"scaleDown": {"selectPolicy": policy}}}
+    obj = new("autoscaling/v2", "HorizontalPodAutoscaler", spec=spec)
+    assert [each.outcome for each in reviewed(obj)[1].findings] == [outcome]
+
+
+@pytest.mark.parametrize("field", [{"subPathExpr": "a"}, {"newer": "a"}])
+def test_a_field_is_found_in_one_element_of_a_long_list(field):
+    mounts = [{"name": "data", "mountPath": f"/{number}"} for number in range(5)]
+    mounts[3] |= field
+    [finding] = reviewed(deployment({"volumeMounts": mounts}))[1].findings
+    assert finding.path.endswith(f"volumeMounts[3].{next(iter(field))}")
 
 
 def test_a_stand_in_that_was_edited_on_the_member_stays_as_edited():

@@ -159,5 +159,7 @@ def _judge(place: Place) -> tuple[Outcome, str, StandIn | None]:
         return Outcome.ADAPTED, adapted.how, stand_in
     if consequence := rules.UNSAFE.get(key):
         return Outcome.UNSAFE, consequence, None
+    if (judge_value := rules.UNSAFE_VALUES.get(key)) and (consequence := judge_value(place)):
+        return Outcome.UNSAFE, consequence, None
     lossy = rules.LOSSY.get(key, rules.Lossy(""))
     return Outcome.LOSSY, lossy.consequence, lossy.fallback(place) if lossy.fallback else None

@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gateway.kube.codec.documents import child
 from gateway.kube.translate.fields import stand_ins
 from gateway.kube.translate.fields.places import Place
 from gateway.kube.translate.fields.stand_ins import MakeStandIn
@@ -258,6 +259,18 @@ UNSAFE: dict[str, str] = {
     "WindowsSecurityContextOptions.gmsaCredentialSpecName": "the container has no domain identity",
     "WindowsSecurityContextOptions.hostProcess": "the container runs isolated from the node",
     "WindowsSecurityContextOptions.runAsUserName": "the processes run as the image's user",
+}
+
+
+def _disables_scaling(place: Place) -> str:
+    directions = (child(place.value, name) for name in ("scaleDown", "scaleUp"))
+    is_disabled = any(each.get("selectPolicy") == "Disabled" for each in directions)
+    return "the autoscaler also scales in the direction that is disabled" if is_disabled else ""
+
+
+# Lossy fields that are unsafe with some values. Each function says what happens then, or else "".
+UNSAFE_VALUES: dict[str, Callable[[Place], str]] = {
+    "HorizontalPodAutoscalerSpec.behavior": _disables_scaling,
 }
 
 
