@@ -111,8 +111,11 @@ def check_cluster(cluster: Cluster, files: Files) -> Iterator[Problem]:
     if cluster.proxy_ca_file and scheme != "https":
         yield _warning(("proxyCAFile",), "no effect without an https proxyURL")
 
-    if "lossy" in cluster.translate.model_fields_set and not cluster.translate.active:
-        yield _warning(("translate", "lossy"), "no effect until translate.enabled is true")
+    if not cluster.translate.active:
+        given = cluster.translate.model_dump(by_alias=True, exclude_unset=True)
+        for key in filter(given.get, ("lossy", "allow", "exclude", "reportVersion")):
+            message = "no effect until translate.enabled is true or translate.emulate is set"
+            yield _warning(("translate", key), message)
     if "stale_if_error" in cluster.discovery.model_fields_set and not cluster.discovery.ttl:
         yield _warning(("discovery", "staleIfError"), "no effect while ttl is 0")
     yield from _check_auth(cluster, files)
