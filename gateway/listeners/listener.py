@@ -26,10 +26,10 @@ class Listener:
         contexts = self.contexts
         plan = contexts.plan
         if not plan.certificates:
-            return PendingConnection(self._state, contexts, _refuse)
+            return PendingConnection(self._state, lambda: self.contexts, _refuse)
         if plan.settings.mode == "reverse":
             return HttpCaller(self._state, plan, contexts.default)
-        return PendingConnection(self._state, contexts, _ACCEPTORS[plan.settings.mode])
+        return PendingConnection(self._state, lambda: self.contexts, _ACCEPTORS[plan.settings.mode])
 
 
 async def _refuse(pending: PendingConnection) -> None:

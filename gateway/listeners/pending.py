@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 import structlog
 
 from gateway.listeners.caller import Caller, HttpCaller, admit, note_failed_handshake
-from gateway.listeners.contexts import Contexts
+from gateway.listeners.contexts import Contexts, trusts_less
 from gateway.net.sockets import HalfOpen
 from gateway.proxy.routes import Site
 from gateway.proxy.state import WorkerState
@@ -24,12 +24,13 @@ class PendingConnection(HalfOpen):
     def __init__(
         self,
         state: WorkerState,
-        contexts: Contexts,
+        current_contexts: Callable[[], Contexts],
         accept: Callable[["PendingConnection"], Awaitable[None]],
     ) -> None:
         super().__init__()
         self.state = state
-        self.contexts = contexts
+        self.contexts = current_contexts()
+        self._current_contexts = current_contexts
         self._accept = accept
         self._task: asyncio.Task[None] | None = None
 
@@ -78,6 +79,10 @@ class PendingConnection(HalfOpen):
         self.pass_to(caller)
 
     def pass_to(self, caller: Caller) -> None:
+        current = self._current_contexts()
+        if current is not self.contexts and trusts_less(current.plan, self.contexts.plan):
+            self.abort()  # its handshake would still accept a CA that a reload has removed
+            return
         self.state.callers.discard(self)
         self.hand_over(caller)
 

@@ -158,3 +158,19 @@ def test_a_cluster_that_lends_to_a_stream_is_on_no_route(new_stand, member, memb
     answer = new_stand(member.cluster(auth=auth), listeners=listeners).ask(pair=pair)
     assert "is for its stream listener" in answer.complaint
     assert member.wires == []
+
+
+def test_a_connection_that_waited_through_a_reload_cannot_use_a_removed_ca(
+    new_stream, member, tmp_path
+):
+    old, new = Authority(tmp_path / "old", "old"), Authority(tmp_path / "new", "new")
+    stand = new_stream(member.cluster(), clientCAFile=old.cert_file)
+    context = tls_context(ssl.PROTOCOL_TLS_CLIENT, pair=old.issue("jo", client=True))
+    context.load_verify_locations(stand.ca_file)
+    with socket.create_connection(("127.0.0.1", stand.ports[0]), TIMEOUT) as waiting:
+        eventually(lambda: stand.report().connections == 1)
+        tls = OLD_TLS | {"clientCAFile": new.cert_file}
+        listener = {"mode": "stream", "cluster": "m", "tls": tls}
+        stand.reload(clusters=[member.cluster()], listeners=[listener])
+        with pytest.raises((ConnectionError, ssl.SSLEOFError)):
+            context.wrap_socket(waiting, server_hostname="127.0.0.1")
