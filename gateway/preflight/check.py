@@ -4,7 +4,7 @@ Nothing is stored, so what the manifests would create first is missing when the 
 
 - An object in a new namespace is tried in `default`.
 - A Pod is tried without its references to other objects of the manifests.
-- An object of a new CRD cannot be tried. It is refused if its CRD is, and otherwise works.
+- An object of a new CRD cannot be tried. It is judged by what is known of its CRD.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 from gateway.http.failures import Failure, Side
 from gateway.http.messages import Response
+from gateway.kube.api.versions import Release
 from gateway.kube.codec.documents import Object, child, elements
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
@@ -60,7 +61,8 @@ class Installation:
 
 
 class ClusterCheck:
-    def __init__(self, client: DryRunClient, installation: Installation) -> None:
+    def __init__(self, client: DryRunClient, release: Release, installation: Installation) -> None:
+        self._release = release
         self._client = client
         self._installation = installation
         self._resources: dict[str, dict[str, Resource]] = {}
@@ -148,6 +150,9 @@ class ClusterCheck:
             return refused(missing + self._fix_for(manifest))
         if crd not in results or results[crd].verdict is Verdict.REFUSED:
             return refused(f"its CRD {crd.name} is refused")
+        if self._release[:2] == (1, 16) and (path := _defaulted_replicas(manifest, crd)):
+            reason = f"{path}: 1.16 cannot read its CRD's default for the replicas; set the field"
+            return Result(Verdict.REFUSED, (path,), (reason,))
         reason = "its CRD comes with the manifests, so it was not tried against that schema"
         return Result(Verdict.WORKS, (), (reason,))
 
@@ -170,6 +175,19 @@ def _silent_loss(checked: Response) -> Result | None:
     reasons = [f"dropped with no Warning: {known}; set translate.emulate: current"] if known else []
     reasons += [each for each in warnings_in(checked) if each.startswith("unknown field ")]
     return Result(Verdict.LOSSY, checked.fields, tuple(reasons) or warnings_in(checked))
+
+
+def _defaulted_replicas(manifest: Manifest, crd: Manifest) -> str:
+    """The field that /scale takes the replicas from, if the object leaves it to a default."""
+    for version in elements(child(crd.body, "spec"), "versions"):
+        if manifest.api_version.endswith(f"/{version.get('name')}"):
+            path = str(child(version, "subresources", "scale").get("specReplicasPath", ""))
+            *parents, last = steps = path.lstrip(".").split(".")
+            keys = [key for step in steps for key in ("properties", step)]
+            has_default = "default" in child(version, "schema", "openAPIV3Schema", *keys)
+            if has_default and (parent := child(manifest.body, *parents)) and last not in parent:
+                return ".".join(steps)
+    return ""
 
 
 def _segment(text: str) -> str:

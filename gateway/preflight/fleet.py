@@ -35,8 +35,9 @@ async def check_fleet(
             if plan.credential:
                 plan = replace(plan, credential=await plugins.get(plan.credential))
             with contextlib.closing(DryRunClient(plan, dial_context)) as client:
-                found.version = (await client.connect()).git_version
-                found.results = await ClusterCheck(client, installation).run(advance)
+                release = await client.connect()
+                found.version = release.git_version
+                found.results = await ClusterCheck(client, release, installation).run(advance)
         except (CommandError, Failure, PluginError) as error:
             found.error = str(error)
         except Malformed as error:

@@ -1,12 +1,13 @@
 """`skewgate preflight` against real members, and against what the running gateway then does."""
 
 import json
+from copy import deepcopy
 
 import pytest
 import yaml
 
 from tests.lab.cluster import ADMIN_TOKEN
-from tests.lab.gateway import free_port, skewgate
+from tests.lab.gateway import eventually, free_port, skewgate
 
 APP = {"name": "app", "image": "example"}
 WARN = {"emulate": "both", "lossy": "warn"}
@@ -125,6 +126,31 @@ def test_new_namespaces_and_crds_are_assumed_and_nothing_is_stored(lab, prefligh
         "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/kites.preflight.example",
     ):
         assert member.request("GET", path).status == 404
+
+
+def test_default_replicas_of_a_new_crd_are_refused_where_the_member_would(lab, preflight):
+    member, crd = lab.member("1.16"), deepcopy(CRD)
+    crd["metadata"]["name"], crd["spec"]["group"] = "kites.scaled.example", "scaled.example"
+    fields = {"count": {"type": "integer", "default": 1}, "colour": {"type": "string"}}
+    (version,) = crd["spec"]["versions"]
+    version["schema"]["openAPIV3Schema"]["properties"] = {
+        "spec": {"type": "object", "properties": fields}
+    }
+    scale = {"specReplicasPath": ".spec.count", "statusReplicasPath": ".status.count"}
+    version["subresources"] = {"scale": scale}
+    kites = [
+        manifest("scaled.example/v1", "Kite", "defaulted", spec={"colour": "red"}),
+        manifest("scaled.example/v1", "Kite", "counted", spec={"count": 2}),
+    ]
+    done = preflight([crd, *kites], [member.cluster("m", translate=WARN)], "-o", "json")
+    assert list(verdicts(done).values()) == ["works", "refused", "works"]
+
+    crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+    member.create(crds, crd)
+    path = "/apis/scaled.example/v1/namespaces/default/kites?dryRun=All"
+    eventually(lambda: member.request("POST", path, kites[1]).status == 201)
+    assert member.request("POST", path, kites[0]).status == 422
+    member.request("DELETE", f"{crds}/kites.scaled.example")
 
 
 def test_a_namespace_that_nobody_creates_is_a_refusal_unless_assumed(lab, preflight):
