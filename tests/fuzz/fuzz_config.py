@@ -1,4 +1,4 @@
-"""Fuzzes the spellings, configs, kubeconfigs and PEM reading. Not part of the test suite.
+"""Fuzzes the values, configs, kubeconfigs and PEM reading. Not part of the test suite.
 
     python -m tests.fuzz.fuzz_config [SECONDS] [SEED]
 
@@ -82,7 +82,7 @@ class Fuzzer:
         self.file.write_text(self.input)
         return self.file
 
-    def spelling(self):
+    def setting(self):
         parse, sample = self.random.choice([*SPELLINGS.items()])
         with contextlib.suppress(ValueError):
             value = parse(self.mutate(sample))
@@ -142,7 +142,7 @@ def main(seconds="60", seed="0"):
     with tempfile.TemporaryDirectory() as folder:
         fuzzer, end = Fuzzer(Path(folder), seed), time.monotonic() + float(seconds)
         while time.monotonic() < end:
-            for target in ("spelling", "document", "config", "kubeconfig", "pem"):
+            for target in ("setting", "document", "config", "kubeconfig", "pem"):
                 runs[target] += 1
                 try:
                     getattr(fuzzer, target)()

@@ -100,9 +100,9 @@ def watch_framing(content_type, pieces):
 @given(damaged(_real_hello()), st.integers(1, 2000))
 def client_hellos(data, record_size):
     records = (data[at : at + record_size] for at in range(5, len(data), record_size))
-    for spelling in (data, b"".join(data[:3] + len(each).to_bytes(2) + each for each in records)):
+    for framed in (data, b"".join(data[:3] + len(each).to_bytes(2) + each for each in records)):
         with contextlib.suppress(ValueError):
-            parse_hello(spelling)
+            parse_hello(framed)
 
 
 @fuzz

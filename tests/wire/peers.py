@@ -129,9 +129,9 @@ class Wire:
         self.send(head(method, target, *headers))
         return self.read_message()
 
-    def fill(self, piece, most):
-        """Sends until the peer stops taking data, and returns how much it took."""
-        self.sock.settimeout(1)
+    def fill(self, piece, most, stall=1):
+        """Sends until the peer takes nothing for `stall` seconds. Returns how much it took."""
+        self.sock.settimeout(stall)
         sent = 0
         with contextlib.suppress(TimeoutError):
             while sent < most:

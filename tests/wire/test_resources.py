@@ -129,8 +129,10 @@ ENDLESS = [  # its start, what repeats, and the refusal
 def send_endlessly(wire, start, repeated):
     """Until the gateway answers, closes or stops reading."""
     wire.send(start)
+    # A body must not stop just because the gateway is busy: that would make the timeout ours.
+    most, stall = (2**20, 1) if len(repeated) < 9 else (2**26, TIMEOUT)
     with contextlib.suppress(OSError):
-        wire.fill(repeated * (2**16 // len(repeated)), most=2**20 if len(repeated) < 9 else 2**26)
+        wire.fill(repeated * (2**16 // len(repeated)), most, stall)
 
 
 def test_oversized_requests_are_refused_under_a_memory_cap(new_gateway, member, new_member):

@@ -59,7 +59,7 @@ class ScriptedKarmada:
 
 
 @pytest.mark.parametrize(
-    ("failing", "patience", "synced"),
+    ("failing", "grace", "synced"),
     [
         ({"b": 500}, 0.001, True),
         ({"b": 500}, 3600, False),  # it may yet recover
@@ -68,9 +68,9 @@ class ScriptedKarmada:
     ],
 )
 async def test_one_broken_secret_does_not_keep_the_gateway_unsynced(
-    failing, patience, synced, monkeypatch, tmp_path
+    failing, grace, synced, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("gateway.karmada.reflector.BROKEN_AFTER_SECONDS", patience)
+    monkeypatch.setattr("gateway.karmada.reflector.BROKEN_AFTER_SECONDS", grace)
     monkeypatch.setattr("gateway.karmada.reflector.FIRST_BACKOFF", 0.01)
     (config := tmp_path / "skewgate.yaml").write_text("karmada: {kubeconfig: k}")
     files, changed, karmada = Files(), asyncio.Event(), ScriptedKarmada(failing)
