@@ -4,6 +4,7 @@ Conversions run on whatever a caller sent, before the member has validated it. S
 has the wrong type and leave it for the member to refuse.
 """
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,9 @@ MAX_BODY_BYTES = 3 * 1024 * 1024  # an API server's own limit for a request
 MAX_OBJECT_BYTES = 16 * 1024 * 1024  # one object or event; etcd's default limit is 1.5 MiB
 MAX_DEPTH = 64
 MAX_VALUES = 200_000  # in what a caller sends; a full EndpointSlice has a tenth of that
+
+_SMALL_JSON_BYTES = 16 * 1024  # far fewer than MAX_VALUES, and 4 MiB at most when indented
+_TOO_DEEP_INDENT = b"\n" + b"  " * MAX_DEPTH
 
 
 def load(data: bytes | str) -> Any:
@@ -42,6 +46,16 @@ def as_object(value: Any) -> Object:
     if not isinstance(value, dict):
         raise Malformed("it is not a JSON object")
     return value
+
+
+def load_bounded(data: bytes) -> Any:
+    """Like `bounded(load(data))`. For small JSON the indentation shows the depth, with no walk."""
+    value = load(data)
+    if len(data) <= _SMALL_JSON_BYTES:
+        with contextlib.suppress(orjson.JSONEncodeError):  # deeper than orjson writes
+            if orjson.dumps(value, option=orjson.OPT_INDENT_2).find(_TOO_DEEP_INDENT) < 0:
+                return value
+    return bounded(value)
 
 
 def bounded(value: Any) -> Any:

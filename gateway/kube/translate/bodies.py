@@ -9,7 +9,15 @@ from gateway.http.coroutines import IncomingRequest
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request, Response, header, with_length, without
 from gateway.http.negotiation import content_coding, media_type
-from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed, Object, bounded, dump, load
+from gateway.kube.codec.documents import (
+    MAX_BODY_BYTES,
+    Malformed,
+    Object,
+    bounded,
+    dump,
+    load,
+    load_bounded,
+)
 from gateway.kube.codec.media_types import (
     APPLY_PATCH,
     JSON,
@@ -84,7 +92,9 @@ def read_body(request: Request, kind: str, api_version: str = "") -> Any:
     with callers_fault():
         if sent_as == PROTOBUF:
             return bounded(protobuf.decode(request.body, kind, api_version))
-        return bounded((load_yaml if sent_as in (YAML, APPLY_PATCH) else load)(request.body))
+        if sent_as in (YAML, APPLY_PATCH):
+            return bounded(load_yaml(request.body))
+        return load_bounded(request.body)
 
 
 def copied(obj: Object) -> Object:
