@@ -5,7 +5,7 @@ from time import monotonic
 from gateway.http.failures import Cause, Failure, Side, internal_error
 from gateway.http.messages import Headers, Request, Response, header
 from gateway.http.stream import CLOSED, Reply, Stream
-from gateway.kube.api.request_info import RequestInfo, request_info
+from gateway.kube.api.request_info import RequestInfo
 from gateway.kube.api.status import status_response
 from gateway.kube.codec.watches import Boundaries
 from gateway.members.admission import REQUEST_BYTES
@@ -52,10 +52,11 @@ class Exchange:
     def begin(self) -> Stream:
         request, caller_info, state = self.request, self.caller_info, self._state
         try:
-            route = state.routes.find(request.target, caller_info.server_name, caller_info.site)
-            cluster, self._prefix, request.target = route
+            route = state.routes.route(request, caller_info.server_name, caller_info.site)
+            cluster, self._prefix, info = route
+            request.target = info.target
             self.cluster, request.account, request.caller = cluster, cluster.account, caller_info
-            self.info = info = request_info(request)
+            self.info = request.info = info
             # Inside h2c, a caller could write its own requests on a connection with our identity.
             if request.upgrade and b"h2" in request.upgrade.lower():
                 request.upgrade = b""

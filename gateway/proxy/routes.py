@@ -7,9 +7,14 @@ from urllib.parse import unquote_to_bytes
 
 from gateway.http.connection import bad_request
 from gateway.http.failures import Cause, Failure
+from gateway.http.messages import Request
+from gateway.kube.api.request_info import RequestInfo, classify
 from gateway.proxy.cluster import ServedCluster
 
 Site = tuple[str, int]  # a member's own host and port
+
+MAX_RECENT = 1024
+MAX_RECENT_BYTES = 256
 
 _DOT, _PERCENT = b".%"  # `in` is fastest with a number
 _NAME = re.compile(rb"/clusters/+([^/?]*)")
@@ -64,6 +69,27 @@ class Routes:
         else:
             self._addresses = _Addresses(self._by_name.values())
         self.ports = self._addresses.ports
+        self._recent: dict[object, tuple[ServedCluster, bytes, RequestInfo]] = {}
+
+    def route(
+        self, request: Request, server_name: str, site: Site | None
+    ) -> tuple[ServedCluster, bytes, RequestInfo]:
+        """Like `find`, with what the rest of the target means. Raises Failure.
+
+        Controllers poll the same targets all day, so the results for short requests are kept.
+        """
+        key = (request.method, request.target, server_name, site)
+        if found := self._recent.get(key):
+            return found
+        cluster, prefix, target = self.find(request.target, server_name, site)
+        info = classify(request.method, target)
+        info.target, found = target, (cluster, prefix, info)
+        is_small = len(request.method) + len(request.target) <= MAX_RECENT_BYTES
+        if is_small and not info.long_lived:
+            if len(self._recent) >= MAX_RECENT:
+                self._recent.clear()
+            self._recent[key] = found
+        return found
 
     def knows(self, site: Site) -> bool:
         return site in self._addresses.by_site

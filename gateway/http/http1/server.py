@@ -279,7 +279,11 @@ class Http1Server(wire.Collector):
             self._advancing = False
         if self._waiting:
             self.regulate()
-        if not cycles and self._input is not IGNORED and not self._head_is_timed:
+        if not cycles:
+            self._await_request()
+
+    def _await_request(self) -> None:
+        if self._input is not IGNORED and not self._head_is_timed:
             self._head_is_timed = self._unparsed > 0
             limits = self._limits
             wait = limits.header_timeout if self._head_is_timed else limits.idle_timeout
@@ -311,7 +315,10 @@ class Http1Server(wire.Collector):
                 self.charge_backlog()
             if cycle.paused:
                 self.regulate()
-            self._advance()
+            if self._cycles or self._waiting:
+                self._advance()
+            else:
+                self._await_request()
         else:
             self.close(last, linger=not is_whole or bool(self._cycles))
 

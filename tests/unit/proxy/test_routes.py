@@ -2,7 +2,8 @@ from hypothesis import event, example, given, settings
 from hypothesis import strategies as st
 
 from gateway.http.failures import Failure
-from tests.unit.proxy.targets import ROUTES, WAYS_IN, readings, tails
+from gateway.http.messages import Request
+from tests.unit.proxy.targets import FRONT, ROUTES, WAYS_IN, readings, tails
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=500)
 
@@ -30,3 +31,16 @@ def test_dots_inside_a_name_or_a_query_pass(way_in, name, query):
     start, server_name, site = way_in
     target = b"/api/%s?%s" % (name, query)
     assert ROUTES.find(start + target, server_name, site)[2] == target
+
+
+def test_a_remembered_route_depends_on_the_method_the_name_and_the_site():
+    def route(method, server_name, site=None, target=b"/api/v1/pods"):
+        cluster, _, info = ROUTES.route(Request(method, target, []), server_name, site)
+        return cluster.name, info.verb, info.target
+
+    for _ in range(2):
+        assert route(b"GET", "a.example") == ("a", "list", b"/api/v1/pods")
+        assert route(b"POST", "a.example") == ("a", "create", b"/api/v1/pods")
+        assert route(b"GET", "ab.example") == ("ab", "list", b"/api/v1/pods")
+        assert route(b"GET", "ab.example", FRONT, b"/k8s/a/x") == ("a", "get", b"/x")
+        assert route(b"GET", "ab.example", None, b"/k8s/a/x") == ("ab", "get", b"/k8s/a/x")
