@@ -1,6 +1,7 @@
 """Background tasks whose death is noticed, and long work that lets other tasks run."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Sequence
 from time import perf_counter
 from typing import Any, TypeVar
@@ -41,6 +42,13 @@ def supervise(name: str, work: Callable[[], Awaitable[object]]) -> asyncio.Task[
                 return
 
     return spawn(name, keep_running())
+
+
+async def wait_until_set(event: asyncio.Event, seconds: float | None) -> None:
+    """Or until the time is up. Python 3.11's `wait_for` can lose a cancellation."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
 
 
 async def in_slices(items: Iterable[T]) -> list[T]:

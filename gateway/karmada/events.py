@@ -1,7 +1,6 @@
 """Telling a Cluster's owner what is wrong with it, where `kubectl describe` shows it."""
 
 import asyncio
-import contextlib
 import hashlib
 import time
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from gateway.karmada.answers import ApiError, Json, explain
 from gateway.karmada.api import Api
 from gateway.karmada.objects import API_VERSION, ClusterObject
 from gateway.proxy.recent_writes import RecentWrite
+from gateway.tasks import wait_until_set
 from gateway.text import printable
 from gateway.tls.certificates import timestamp
 
@@ -93,8 +93,7 @@ class EventRecorder:
                 else:
                     await asyncio.sleep(RETRY_SECONDS)
             wait = min(self._due.values()) - time.monotonic() if self._due else None
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._updated.wait(), wait)
+            await wait_until_set(self._updated, wait)
 
     async def _post(self, api: Api, event: Event) -> bool:
         """False if it is worth trying again."""

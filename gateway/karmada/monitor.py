@@ -16,7 +16,7 @@ from gateway.karmada.members import true_release
 from gateway.karmada.needs import Needs
 from gateway.karmada.objects import ClusterObject, Trust
 from gateway.karmada.problems import Code, Commands, Evidence, MemberProblem, find_problems
-from gateway.tasks import map_concurrently
+from gateway.tasks import map_concurrently, wait_until_set
 
 INSPECT_EVERY_SECONDS = 600
 CREDENTIAL_EVERY_SECONDS = 5
@@ -85,8 +85,7 @@ class Monitor:
             self._updated.clear()
             due = [name for name in self._observed if self._is_due(name)]
             await map_concurrently(self._inspect, due, MAX_INSPECTIONS)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._updated.wait(), INSPECT_EVERY_SECONDS)
+            await wait_until_set(self._updated, INSPECT_EVERY_SECONDS)
 
     def _is_due(self, name: str) -> bool:
         cluster, last = self._observed[name].cluster, self._inspected_at.get(name)

@@ -19,7 +19,7 @@ from gateway.karmada.events import Event, EventRecorder
 from gateway.karmada.fleet import MemberResult, apply_to_member
 from gateway.karmada.objects import CLUSTERS, ClusterObject
 from gateway.karmada.reflector import Reflector, SecretReflectors
-from gateway.tasks import MAX_CONCURRENT
+from gateway.tasks import MAX_CONCURRENT, wait_until_set
 
 log = structlog.get_logger()
 
@@ -84,8 +84,7 @@ class Reconciler:
                     if self._is_due(cluster, ca, history):
                         history.running = True
                         group.create_task(self._repair(cluster, ca, history))
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), POLL_SECONDS)
+                await wait_until_set(self._changed, POLL_SECONDS)
 
     def _is_due(self, cluster: ClusterObject, ca: bytes, history: _History) -> bool:
         secret = self._secrets.by_ref[cluster.secret] if cluster.secret else None

@@ -34,3 +34,17 @@ async def test_a_supervised_task_starts_again_until_it_returns(monkeypatch):
     with structlog.testing.capture_logs() as logged:
         await tasks.supervise("flaky", work)
     assert (outcomes, [each["task"] for each in logged]) == ([], ["flaky", "flaky"])
+
+
+async def test_a_cancellation_that_comes_with_the_event_is_not_lost():
+    event = asyncio.Event()
+    waiting = asyncio.create_task(tasks.wait_until_set(event, 60))
+    await asyncio.sleep(0)
+    event.set()
+    waiting.cancel()
+    await asyncio.wait([waiting])
+    assert waiting.cancelled()
+
+
+async def test_waiting_for_an_event_ends_quietly_when_the_time_is_up():
+    assert await tasks.wait_until_set(asyncio.Event(), 0) is None

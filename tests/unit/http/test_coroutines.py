@@ -21,7 +21,8 @@ async def test_fetch_fails_on_a_101_and_ends_the_exchange():
     stream = Heard()
     handler = answering(Response(101, [], complete=False, upgrade=b"SPDY/3.1"), stream)
     with pytest.raises(Failure, match="switched protocols"):
-        await asyncio.wait_for(fetch_whole(handler, Request(b"GET", b"/", []), 100), 30)
+        async with asyncio.timeout(30):
+            await fetch_whole(handler, Request(b"GET", b"/", []), 100)
     assert len(stream) == 1
 
 

@@ -20,7 +20,8 @@ def test_a_worker_gets_an_answer_even_if_the_parent_raises():
         parent = asyncio.create_task(answer_worker(ours, BrokenSource()))
         plugins = await RemotePlugins.over(theirs)
         with pytest.raises(PluginError, match="an internal error"):
-            await asyncio.wait_for(plugins.get("a credential"), 10)
+            async with asyncio.timeout(10):
+                await plugins.get("a credential")
         plugins._channel.close()
         await parent
 
