@@ -56,7 +56,7 @@ class Call:
         first.load += 1
         if not request.long_lived:  # the wait for a connection counts
             owner.deadlines.set(self, owner.timeout)
-        first.pools[request.privileged].connect(request, self)
+        first.pool(request.privileged).connect(request, self)
 
     # From the pool.
 
@@ -98,12 +98,12 @@ class Call:
             following = chosen
         privileged = self._request.privileged
         if stale:  # connections that have been idle for longer are probably stale too
-            self._endpoint.pools[privileged].retire_idle()
+            self._endpoint.pool(privileged).retire_idle()
         self._endpoint.load -= 1
         self._endpoint, following.load = following, following.load + 1
         self._progress()
         self._owner.retried()
-        following.pools[privileged].connect(self._request, self)
+        following.pool(privileged).connect(self._request, self)
 
     def _fail(self, failure: Failure) -> None:
         async def fail_when_explained() -> None:
@@ -204,7 +204,7 @@ class Call:
     def cancel(self, failure: Failure) -> Reply:
         stream = self.stream
         if stream is CLOSED:
-            self._endpoint.pools[self._request.privileged].cancel(self)
+            self._endpoint.pool(self._request.privileged).cancel(self)
         if self._explaining:
             self._explaining.cancel()
         reply = self._end()

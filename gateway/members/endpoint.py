@@ -2,6 +2,8 @@
 
 import asyncio
 import enum
+from collections.abc import MutableMapping
+from weakref import WeakValueDictionary
 
 import structlog
 
@@ -35,22 +37,34 @@ class Endpoint:
         self.in_doubt = False  # its latest dial failed, so others of equal health go first
         self.needs_check = asyncio.Event()
         self.stream_dials = asyncio.Semaphore(MAX_DIALS)
-        self._cluster = plan.settings.name
-        # Indexed by Request.privileged: our certificate is only ever on the second's connections.
-        self.pools = tuple(
-            Pool(self, plan.settings, dial_context, privileged=privileged)
-            for privileged in (False, True)
-        )
+        self._settings = plan.settings
+        self._dial_context = dial_context
+        self._is_closed = False
+        # By Request.privileged, as only such requests may use a connection with our certificate.
+        self.pools: MutableMapping[bool, Pool] = {}
+
+    def pool(self, privileged: bool) -> Pool:
+        if (pool := self.pools.get(privileged)) is None:
+            pool = Pool(self, self._settings, self._dial_context, privileged=privileged)
+            self.pools[privileged] = pool
+            if self._is_closed:
+                pool.close()
+        return pool
+
+    def close(self) -> None:
+        """Running requests go on, and a pool is freed with the last of them."""
+        self._is_closed, self.pools = True, WeakValueDictionary(self.pools)
+        for pool in self.pools.values():
+            pool.close()
 
     def mark(self, health: Health, fault: str = "", cause: str = "") -> None:
         if health != self.health:
             report = log.warning if health else log.info
             server, state = str(self.dialer.server), health.name.lower()
-            report(
-                "endpoint changed", cluster=self._cluster, server=server, health=state, why=fault
-            )
+            cluster = self._settings.name
+            report("endpoint changed", cluster=cluster, server=server, health=state, why=fault)
             if health is Health.SILENT:
-                for pool in self.pools:
+                for pool in self.pools.values():
                     pool.retire()
         self.health, self.fault, self.cause = health, fault, cause
 
@@ -71,7 +85,7 @@ class Endpoint:
             return
         self.in_doubt = True
         self.needs_check.set()
-        is_connected = self.streams or any(pool.connections for pool in self.pools)
+        is_connected = self.streams or any(pool.connections for pool in self.pools.values())
         if self.activity == activity_before and not is_connected:
             self.mark_failed(failure)
 
@@ -96,7 +110,7 @@ class Endpoint:
         if resolver.is_fixed:  # the kernel may write the address another way, as it does 0.0.0.0
             return
         current = {info[4][0] for info in await resolver.addresses()}
-        for pool in self.pools:
+        for pool in self.pools.values():
             pool.retire(
                 lambda c: (c.transport.get_extra_info("peername") or [""])[0] not in current
             )

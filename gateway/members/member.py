@@ -1,5 +1,6 @@
 """A member cluster as a handler: its limits, its endpoints, and the choice among them."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import TypeVar
@@ -31,14 +32,15 @@ class Member:
         self.timeout = settings.timeouts.request
         self._dial_context = dial_context
         self._turn = 0
-        self._monitors: list[Monitor] | None = None
+        self._monitors: list[asyncio.Task[None]] | None = None
 
     def handle(self, request: Request, reply: Reply) -> Stream:
         """The request, or the one that it is made for, has passed `admission`."""
         if self._monitors is None:  # from first use, so that an unused cluster costs nothing
             health, is_only = self.settings.health, len(self.endpoints) == 1
             self._monitors = [
-                Monitor(each, health, self.deadlines, is_only=is_only) for each in self.endpoints
+                Monitor(each, health, self.deadlines, is_only=is_only).start()
+                for each in self.endpoints
             ]
         if endpoint := self.choose(()):
             return Upload(Call(self, request, reply, endpoint))
@@ -108,13 +110,12 @@ class Member:
         for endpoint in self.endpoints:
             if endpoint.dialer.key_pair != pair:
                 endpoint.dialer.key_pair = pair
-                endpoint.pools[True].retire()
+                endpoint.pool(privileged=True).retire()
 
     def close(self) -> None:
         """Stop checking and pooling. Running requests go on."""
         for monitor in self._monitors or ():
-            monitor.task.cancel()
+            monitor.cancel()
         self._monitors = []
         for endpoint in self.endpoints:
-            for pool in endpoint.pools:
-                pool.close()
+            endpoint.close()

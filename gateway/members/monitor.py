@@ -11,7 +11,7 @@ from gateway.http.stream import Reply, Stream
 from gateway.members.call import Call, Upload
 from gateway.members.endpoint import Endpoint, Health
 from gateway.net.timing import Deadlines
-from gateway.tasks import supervise
+from gateway.tasks import supervise, wait_until_set
 
 RECHECK_SECONDS = 1
 MAX_CHECK_BYTES = 2**20
@@ -31,14 +31,14 @@ class Monitor:
         self._endpoint = endpoint
         self._interval = settings.interval
         self._is_only = is_only
-        self.task = supervise("health checks", self._run)
+
+    def start(self) -> asyncio.Task[None]:
+        return supervise("health checks", self._run)
 
     async def _run(self) -> None:
         endpoint = self._endpoint
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._interval):
-                    await endpoint.needs_check.wait()
+            await wait_until_set(endpoint.needs_check, self._interval)
             with contextlib.suppress(OSError):
                 async with asyncio.timeout(self.timeout):
                     await endpoint.follow_name()

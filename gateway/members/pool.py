@@ -57,25 +57,42 @@ class Pool:
         self._http2_from = float("inf") if settings.pool.http2 == "never" else 0.0
         self._idle: dict[Client, None] = {}  # the longest idle first
         self._shared: list[Http2Client] = []
-        self._http1_line = WaitingLine(self, self._take_idle, self._connect_http1, MAX_DIALS)
-        # One dial serves all that wait, or a burst of watches would each open a connection.
-        self._http2_line = WaitingLine(self, self._take_shared, self._connect_http2, 1)
+        # Each exists only while it is in use, which keeps a large fleet small and free of cycles.
+        self._http1_line: WaitingLine | None = None
+        self._http2_line: WaitingLine | None = None
 
     def connect(self, request: Request, waiter: Waiter) -> None:
         """Give the waiter a connection that suits the request, at once if one is free."""
         if (request.long_lived or self._http2_for_all) and self._suits_http2(request):
-            line, client = self._http2_line, self._take_shared()
-        else:
-            line = self._http1_line
-            client = None if line.waiters else self._take_idle()
-        if client:
+            if client := self._take_shared():
+                waiter.connected(client)
+            else:
+                self._wait_for_http2(waiter)
+        elif not (self._http1_line and self._http1_line.waiters) and (client := self._take_idle()):
             waiter.connected(client)
         else:
-            line.join(waiter)
+            self._wait_for_http1(waiter)
 
     def cancel(self, waiter: Waiter) -> None:
-        self._http1_line.leave(waiter)
-        self._http2_line.leave(waiter)
+        for line in (self._http1_line, self._http2_line):
+            if line:
+                line.leave(waiter)
+
+    def _wait_for_http1(self, waiter: Waiter) -> None:
+        if not self._http1_line:
+            self._http1_line = WaitingLine(self, self._take_idle, self._connect_http1, MAX_DIALS)
+        self._http1_line.join(waiter)
+
+    def _wait_for_http2(self, waiter: Waiter) -> None:
+        if not self._http2_line:
+            # One dial serves all that wait, or a burst of watches would each open a connection.
+            self._http2_line = WaitingLine(self, self._take_shared, self._connect_http2, 1)
+        self._http2_line.join(waiter)
+
+    def _give_up_http2(self, seconds: float) -> None:
+        self._http2_from = max(self._http2_from, monotonic() + seconds)
+        if self._http2_line:
+            self._http2_line.move_to(self._wait_for_http1)
 
     def _suits_http2(self, request: Request) -> bool:
         return not request.upgrade and monotonic() >= self._http2_from
@@ -99,8 +116,7 @@ class Pool:
         buffered, negotiated = await self._dial(["h2", "http/1.1"])
         if negotiated.protocol == "h2" and await self._add_http2(buffered, negotiated):
             return
-        self._http2_from = max(self._http2_from, monotonic() + HTTP2_RETRY_SECONDS)
-        self._http2_line.move_to(self._http1_line)
+        self._give_up_http2(HTTP2_RETRY_SECONDS)
         if negotiated.protocol != "h2":
             self._add_http1(buffered, negotiated)
 
@@ -156,8 +172,8 @@ class Pool:
 
     def close(self) -> None:
         """Keep nothing for later. Running requests go on."""
-        self._max_idle, self._http2_from = 0, float("inf")
-        self._http2_line.move_to(self._http1_line)
+        self._max_idle = 0
+        self._give_up_http2(float("inf"))
         self.retire()
 
     def idle_clients(self) -> Iterator[Client]:
@@ -186,20 +202,26 @@ class Pool:
         self._endpoint.dial_failed(failure, activity_before)
 
     def dispatched(self) -> None:
-        while len(self._idle) > self._max_idle and not self._http1_line.waiters:
-            next(iter(self._idle)).retire()
+        if self._http1_line and self._http1_line.is_idle:
+            self._http1_line = None
+        if self._http2_line and self._http2_line.is_idle:
+            self._http2_line = None
+        if not (self._http1_line and self._http1_line.waiters):
+            while len(self._idle) > self._max_idle:
+                next(iter(self._idle)).retire()
 
     # For the connections.
 
     def idle(self, client: Client) -> None:
         self._idle[client] = None
-        if self._http1_line.waiters:
+        if self._http1_line and self._http1_line.waiters:
             self._http1_line.dispatch_soon()
         elif len(self._idle) > self._max_idle:
             self.dispatched()
 
     def stream_freed(self) -> None:
-        self._http2_line.dispatch_soon()
+        if self._http2_line:
+            self._http2_line.dispatch_soon()
 
     def lost(self, client: Client) -> None:
         self.connections.remove(client)
@@ -210,7 +232,8 @@ class Pool:
         if not self.connections:
             self._descriptors.pools.remove(self)
             self.account.remove_droppable(self)
-        self._http1_line.dispatch_soon()  # a waiter may have lacked that descriptor
+        if self._http1_line:
+            self._http1_line.dispatch_soon()  # a waiter may have lacked that descriptor
 
     def explain_loss(self, client: Client, error: Exception | None) -> Failure:
         dialer = self._dialer

@@ -68,6 +68,10 @@ class WaitingLine:
         self._dispatching: asyncio.Handle | None = None
         self._is_starved = False
 
+    @property
+    def is_idle(self) -> bool:
+        return not (self.waiters or self._dials or self._dispatching or self._is_starved)
+
     def join(self, waiter: Waiter) -> None:
         self.waiters[waiter] = self._without_dial[waiter] = None
         self._by_caller.setdefault(waiter.caller, OrderedDict())[waiter] = None
@@ -88,6 +92,7 @@ class WaitingLine:
         if self._is_starved:
             self._fail_those_without_dial(out_of_descriptors())
             self._end_starvation()
+        self._source.dispatched()
 
     def _remove(self, waiter: Waiter) -> Dial | None:
         self._without_dial.pop(waiter, None)
@@ -169,7 +174,7 @@ class WaitingLine:
         if rest := waiters[MAX_FAILED_AT_ONCE:]:
             asyncio.get_running_loop().call_soon(self._fail, rest, failure)
 
-    def move_to(self, other: "WaitingLine") -> None:
+    def move_to(self, join_other: Callable[[Waiter], None]) -> None:
         for waiter in list(self.waiters):
             self._remove(waiter)
-            other.join(waiter)
+            join_other(waiter)

@@ -54,7 +54,7 @@ def report_cluster(cluster: ServedCluster) -> ClusterReport:
 def _report_endpoint(endpoint: Endpoint) -> EndpointReport:
     dialer = endpoint.dialer
     health = endpoint.health.name.lower() if dialer.negotiated or endpoint.fault else "unknown"
-    connections = sum(len(pool.connections) for pool in endpoint.pools)
+    connections = sum(len(pool.connections) for pool in endpoint.pools.values())
     return EndpointReport(
         str(dialer.server),
         health,

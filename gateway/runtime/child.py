@@ -18,6 +18,7 @@ from gateway.kube.discovery import SchemaChanges
 from gateway.plan.model import Plan
 from gateway.runtime import host
 from gateway.runtime.channel import Channel, PlanUpdate, Signal
+from gateway.runtime.garbage import Freezer, full_collections_postponed
 from gateway.runtime.plugin_channel import RemotePlugins
 from gateway.runtime.watchdog import keep_beating
 from gateway.runtime.worker import Worker
@@ -33,7 +34,8 @@ async def _work(
     log.configure(plan.config.log.level)
     plugins = await RemotePlugins.over(socket.socket(fileno=plugins_fd))
     worker = Worker(plan, SchemaChanges(changes_fd), workers, plugins)
-    host.note_fleet_size(len(plan.clusters))
+    freezer = Freezer()
+    freezer.follow(worker.clusters_built)
     await worker.listen([socket.socket(fileno=fd) for fd in listener_fds])
     channel.send(worker.report())
     stop = asyncio.Event()
@@ -48,10 +50,11 @@ async def _work(
                         stop.set()
                         continue
                     if isinstance(message, PlanUpdate):
-                        plan = await message.applied_to(plan)
-                        log.configure(plan.config.log.level)
-                        await worker.update(plan)
-                        host.note_fleet_size(len(plan.clusters))
+                        with full_collections_postponed():
+                            plan = await message.applied_to(plan)
+                            log.configure(plan.config.log.level)
+                            await worker.update(plan)
+                            freezer.follow(worker.clusters_built)
                     channel.send(worker.report())
         finally:
             stop.set()

@@ -74,7 +74,6 @@ class Gateway:
             if count > 1
             else InProcess(self.plan, sockets[0], self.plugins)
         )
-        host.note_fleet_size(len(self.plan.clusters))
         await self.workers.start()
 
         async with serve_admin(self, admin):
@@ -125,7 +124,6 @@ class Gateway:
         await self.workers.apply(plan)
         credentials = (cluster.credential for cluster in plan.clusters.values())
         self.plugins.keep_only({each.plugin for each in credentials if each and each.plugin})
-        host.note_fleet_size(len(plan.clusters))
 
     async def _pass_writes_to_karmada(self) -> None:
         """Only the workers see writes, and only the feed can post Events about them."""

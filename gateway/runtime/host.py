@@ -21,8 +21,7 @@ from gateway.runtime.worker import BACKLOG
 
 CALLER_SILENCE_SECONDS = 30
 MAX_DESCRIPTORS = 2**20
-THREAD_SWITCH_SECONDS = 0.001
-FREEZE_STEP = 200  # clusters
+THREAD_SWITCH_SECONDS = 0.0002
 
 T = TypeVar("T")
 
@@ -37,21 +36,6 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     # While a thread is busy, the loop waits this long for the interpreter after each system call.
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     return uvloop.run(main)
-
-
-_frozen_fleet_size = 0
-
-
-def note_fleet_size(clusters: int) -> None:
-    """Keeps a large fleet out of garbage collections, which would stop the loop to walk it.
-
-    Cycles that are alive now will never be freed, so this happens only when the fleet has grown.
-    """
-    global _frozen_fleet_size
-    if clusters >= _frozen_fleet_size + FREEZE_STEP:
-        _frozen_fleet_size = clusters
-        gc.collect(1)
-        gc.freeze()
 
 
 def bind(address: Address, setting: str, copies: int = 1) -> list[socket.socket]:

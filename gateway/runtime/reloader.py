@@ -22,7 +22,9 @@ from gateway.config.schema import Cluster, Config
 from gateway.errors import CommandError
 from gateway.plan.load import Loaded, Source
 from gateway.plan.model import Plan
+from gateway.runtime.garbage import full_collections_postponed
 from gateway.runtime.planner import Planner
+from gateway.tasks import wait_until_set
 from gateway.tls.authority import Authority
 
 if TYPE_CHECKING:
@@ -71,9 +73,7 @@ class Reloader:
     async def run(self) -> None:
         """Follow changes until cancelled."""
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(POLL_SECONDS):
-                    await self._wake.wait()
+            await wait_until_set(self._wake, POLL_SECONDS)
             woken = self._wake.is_set()
             self._wake.clear()
             if await self._in_thread(self.files.changed):
@@ -81,11 +81,12 @@ class Reloader:
                 await asyncio.sleep(SETTLE_SECONDS)
                 if await self._in_thread(self.files.changed):  # somebody is still writing
                     await asyncio.sleep(SETTLE_SECONDS)
-            if self._reload_requested:
-                self._reload_requested = False
-                await self._reload()
-            elif woken or self._planner.renewal_is_due():
-                await self._replan()
+            with full_collections_postponed():
+                if self._reload_requested:
+                    self._reload_requested = False
+                    await self._reload()
+                elif woken or self._planner.renewal_is_due():
+                    await self._replan()
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)

@@ -17,6 +17,7 @@ from gateway.kube.discovery import SchemaChanges
 from gateway.log import dropped_lines
 from gateway.plan.model import Plan
 from gateway.proxy.reports import Report
+from gateway.runtime.garbage import Freezer
 from gateway.runtime.process import WorkerProcess
 from gateway.runtime.worker import Worker
 from gateway.tasks import spawn
@@ -50,12 +51,15 @@ class InProcess:
     ) -> None:
         self._worker = Worker(plan, SchemaChanges.create(), credentials=plugins)
         self._sockets = sockets
+        self._freezer = Freezer()
+        self._freezer.follow(self._worker.clusters_built)
 
     async def start(self) -> None:
         await self._worker.listen(self._sockets)
 
     async def apply(self, plan: Plan) -> None:
         await self._worker.update(plan)
+        self._freezer.follow(self._worker.clusters_built)
 
     async def reports(self) -> list[Report]:
         report = self._worker.report()

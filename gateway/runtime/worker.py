@@ -48,6 +48,7 @@ class Worker:
     ) -> None:
         """`workers`: how many processes share the memory budget."""
         limits = plan.config.limits
+        self.clusters_built = 0
         self._plan = plan
         self._changes = changes
         self._credentials = credentials or PluginCache()
@@ -117,6 +118,7 @@ class Worker:
                 new[name] = ServedCluster(
                     wanted, self._dial_context, self._store, self._changes, self._credentials
                 )
+                self.clusters_built += 1
             yield
         # A cluster that lends its certificate to a stream listener is on no route, so that
         # callers whom another listener has verified cannot borrow it.

@@ -5,10 +5,11 @@ learns only steers later requests: the member still judges each of those.
 """
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, TypeVar
+from weakref import WeakValueDictionary
 
 from gateway.http.coroutines import fetch
 from gateway.http.failures import Cause, Failure
@@ -48,12 +49,16 @@ class Catalog:
         self._resources: dict[str, _Cached[list[Object]]] = {}  # keys come from our own tables
         self._schemas: _Cached[Schemas] | None = None
         self._release: _Cached[Release | None] | None = None
-        self._resource_lookups: dict[str, SharedLookup[list[Object]]] = {}
-        self._schema_lookup = SharedLookup(self._fetch_schemas)
-        self._release_lookup = SharedLookup(self._fetch_release)
+        # Each refers back to us, so it is kept only while in use: see `runtime/garbage.py`.
+        self._lookups = WeakValueDictionary[str, SharedLookup[Any]]()
 
     def expire(self) -> None:
         _expire(*self._resources.values(), self._schemas, self._release)
+
+    def _shared(
+        self, subject: str, look_up: Callable[[Request], Coroutine[Any, Any, T]]
+    ) -> SharedLookup[T]:
+        return self._lookups.setdefault(subject, SharedLookup(look_up))
 
     # Resources.
 
@@ -94,8 +99,7 @@ class Catalog:
             return cached.value
 
     def _lookup(self, api_version: str) -> SharedLookup[list[Object]]:
-        new = SharedLookup(partial(self._fetch_resources, api_version))
-        return self._resource_lookups.setdefault(api_version, new)
+        return self._shared(api_version, partial(self._fetch_resources, api_version))
 
     async def _fetch_resources(self, api_version: str, caller: Request) -> list[Object]:
         response = await self._resource_list(caller, api_version, _NO_CACHE)
@@ -118,7 +122,7 @@ class Catalog:
         if self._release and self._release.fresh:
             return self._release.value
         try:
-            return await self._release_lookup.result(caller)
+            return await self._shared("release", self._fetch_release).result(caller)
         except Refusal as refusal:
             if refusal.response.status != 403:
                 raise
@@ -138,7 +142,8 @@ class Catalog:
 
     async def schemas(self, caller: Request) -> Schemas:
         """Of every built-in kind. It is the same object for as long as they do not change."""
-        return self.fresh_schemas() or await self._schema_lookup.result(caller)
+        fresh = self.fresh_schemas()
+        return fresh or await self._shared("schemas", self._fetch_schemas).result(caller)
 
     async def _fetch_schemas(self, caller: Request) -> Schemas:
         old = self._schemas
