@@ -6,14 +6,13 @@ from typing import Any
 
 from jh2 import events
 from jh2.errors import ErrorCodes
-from jh2.exceptions import H2Error
 
 from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner
 from gateway.http.failures import Cause, Failure, out_of_memory
 from gateway.http.http2 import fields
 from gateway.http.http2.multiplex import PROTOCOL, Http2Stream, Multiplex
 from gateway.http.http2.session import Session
-from gateway.http.messages import Negotiated, Request, Response
+from gateway.http.messages import Headers, Negotiated, Request, Response
 from gateway.http.stream import Reply, Stream
 from gateway.net.pacing import BULK_BYTES
 from gateway.net.timing import Deadlines
@@ -67,7 +66,7 @@ class Http2Client(Multiplex, asyncio.Protocol):
         return 0 if self.streams else monotonic() - self._idle_since
 
     def send(self, request: Request, reply: Reply) -> Stream:
-        stream_id = self.session.get_next_available_stream_id()
+        stream_id = self.session.open_stream()
         self._retired = stream_id > LAST_STREAM_ID
         stream = _ClientStream(self, stream_id)
         stream.begin(request, reply, self._owner)
@@ -79,13 +78,8 @@ class Http2Client(Multiplex, asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         self._heard = True
-        if frame := self.session.peek_body(data):
-            stream = self.streams.get(frame[0])
-            if isinstance(stream, _ClientStream) and stream.is_endless:
-                stream.take_body(frame[1])
-                return
         super().data_received(data)
-        if not self.session.unframed_bytes:
+        if not (self.used or self.session.unframed):
             self.has_settings.set()
         if len(data) >= BULK_BYTES:
             self._owner.pacer.count(self)
@@ -93,7 +87,7 @@ class Http2Client(Multiplex, asyncio.Protocol):
     def set_throttled(self, throttled: bool) -> None:
         set_reading(self.transport, on=not throttled)
 
-    def request_received(self, event: Any) -> None:
+    def request_received(self, stream_id: int, block: Headers, *, ended: bool) -> None:
         self.broken(PROTOCOL, "it opened a stream")
 
     def go_away_received(self, last_stream_id: int) -> None:
@@ -165,15 +159,14 @@ class _ClientStream(Http2Stream):
     peer: Reply
     _response: Response | None = None  # until it is passed on
     _is_head = False
-    is_endless = False  # its head has been passed on, and declares no length
 
     def begin(self, request: Request, reply: Reply, owner: ClientOwner) -> None:
         self.peer, self._is_head = reply, request.method == b"HEAD"
         pseudo = [
-            (b":method", request.method),
-            (b":scheme", b"https"),
-            (b":authority", owner.authority),
-            (b":path", owner.base_path + request.target),
+            (b":method", request.method, False),
+            (b":scheme", b"https", False),
+            (b":authority", owner.authority, False),
+            (b":path", owner.base_path + request.target, False),
         ]
         self._send_head(fields.write_block(pseudo, request.headers), request.body, request.complete)
 
@@ -198,13 +191,12 @@ class _ClientStream(Http2Stream):
     def deliver(self) -> None:
         if self._over:
             return
-        reply, body, trailers = self.peer, self._take_body(), self._trailers
+        reply, body, trailers = self.peer, self._body_so_far(), self._trailers
         response, self._response = self._response, None
         if self._received:
             self.close()
         if response:
             response.body, response.complete = body, self._received and not trailers
-            self.is_endless = self._expected is None
             reply.start(response)
             if trailers:
                 reply.finish(b"", trailers)
@@ -212,19 +204,6 @@ class _ClientStream(Http2Stream):
             reply.finish(body, trailers)
         elif body:
             reply.write(body)
-        self._open_window()
-
-    def take_body(self, data: bytes) -> None:
-        """The short way for a piece of an endless body, past jh2's events."""
-        connection = self._connection
-        try:
-            connection.session.skip_body(self._id, len(data))
-        except H2Error as error:
-            connection.broken(PROTOCOL, type(error).__name__)
-            return
-        connection.count_received(len(data))
-        self._owed += len(data)
-        self.peer.write(data)
         self._open_window()
 
     def malformed(self, why: str) -> None:

@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from jh2.hpack import NeverIndexedHeaderTuple
-
 from gateway.http.connection import HOP_BY_HOP
 from gateway.http.messages import Headers
 
@@ -14,6 +12,9 @@ _SPECIAL = HOP_BY_HOP | {b"host", b"content-length", b"cookie", b""}
 _CONNECTION_SPECIFIC = HOP_BY_HOP - {b"te", b"proxy-authenticate", b"proxy-authorization"}
 # Callers share a compression table toward the member: see RFC 7541, section 7.1.
 _SECRET = frozenset({b"authorization", b"cookie", b"set-cookie"})
+
+# Each field's name and value, and whether it must stay out of the compression table.
+OutgoingBlock = list[tuple[bytes, bytes, bool]]
 
 
 class Malformed(Exception):
@@ -77,8 +78,7 @@ def read_trailers(fields: Headers) -> Headers:
     return block.headers
 
 
-def write_block(pseudo: Headers, headers: Headers) -> Headers:
-    for name, value in headers:
-        field = (name.lower(), value.strip(b" \t"))
-        pseudo.append(NeverIndexedHeaderTuple(*field) if field[0] in _SECRET else field)
-    return pseudo
+def write_block(pseudo: OutgoingBlock, headers: Headers) -> OutgoingBlock:
+    return pseudo + [
+        (lower := name.lower(), value.strip(b" \t"), lower in _SECRET) for name, value in headers
+    ]

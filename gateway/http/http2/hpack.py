@@ -4,12 +4,20 @@ That decoder takes time quadratic in the number of fields, and on a block that i
 panics, which writes to stderr past our log. So we first walk the lengths, and decode nothing.
 """
 
+import operator
+import re
 from typing import Any
 
+from jh2.connection import HPACKError, OversizedHeaderListError
 from jh2.exceptions import DenialOfServiceError, ProtocolError
+
+from gateway.http.messages import Headers
 
 MAX_SIZE_UPDATES = 2  # section 4.2
 MAX_INTEGER_SHIFT = 21
+
+_ALL_INDEXED = re.compile(rb"[\x80-\xfe]*")  # one byte for each field, as in a repeated request
+_NAME_AND_VALUE = operator.itemgetter(0, 1)
 
 
 class GuardedDecoder:
@@ -18,11 +26,22 @@ class GuardedDecoder:
         self._max_fields = max_fields
 
     def decode(self, block: bytes, raw: bool) -> Any:
-        try:
-            _walk(block, self._max_fields)
-        except IndexError:
-            raise ProtocolError("a header block is cut short") from None
+        """As jh2 calls it."""
+        if len(block) > self._max_fields or not _ALL_INDEXED.fullmatch(block):
+            try:
+                _walk(block, self._max_fields)
+            except IndexError:
+                raise ProtocolError("a header block is cut short") from None
         return self._decoder.decode(block, raw=raw)
+
+    def fields(self, block: bytes) -> Headers:
+        """Raises ProtocolError."""
+        try:
+            return list(map(_NAME_AND_VALUE, self.decode(block, True)))
+        except OversizedHeaderListError:
+            raise DenialOfServiceError("a header block is too large") from None
+        except HPACKError:
+            raise ProtocolError("a header block is not valid HPACK") from None
 
 
 def _walk(block: bytes, max_fields: int) -> None:

@@ -4,7 +4,7 @@ A stream's window is opened only while its reader takes data, and the connection
 slow reader holds back its own sender, and no other stream.
 
 Hazards:
-- A read yields a batch of events, and handling one can end a stream that a later one names.
+- All frames of a read are taken in before any is delivered, as a later one may reset its stream.
 - A body may end short of its Content-Length. An HTTP/1.1 peer on the other hop would wait for the
   missing bytes, and take them from the next request.
 - A peer that sends and never reads makes us queue acknowledgements.
@@ -20,7 +20,7 @@ from jh2.exceptions import H2Error
 
 from gateway.http.failures import Failure, out_of_memory
 from gateway.http.http2 import fields
-from gateway.http.http2.session import CONNECTION_WINDOW, FRAME_BYTES, STREAM_WINDOW, Session
+from gateway.http.http2.session import CONNECTION_WINDOW, STREAM_WINDOW, Session
 from gateway.http.messages import Headers
 from gateway.http.stream import CLOSED, Stream
 from gateway.net.budget import Account
@@ -50,6 +50,7 @@ class Multiplex:
         self.streams: dict[int, Http2Stream] = {}
         # Streams that wait for the connection and not for their own window, next turn first.
         self.blocked: dict[Http2Stream, None] = {}
+        self.deliverable: dict[Http2Stream, None] = {}  # those that this read has news for
         self._output = output
         self._reading = self._widened = False
         self._unflushed = 0
@@ -58,66 +59,64 @@ class Multiplex:
     def data_received(self, data: bytes) -> None:
         if self.closed:
             return
+        self._reading = True
         try:
-            batch = self.session.receive_data(data)
+            self.session.receive(data, self)
         except H2Error as error:
             # Only the kind of error: its text may quote a header.
             self.broken(PROTOCOL, type(error).__name__)
             return
-        self._reading = True
-        touched: dict[Http2Stream, None] = {}
-        try:
-            for event in batch:
-                if not self.closed and (stream := self._dispatch(event)):
-                    touched[stream] = None
+        else:
             if self._widened:
                 self._widened = False
                 self._unblock()
-            for stream in touched:
+            for stream in self.deliverable:
                 stream.deliver()
         finally:
             self._reading = False
+            self.deliverable.clear()
         self.flush()
-        if self.session.unframed_bytes > 2 * FRAME_BYTES:
-            self.session.go_away(ErrorCodes.FRAME_SIZE_ERROR)
-            self.broken(PROTOCOL, "a frame is too large")
-        elif not self.writable and self._output.get_write_buffer_size() > MAX_UNREAD_BYTES:
+        if not self.writable and self._output.get_write_buffer_size() > MAX_UNREAD_BYTES:
             self.broken(UNREAD, "it sends frames and does not read our replies")
 
-    def _dispatch(self, event: Any) -> "Http2Stream | None":
-        """Take one event in. Returns the stream that now has something to deliver, if any."""
+    # From the session.
+
+    def body_received(self, stream_id: int, data: bytes, window_used: int) -> None:
+        self._consumed += window_used
+        if self._consumed > CONNECTION_WINDOW // 4:
+            self.session.increment_flow_control_window(self._consumed)
+            self._consumed = 0
+        if stream := self.streams.get(stream_id):
+            self.deliverable[stream] = None
+            stream.take_body(data, window_used)
+
+    def event_received(self, event: Any) -> None:
         kind = type(event)
+        if self.closed:
+            return
         if kind is events.DataReceived:
-            self.count_received(event.flow_controlled_length)
+            self.body_received(event.stream_id, event.data, event.flow_controlled_length)
         elif kind is events.RequestReceived:
-            return self.request_received(event)
+            self.request_received(event.stream_id, event.headers, ended=False)
         elif kind is events.WindowUpdated:
             self._widened = True
             stream = self.streams.get(event.stream_id)
             if stream and stream.queued_bytes:
                 self.blocked[stream] = None
-            return None
         elif kind is events.RemoteSettingsChanged:
             self._widened = True
             self.blocked.update((each, None) for each in self.streams.values() if each.queued_bytes)
             self.count_reset()  # it costs a visit to every stream, so it is limited like one
         elif kind is events.ConnectionTerminated:
             self.go_away_received(event.last_stream_id)
-
-        stream = self.streams.get(getattr(event, "stream_id", 0))
-        if stream:
+        elif stream := self.streams.get(getattr(event, "stream_id", 0)):
+            self.deliverable[stream] = None
             try:
                 stream.take(kind, event)
             except fields.Malformed as error:
                 stream.malformed(str(error))
-        return stream
 
-    def count_received(self, size: int) -> None:
-        self._consumed += size
-        if self._consumed > CONNECTION_WINDOW // 4:
-            self.session.increment_flow_control_window(self._consumed)
-            self._consumed = 0
-            self.flush()
+    # Sending.
 
     def pause_writing(self) -> None:
         self.writable = False
@@ -159,7 +158,7 @@ class Multiplex:
         for stream in list(self.streams.values()):
             stream.fail(failure)
 
-    def request_received(self, event: Any) -> "Http2Stream | None":
+    def request_received(self, stream_id: int, block: Headers, *, ended: bool) -> None:
         raise NotImplementedError
 
     def count_reset(self) -> None: ...
@@ -203,24 +202,29 @@ class Http2Stream:
 
     # Inbound.
 
-    def take(self, kind: type, event: Any) -> None:
-        if kind is events.DataReceived:
-            self._chunks.append(event.data)
-            self._owed += event.flow_controlled_length
-            if self._expected is not None:
-                self._expected -= len(event.data)
-                if self._expected < 0:
-                    raise fields.Malformed("the body is longer than its Content-Length")
-        elif kind is events.StreamEnded:
-            if self._expected:
-                raise fields.Malformed("the body is shorter than its Content-Length")
+    def take_body(self, data: bytes, window_used: int) -> None:
+        self._chunks.append(data)
+        self._owed += window_used
+        if self._expected is not None:
+            self._expected -= len(data)
+            if self._expected < 0:
+                self.malformed("the body is longer than its Content-Length")
+
+    def take_end(self) -> None:
+        if self._expected:
+            self.malformed("the body is shorter than its Content-Length")
+        else:
             self._received = True
+
+    def take(self, kind: type, event: Any) -> None:
+        if kind is events.StreamEnded:
+            self.take_end()
         elif kind is events.TrailersReceived:
             self._trailers = fields.read_trailers(event.headers)
         elif kind is events.StreamReset:
             self.was_reset(event.error_code)
 
-    def _take_body(self) -> bytes:
+    def _body_so_far(self) -> bytes:
         body = b"".join(self._chunks)
         self._chunks.clear()
         return body
@@ -250,19 +254,32 @@ class Http2Stream:
 
     # Outbound.
 
-    def _send_head(self, block: Headers, body: bytes, complete: bool) -> None:
-        self._sent = self._finishing = complete and not body
-        self._connection.session.send_headers(self._id, block, end_stream=self._sent)
-        if self._sent:
+    def _send_head(self, block: fields.OutgoingBlock, body: bytes, complete: bool) -> None:
+        connection, session = self._connection, self._connection.session
+        session.send_head(self._id, block, last=complete and not body)
+        if complete and (not body or (connection.writable and len(body) <= session.room(self._id))):
+            if body:
+                session.send_body(self._id, body, last=True)
+                connection.queued(len(body))
+            self._sent = self._finishing = True
             self.all_sent()
         elif complete:
             Http2Stream.finish(self, body)
         else:
             Http2Stream.write(self, body)
-        self._connection.flush()
+        if not self._over:
+            connection.flush()
 
     def write(self, data: bytes) -> None:
-        if data and not (self._over or self._finishing):
+        if not data or self._over or self._finishing:
+            return
+        connection, session = self._connection, self._connection.session
+        is_free = connection.writable and not self._queue and session.is_open(self._id)
+        if is_free and len(data) <= session.room(self._id):  # as a watch's event is
+            session.send_body(self._id, data, last=False)
+            connection.queued(len(data))
+            connection.flush()
+        else:
             self._enqueue(data)
             self.pump()
 
@@ -285,10 +302,7 @@ class Http2Stream:
         if not session.is_open(self._id):
             return
         while queue and connection.writable:
-            room = min(
-                session.outbound_flow_control_window, session.stream_window(self._id), FRAME_BYTES
-            )
-            if room <= 0:
+            if (room := session.room(self._id)) <= 0:
                 break
             data = queue.popleft()
             if len(data) > room:
@@ -307,7 +321,7 @@ class Http2Stream:
             self.peer.pause()
         elif self._finishing:
             if self._last:
-                session.send_headers(self._id, fields.write_block([], self._last), end_stream=True)
+                session.send_head(self._id, fields.write_block([], self._last), last=True)
             elif not self._sent:
                 session.end_stream(self._id)
             self._sent = True

@@ -1,7 +1,6 @@
 """The server's end of an HTTP/2 connection."""
 
 from time import monotonic
-from typing import Any
 
 from jh2.errors import ErrorCodes
 
@@ -74,15 +73,17 @@ class Http2Server(Multiplex):
         self._unread = memoryview(b"")
         self._link.resume_reading()
 
-    def request_received(self, event: Any) -> Http2Stream | None:
-        stream = _ServerStream(self, event.stream_id)
+    def request_received(self, stream_id: int, block: Headers, *, ended: bool) -> None:
+        stream = _ServerStream(self, stream_id)
         if self._draining or len(self.streams) > self.limits.streams:
             stream.close(ErrorCodes.REFUSED_STREAM)
             self.count_reset()
-            return None
+            return
         self.deadlines.clear(self)
-        stream.read_head(event.headers)
-        return stream
+        self.deliverable[stream] = None
+        stream.read_head(block)
+        if ended:
+            stream.take_end()
 
     def count_reset(self) -> None:
         if not (self._resets.take() or self.closed):
@@ -174,7 +175,7 @@ class _ServerStream(Http2Stream):
     def deliver(self) -> None:
         if self._over:
             return
-        body, request = self._take_body(), self._request
+        body, request = self._body_so_far(), self._request
         if self._refusal:
             refusal, self._refusal, self._delivered = self._refusal, None, True
             self.start(self._connection.service.refuse(refusal))
@@ -210,9 +211,9 @@ class _ServerStream(Http2Stream):
         session = self._connection.session
         if not session.is_open(self._id) or self._connection.closed:
             return
-        block = fields.write_block([(b":status", b"%d" % response.status)], response.headers)
+        block = fields.write_block([(b":status", b"%d" % response.status, False)], response.headers)
         if response.status < 200:
-            session.send_headers(self._id, block)
+            session.send_head(self._id, block, last=False)
             self._connection.flush()
             return
         self._answered = True
@@ -220,7 +221,7 @@ class _ServerStream(Http2Stream):
             self.account, self._handled = self._handled.account, None
         self._bodiless = self._bodiless or response.status in BODILESS_STATUSES
         self._send_head(block, b"" if self._bodiless else response.body, response.complete)
-        if response.complete:
+        if response.complete and not self._over:
             self._await_reader()
 
     def write(self, data: bytes) -> None:

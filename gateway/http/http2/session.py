@@ -1,19 +1,26 @@
 """jh2's state machine, with the changes that a long-lived proxy connection needs.
 
+jh2 makes a dozen objects for every frame. So the frames that carry nearly all traffic take a short
+way, which changes jh2's state just as jh2 would: HEADERS and DATA that we send, and of those that
+we receive, a plain piece of a body and a request without one. Any other frame goes through jh2.
+
 These reach into jh2, which is why its version is pinned. A test checks each private name.
 """
 
 import struct
-from typing import Any
+from typing import Any, Protocol
 
 from jh2.config import H2Configuration
-from jh2.connection import H2Connection
+from jh2.connection import AllowedStreamIDs, ConnectionInputs, H2Connection
 from jh2.events import ConnectionTerminated
+from jh2.exceptions import FrameTooLargeError, ProtocolError
 from jh2.hyperframe.frame import GoAwayFrame
 from jh2.settings import SettingCodes, Settings
-from jh2.stream import StreamInputs
+from jh2.stream import STREAM_OPEN, H2Stream, StreamClosedBy, StreamInputs, StreamState
 
+from gateway.http.http2.fields import OutgoingBlock
 from gateway.http.http2.hpack import GuardedDecoder
+from gateway.http.messages import Headers
 
 FRAME_BYTES = 16 * 1024
 STREAM_WINDOW = 256 * 1024
@@ -21,10 +28,26 @@ CONNECTION_WINDOW = 2**24
 _DEFAULT_WINDOW = 65535
 _DEFAULT_TABLE = 4096
 _KEPT_SETTINGS = frozenset(SettingCodes) - {SettingCodes.HEADER_TABLE_SIZE}
+_PREFACE_BYTES = 24
+_STREAM_IDS = 2**31
 
 # A frame's header (RFC 9113, section 4.1): its length with its type, its flags, and its stream.
 _FRAME_HEADER = struct.Struct("!IBI")
-_END_STREAM = 1
+_HEADER_BYTES = _FRAME_HEADER.size
+_DATA, _HEADERS, _CONTINUATION = 0, 1, 9
+_END_STREAM, _END_HEADERS = 1, 4
+
+_HALF_CLOSED_REMOTE, _CLOSED = StreamState.HALF_CLOSED_REMOTE, StreamState.CLOSED
+_RECEIVING = (StreamState.HALF_CLOSED_LOCAL, StreamState.OPEN)
+_RESETS = (StreamClosedBy.SEND_RST_STREAM, StreamClosedBy.RECV_RST_STREAM)
+
+
+class Receiver(Protocol):
+    closed: bool
+
+    def body_received(self, stream_id: int, data: bytes, window_used: int) -> None: ...
+    def request_received(self, stream_id: int, block: Headers, *, ended: bool) -> None: ...
+    def event_received(self, event: Any) -> None: ...
 
 
 class Session(H2Connection):  # type: ignore[misc]
@@ -62,65 +85,144 @@ class Session(H2Connection):  # type: ignore[misc]
         self.decoder: Any = GuardedDecoder(self.decoder, max_fields)
         self.initiate_connection()
         self.increment_flow_control_window(CONNECTION_WINDOW - _DEFAULT_WINDOW)
+        self.unframed = b""  # the start of a frame whose rest has not come
+        self._preface_left = 0 if client else _PREFACE_BYTES
+        self._initial_outbound_window = _DEFAULT_WINDOW
+
+    # Receiving.
+
+    def receive(self, data: bytes, receiver: Receiver) -> None:
+        """Tell the receiver of each whole frame. Raises H2Error, with a GOAWAY ready to send."""
+        data, start = self.unframed + data, 0
+        end = len(data)
+        if self._preface_left:
+            start = min(self._preface_left, end)
+            self._preface_left -= start
+            self.receive_data(data[:start])
+        while end - start >= _HEADER_BYTES and not receiver.closed:
+            length_and_type, flags, stream_id = _FRAME_HEADER.unpack_from(data, start)
+            size, kind = length_and_type >> 8, length_and_type & 0xFF
+            if size > FRAME_BYTES:  # jh2 would say so only once all of it, up to 16 MiB, is here
+                self.go_away(FrameTooLargeError.error_code)
+                raise FrameTooLargeError
+            stop = start + _HEADER_BYTES + size
+            if stop > end:
+                break
+            if kind == _DATA and not flags and self._count_body(stream_id, size):
+                receiver.body_received(stream_id, data[stop - size : stop], size)
+            elif (
+                kind == _HEADERS
+                and flags == _END_HEADERS | _END_STREAM
+                and self._is_next(stream_id)
+            ):
+                block = self._begin_bodiless_request(stream_id, data[stop - size : stop])
+                receiver.request_received(stream_id, block, ended=True)
+            else:
+                for event in self.receive_data(data[start:stop]):
+                    receiver.event_received(event)
+            start = stop
+        self.unframed = data[start:]
+
+    def _count_body(self, stream_id: int, size: int) -> bool:
+        """Take a DATA frame out of the windows. False if it is out of place, for jh2 to refuse."""
+        stream = self.streams.get(stream_id)
+        if stream is None or self.incoming_buffer._headers_buffer:
+            return False
+        machine, own = stream.state_machine, stream._inbound_window_manager
+        shared = self._inbound_flow_control_window_manager
+        if machine.state not in _RECEIVING or not machine.headers_received:
+            return False
+        if size > own.current_window_size or size > shared.current_window_size:
+            return False
+        own.current_window_size -= size
+        shared.current_window_size -= size
+        return True
+
+    def _is_next(self, stream_id: int) -> bool:
+        """Whether a client may now open this stream. Its first changes more, so jh2 takes it."""
+        is_new = 0 < self.highest_inbound_stream_id < stream_id < _STREAM_IDS
+        return is_new and stream_id % 2 == 1 and not self.incoming_buffer._headers_buffer
+
+    def _begin_bodiless_request(self, stream_id: int, encoded: bytes) -> Headers:
+        try:
+            block: Headers = self.decoder.fields(encoded)
+        except ProtocolError as error:
+            self.go_away(error.error_code)
+            raise
+        stream = H2Stream(stream_id, self.config, STREAM_WINDOW, self._initial_outbound_window)
+        machine = stream.state_machine
+        machine.state, machine.client, machine.headers_received = _HALF_CLOSED_REMOTE, False, True
+        self.streams[stream_id], self.highest_inbound_stream_id = stream, stream_id
+        return block
+
+    @property
+    def missing_bytes(self) -> int:
+        """Of the frame whose start has come."""
+        if len(self.unframed) < _HEADER_BYTES:
+            return 0
+        return _HEADER_BYTES + int.from_bytes(self.unframed[:3]) - len(self.unframed)
+
+    # Sending.
 
     def is_open(self, stream_id: int) -> bool:
-        """Events come in batches, so a stream may have been reset by one that is still to come."""
         stream = self.streams.get(stream_id)
-        return stream is not None and bool(stream.open)
+        return stream is not None and bool(STREAM_OPEN[stream.state_machine.state])
 
     def stream_window(self, stream_id: int) -> int:
         window: int = self.streams[stream_id].outbound_flow_control_window
         return window
 
-    def send_body(self, stream_id: int, data: memoryview, *, last: bool) -> None:
-        """`send_data` for a frame that fits the windows, at a fraction of its cost."""
+    def room(self, stream_id: int) -> int:
+        """How much of a body the stream's next frame may hold."""
+        own: int = self.streams[stream_id].outbound_flow_control_window
+        shared: int = self.outbound_flow_control_window
+        return min(own, shared, FRAME_BYTES)
+
+    def open_stream(self) -> int:
+        """For a client, whose next call is `send_head`."""
+        stream_id: int = self.get_next_available_stream_id()
+        self.state_machine.process_input(ConnectionInputs.SEND_HEADERS)
+        stream = self._begin_new_stream(stream_id, AllowedStreamIDs.ODD)
+        stream.state_machine.process_input(StreamInputs.SEND_HEADERS)
+        return stream_id
+
+    def send_head(self, stream_id: int, block: OutgoingBlock, *, last: bool) -> None:
+        rest, kind, flags = self.encoder.encode(block), _HEADERS, _END_STREAM if last else 0
+        while len(rest) > FRAME_BYTES:
+            self._data_to_send += _FRAME_HEADER.pack(FRAME_BYTES << 8 | kind, flags, stream_id)
+            self._data_to_send += rest[:FRAME_BYTES]
+            rest, kind, flags = rest[FRAME_BYTES:], _CONTINUATION, 0
+        header = _FRAME_HEADER.pack(len(rest) << 8 | kind, flags | _END_HEADERS, stream_id)
+        self._data_to_send += header + rest
+        if last:
+            _note_end_sent(self.streams[stream_id])
+
+    def send_body(self, stream_id: int, data: bytes | memoryview, *, last: bool) -> None:
+        """One frame, for which there is `room`."""
         stream, size = self.streams[stream_id], len(data)
         if last:
-            stream.state_machine.process_input(StreamInputs.SEND_END_STREAM)
+            _note_end_sent(stream)
         stream.outbound_flow_control_window -= size
         self.outbound_flow_control_window -= size
         self._data_to_send += _FRAME_HEADER.pack(size << 8, _END_STREAM if last else 0, stream_id)
         self._data_to_send += data
 
-    def peek_body(self, data: bytes) -> tuple[int, bytes] | None:
-        """The stream and payload, if `data` is just one DATA frame with no flags.
-
-        That is how a watch's event comes. It changes no state but the windows: see `skip_body`.
-        """
-        size, buffer = len(data) - _FRAME_HEADER.size, self.incoming_buffer
-        if not 0 < size <= FRAME_BYTES or buffer._data or buffer._headers_buffer:
-            return None
-        length_and_type, flags, stream_id = _FRAME_HEADER.unpack_from(data)
-        return (stream_id, data[-size:]) if length_and_type == size << 8 and not flags else None
-
-    def skip_body(self, stream_id: int, size: int) -> None:
-        """Count a frame from `peek_body` against the windows. Raises H2Error."""
-        self._inbound_flow_control_window_manager.window_consumed(size)
-        self.streams[stream_id]._inbound_window_manager.window_consumed(size)
+    # The end of a stream, and of the connection.
 
     def forget(self, stream_id: int) -> None:
-        if stream := self.streams.pop(stream_id, None):
+        """Only a reset is remembered, since frames that cross it are no fault of their sender."""
+        stream = self.streams.pop(stream_id, None)
+        if stream and stream.state_machine.stream_closed_by in _RESETS:
             self._closed_streams[stream_id] = stream.closed_by
 
     def go_away(self, error_code: int = 0) -> None:
         """Send GOAWAY and carry on. jh2's own would end the streams that are still running."""
         self._prepare_for_sending([GoAwayFrame(0, self.highest_inbound_stream_id, error_code)])
 
-    @property
-    def unframed_bytes(self) -> int:
-        """jh2 checks a frame's length only once all of it, up to 16 MiB, has arrived."""
-        return len(self.incoming_buffer._data)
-
-    @property
-    def missing_bytes(self) -> int:
-        """Of the frame whose start has come."""
-        start = self.incoming_buffer._data
-        if len(start) < _FRAME_HEADER.size:
-            return 0
-        return _FRAME_HEADER.size + int.from_bytes(start[:3]) - len(start)
-
     def release(self) -> None:
         self._frame_dispatch_table.clear()  # its bound methods are a reference cycle
+
+    # In place of jh2's own.
 
     def _begin_new_stream(self, stream_id: int, allowed_ids: Any) -> Any:
         # jh2 ends the connection over a wrong Content-Length. We check it, and end the stream.
@@ -134,7 +236,9 @@ class Session(H2Connection):  # type: ignore[misc]
         if table < self.encoder.header_table_size:
             self.encoder.header_table_size = table
         frame.settings = {k: v for k, v in frame.settings.items() if k in _KEPT_SETTINGS}
-        return super()._receive_settings_frame(frame)
+        frames_and_events = super()._receive_settings_frame(frame)
+        self._initial_outbound_window = self.remote_settings.initial_window_size
+        return frames_and_events
 
     def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[Any]]:
         event = ConnectionTerminated()
@@ -145,6 +249,14 @@ class Session(H2Connection):  # type: ignore[misc]
         # jh2 walks all streams for each new one, and ends the connection over one too many.
         # We count them ourselves, and refuse only that stream.
         return 0
+
+
+def _note_end_sent(stream: H2Stream) -> None:
+    machine = stream.state_machine
+    if machine.state is _HALF_CLOSED_REMOTE:
+        machine.state = _CLOSED
+    else:
+        machine.process_input(StreamInputs.SEND_END_STREAM)
 
 
 def _ignore(_: object) -> None: ...

@@ -1,14 +1,20 @@
 """`Session` reaches into jh2. An upgrade that renames something there must not go unnoticed."""
 
 import inspect
+import re
 
 import pytest
+from hyperframe import frame
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+from jh2 import events
 from jh2.connection import H2Connection
+from jh2.exceptions import H2Error
 from jh2.stream import H2Stream
 
 from gateway.http.http2.session import Session
 
-OVERRIDDEN = [name for name in vars(Session) if name.startswith("_") and not name.endswith("__")]
+OVERRIDDEN = re.findall(r"def (_\w+)", inspect.getsource(Session).split("In place of jh2's own")[1])
 
 
 @pytest.mark.parametrize("name", OVERRIDDEN)
@@ -22,11 +28,86 @@ def test_the_other_private_names_that_we_use_are_there():
     connection = H2Connection()
     assert isinstance(connection._closed_streams, dict)
     assert isinstance(connection._frame_dispatch_table, dict)
-    assert len(connection.incoming_buffer._data) == 0
     assert connection.incoming_buffer._headers_buffer == []
     assert isinstance(connection._data_to_send, bytearray)
-    assert callable(connection._inbound_flow_control_window_manager.window_consumed)
-    assert callable(H2Stream(1, connection.config, 10, 10)._inbound_window_manager.window_consumed)
+    assert connection._inbound_flow_control_window_manager.current_window_size == 65535
+    assert H2Stream(1, connection.config, 10, 20)._inbound_window_manager.current_window_size == 10
     assert callable(connection._prepare_for_sending)
     assert "self.MAX_CLOSED_STREAMS" in inspect.getsource(H2Connection)
     assert "self._initialize_content_length(" in inspect.getsource(H2Stream)
+
+
+class LongWay(Session):
+    """Gives every frame that it receives to jh2."""
+
+    def _count_body(self, stream_id, size):
+        return False
+
+    def _is_next(self, stream_id):
+        return False
+
+
+class Transcript(list):
+    closed = False
+
+    def body_received(self, stream_id, data, window_used):
+        self.append(("body", stream_id, data, window_used))
+
+    def request_received(self, stream_id, block, *, ended):
+        self.append(("request", stream_id, [tuple(field) for field in block]))
+        if ended:
+            self.append(("StreamEnded", stream_id))
+
+    def event_received(self, event):
+        if type(event) is events.DataReceived:
+            self.body_received(event.stream_id, event.data, event.flow_controlled_length)
+        elif type(event) is events.RequestReceived:
+            self.request_received(event.stream_id, event.headers, ended=False)
+        else:
+            self.append((type(event).__name__, getattr(event, "stream_id", 0)))
+
+
+GET, OK = b"\x82\x87\x84", b"\x88"
+WHOLE = ["END_HEADERS", "END_STREAM"]
+IDS = st.sampled_from([1, 3, 3, 4, 5, 5, 7])
+BLOCKS = st.sampled_from([GET, GET, OK, OK, GET + b"\x40\x01a\x01b", GET + b"\xbe", b"\x40\x05"])
+FRAMES = st.one_of(
+    st.builds(frame.HeadersFrame, IDS, BLOCKS, flags=st.just(WHOLE)),
+    st.builds(frame.HeadersFrame, IDS, BLOCKS, flags=st.sampled_from([["END_HEADERS"], []])),
+    st.builds(frame.ContinuationFrame, IDS, flags=st.just(["END_HEADERS"])),
+    st.builds(frame.DataFrame, IDS, st.sampled_from([b"", b"event", bytes(2**14)])),
+    st.builds(frame.DataFrame, IDS, flags=st.sampled_from([["END_STREAM"], ["PADDED"]])),
+    st.builds(frame.RstStreamFrame, IDS),
+    st.builds(frame.WindowUpdateFrame, IDS, st.sampled_from([1, 2**31 - 1])),
+    st.builds(frame.SettingsFrame, settings=st.sampled_from([{4: 0}, {4: 100}])),
+)
+
+
+def outcome(kind, is_client, frames, read_size):
+    session = kind(client=is_client, max_streams=10, max_head_bytes=1000, max_fields=10)
+    transcript, data = Transcript(), frame.SettingsFrame().serialize()
+    if is_client:
+        for last in (False, True, True):
+            session.send_head(session.open_stream(), [(b":method", b"GET", False)], last=last)
+    else:
+        data = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + data
+    first = frame.HeadersFrame(1, OK if is_client else GET, flags=["END_HEADERS"])
+    data += b"".join(each.serialize() for each in (first, *frames))
+    try:
+        for start in range(0, len(data), read_size):
+            session.receive(data[start : start + read_size], transcript)
+    except H2Error as error:
+        transcript.append(type(error))
+    streams = [
+        (vars(each.state_machine), each.inbound_flow_control_window, session.room(number))
+        for number, each in session.streams.items()
+    ]
+    return transcript, streams, session.inbound_flow_control_window, session.data_to_send()
+
+
+@settings(max_examples=500, deadline=None, derandomize=True)
+@given(st.booleans(), st.lists(FRAMES, max_size=6), st.sampled_from([7, 1000, 2**20]))
+@example(True, [frame.DataFrame(1, bytes(2**14))] * 17, 2**20)  # one more than the window takes
+def test_the_short_way_has_the_same_outcome_as_jh2(is_client, frames, read_size):
+    short, long = (outcome(kind, is_client, frames, read_size) for kind in (Session, LongWay))
+    assert short == long
