@@ -29,6 +29,7 @@ from gateway.text import printable
 MAX_QUEUED_BYTES = 8 * 2**20
 MAX_RATE_KEYS = 4096
 BATCH_SECONDS = 0.02
+SOLE_WRITERS_BATCH_BYTES = 2**18
 MAX_FRAMES = 24  # the innermost ones of each exception
 MAX_CHAINED = 4  # exceptions in one line
 
@@ -40,9 +41,11 @@ class Sink:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._lines: collections.deque[bytes] = collections.deque()
-        self._queueing = threading.RLock()  # any thread may log, and so may a finalizer
-        self._queued_total = self._written_total = self._overflowed = self._refused = 0
+        # Workers share a pipe, and only writes of up to PIPE_BUF are never interleaved.
+        self.batch_bytes = select.PIPE_BUF
+        # Any thread may add to it, and so may a finalizer. Each change is one atomic call.
+        self._unwritten = bytearray()
+        self._overflowed = self._refused = 0
         self._waiting = threading.Event()
         threading.Thread(target=self._run, name="log", daemon=True).start()
 
@@ -51,12 +54,11 @@ class Sink:
         return self._overflowed + self._refused
 
     def msg(self, line: bytes) -> None:
-        if self._queued_total - self._written_total > MAX_QUEUED_BYTES:
+        """`line` ends with a newline."""
+        if len(self._unwritten) > MAX_QUEUED_BYTES:
             self._overflowed += 1
             return
-        with self._queueing:
-            self._queued_total += len(line)
-            self._lines.append(line)
+        self._unwritten.extend(line)
         if not self._waiting.is_set():
             self._waiting.set()
 
@@ -64,20 +66,17 @@ class Sink:
 
     def flush(self, timeout: float = 1) -> None:
         give_up = time.monotonic() + timeout
-        while self._written_total < self._queued_total and time.monotonic() < give_up:
+        while self._unwritten and time.monotonic() < give_up:
             time.sleep(0.005)
 
     def _run(self) -> None:
         while self._waiting.wait():
             time.sleep(BATCH_SECONDS)
             self._waiting.clear()
-            while self._lines:
-                # Workers share the pipe, and only writes up to PIPE_BUF are never interleaved.
-                batch = self._lines.popleft()
-                while self._lines and len(batch) + len(self._lines[0]) <= select.PIPE_BUF:
-                    batch += self._lines.popleft()
-                self._write(batch)
-                self._written_total += len(batch)
+            while lines := self._unwritten:
+                last = max(lines.rfind(b"\n", 0, self.batch_bytes), lines.find(b"\n"))
+                self._write(bytes(lines[: last + 1]))
+                del lines[: last + 1]
 
     def _write(self, data: bytes) -> None:
         while data:
@@ -220,6 +219,12 @@ def configure(level: str) -> None:
         wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: _sink,
     )
+
+
+def note_sole_writer() -> None:
+    """No other process logs here, so lines may go out in fewer and larger writes."""
+    if _sink:
+        _sink.batch_bytes = SOLE_WRITERS_BATCH_BYTES
 
 
 def access_logger() -> FilteringBoundLogger:

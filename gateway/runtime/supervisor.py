@@ -14,7 +14,7 @@ from gateway.counters import Counters
 from gateway.credentials.cache import CredentialSource
 from gateway.errors import CommandError
 from gateway.kube.discovery import SchemaChanges
-from gateway.log import dropped_lines
+from gateway.log import dropped_lines, note_sole_writer
 from gateway.plan.model import Plan
 from gateway.proxy.reports import Report
 from gateway.runtime.garbage import Freezer
@@ -51,6 +51,7 @@ class InProcess:
     ) -> None:
         self._worker = Worker(plan, SchemaChanges.create(), credentials=plugins)
         self._sockets = sockets
+        note_sole_writer()
         self._freezer = Freezer()
         self._freezer.follow(self._worker.clusters_built)
 

@@ -1,12 +1,24 @@
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 
 import pytest
 
 from gateway.log import Sink
+
+
+def test_each_write_holds_whole_lines_and_only_a_long_line_exceeds_the_batch():
+    reader, writer = socket.socketpair(type=socket.SOCK_SEQPACKET)  # it keeps writes apart
+    with reader, writer:
+        reader.settimeout(30)
+        sink = Sink(writer.fileno())
+        sink.batch_bytes = 8
+        sink.msg(b"one\ntwo\nthree\na long line\nend\n")
+        writes = [reader.recv(100) for _ in range(4)]
+    assert writes == [b"one\ntwo\n", b"three\n", b"a long line\n", b"end\n"]
 
 
 def test_lines_that_stderr_refuses_are_counted_as_dropped():
