@@ -29,7 +29,7 @@ from gateway.text import printable
 MAX_QUEUED_BYTES = 8 * 2**20
 MAX_RATE_KEYS = 4096
 BATCH_SECONDS = 0.02
-SOLE_WRITERS_BATCH_BYTES = 2**18
+UNSHARED_BATCH_BYTES = 2**18
 MAX_FRAMES = 24  # the innermost ones of each exception
 MAX_CHAINED = 4  # exceptions in one line
 
@@ -54,7 +54,6 @@ class Sink:
         return self._overflowed + self._refused
 
     def msg(self, line: bytes) -> None:
-        """`line` ends with a newline."""
         if len(self._unwritten) > MAX_QUEUED_BYTES:
             self._overflowed += 1
             return
@@ -75,8 +74,9 @@ class Sink:
             self._waiting.clear()
             while lines := self._unwritten:
                 last = max(lines.rfind(b"\n", 0, self.batch_bytes), lines.find(b"\n"))
-                self._write(bytes(lines[: last + 1]))
-                del lines[: last + 1]
+                batch = bytes(lines[: last + 1] or lines)
+                self._write(batch)
+                del lines[: len(batch)]
 
     def _write(self, data: bytes) -> None:
         while data:
@@ -222,9 +222,12 @@ def configure(level: str) -> None:
 
 
 def note_sole_writer() -> None:
-    """No other process logs here, so lines may go out in fewer and larger writes."""
+    """No other process logs here, so lines may go out in fewer and larger writes.
+
+    If the reader has stopped when we exit, the last line in its pipe may then be cut short.
+    """
     if _sink:
-        _sink.batch_bytes = SOLE_WRITERS_BATCH_BYTES
+        _sink.batch_bytes = UNSHARED_BATCH_BYTES
 
 
 def access_logger() -> FilteringBoundLogger:

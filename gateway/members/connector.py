@@ -62,6 +62,7 @@ class Connector:
             message = f"cannot resolve {target.host}: {error.strerror}; check `{setting}`"
             raise unreachable(message) from None
         except OSError as error:
+            error.__traceback__ = None  # it forms a cycle, which would hold the cluster's plan
             self.resolver.invalidate()
             why = os.strerror(error.errno) if error.errno else "no address answers"
             raise unreachable(f"cannot connect to {target}: {why}; check `{setting}`") from None

@@ -53,6 +53,7 @@ class Endpoint:
 
     def close(self) -> None:
         """Running requests go on, and a pool is freed with the last of them."""
+        # Pools refer to their endpoint, so holding them weakly leaves no cycle.
         self._is_closed, self.pools = True, WeakValueDictionary(self.pools)
         for pool in self.pools.values():
             pool.close()

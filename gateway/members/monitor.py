@@ -62,6 +62,7 @@ class Monitor:
         try:
             answer = await fetch_whole(send, request, MAX_CHECK_BYTES)
         except Failure as failure:
+            failure.__traceback__ = None  # it forms a cycle, which would hold the cluster
             if endpoint.responses == responses:
                 endpoint.mark_failed(failure)
             elif endpoint.health > Health.UNREADY:  # it answers others

@@ -201,7 +201,8 @@ class Pool:
     def dial_failed(self, failure: Failure, activity_before: int) -> None:
         self._endpoint.dial_failed(failure, activity_before)
 
-    def dispatched(self) -> None:
+    def tidy(self) -> None:
+        """Let go of the lines that nobody waits in, and of the idle connections beyond maxIdle."""
         if self._http1_line and self._http1_line.is_idle:
             self._http1_line = None
         if self._http2_line and self._http2_line.is_idle:
@@ -217,7 +218,7 @@ class Pool:
         if self._http1_line and self._http1_line.waiters:
             self._http1_line.dispatch_soon()
         elif len(self._idle) > self._max_idle:
-            self.dispatched()
+            self.tidy()
 
     def stream_freed(self) -> None:
         if self._http2_line:

@@ -39,7 +39,7 @@ class Source(Protocol):
 
     def take_descriptor(self) -> bool: ...
     def give_back_descriptor(self) -> None: ...
-    def dispatched(self) -> None: ...
+    def tidy(self) -> None: ...
 
     @property
     def activity(self) -> int:
@@ -92,7 +92,7 @@ class WaitingLine:
         if self._is_starved:
             self._fail_those_without_dial(out_of_descriptors())
             self._end_starvation()
-        self._source.dispatched()
+        self._source.tidy()
 
     def _remove(self, waiter: Waiter) -> Dial | None:
         self._without_dial.pop(waiter, None)
@@ -110,7 +110,7 @@ class WaitingLine:
         while self.waiters and self._serve(self._next_in_turn()):
             pass
         self._start_dials()
-        self._source.dispatched()
+        self._source.tidy()
 
     def _serve(self, waiter: Waiter) -> bool:
         """A dial that the waiter no longer needs goes on, for a later one."""
@@ -145,6 +145,7 @@ class WaitingLine:
             await self._connect()
         except Exception as error:
             failure = error if isinstance(error, Failure) else internal_error()
+            failure.__traceback__ = failure.__context__ = None  # a cycle, which holds the cluster
             source.dial_failed(failure, activity)
             if source.activity == activity:  # the endpoint answered nothing meanwhile
                 self._fail_those_without_dial(failure)
@@ -173,6 +174,8 @@ class WaitingLine:
                 waiter.not_connected(failure)
         if rest := waiters[MAX_FAILED_AT_ONCE:]:
             asyncio.get_running_loop().call_soon(self._fail, rest, failure)
+        else:
+            self._source.tidy()
 
     def move_to(self, join_other: Callable[[Waiter], None]) -> None:
         for waiter in list(self.waiters):

@@ -35,7 +35,7 @@ async def _work(
     plugins = await RemotePlugins.over(socket.socket(fileno=plugins_fd))
     worker = Worker(plan, SchemaChanges(changes_fd), workers, plugins)
     freezer = Freezer()
-    freezer.follow(worker.clusters_built)
+    freezer.freeze_if_due(worker.clusters_built)
     await worker.listen([socket.socket(fileno=fd) for fd in listener_fds])
     channel.send(worker.report())
     stop = asyncio.Event()
@@ -54,7 +54,7 @@ async def _work(
                             plan = await message.applied_to(plan)
                             log.configure(plan.config.log.level)
                             await worker.update(plan)
-                            freezer.follow(worker.clusters_built)
+                            freezer.freeze_if_due(worker.clusters_built)
                     channel.send(worker.report())
         finally:
             stop.set()

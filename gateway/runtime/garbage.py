@@ -1,7 +1,7 @@
 """Keeps a large fleet out of Python's full garbage collections, which stop the loop to walk it.
 
 A frozen object is still freed when its last reference goes, but not if it is part of a cycle. So
-a cluster that has been closed must leave no cycles, and a test checks that.
+a cluster that has been closed should leave none, and a test checks the usual ways to get there.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ class Freezer:
         self._clusters_frozen = 0
         self._freezes = 0
 
-    def follow(self, clusters_built: int) -> None:
+    def freeze_if_due(self, clusters_built: int) -> None:
         """`clusters_built` counts from the start of the process."""
         if clusters_built < self._clusters_frozen + CLUSTERS_PER_FREEZE:
             return

@@ -53,14 +53,14 @@ class InProcess:
         self._sockets = sockets
         note_sole_writer()
         self._freezer = Freezer()
-        self._freezer.follow(self._worker.clusters_built)
+        self._freezer.freeze_if_due(self._worker.clusters_built)
 
     async def start(self) -> None:
         await self._worker.listen(self._sockets)
 
     async def apply(self, plan: Plan) -> None:
         await self._worker.update(plan)
-        self._freezer.follow(self._worker.clusters_built)
+        self._freezer.freeze_if_due(self._worker.clusters_built)
 
     async def reports(self) -> list[Report]:
         report = self._worker.report()

@@ -89,6 +89,10 @@ class Stand:
         """To any size, even one that the config would refuse."""
         self._call(self._worker._state.budget.set_limit, limit)
 
+    def set_descriptor_limit(self, limit):
+        """For connections to members."""
+        self._call(self._worker._dial_context.descriptors.set_limit, limit, 1)
+
     def connect(self, listener=0, ca_file=None, **tls):
         tls.setdefault("lowest", "1.3" if tls.get("highest", "1.3") == "1.3" else "1.0")
         self._wires.append(connect(self.ports[listener], ca_file or self.ca_file, **tls))

@@ -5,6 +5,7 @@ import gc
 import pytest
 
 from gateway.members.endpoint import Endpoint
+from gateway.members.waiting import MAX_FAILED_AT_ONCE
 from tests.lab.processes import eventually, free_port
 from tests.wire.http2_peer import Http2Peer
 from tests.wire.peers import OK
@@ -43,7 +44,9 @@ def test_clusters_that_were_used_and_then_removed_leave_no_cycles(
     stand = new_stand(
         plain.cluster("plain", translate=translate),
         multiplexed.cluster("h2", translate=translate),
-        plain.cluster("down", server=f"https://127.0.0.1:{free_port()}"),
+        plain.cluster(
+            "down", server=f"https://127.0.0.1:{free_port()}", health={"interval": "1ms"}
+        ),
     )
     assert stand.ask("/clusters/plain/x").status == 200
     assert stand.ask("/clusters/plain/api/v1").status == 200
@@ -54,10 +57,19 @@ def test_clusters_that_were_used_and_then_removed_leave_no_cycles(
     far.respond(far.accept(), headers=[("content-type", "application/json")], end=False)
     assert caller.read_head(watch).status == 200
 
-    gc.collect()  # what has ended by now was never frozen
     stand.reload(clusters=[plain.cluster("new")], shutdown={"grace": "100ms"})
     caller.read_rest(watch)
     for wire in (far.wire, *eventually(lambda: plain.closed)):
         wire.drop()
+    eventually(lambda: endpoints() <= others + 1)
+    assert cyclic_garbage() == []
+
+
+def test_a_crowd_that_found_no_descriptor_leaves_no_cycles(stand, member, cyclic_garbage):
+    stand.set_descriptor_limit(0)
+    caller, others = stand.connect_h2(), endpoints() - 1
+    crowd = [caller.request("GET", "/clusters/m/x") for _ in range(MAX_FAILED_AT_ONCE + 50)]
+    assert {caller.read_message(stream).status for stream in crowd} == {429}
+    stand.reload(clusters=[member.cluster("new")])
     eventually(lambda: endpoints() <= others + 1)
     assert cyclic_garbage() == []

@@ -315,3 +315,14 @@ def test_headers_survive_any_table_size_that_the_caller_announces(new_stand, new
     targets = [f"/{number:0500}" for number in range(20)] * 2
     answers = [caller.ask("GET", f"/clusters/m{target}") for target in targets]
     assert [each.get("Audit-Id") for each in answers] == targets
+
+
+@pytest.mark.parametrize("earlier_requests", [0, 1])
+def test_a_request_on_a_stream_that_has_ended_is_told_so(new_stand, new_member, earlier_requests):
+    caller = new_stand(new_member(answer=OK).cluster()).connect_h2()
+    for _ in range(earlier_requests + 1):
+        stream = caller.request("GET", "/clusters/m/x")
+        assert caller.read_message(stream).body == b"ok"
+    again = HeadersFrame(stream, b"\x82\x87\x84", flags=["END_HEADERS", "END_STREAM"])
+    caller.wire.send(again.serialize())
+    assert go_away_code(caller) == ErrorCodes.STREAM_CLOSED

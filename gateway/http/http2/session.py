@@ -39,7 +39,7 @@ _END_STREAM, _END_HEADERS = 1, 4
 
 _HALF_CLOSED_REMOTE, _CLOSED = StreamState.HALF_CLOSED_REMOTE, StreamState.CLOSED
 _RECEIVING = (StreamState.HALF_CLOSED_LOCAL, StreamState.OPEN)
-_RESETS = (StreamClosedBy.SEND_RST_STREAM, StreamClosedBy.RECV_RST_STREAM)
+_ENDED_BY_US = StreamClosedBy.SEND_END_STREAM
 
 
 class Receiver(Protocol):
@@ -92,7 +92,7 @@ class Session(H2Connection):  # type: ignore[misc]
     # Receiving.
 
     def receive(self, data: bytes, receiver: Receiver) -> None:
-        """Tell the receiver of each whole frame. Raises H2Error, with a GOAWAY ready to send."""
+        """Tell the receiver of each whole frame. Raises H2Error, which ends the connection."""
         data, start = self.unframed + data, 0
         end = len(data)
         if self._preface_left:
@@ -108,12 +108,12 @@ class Session(H2Connection):  # type: ignore[misc]
             stop = start + _HEADER_BYTES + size
             if stop > end:
                 break
-            if kind == _DATA and not flags and self._count_body(stream_id, size):
+            if kind == _DATA and not flags and self._try_debit_windows(stream_id, size):
                 receiver.body_received(stream_id, data[stop - size : stop], size)
             elif (
                 kind == _HEADERS
                 and flags == _END_HEADERS | _END_STREAM
-                and self._is_next(stream_id)
+                and self._may_open(stream_id)
             ):
                 block = self._begin_bodiless_request(stream_id, data[stop - size : stop])
                 receiver.request_received(stream_id, block, ended=True)
@@ -123,8 +123,8 @@ class Session(H2Connection):  # type: ignore[misc]
             start = stop
         self.unframed = data[start:]
 
-    def _count_body(self, stream_id: int, size: int) -> bool:
-        """Take a DATA frame out of the windows. False if it is out of place, for jh2 to refuse."""
+    def _try_debit_windows(self, stream_id: int, size: int) -> bool:
+        """For a DATA frame. False if it is out of place or too large, for jh2 to refuse."""
         stream = self.streams.get(stream_id)
         if stream is None or self.incoming_buffer._headers_buffer:
             return False
@@ -138,8 +138,8 @@ class Session(H2Connection):  # type: ignore[misc]
         shared.current_window_size -= size
         return True
 
-    def _is_next(self, stream_id: int) -> bool:
-        """Whether a client may now open this stream. Its first changes more, so jh2 takes it."""
+    def _may_open(self, stream_id: int) -> bool:
+        """Never for the first request, which changes the connection's state too."""
         is_new = 0 < self.highest_inbound_stream_id < stream_id < _STREAM_IDS
         return is_new and stream_id % 2 == 1 and not self.incoming_buffer._headers_buffer
 
@@ -179,7 +179,7 @@ class Session(H2Connection):  # type: ignore[misc]
         return min(own, shared, FRAME_BYTES)
 
     def open_stream(self) -> int:
-        """For a client, whose next call is `send_head`."""
+        """Begin a client's next stream, and return its id. `send_head` must follow."""
         stream_id: int = self.get_next_available_stream_id()
         self.state_machine.process_input(ConnectionInputs.SEND_HEADERS)
         stream = self._begin_new_stream(stream_id, AllowedStreamIDs.ODD)
@@ -210,10 +210,8 @@ class Session(H2Connection):  # type: ignore[misc]
     # The end of a stream, and of the connection.
 
     def forget(self, stream_id: int) -> None:
-        """Only a reset is remembered, since frames that cross it are no fault of their sender."""
-        stream = self.streams.pop(stream_id, None)
-        if stream and stream.state_machine.stream_closed_by in _RESETS:
-            self._closed_streams[stream_id] = stream.closed_by
+        if stream := self.streams.pop(stream_id, None):
+            self._closed_streams[stream_id] = stream.state_machine.stream_closed_by
 
     def go_away(self, error_code: int = 0) -> None:
         """Send GOAWAY and carry on. jh2's own would end the streams that are still running."""
@@ -254,7 +252,7 @@ class Session(H2Connection):  # type: ignore[misc]
 def _note_end_sent(stream: H2Stream) -> None:
     machine = stream.state_machine
     if machine.state is _HALF_CLOSED_REMOTE:
-        machine.state = _CLOSED
+        machine.state, machine.stream_closed_by = _CLOSED, _ENDED_BY_US
     else:
         machine.process_input(StreamInputs.SEND_END_STREAM)
 

@@ -40,10 +40,10 @@ def test_the_other_private_names_that_we_use_are_there():
 class LongWay(Session):
     """Gives every frame that it receives to jh2."""
 
-    def _count_body(self, stream_id, size):
+    def _try_debit_windows(self, stream_id, size):
         return False
 
-    def _is_next(self, stream_id):
+    def _may_open(self, stream_id):
         return False
 
 

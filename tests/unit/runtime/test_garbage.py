@@ -25,9 +25,9 @@ def test_objects_are_frozen_each_time_that_enough_clusters_have_been_built():
     freezer, step = garbage.Freezer(), garbage.CLUSTERS_PER_FREEZE
     for built in (step, 2 * step):
         cluster = Cycle()
-        freezer.follow(built - 1)
+        freezer.freeze_if_due(built - 1)
         assert not is_frozen(cluster)
-        freezer.follow(built)
+        freezer.freeze_if_due(built)
         assert is_frozen(cluster)
 
 
@@ -35,11 +35,11 @@ def test_a_frozen_cycle_is_freed_at_the_next_thaw(monkeypatch):
     monkeypatch.setattr(garbage, "FREEZES_PER_THAW", 3)
     freezer, cycle, step = garbage.Freezer(), Cycle(), garbage.CLUSTERS_PER_FREEZE
     reference = weakref.ref(cycle)
-    freezer.follow(step)
+    freezer.freeze_if_due(step)
     del cycle
-    freezer.follow(2 * step)
+    freezer.freeze_if_due(2 * step)
     assert reference()
-    freezer.follow(3 * step)
+    freezer.freeze_if_due(3 * step)
     assert reference() is None
 
 
