@@ -5,7 +5,8 @@ and other hop-by-hop fields out as they read, and put their own in as they write
 stays among the headers, so whoever changes a body must change it too: see `with_length`.
 """
 
-from dataclasses import dataclass
+import operator
+from dataclasses import dataclass, fields
 
 from gateway.net.budget import UNLIMITED, Account
 
@@ -37,6 +38,15 @@ class Request:
     head_bytes: int = 0  # may be left at 0 for a small head
     caller: object = None  # the same for all requests of one connection, which take turns as one
     closes_connection: bool = False  # set by a handler: no request may follow it on HTTP/1.1
+
+    def holding(self, body: bytes) -> "Request":
+        """A copy with this as its `body`, at a fraction of the cost of `dataclasses.replace`."""
+        copy = Request(*_request_values(self))
+        copy.body = body
+        return copy
+
+
+_request_values = operator.attrgetter(*(field.name for field in fields(Request)))
 
 
 @dataclass(slots=True)

@@ -44,6 +44,8 @@ class Schema:
     gate: str = ""  # the feature gate, which only current Kubernetes' table names
     mentions_gate: bool = False  # a member's description suggests that a gate may drop it
     hidden: frozenset[str] = frozenset()
+    # Only a cache, for `translate.fields.places`: two arguments, and the result for them.
+    plain_fields: tuple["Schema", object, frozenset[str]] | None = None
 
     def field(self, name: str) -> "Schema | None":
         """None if there is no such field. A map or a free-form value has every field."""

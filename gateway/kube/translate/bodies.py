@@ -63,8 +63,9 @@ async def with_whole_body(request: Request, caller: IncomingRequest) -> Request:
     if header(request.headers, b"expect"):
         caller.reply.start(Response(100, [], complete=False))
     body += await caller.read(MAX_BODY_BYTES - len(body), too_large)
-    headers = with_length(without(request.headers, b"expect"), body)
-    return replace(request, headers=headers, body=body, complete=True)
+    whole = request.holding(body)
+    whole.headers, whole.complete = with_length(without(request.headers, b"expect"), body), True
+    return whole
 
 
 def memory_for(request: Request) -> contextlib.AbstractAsyncContextManager[None]:

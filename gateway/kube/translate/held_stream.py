@@ -1,7 +1,6 @@
 """Coroutines as handlers, for requests that may turn out to need no translation."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 
 from gateway.http.coroutines import IncomingRequest, serve
@@ -36,7 +35,7 @@ def hold(
 ) -> Stream:
     """Run `answer` while the body waits. It may read the body, or pass it on unbuffered."""
     held = HeldStream(request, reply)
-    held.attach(serve_answer(replace(request, body=b""), reply, partial(answer, held)))
+    held.attach(serve_answer(request.holding(b""), reply, partial(answer, held)))
     return held
 
 
@@ -44,7 +43,7 @@ class HeldStream:
     """Pauses the caller's body until `release`, then forwards it to the attached stream."""
 
     def __init__(self, request: Request, reply: Reply) -> None:
-        self._held: Request | None = replace(request)
+        self._held: Request | None = request.holding(request.body)
         self._reply = reply
         self._target: Stream = CLOSED
         self._response_paused = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 from gateway.kube.codec.documents import Object
@@ -62,7 +63,7 @@ def find_places(
     def visit(value: Any, member: Schema, current: Schema, steps: Steps) -> None:
         """It passes over a value of the wrong type, which the member refuses."""
         if type(value) is list:
-            plain = _plain_fields(member, current, watched) if len(value) > 2 else set()
+            plain = _plain_fields(member, current, watched)
             for index, element in enumerate(value):
                 if not (type(element) is dict and plain.issuperset(element)):
                     visit(element, member, current, (*steps, index))
@@ -74,8 +75,8 @@ def find_places(
         # Old OpenAPI documents describe a free-form value as if it had one field, Raw.
         elif member.fields and (current is ANYTHING or current.type_name != "any"):
             type_name = current.type_name if current.fields else member.type_name
-            for name, inner in value.items():
-                kept, known = member.fields.get(name), current.fields.get(name)
+            for name in filterfalse(_plain_fields(member, current, watched).__contains__, value):
+                inner, kept, known = value[name], member.fields.get(name), current.fields.get(name)
                 if kept is None or name in watched or (known and known.gate):
                     found.append(
                         Place(obj, steps, value, name, inner, type_name, known, bool(kept))
@@ -87,14 +88,18 @@ def find_places(
     return found
 
 
-def _plain_fields(member: Schema, current: Schema, watched: Container[str]) -> set[str]:
-    """Those in which there is nothing to find. Most elements of a long list have no others."""
-    return {
+def _plain_fields(member: Schema, current: Schema, watched: Container[str]) -> frozenset[str]:
+    """Those in which there is nothing to find, as in most. The member's schema remembers them."""
+    if (memo := member.plain_fields) and memo[0] is current and memo[1] is watched:
+        return memo[2]
+    plain = frozenset(
         name
         for name, kept in member.fields.items()
-        if not (kept.fields or kept.values or member.values or name in watched)
+        if not ((kept.values or kept).fields or member.values or name in watched)
         and not current.fields.get(name, ANYTHING).gate
-    }
+    )
+    member.plain_fields = current, watched, plain
+    return plain
 
 
 def follow(value: Any, steps: Steps) -> Any:
