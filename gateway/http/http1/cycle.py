@@ -139,9 +139,13 @@ class Cycle:
 
     def write(self, data: bytes) -> None:
         if self.output is CHUNKED:
-            self._send(wire.chunk(data))
-        elif self.output is UNFRAMED or self.output is TUNNEL:
-            self._send(data)
+            data = wire.chunk(data)
+        elif self.output is not UNFRAMED and self.output is not TUNNEL:
+            return
+        server = self._server  # `_send` would be one more call for every watch event
+        server.link.write(data)
+        if not server.writable:
+            server.charge_backlog()
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
         output, self.output, self.handler = self.output, ENDED, CLOSED

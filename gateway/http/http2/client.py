@@ -10,7 +10,7 @@ from jh2.errors import ErrorCodes
 from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner
 from gateway.http.failures import Cause, Failure, out_of_memory
 from gateway.http.http2 import fields
-from gateway.http.http2.multiplex import PROTOCOL, Http2Stream, Multiplex
+from gateway.http.http2.multiplex import PROTOCOL, REOPEN_BYTES, Http2Stream, Multiplex
 from gateway.http.http2.session import Session
 from gateway.http.messages import Headers, Negotiated, Request, Response
 from gateway.http.stream import Reply, Stream
@@ -190,6 +190,10 @@ class _ClientStream(Http2Stream):
 
     def deliver(self) -> None:
         if self._over:
+            return
+        if not (self._response or self._received or self._owed >= REOPEN_BYTES):
+            if body := self._body_so_far():  # as for nearly every event of a watch
+                self.peer.write(body)
             return
         reply, body, trailers = self.peer, self._body_so_far(), self._trailers
         response, self._response = self._response, None

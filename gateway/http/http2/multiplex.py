@@ -27,6 +27,7 @@ from gateway.net.budget import Account
 from gateway.net.timing import Deadlines
 
 FLUSH_BYTES = 128 * 1024
+REOPEN_BYTES = STREAM_WINDOW // 2  # a window is given back in pieces of at least this size
 MAX_UNREAD_BYTES = 4 * 2**20
 
 # Why a connection is closed. The values appear in metrics.
@@ -231,7 +232,7 @@ class Http2Stream:
 
     def _open_window(self) -> None:
         session = self._connection.session
-        if self._owed >= STREAM_WINDOW // 2 and not self._paused and session.is_open(self._id):
+        if self._owed >= REOPEN_BYTES and not self._paused and session.is_open(self._id):
             session.increment_flow_control_window(self._owed, self._id)
             self._owed = 0
             self._connection.flush()
