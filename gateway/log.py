@@ -33,7 +33,7 @@ UNSHARED_BATCH_BYTES = 2**18
 MAX_FRAMES = 24  # the innermost ones of each exception
 MAX_CHAINED = 4  # exceptions in one line
 
-AccessLog = Callable[[str, dict[str, object]], None]
+LineWriter = Callable[[str, dict[str, object]], None]
 
 
 class Sink:
@@ -236,14 +236,17 @@ def access_logger() -> FilteringBoundLogger:
     return cast(FilteringBoundLogger, structlog.wrap_logger(None, wrapper_class=everything).bind())
 
 
-def access_writer() -> AccessLog:
-    """Writes an event and its fields whatever `log.level` is. JSON lines skip structlog's chain."""
+def access_writer() -> LineWriter:
+    """Writes an event and its fields, a timestamp among them, whatever `log.level` is.
+
+    JSON lines skip structlog's chain.
+    """
     sink, logger = _sink, access_logger()
     if sink is None or sys.stderr.isatty():
         return lambda event, fields: logger.info(event, **fields)
 
     def write(event: str, fields: dict[str, object]) -> None:
-        line = {"timestamp": datetime.now(UTC), "level": "info", "event": event, **fields}
+        line = {"timestamp": None, "level": "info", "event": event, **fields}
         sink.msg(_as_json(None, "info", line))
 
     return write

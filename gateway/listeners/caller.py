@@ -14,7 +14,7 @@ from gateway.plan.model import ListenerPlan
 from gateway.proxy.callers import Connection
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.identity import read_identity
-from gateway.proxy.observer import CallerInfo
+from gateway.proxy.observed import CallerInfo
 from gateway.proxy.routes import Site
 from gateway.proxy.state import WorkerState
 from gateway.tls.engines import ServerContext

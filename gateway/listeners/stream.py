@@ -21,7 +21,7 @@ from gateway.net.budget import Account
 from gateway.plan.advice import advise
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.identity import check_caller
-from gateway.proxy.observer import CallerInfo
+from gateway.proxy.observed import CallerInfo
 from gateway.tls.layer import Application, TlsLayer
 
 
@@ -149,7 +149,7 @@ class _Stream:
                 "member_tls": negotiated.tls,
                 "member_cipher": negotiated.cipher,
             }
-            access_log("stream", line)
+            access_log.add_stream(line)
 
 
 async def accept_stream(pending: PendingConnection) -> None:

@@ -12,7 +12,7 @@ from gateway.members.admission import REQUEST_BYTES
 from gateway.members.call import Upload
 from gateway.plan.advice import advise
 from gateway.proxy.cluster import ServedCluster
-from gateway.proxy.observer import CallerInfo
+from gateway.proxy.observed import CallerInfo
 from gateway.proxy.rewrite import add_forwarded_for, relocate
 from gateway.proxy.state import WorkerState
 

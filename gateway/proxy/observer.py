@@ -2,48 +2,21 @@
 
 import time
 from bisect import bisect_left
-from dataclasses import dataclass
-from typing import Protocol
 
 import structlog
 
 from gateway.counters import DURATION_BUCKETS, Counters
 from gateway.http.failures import Cause, Failure
-from gateway.http.messages import Negotiated, Request, Response, header
+from gateway.http.messages import Response
 from gateway.kube.api.request_info import RequestInfo
-from gateway.log import AccessLog
+from gateway.proxy.access_log import AccessLog
 from gateway.proxy.cluster import ServedCluster
-from gateway.proxy.identity import Identity
-from gateway.proxy.recent_writes import MAX_FIELDS, MAX_TEXT
-from gateway.proxy.routes import Site
+from gateway.proxy.observed import Observed
+from gateway.proxy.recent_writes import MAX_TEXT
 
 log = structlog.get_logger()
 
 MAX_FIELD_SERIES = 1000  # beyond these, fields are counted as "other"
-
-_NOT_NEGOTIATED = Negotiated("", "", "")
-
-
-@dataclass(slots=True, eq=False)
-class CallerInfo:
-    """What we know of the connection that a request came on."""
-
-    address: bytes
-    negotiated: Negotiated
-    server_name: str = ""
-    site: Site | None = None
-    identity: Identity | None = None
-
-
-class Observed(Protocol):
-    """An exchange, as far as the observer needs to know it."""
-
-    caller_info: CallerInfo
-    cluster: ServedCluster | None
-    request: Request
-    info: RequestInfo
-    response: Response | None
-    began: float
 
 
 class Observer:
@@ -81,7 +54,7 @@ class Observer:
         if cause:
             counters.failures[name, cause] += 1
         if self.access_log:
-            self.access_log("request", _access_line(exchange, name, status, seconds, cause))
+            self.access_log.add(exchange, name, status, seconds, cause)
 
     def _count_verdict(self, cluster: ServedCluster, info: RequestInfo, response: Response) -> None:
         name, verdict, by_field = cluster.name, response.verdict, self._counters.verdict_fields
@@ -98,37 +71,3 @@ def _report(event: str, cluster: ServedCluster, failure: Failure) -> None:
         cluster.last_error = time.time(), failure.message
     side, cause = failure.side, failure.cause
     log.warning(event, cluster=cluster.name, side=side, cause=cause, reason=failure.message)
-
-
-def _access_line(
-    exchange: Observed, cluster: str, status: int, seconds: float, cause: str
-) -> dict[str, object]:
-    # The query is left out: an exec has its command there, and so perhaps a secret.
-    info, caller_info, response = exchange.info, exchange.caller_info, exchange.response
-    member = (response and response.negotiated) or _NOT_NEGOTIATED
-    user = header(exchange.request.headers, b"impersonate-user") or b""
-    audit_id = (response and header(response.headers, b"audit-id")) or b""
-    line: dict[str, object] = {
-        "cluster": cluster,
-        "verb": info.verb,
-        "resource": f"{info.resource}/{info.subresource}" if info.subresource else info.resource,
-        "path": info.path[:1024],
-        "user": user[:256].decode(errors="replace"),
-        "status": status,
-        "duration": round(seconds, 6),
-        "audit_id": audit_id[:64].decode(errors="replace"),
-        "cache": response.cache if response else "",
-        "error": cause,
-        "caller": caller_info.address.decode(),
-        "caller_certificate": caller_info.identity.user if caller_info.identity else "",
-        "caller_tls": caller_info.negotiated.tls,
-        "caller_cipher": caller_info.negotiated.cipher,
-        "caller_protocol": caller_info.negotiated.protocol,
-        "member_tls": member.tls,
-        "member_cipher": member.cipher,
-        "member_protocol": member.protocol,
-    }
-    if response and response.verdict:
-        line["verdict"] = response.verdict
-        line["fields"] = [path[:MAX_TEXT] for path in response.fields[:MAX_FIELDS]]
-    return line

@@ -25,6 +25,7 @@ from gateway.net.budget import Budget
 from gateway.net.sockets import limit_unsent
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ListenerPlan, Plan
+from gateway.proxy.access_log import AccessLog
 from gateway.proxy.callers import Callers
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.observer import Observer
@@ -94,7 +95,7 @@ class Worker:
         descriptors = _descriptors_per_side()
         self._dial_context.descriptors.set_limit(descriptors, len(plan.clusters))
         state.callers.limit = min(config.limits.max_connections, descriptors)
-        state.observer.access_log = log.access_writer() if config.log.access else None
+        state.observer.access_log = AccessLog(log.access_writer()) if config.log.access else None
         reissued = plan.issued != previous.issued
         if reissued or plan.listeners != previous.listeners:
             self._dial_context.own_certificates = _own_certificates(plan)
@@ -196,6 +197,9 @@ class Worker:
             caller.abort()
         for cluster in state.routes.clusters.values():
             cluster.close()
+        await asyncio.sleep(0)  # for the aborted callers' exchanges to end
+        if access_log := state.observer.access_log:
+            access_log.flush()
 
     def report(self) -> Report:
         state = self._state

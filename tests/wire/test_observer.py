@@ -4,7 +4,8 @@ import pytest
 
 from gateway.http.messages import Response
 from gateway.http.stream import CLOSED
-from gateway.proxy import observer, recent_writes
+from gateway.proxy import access_log, observer, recent_writes
+from tests.lab.processes import eventually
 
 JOBS = "/clusters/m/apis/batch/v1/namespaces/n/jobs"
 
@@ -41,6 +42,7 @@ def test_a_verdict_reaches_counters_log_and_report(write, logged):
         ("jobs", "n", "a", 2),
         ("jobs", "n", "b", 1),
     ]
+    eventually(lambda: sum(each["event"] == "request" for each in logged) == 3)
     lines = [each for each in logged if each["event"] == "request"]
     assert [(each["verdict"], each["fields"], each["error"]) for each in lines[:2]] == [
         ("lossy", ["spec.x", "spec.y"], ""),
@@ -60,3 +62,34 @@ def test_series_and_recent_writes_are_bounded_and_a_loss_outlasts_adapted_writes
     assert report.counters.verdict_fields["", "adapted", "other"] == 8
     names = [each.name for each in report.clusters["m"].recent_writes]
     assert names == ["job-9", "job-8", "job-7", "lost"]
+
+
+@pytest.fixture
+def batched(monkeypatch, new_stand, new_member, logged):
+    """A gateway whose access log has no timer to speak of, and a count of its lines."""
+    monkeypatch.setattr(access_log, "BATCH_SECONDS", 3600)
+
+    def start(size):
+        answer = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % size + bytes(size)
+        return new_stand(new_member(answer=answer).cluster())
+
+    return start, lambda: sum(each["event"] == "request" for each in logged)
+
+
+def test_a_full_batch_is_logged_at_once_and_the_rest_at_shutdown(batched):
+    start, count_lines = batched
+    stand = start(2)
+    caller = stand.connect()
+    for _ in range(access_log.BATCH_LINES + 1):
+        assert caller.ask("GET", "/clusters/m/x").status == 200
+    assert count_lines() == access_log.BATCH_LINES
+    caller.close()
+    stand.drain().result(30)
+    assert count_lines() == access_log.BATCH_LINES + 1
+
+
+def test_an_exchange_that_holds_a_large_body_does_not_wait_for_its_batch(batched, monkeypatch):
+    monkeypatch.setattr(access_log, "MAX_KEPT_BODY_BYTES", 10)
+    start, count_lines = batched
+    assert start(11).ask().status == 200
+    assert count_lines() == 1

@@ -1,0 +1,32 @@
+"""What is known of an exchange, and of the connection that it came on."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from gateway.http.messages import Negotiated, Request, Response
+from gateway.kube.api.request_info import RequestInfo
+from gateway.proxy.cluster import ServedCluster
+from gateway.proxy.identity import Identity
+from gateway.proxy.routes import Site
+
+
+@dataclass(slots=True, eq=False)
+class CallerInfo:
+    """What we know of the connection that a request came on."""
+
+    address: bytes
+    negotiated: Negotiated
+    server_name: str = ""
+    site: Site | None = None
+    identity: Identity | None = None
+
+
+class Observed(Protocol):
+    """An exchange, as far as metrics and the access log need to know it."""
+
+    caller_info: CallerInfo
+    cluster: ServedCluster | None
+    request: Request
+    info: RequestInfo
+    response: Response | None
+    began: float
