@@ -90,6 +90,11 @@ def abort(transport: asyncio.Transport) -> None:
     transport.abort()
 
 
+def use_ssl_module(context: ssl.SSLContext) -> None:
+    """Keep this context off aiofastnet's own engine, which calls OpenSSL without an SSLObject."""
+    setattr(context, _FORCE_FALLBACK, True)
+
+
 def _needs_fallback(context: ssl.SSLContext) -> bool:
     """Whether aiofastnet must go through the `ssl` module, and not straight to OpenSSL.
 
@@ -102,7 +107,7 @@ def _needs_fallback(context: ssl.SSLContext) -> bool:
         with tempfile.TemporaryFile() as file:
             file.write(b"\0")
     except OSError:
-        setattr(context, _FORCE_FALLBACK, True)
+        use_ssl_module(context)
         return True
     return False
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from cryptography import x509
 
+from gateway.net.transports import use_ssl_module
 from gateway.tls.certificates import UNREADABLE
 from gateway.tls.records import Reader
 
@@ -33,8 +34,7 @@ def on_peer_chain(context: ssl.SSLContext, choose: ChooseContext) -> None:
 
     # SSLContext's own setter adds a wrapper that makes three enums for each record.
     super(ssl.SSLContext, ssl.SSLContext)._msg_callback.__set__(context, on_message)  # type: ignore[misc]
-    # aiofastnet's own engine calls OpenSSL without an SSLObject, which the callback needs.
-    context._aiofastnet_force_fallback_ssl = True  # type: ignore[attr-defined]
+    use_ssl_module(context)  # the callback needs an SSLObject
 
 
 def _read_chain(message: bytes, version: int) -> list[x509.Certificate]:
