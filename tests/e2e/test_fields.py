@@ -103,6 +103,13 @@ def test_a_field_whose_gate_is_switched_on_is_kept(lab, tmp_path):
     assert "startupProbe" in reply.json()["spec"]["template"]["spec"]["containers"][0]
 
 
+def test_a_member_that_emulates_an_older_release_has_that_releases_gates(lab, tmp_path):
+    flags = ["--emulated-version=1.32", "--feature-gates=SidecarContainers=false"]
+    with checking_gateway([lab.new_member("1.34", flags)], tmp_path) as through:
+        reply = through("1.34").dry_run(deployment(initContainers=[SIDECAR]))
+    assert refused_fields(reply) == [f"{POD}.initContainers[0].restartPolicy"]
+
+
 def test_yaml_and_protobuf_bodies_are_checked(through, cluster):
     manifest = job(suspend=True)
     newest = through("1.34")

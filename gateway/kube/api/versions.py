@@ -30,13 +30,18 @@ def parse_release(git_version: str) -> Release | None:
 def read_release(body: bytes) -> Release | None:
     """From the body of /version. It is the true one, also behind a gateway with `reportVersion`.
 
-    None if the body is not that of Kubernetes.
+    A server run with `--emulated-version` has the APIs and feature gates of that older release, so
+    `minor` is that one's. None if the body is not that of Kubernetes.
     """
     try:
         version = as_object(load(body))
-        return parse_release(version.get(TRUE_VERSION_KEY) or version["gitVersion"])
+        if true_version := version.get(TRUE_VERSION_KEY):
+            return parse_release(true_version)
+        release = parse_release(version["gitVersion"])
     except (ValueError, KeyError, TypeError):
         return None
+    emulated = parse_release(f"{version.get('emulationMajor')}.{version.get('emulationMinor')}")
+    return release._replace(minor=emulated.minor) if release and emulated else release
 
 
 def reporting(body: bytes, git_version: str) -> bytes:
