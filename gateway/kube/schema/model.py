@@ -1,6 +1,7 @@
 """A kind's schema as a graph, built in the same way for a member and for current Kubernetes."""
 
 import dataclasses
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,6 +30,15 @@ class Field(NamedTuple):
     required: bool = False
 
 
+@dataclass(slots=True, eq=False)
+class PlainFields:
+    """What `translate.fields.places` remembers of a type: two arguments, and their result."""
+
+    current_fields: object = None
+    watched: object = None
+    names: frozenset[str] = frozenset()
+
+
 @dataclass(slots=True, eq=False, repr=False)
 class Schema:
     """One place in a kind. A list stands for its elements as well. Schemas are never changed."""
@@ -44,8 +54,7 @@ class Schema:
     gate: str = ""  # the feature gate, which only current Kubernetes' table names
     mentions_gate: bool = False  # a member's description suggests that a gate may drop it
     hidden: frozenset[str] = frozenset()
-    # Only a cache, for `translate.fields.places`: two arguments, and the result for them.
-    plain_fields: tuple["Schema", object, frozenset[str]] | None = None
+    plain_fields: PlainFields = dataclasses.field(default_factory=PlainFields)
 
     def field(self, name: str) -> "Schema | None":
         """None if there is no such field. A map or a free-form value has every field."""
@@ -73,11 +82,12 @@ ANYTHING = Schema()
 
 
 class Linker:
-    """Makes schemas of declared types. All places of one type share one dictionary of fields."""
+    """Makes schemas of declared types. All places of one type share what is known of it."""
 
     def __init__(self, fields_of: Callable[[str], Iterable[Field]]) -> None:
         self._fields_of = fields_of
         self._linked: dict[str, dict[str, Schema]] = {}
+        self._plain_fields: defaultdict[str, PlainFields] = defaultdict(PlainFields)
 
     def schema(self, key: str) -> Schema:
         pending: list[str] = []
@@ -101,7 +111,12 @@ class Linker:
             self._linked[key] = {}
             if key not in SCALARS:
                 pending.append(key)
-        schema = Schema(key.rpartition(".")[2], self._linked[key], alternative=alternative)
+        schema = Schema(
+            key.rpartition(".")[2],
+            self._linked[key],
+            alternative=alternative,
+            plain_fields=self._plain_fields[key],
+        )
         if field.mark == "{}":
             schema = Schema(schema.type_name, values=schema)
         schema.is_list = field.mark == "[]"

@@ -89,17 +89,17 @@ def find_places(
 
 
 def _plain_fields(member: Schema, current: Schema, watched: Container[str]) -> frozenset[str]:
-    """Those in which there is nothing to find, as in most. The member's schema remembers them."""
-    if (memo := member.plain_fields) and memo[0] is current and memo[1] is watched:
-        return memo[2]
-    plain = frozenset(
-        name
-        for name, kept in member.fields.items()
-        if not ((kept.values or kept).fields or member.values or name in watched)
-        and not current.fields.get(name, ANYTHING).gate
-    )
-    member.plain_fields = current, watched, plain
-    return plain
+    """Those in which there is nothing to find, as in most. The member's type remembers them."""
+    plain = member.plain_fields
+    if plain.current_fields is not current.fields or plain.watched is not watched:
+        plain.current_fields, plain.watched = current.fields, watched
+        plain.names = frozenset(
+            name
+            for name, kept in member.fields.items()
+            if not ((kept.values or kept).fields or name in watched)
+            and not current.fields.get(name, ANYTHING).gate
+        )
+    return plain.names
 
 
 def follow(value: Any, steps: Steps) -> Any:
