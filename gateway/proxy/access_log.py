@@ -15,7 +15,7 @@ from gateway.proxy.recent_writes import MAX_FIELDS, MAX_TEXT
 
 BATCH_LINES = 32
 BATCH_SECONDS = 0.02
-MAX_KEPT_BODY_BYTES = 64 * 1024  # an exchange that waits for its line is not charged to the budget
+MAX_KEPT_BYTES = 64 * 1024  # an exchange that waits for its line is not charged to the budget
 
 _NOT_NEGOTIATED = Negotiated("", "", "")
 
@@ -30,9 +30,9 @@ class AccessLog:
         self, exchange: Observed, cluster: str, status: int, seconds: float, cause: str
     ) -> None:
         self._waiting.append((time.time(), exchange, cluster, status, seconds, cause))
-        response = exchange.response
-        kept = len(exchange.request.body) + (len(response.body) if response else 0)
-        if len(self._waiting) >= BATCH_LINES or kept > MAX_KEPT_BODY_BYTES:
+        request, response = exchange.request, exchange.response
+        kept = request.head_bytes + len(request.body) + (len(response.body) if response else 0)
+        if len(self._waiting) >= BATCH_LINES or kept > MAX_KEPT_BYTES:
             self.flush()
         elif not self._timer:
             self._timer = asyncio.get_running_loop().call_later(BATCH_SECONDS, self._on_timer)

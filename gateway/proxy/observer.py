@@ -56,6 +56,10 @@ class Observer:
         if self.access_log:
             self.access_log.add(exchange, name, status, seconds, cause)
 
+    def flush_access_log(self) -> None:
+        if self.access_log:
+            self.access_log.flush()
+
     def _count_verdict(self, cluster: ServedCluster, info: RequestInfo, response: Response) -> None:
         name, verdict, by_field = cluster.name, response.verdict, self._counters.verdict_fields
         self._counters.verdicts[name, verdict] += 1

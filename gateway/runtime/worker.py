@@ -95,6 +95,7 @@ class Worker:
         descriptors = _descriptors_per_side()
         self._dial_context.descriptors.set_limit(descriptors, len(plan.clusters))
         state.callers.limit = min(config.limits.max_connections, descriptors)
+        state.observer.flush_access_log()
         state.observer.access_log = AccessLog(log.access_writer()) if config.log.access else None
         reissued = plan.issued != previous.issued
         if reissued or plan.listeners != previous.listeners:
@@ -198,8 +199,7 @@ class Worker:
         for cluster in state.routes.clusters.values():
             cluster.close()
         await asyncio.sleep(0)  # for the aborted callers' exchanges to end
-        if access_log := state.observer.access_log:
-            access_log.flush()
+        state.observer.flush_access_log()
 
     def report(self) -> Report:
         state = self._state

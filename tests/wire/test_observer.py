@@ -88,8 +88,18 @@ def test_a_full_batch_is_logged_at_once_and_the_rest_at_shutdown(batched):
     assert count_lines() == access_log.BATCH_LINES + 1
 
 
-def test_an_exchange_that_holds_a_large_body_does_not_wait_for_its_batch(batched, monkeypatch):
-    monkeypatch.setattr(access_log, "MAX_KEPT_BODY_BYTES", 10)
+def test_a_reload_loses_no_line_that_waited(batched):
     start, count_lines = batched
-    assert start(11).ask().status == 200
+    stand = start(2)
+    assert stand.ask().status == 200
+    stand.reload(clusters=[])
+    stand.drain().result(30)
     assert count_lines() == 1
+
+
+@pytest.mark.parametrize(("body", "head"), [(20_001, 1), (1, 20_001)])
+def test_a_large_exchange_does_not_wait_for_its_batch(batched, monkeypatch, body, head):
+    monkeypatch.setattr(access_log, "MAX_KEPT_BYTES", 20_000)
+    start, count_lines = batched
+    assert start(body).ask("/clusters/m/x", "x-padding: " + "x" * head).status == 200
+    eventually(lambda: count_lines() == 1)
