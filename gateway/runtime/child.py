@@ -19,6 +19,7 @@ from gateway.plan.model import Plan
 from gateway.runtime import host
 from gateway.runtime.channel import Channel, PlanUpdate, Signal
 from gateway.runtime.garbage import Freezer, full_collections_postponed
+from gateway.runtime.heap import keep_trimming
 from gateway.runtime.plugin_channel import RemotePlugins
 from gateway.runtime.watchdog import keep_beating
 from gateway.runtime.worker import Worker
@@ -62,6 +63,7 @@ async def _work(
     tasks = [
         spawn("follow the parent", follow_parent(plan)),
         supervise("heartbeat", lambda: keep_beating(lambda: channel.send(Signal.HEARTBEAT))),
+        supervise("trim the heap", keep_trimming),
     ]
     del first, plan  # or they would stay in memory after a reload
     await stop.wait()

@@ -18,6 +18,7 @@ from gateway.plan.model import Plan
 from gateway.proxy.recent_writes import RecentWrite
 from gateway.proxy.reports import Report
 from gateway.runtime import host
+from gateway.runtime.heap import keep_trimming
 from gateway.runtime.reloader import Reloader
 from gateway.runtime.supervisor import InProcess, Supervised, Workers
 from gateway.runtime.watchdog import keep_beating
@@ -78,6 +79,7 @@ class Gateway:
 
         async with serve_admin(self, admin):
             tasks = [supervise("reloads", self._reloader.run)]
+            tasks.append(supervise("trim the heap", keep_trimming))
             heartbeat = supervise("heartbeat", keep_beating)
             if self.karmada:
                 tasks.append(supervise("karmada", self.karmada.run))
