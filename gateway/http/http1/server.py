@@ -160,7 +160,7 @@ class Http1Server(wire.Collector):
             if self._chunks and self._incoming:
                 self._incoming.chunks.append(self._take_body())
                 self._unparsed = 0
-            elif self._unparsed:
+            if self._unparsed or self._fields or self._hop_fields:
                 self._check_unfinished_head(self._unparsed)
         except httptools.HttpParserUpgrade as upgrade:
             self._input, self._parser, self._incoming = OTHER_PROTOCOL, None, self._cycles[-1]
@@ -197,6 +197,8 @@ class Http1Server(wire.Collector):
         limits = self._limits
         if len(self._target) > limits.url_bytes or len(self._fields) > limits.header_count:
             limits.check_head(self._target, self._fields)
+        if len(self._hop_fields) > limits.header_count:
+            limits.check_head(self._target, self._hop_fields)
         # Four bytes a header are punctuation.
         if size > limits.header_bytes + limits.url_bytes + 4 * limits.header_count:
             raise limits.headers_too_large()
@@ -242,22 +244,32 @@ class Http1Server(wire.Collector):
         self._input, self._incoming = BODY, cycle
 
     def on_message_complete(self) -> None:
-        cycle, self._incoming, self._unparsed = self._incoming, None, 0
+        cycle = self._incoming
         assert cycle
+        if self._fields or self._hop_fields or self._hosts:
+            trailers = self._take_head()[0]
+            self._limits.check_head(b"", trailers)
+            cycle.trailers = trailers
+        self._incoming, self._unparsed = None, 0
         self._input, cycle.arrival = NEXT_REQUEST, WHOLE
         if self._chunks:
             cycle.chunks.append(self._take_body())
-        if self._fields or self._hop_fields or self._hosts:
-            cycle.trailers = self._take_head()[0]
 
     def _reject(self, failure: Failure) -> None:
         """Nothing after bad framing can be trusted: answer it in its turn, then close."""
         cycle, self._input, self._parser, self._incoming = self._incoming, IGNORED, None, None
-        self._raw_head = b""
+        # One read of tiny fields takes megabytes once parsed, and the traceback holds them too.
+        self._drop_head()
+        failure.__traceback__ = None
         if cycle is None:
             cycle = Cycle(self, Request(b"GET", b"", []), True, False)
             self._cycles.append(cycle)
         cycle.arrival, cycle.failure, cycle.keep_alive = MALFORMED, failure, False
+
+    def _drop_head(self) -> None:
+        self._raw_head = self._target = b""
+        self._fields.clear()
+        self._hop_fields.clear()
 
     # Between requests.
 
@@ -334,9 +346,8 @@ class Http1Server(wire.Collector):
         self._deadlines.clear(self)
         self._input, self._parser, self._incoming = IGNORED, None, None
         self._waiting = self._unparsed = 0
-        self._raw_head = self._target = b""
+        self._drop_head()
         if self._charged or not self.writable:
-            self._fields.clear()
             self.charge_backlog()
         while self._cycles:
             cycle = self._cycles.popleft()

@@ -1,5 +1,7 @@
 """Races and faults on one HTTP/1.1 connection, each in its smallest form."""
 
+import tracemalloc
+
 import pytest
 
 from gateway.http.failures import caller_left
@@ -119,3 +121,32 @@ def test_an_unusual_head_is_held_to_every_other_rule(data, status, size):
     requests, link = served(data, size)
     assert (requests, link.closed) == ([], True)
     assert link.written.startswith(b"HTTP/1.1 %d" % status)
+
+
+CHUNKED_POST = b"POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+@pytest.mark.parametrize("end", [b"", b"\r\n"], ids=["unfinished", "finished"])
+@pytest.mark.parametrize(
+    "start",
+    [b"GET / HTTP/1.1\r\n", CHUNKED_POST + b"0\r\n", CHUNKED_POST + b"1\r\na\r\n0\r\n"],
+    ids=["head", "trailers", "trailers after a chunk"],
+)
+def test_too_many_fields_in_one_read_are_refused_and_not_kept(start, end):
+    link, data = Link([2**20]), start + b"Aa: bb\r\n" * 30_000 + end
+    server = Http1.server(link, Circuit(Http1, Http1, None), DEFAULT_LIMITS, NoDeadlines())
+    tracemalloc.start()
+    try:
+        link.feed(server, data)
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert link.written.startswith(b"HTTP/1.1 431 ")
+    assert kept < peak / 10
+
+
+def test_hop_by_hop_fields_of_an_unfinished_head_are_counted_too():
+    link = Link([2**20])
+    server = Http1.server(link, Circuit(Http1, Http1, None), DEFAULT_LIMITS, NoDeadlines())
+    link.feed(server, b"GET / HTTP/1.1\r\n" + b"Upgrade: a\r\n" * 5000)
+    assert link.written.startswith(b"HTTP/1.1 431 ")
