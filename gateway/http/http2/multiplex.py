@@ -56,6 +56,7 @@ class Multiplex:
         self._reading = self._widened = False
         self._unflushed = 0
         self._consumed = 0
+        self._unfinished = 0  # bytes of a header block whose end has not come
 
     def data_received(self, data: bytes) -> None:
         if self.closed:
@@ -79,6 +80,9 @@ class Multiplex:
         self.flush()
         if not self.writable and self._output.get_write_buffer_size() > MAX_UNREAD_BYTES:
             self.broken(UNREAD, "it sends frames and does not read our replies")
+        if (unfinished := self.session.unfinished_block_bytes()) != self._unfinished:
+            self._unfinished = unfinished
+            self._charge_backlog()
 
     # From the session.
 
@@ -124,7 +128,7 @@ class Multiplex:
 
     def resume_writing(self) -> None:
         self.writable = True
-        self.account.stalled(self, 0)
+        self.account.stalled(self, self._unfinished)
         self._unblock()
 
     def _unblock(self) -> None:
@@ -147,14 +151,15 @@ class Multiplex:
             self._unflushed = 0
             if data := self.session.data_to_send():
                 self._output.write(data)
-                self.charge_backlog()
+                if not self.writable:
+                    self._charge_backlog()
 
-    def charge_backlog(self) -> None:
-        if not self.writable:
-            self.account.stalled(self, self._output.get_write_buffer_size())
+    def _charge_backlog(self) -> None:
+        unread = 0 if self.writable else self._output.get_write_buffer_size()
+        self.account.stalled(self, unread + self._unfinished)
 
     def shut(self, failure: Failure) -> None:
-        self.closed = True
+        self.closed, self._unfinished = True, 0
         self.session.release()
         for stream in list(self.streams.values()):
             stream.fail(failure)

@@ -217,7 +217,12 @@ class Session(H2Connection):  # type: ignore[misc]
         """Send GOAWAY and carry on. jh2's own would end the streams that are still running."""
         self._prepare_for_sending([GoAwayFrame(0, self.highest_inbound_stream_id, error_code)])
 
+    def unfinished_block_bytes(self) -> int:
+        frames = self.incoming_buffer._headers_buffer
+        return sum(len(frame.data) for frame in frames) if frames else 0
+
     def release(self) -> None:
+        self.incoming_buffer._headers_buffer.clear()
         self._frame_dispatch_table.clear()  # its bound methods are a reference cycle
 
     # In place of jh2's own.

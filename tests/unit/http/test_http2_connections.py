@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from hpack import Encoder
 from hyperframe.frame import (
     ContinuationFrame,
     DataFrame,
@@ -62,6 +63,25 @@ def test_a_header_block_that_is_cut_short_writes_nothing_to_stderr(block, capfd)
 def test_a_flood_of_table_size_updates_is_not_decoded():
     """The decoder's time grows with the square of their number, and they count toward no limit."""
     assert link_after_header_block(*[b"\x20" * 2**14] * 4).closed
+
+
+@pytest.mark.parametrize("ending", ["finished", "lost"])
+def test_an_unfinished_header_block_is_charged_until_it_ends(ending):
+    link, account = Link([2**20]), Budget(2**40).shared
+    limits = replace(DEFAULT_LIMITS, account=account)
+    server = Http2Server(link, Circuit(Http2, Http1, None), limits, NoDeadlines())
+    block = Encoder().encode([(b"a", b"b" * 30_000)], huffman=False)
+    first, second, rest = block[:10_000], block[10_000:20_000], block[20_000:]
+    begun = HeadersFrame(1, first).serialize() + ContinuationFrame(1, second).serialize()
+    link.feed(server, Http2.greetings[0] + begun)
+    server.pause_writing()
+    server.resume_writing()
+    assert account.used == 20_000
+    if ending == "finished":
+        link.feed(server, ContinuationFrame(1, rest, flags=["END_HEADERS"]).serialize())
+    else:
+        server.connection_lost(None)
+    assert (account.used, server.session.unfinished_block_bytes()) == (0, 0)
 
 
 def test_settings_cannot_make_us_keep_more():
