@@ -29,7 +29,9 @@ TOKEN = re.compile(rb"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 TARGET = re.compile(rb"[!-~\x80-\xff]+")
 BODILESS_STATUSES = (204, 304)
 MAX_RESPONSE_HEAD_BYTES = 2**20
-_BYTES_PER_HEADER = 128  # for a tuple and two bytes objects
+MAX_RESPONSE_FIELDS = 8192
+SMALL_HEAD_BYTES = 4096  # in memory; the fixed charge of a connection or request covers this
+BYTES_PER_HEADER = 128  # for a tuple and two bytes objects
 
 
 @dataclass
@@ -52,13 +54,17 @@ class Limits:
             raise too_large(414, f"the URL is over {self.url_bytes} bytes", "maxURLBytes")
         if len(headers) > self.header_count:
             raise too_large(431, f"there are over {self.header_count} headers", "maxHeaders")
-        size = sum(map(len, chain.from_iterable(headers)))
-        if size > self.header_bytes:
+        size = head_memory(headers)
+        if size - BYTES_PER_HEADER * len(headers) > self.header_bytes:
             raise self.headers_too_large()
-        return size + len(target) + _BYTES_PER_HEADER * len(headers)
+        return size + len(target)
 
     def headers_too_large(self) -> Failure:
         return too_large(431, f"the headers are over {self.header_bytes} bytes", "maxHeaderBytes")
+
+
+def head_memory(headers: Headers) -> int:
+    return sum(map(len, chain.from_iterable(headers))) + BYTES_PER_HEADER * len(headers)
 
 
 def too_large(status: int, what: str, setting: str) -> Failure:

@@ -2,6 +2,7 @@
 
 from time import monotonic
 
+from gateway.http.connection import SMALL_HEAD_BYTES, head_memory
 from gateway.http.failures import Cause, Failure, Side, internal_error
 from gateway.http.messages import Headers, Request, Response, header
 from gateway.http.stream import CLOSED, Reply, Stream
@@ -46,7 +47,7 @@ class Exchange:
         self._got_continue = False
         self._prefix = b""
         self._events: Boundaries | None = None
-        self._charged = 0  # bytes that admission charged to the budget; 0 if not admitted
+        self._charged = 0  # bytes of the budget that admission will release; 0 if not admitted
         self._timeout = 0.0  # 0: it is long-lived, or the member's Call times it
 
     def begin(self) -> Stream:
@@ -103,6 +104,9 @@ class Exchange:
             self._end().start(response)
             return
         self.note_progress()
+        if response is self.response and (size := head_memory(response.headers)) > SMALL_HEAD_BYTES:
+            self.request.account.charge(size)
+            self._charged += size
         # With a Content-Length, a body that ends early is never whole.
         is_watch = status == 200 and self.info.verb == "watch"
         if is_watch and header(response.headers, b"content-length") is None:

@@ -139,3 +139,14 @@ def test_an_idle_caller_gives_its_place_to_a_new_one(new_stand, new_member, monk
     assert idle.ask("GET", "/clusters/m/x").status == 200
     assert stand.ask().status == 200
     assert idle.is_closed()
+
+
+def test_the_large_head_of_a_watch_is_charged_while_it_runs(new_stand, member):
+    stand = new_stand(member.cluster())
+    caller = stand.connect()
+    caller.send(head("GET", WATCH))
+    member.asked().send(WATCHING.replace(b"\r\n", b"\r\n" + b"Aa: bb\r\n" * 8000, 1))
+    caller.read_head()
+    assert held(stand) > MB
+    caller.close()
+    eventually(lambda: held(stand) < MB / 2)

@@ -11,7 +11,12 @@ import asyncio
 
 import httptools
 
-from gateway.http.connection import MAX_RESPONSE_HEAD_BYTES, ClientOwner
+from gateway.http.connection import (
+    MAX_RESPONSE_FIELDS,
+    MAX_RESPONSE_HEAD_BYTES,
+    SMALL_HEAD_BYTES,
+    ClientOwner,
+)
 from gateway.http.failures import Failure, out_of_memory
 from gateway.http.http1 import wire
 from gateway.http.http1.states import (
@@ -63,6 +68,7 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         self._heads: list[Response] = []  # parsed, and not yet passed on
         self._final: Response | None = None
         self._unparsed = 0
+        self._unfinished = 0  # bytes charged for a large head, or trailers, whose end has not come
         self._largest_read = 0  # the TLS buffer's pages are resident up to here
         self._reusable = True
         self._paused = False  # by the reply
@@ -173,9 +179,8 @@ class Http1Client(wire.Collector, asyncio.Protocol):
                 return
         if self._chunks:
             self._unparsed = 0
-        elif self._unparsed > MAX_RESPONSE_HEAD_BYTES:
-            self._fail(_malformed("its headers are over 1 MiB"))
-            return
+        if self._unparsed or self._unfinished or self._fields or self._hop_fields:
+            self._check_unfinished_head()
         self._deliver()
         if size >= BULK_BYTES and self._has_framed_body():
             self._owner.pacer.count(self)
@@ -193,13 +198,29 @@ class Http1Client(wire.Collector, asyncio.Protocol):
     def pause_writing(self) -> None:
         self._writable = False
         if self._state is not DISCONNECTED:
-            self._owner.account.stalled(self, self.transport.get_write_buffer_size())
+            self._charge_backlog()
         self._reply.pause()
 
     def resume_writing(self) -> None:
         self._writable = True
-        self._owner.account.stalled(self, 0)
+        self._charge_backlog()
         self._reply.resume()
+
+    # The memory budget.
+
+    def _check_unfinished_head(self) -> None:
+        if self._unparsed > MAX_RESPONSE_HEAD_BYTES:
+            self._fail(_malformed("its headers are over 1 MiB"))
+        elif len(self._fields) + len(self._hop_fields) > MAX_RESPONSE_FIELDS:
+            self._fail(_too_many_fields())
+        else:
+            size = 0 if self._state is RECEIVED else self._unparsed + self._field_overhead()
+            self._unfinished = size if size > SMALL_HEAD_BYTES else 0
+            self._charge_backlog()
+
+    def _charge_backlog(self) -> None:
+        unread = 0 if self._writable else self.transport.get_write_buffer_size()
+        self._owner.account.stalled(self, unread + self._unfinished)
 
     # From the parser.
 
@@ -213,6 +234,8 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         self._unparsed = 0
         status = parser.get_status_code()
         headers, hop = self._take_head()
+        if len(headers) > MAX_RESPONSE_FIELDS:
+            raise _too_many_fields()
         if hop.codings not in (None, b"chunked") or status < 100:
             raise _malformed("its status or Transfer-Encoding is unknown")
         if status == 101 and not (request.upgrade and parser.should_upgrade()):
@@ -306,11 +329,17 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         if self._state is not DISCONNECTED:
             self._state, self._output, self._parser = DISCONNECTED, ENDED, None
             self._reply = self._stream.target = CLOSED
+            self._unfinished = 0
+            self._drop_fields()
             account.stalled(self, 0)
             account.release(self._largest_read)
             self._deadlines.clear(self)
             self._owner.lost(self)
         return reply
+
+
+def _too_many_fields() -> Failure:
+    return _malformed(f"it has over {MAX_RESPONSE_FIELDS} headers")
 
 
 def _malformed(why: str) -> Failure:

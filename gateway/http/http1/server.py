@@ -78,7 +78,7 @@ class Http1Server(wire.Collector):
         if self._input is UNUSUAL_HEAD:
             self._parse_unusual_head()
         self._advance()
-        if self._unparsed or self._waiting or self._charged:
+        if self._unparsed or self._waiting or self._charged or self._fields or self._hop_fields:
             self.charge_backlog()
 
     def eof_received(self) -> None:
@@ -136,7 +136,7 @@ class Http1Server(wire.Collector):
 
     def charge_backlog(self) -> None:
         """Charge for what waits: output that the caller has not read, and unfinished input."""
-        size = self._waiting + self._unparsed + len(self._raw_head)
+        size = self._waiting + self._unparsed + len(self._raw_head) + self._field_overhead()
         if not self.writable:
             size += self.link.get_write_buffer_size()
         account = self._charged or (
@@ -268,8 +268,7 @@ class Http1Server(wire.Collector):
 
     def _drop_head(self) -> None:
         self._raw_head = self._target = b""
-        self._fields.clear()
-        self._hop_fields.clear()
+        self._drop_fields()
 
     # Between requests.
 

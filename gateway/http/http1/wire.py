@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.http.connection import HOP_BY_HOP
+from gateway.http.connection import BYTES_PER_HEADER, HOP_BY_HOP
 from gateway.http.messages import Headers
 
 # A front proxy may pass on a Connection header that its own caller wrote. If that could remove
@@ -57,6 +57,14 @@ class Collector:
         codings = values.get(b"transfer-encoding")
         upgrade = b", ".join(values.get(b"upgrade", ()))
         return headers, HopFields(upgrade, b",".join(codings).lower() if codings else None)
+
+    def _field_overhead(self) -> int:
+        """The memory that the gathered fields take beyond their bytes."""
+        return BYTES_PER_HEADER * (len(self._fields) + len(self._hop_fields))
+
+    def _drop_fields(self) -> None:
+        self._fields.clear()
+        self._hop_fields.clear()
 
     def _take_body(self) -> bytes:
         body = b"".join(self._chunks)

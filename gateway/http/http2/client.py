@@ -7,7 +7,12 @@ from typing import Any
 from jh2 import events
 from jh2.errors import ErrorCodes
 
-from gateway.http.connection import BODILESS_STATUSES, MAX_RESPONSE_HEAD_BYTES, ClientOwner
+from gateway.http.connection import (
+    BODILESS_STATUSES,
+    MAX_RESPONSE_FIELDS,
+    MAX_RESPONSE_HEAD_BYTES,
+    ClientOwner,
+)
 from gateway.http.failures import Cause, Failure, out_of_memory
 from gateway.http.http2 import fields
 from gateway.http.http2.multiplex import PROTOCOL, REOPEN_BYTES, Http2Stream, Multiplex
@@ -19,7 +24,6 @@ from gateway.net.timing import Deadlines
 from gateway.net.transports import INCOMING_BYTES, abort, set_reading
 
 MAX_STREAMS = 1000  # so that one lost connection ends only so many
-MAX_RESPONSE_FIELDS = 8192
 LAST_STREAM_ID = 2**31 - 2**16
 
 

@@ -244,3 +244,9 @@ class Heard(list):
 
     def pause(self):
         self.paused = True
+
+    def resume(self):
+        self.paused = False
+
+    def write(self, data): ...
+    def finish(self, data=b"", trailers=None): ...

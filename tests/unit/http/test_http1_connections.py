@@ -1,12 +1,14 @@
 """Races and faults on one HTTP/1.1 connection, each in its smallest form."""
 
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 
 from gateway.http.failures import caller_left
 from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED
+from gateway.net.budget import Budget
 from tests.unit.http.circuit import DEFAULT_LIMITS, LIMITS, Circuit, Heard, Http1, Link, NoDeadlines
 from tests.unit.http.messages import FINE, INNOCENT
 
@@ -150,3 +152,64 @@ def test_hop_by_hop_fields_of_an_unfinished_head_are_counted_too():
     server = Http1.server(link, Circuit(Http1, Http1, None), DEFAULT_LIMITS, NoDeadlines())
     link.feed(server, b"GET / HTTP/1.1\r\n" + b"Upgrade: a\r\n" * 5000)
     assert link.written.startswith(b"HTTP/1.1 431 ")
+
+
+CHUNKED_ANSWER = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+ANSWER_STARTS = pytest.mark.parametrize(
+    "start",
+    [
+        b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n",
+        CHUNKED_ANSWER + b"0\r\n",
+        CHUNKED_ANSWER + b"1\r\na\r\n0\r\n",
+    ],
+    ids=["head", "trailers", "trailers after a chunk"],
+)
+
+
+def awaiting_an_answer():
+    link, heard, pool = Link([2**20]), Heard(), Circuit(Http1, Http1, None)
+    client = Http1.client(link, pool)
+    client.send(Request(b"GET", b"/", []), heard)
+    return link, client, heard, pool.account
+
+
+@pytest.mark.parametrize("end", [b"", b"\r\n"], ids=["unfinished", "finished"])
+@ANSWER_STARTS
+def test_an_answer_with_too_many_fields_fails(start, end):
+    link, client, heard, account = awaiting_an_answer()
+    link.feed(client, start + b"Aa: bb\r\n" * 9000 + end)
+    assert "it has over 8192 headers" in heard[-1].message
+    assert (link.closed, account.used) == (True, 0)
+
+
+@pytest.mark.parametrize("ending", ["finished", "lost"])
+@ANSWER_STARTS
+def test_the_unfinished_fields_of_an_answer_are_charged_until_they_end(start, ending):
+    link, client, _, account = awaiting_an_answer()
+    link.feed(client, start + b"Aa: bb\r\n" * 4000)
+    client.pause_writing()
+    client.resume_writing()
+    assert account.stalls[client][0] > 500_000
+    if ending == "finished":
+        link.feed(client, b"\r\n")
+    else:
+        client.shed()
+    assert account.stalls == {}
+
+
+def test_a_watch_is_not_stalled_by_a_read_that_holds_only_framing():
+    link, client, _, account = awaiting_an_answer()
+    link.feed(client, CHUNKED_ANSWER + b"1\r\na")
+    link.feed(client, b"\r\n")
+    assert (link.closed, account.stalls) == (False, {})
+
+
+@pytest.mark.parametrize("start", [b"GET / HTTP/1.1\r\n", CHUNKED_POST + b"1\r\na\r\n0\r\n"])
+def test_the_unfinished_fields_of_a_request_are_charged_as_parsed(start):
+    link, account = Link([2**20]), Budget(2**40).shared
+    limits = replace(DEFAULT_LIMITS, account=account)
+    server = Http1.server(link, Circuit(Http1, Http1, None), limits, NoDeadlines())
+    link.feed(server, start + b"Aa: bb\r\n" * 4000)
+    assert account.used > 500_000
+    server.connection_lost(None)
+    assert account.stalls == {}
