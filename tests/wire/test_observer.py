@@ -97,9 +97,10 @@ def test_a_reload_loses_no_line_that_waited(batched):
     assert count_lines() == 1
 
 
-@pytest.mark.parametrize(("body", "head"), [(20_001, 1), (1, 20_001)])
+@pytest.mark.parametrize(("body", "head"), [(10_001, 1), (1, 20_001)])
 def test_a_large_exchange_does_not_wait_for_its_batch(batched, monkeypatch, body, head):
-    monkeypatch.setattr(access_log, "MAX_KEPT_BYTES", 20_000)
+    # The body fits in one TLS record. One that came in two reads would be streamed, and not kept.
+    monkeypatch.setattr(access_log, "MAX_KEPT_BYTES", 10_000)
     start, count_lines = batched
     assert start(body).ask("/clusters/m/x", "x-padding: " + "x" * head).status == 200
     eventually(lambda: count_lines() == 1)
