@@ -128,7 +128,7 @@ class Multiplex:
 
     def resume_writing(self) -> None:
         self.writable = True
-        self.account.stalled(self, self._unfinished)
+        self._charge_backlog()
         self._unblock()
 
     def _unblock(self) -> None:
