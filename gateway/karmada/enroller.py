@@ -129,12 +129,13 @@ class Enroller:
         listeners = loaded.config.listeners if loaded else ()
         patches.check_restorable(cluster, member.trust, listeners)
         own_spec = patches.own_spec(cluster)
-        flags = patches.agent_flags(cluster, own_spec)
-        if cluster.pulls and flags:  # the agent's next start would undo whatever we wrote
+        differs = patches.spec_differs(cluster, own_spec)
+        if cluster.pulls and differs:  # the agent's next start would undo whatever we wrote
+            flags = patches.agent_flags(cluster, own_spec)
             advice = printable(hide_password(_agent_advice(self._name, flags)))
             raise CommandError(f"nothing is changed yet. {advice} Then run this again.")
         # The controllers' watches stay on the gateway even after the spec has been reverted.
-        controllers_leave = not cluster.pulls and bool(flags or cluster.route_url)
+        controllers_leave = not cluster.pulls and bool(differs or cluster.route_url)
         warnings = []
         if controllers_leave or cluster.mode:
             warnings = await departure_warnings(
@@ -143,7 +144,7 @@ class Enroller:
 
         restored = await self._cluster.change(patches.restore)
         # A webhook or another writer may have put the gateway back. Its CA must then stay.
-        if patches.agent_flags(await self._cluster.read(), own_spec):
+        if patches.spec_differs(await self._cluster.read(), own_spec):
             raise CommandError(
                 f"another writer has changed the spec of {self._name} again, so it may still "
                 f"point at the gateway; have it set spec.apiEndpoint to "

@@ -219,6 +219,10 @@ def is_listener(url: str, listeners: Sequence[Listener]) -> bool:
     return any(leads_back(server, each) for each in listeners)
 
 
+def spec_differs(cluster: ClusterObject, spec: dict[str, str]) -> bool:
+    return bool(_spec_patch(cluster, spec))
+
+
 def agent_flags(cluster: ClusterObject, spec: dict[str, str]) -> list[str]:
     """karmada-agent overwrites both fields at each start, so a pull cluster changes by these."""
     flags = {"apiEndpoint": "--cluster-api-endpoint", "proxyURL": "--proxy-server-address"}

@@ -103,6 +103,7 @@ class HttpCaller(Caller):
         caller_info, state = self._record_caller(), self._state
         caller_info.site = self.site
         kind = Http2Server if caller_info.negotiated.protocol == "h2" else Http1Server
+        # This object is both the server's Link and its Service.
         server = kind(self, self, state.limits, state.deadlines)
         if state.draining:
             server.drain()

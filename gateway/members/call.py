@@ -179,7 +179,7 @@ class Call:
     def resume(self) -> None:
         self._reply.resume()
 
-    # From the caller, through Upload.
+    # From the caller, through CallStream.
 
     def upload(self, data: bytes, *, last: bool, trailers: Headers | None = None) -> None:
         if self._reply is CLOSED:
@@ -212,7 +212,7 @@ class Call:
         return reply
 
 
-class Upload:
+class CallStream:
     """A call as its caller sees it."""
 
     __slots__ = ("_call",)

@@ -9,7 +9,7 @@ from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request
 from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.members.admission import Admission
-from gateway.members.call import Call, Upload
+from gateway.members.call import Call, CallStream
 from gateway.members.descriptors import out_of_descriptors
 from gateway.members.dial import DialContext, Dialer, explained
 from gateway.members.endpoint import Endpoint, Health
@@ -43,7 +43,7 @@ class Member:
                 for each in self.endpoints
             ]
         if endpoint := self.choose(()):
-            return Upload(Call(self, request, reply, endpoint))
+            return CallStream(Call(self, request, reply, endpoint))
         faults = "; ".join(endpoint.fault for endpoint in self.endpoints)
         message = f"no endpoint answers: {faults}"
         reply.abort(Failure(message, 503, cause=Cause.NO_ENDPOINT, unprocessed=True))

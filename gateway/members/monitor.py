@@ -8,7 +8,7 @@ from gateway.http.coroutines import fetch_whole
 from gateway.http.failures import Failure
 from gateway.http.messages import Request
 from gateway.http.stream import Reply, Stream
-from gateway.members.call import Call, Upload
+from gateway.members.call import Call, CallStream
 from gateway.members.endpoint import Endpoint, Health
 from gateway.net.timing import Deadlines
 from gateway.tasks import supervise, wait_until_set
@@ -56,7 +56,7 @@ class Monitor:
         endpoint, responses = self._endpoint, self._endpoint.responses
 
         def send(request: Request, reply: Reply) -> Stream:
-            return Upload(Call(self, request, reply, endpoint))
+            return CallStream(Call(self, request, reply, endpoint))
 
         request = Request(b"GET", b"/readyz", [(b"User-Agent", b"skewgate-health")])
         try:

@@ -44,7 +44,8 @@ class Plan:
     config: Config
     listeners: tuple[ListenerPlan, ...]
     clusters: dict[str, ClusterPlan]
-    rejected: dict[str, str] = field(default_factory=dict)  # clusters from Karmada, and why
+    # Karmada's Clusters, or a kubeconfig's contexts, that are not served, and why.
+    rejected: dict[str, str] = field(default_factory=dict)
     issued: dict[str, KeyPair] = field(default_factory=dict)  # for clusters' own names, by host
     own_ca: bytes | None = None  # the bundle that callers trust, if we issue anything
     awaiting_karmada: bool = False  # its first list of Clusters has not come yet

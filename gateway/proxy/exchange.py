@@ -10,7 +10,7 @@ from gateway.kube.api.request_info import RequestInfo
 from gateway.kube.api.status import status_response
 from gateway.kube.codec.watches import Boundaries
 from gateway.members.admission import REQUEST_BYTES
-from gateway.members.call import Upload
+from gateway.members.call import CallStream
 from gateway.plan.advice import advise
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.observed import CallerInfo
@@ -41,7 +41,7 @@ class Exchange:
         self.cluster: ServedCluster | None = None
         self.info = _UNROUTED
         self.response: Response | None = None
-        self.handler: Stream = CLOSED
+        self.handler: Stream = CLOSED  # what the cluster's Handler returned
         self.caller_is_reading = True
         self._body_is_wanted = True  # no layer has paused the upload
         self._got_continue = False
@@ -82,7 +82,8 @@ class Exchange:
         if self._reply is CLOSED:
             return CLOSED
         self.handler = handler
-        if type(handler) is not Upload and not request.long_lived:
+        # A Call times itself. A stream that a layer serves is timed here.
+        if type(handler) is not CallStream and not request.long_lived:
             self._timeout = cluster.member.timeout + LAYER_GRACE_SECONDS
             self.note_progress()
         return _FromCaller(self)

@@ -139,6 +139,7 @@ class Reloader:
 
     async def _build_plan(self, loaded: Loaded, authority: Authority | None) -> Plan:
         found: list[Cluster] = []
+        # Only --kubeconfig fills loaded.rejected, and it allows no Karmada.
         rejected = {name: "; ".join(map(str, why)) for name, why in loaded.rejected.items()}
         if self.karmada:
             own_ca = authority.bundle if authority else None

@@ -79,6 +79,7 @@ class Worker:
             self._servers.append(await accept_on(sock, listener.accept, BACKLOG))
 
     def apply(self, plan: Plan) -> None:
+        """All at once, for the first plan. A reload uses `update`."""
         for _ in self._apply_in_steps(plan):
             pass
 

@@ -45,7 +45,7 @@ class Cycle:
         self.arrival = PARTIAL
         self.delivery = QUEUED
         self.output = NO_HEAD_YET
-        self.handler: Stream = CLOSED
+        self.handler: Stream = CLOSED  # what the service returned for the request
         self.paused = False  # the handler wants no more of the body for now
         self.chunks: list[bytes] = []
         self.trailers: Headers | None = None
