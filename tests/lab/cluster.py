@@ -74,6 +74,9 @@ class ApiServer(Daemon):
         yield "--token-auth-file", self.folder / "tokens.csv"
         yield "--authorization-mode", "RBAC"
         yield "--service-cluster-ip-range", "10.96.0.0/16"
+        # A webhook or APIService that names a Service is then reached through its Endpoints, so the
+        # server never dials a cluster IP, which is not on loopback.
+        yield "--enable-aggregator-routing", "true"
         yield "--endpoint-reconciler-type", "none"
         # No controller runs to make the service accounts that pods would be given.
         yield "--disable-admission-plugins", "ServiceAccount"
