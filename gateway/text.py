@@ -1,6 +1,7 @@
 """Small helpers for the text that people read."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -9,6 +10,10 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def hide_password(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "(hidden)@", text)
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:

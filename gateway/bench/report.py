@@ -20,7 +20,7 @@ _WIDER_THAN_ANY_ROW = 10_000  # each run stays on one line, for grep
 
 
 @dataclass(frozen=True, slots=True)
-class Refused:
+class FailedOffer:
     """An offer of a sweep with which no handshake succeeded."""
 
     plan: Plan
@@ -48,7 +48,7 @@ def warnings_about(result: Result) -> list[str]:
     return found
 
 
-def as_json(outcome: Result | Refused) -> dict[str, Any]:
+def as_json(outcome: Result | FailedOffer) -> dict[str, Any]:
     plan, offer = outcome.plan, outcome.plan.offer
     asked = {
         "mode": plan.mode.value,
@@ -63,7 +63,7 @@ def as_json(outcome: Result | Refused) -> dict[str, Any]:
         "streams": plan.streams,
         "processes": len(plan.shares()),
     }
-    if isinstance(outcome, Refused):
+    if isinstance(outcome, FailedOffer):
         return asked | {"refused": outcome.cause}
     tally, cpu = outcome.tally, outcome.cpu_per_operation
     return asked | {
@@ -84,7 +84,7 @@ def as_json(outcome: Result | Refused) -> dict[str, Any]:
     }
 
 
-def as_text(outcomes: Sequence[Result | Refused]) -> str:
+def as_text(outcomes: Sequence[Result | FailedOffer]) -> str:
     """A table with a line for each run, then errors, warnings and refusals."""
     results = [outcome for outcome in outcomes if isinstance(outcome, Result)]
     lines = _table(results) if results else []
@@ -103,7 +103,7 @@ def as_text(outcomes: Sequence[Result | Refused]) -> str:
     footer += dict.fromkeys(
         f"refused: {outcome.plan.offer}: {outcome.cause}"
         for outcome in outcomes
-        if isinstance(outcome, Refused)
+        if isinstance(outcome, FailedOffer)
     )
     return "\n\n".join("\n".join(part) for part in (lines, footer) if part)
 

@@ -10,11 +10,11 @@ from gateway.bench.context import client_context
 from gateway.bench.cpu import CpuMeter
 from gateway.bench.messages import Unreachable
 from gateway.bench.plan import Plan
-from gateway.bench.report import Refused
+from gateway.bench.report import FailedOffer
 from gateway.bench.runner import Result, run
 
 
-def run_series(plans: Sequence[Plan], pid: int | None) -> list[Result | Refused]:
+def run_series(plans: Sequence[Plan], pid: int | None) -> list[Result | FailedOffer]:
     # Wrong files and a wrong pid are found before any load is sent.
     for offer in {plan.offer for plan in plans}:
         client_context(offer)
@@ -31,7 +31,7 @@ def run_series(plans: Sequence[Plan], pid: int | None) -> list[Result | Refused]
         ]
 
 
-def _run_one(plan: Plan, pid: int | None, bar: Progress, title: str) -> Result | Refused:
+def _run_one(plan: Plan, pid: int | None, bar: Progress, title: str) -> Result | FailedOffer:
     task, started = bar.add_task(title, total=1, done=0), time.monotonic()
 
     def show(operations: int) -> None:
@@ -42,6 +42,6 @@ def _run_one(plan: Plan, pid: int | None, bar: Progress, title: str) -> Result |
     try:
         return run(plan, pid=pid, on_progress=show)
     except Unreachable as error:
-        return Refused(plan, str(error))
+        return FailedOffer(plan, str(error))
     finally:
         bar.remove_task(task)

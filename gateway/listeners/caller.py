@@ -17,7 +17,7 @@ from gateway.proxy.identity import read_identity
 from gateway.proxy.observed import CallerInfo
 from gateway.proxy.routes import Site
 from gateway.proxy.state import WorkerState
-from gateway.tls.engines import ServerContext
+from gateway.tls.engines.base import ServerContext
 from gateway.tls.explain import explain_caller
 from gateway.tls.layer import Application, TlsLayer, read_negotiated
 

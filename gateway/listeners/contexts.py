@@ -4,7 +4,8 @@ import functools
 
 from gateway.plan.model import ListenerPlan
 from gateway.tls.certificates import KeyPair, alternative_names
-from gateway.tls.engines import ServerContext, context_class
+from gateway.tls.engines import context_class
+from gateway.tls.engines.base import ServerContext
 
 
 class Contexts:

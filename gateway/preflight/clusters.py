@@ -18,7 +18,7 @@ async def of_config(path: Path, names: list[str]) -> list[ProbeTarget]:
     loaded = load_file(path, files)
     found = {each.name: from_cluster(each, files) for each in loaded.config.clusters}
     if loaded.config.karmada and not (names and found.keys() >= set(names)):
-        from gateway.karmada.members import list_members
+        from gateway.karmada.client.members import list_members
 
         for member in await list_members(loaded, files):
             if member.settings:

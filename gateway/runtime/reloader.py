@@ -28,7 +28,7 @@ from gateway.tasks import wait_until_set
 from gateway.tls.authority import Authority
 
 if TYPE_CHECKING:
-    from gateway.karmada import KarmadaFeed
+    from gateway.karmada.serving.feed import KarmadaFeed
 
 log = structlog.get_logger()
 
@@ -56,9 +56,9 @@ class Reloader:
         self._planner = Planner(self.files)
         self._thread = ThreadPoolExecutor(1, "reload")
         if settings := self.loaded.config.karmada:
-            from gateway import karmada  # large, and not every gateway uses it
+            from gateway.karmada.serving import feed  # large, and not every gateway uses it
 
-            self.karmada = karmada.KarmadaFeed(settings, self.files, self._wake.set)
+            self.karmada = feed.KarmadaFeed(settings, self.files, self._wake.set)
 
     async def start(self) -> None:
         """Build the first plan."""

@@ -16,7 +16,8 @@ from cryptography import x509
 
 from gateway.http.messages import Negotiated
 from gateway.net.timing import Deadlines
-from gateway.tls.engines import OpenSslContext, ServerContext
+from gateway.tls.engines.base import ServerContext
+from gateway.tls.engines.openssl import OpenSslContext
 from gateway.tls.records import RECORD_BYTES
 from gateway.tls.suites import iana_name
 from gateway.tls.versions import parse_version

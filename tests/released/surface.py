@@ -12,7 +12,7 @@ import typer
 from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.cli.main import build_app
-from gateway.karmada import annotations
+from gateway.karmada.model import annotations
 from gateway.kube.translate.versions import carry
 from tests.lab.gateway import Gateway, free_port
 from tests.lab.pki import Authority

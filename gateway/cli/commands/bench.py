@@ -147,14 +147,14 @@ def bench(
     ]
 
     outcomes = run_series(plans, pid)
-    refused = [each for each in outcomes if isinstance(each, report.Refused)]
+    refused = [each for each in outcomes if isinstance(each, report.FailedOffer)]
     if output is Format.JSON:
         print_json({"url": str(target), "runs": [report.as_json(each) for each in outcomes]})
     elif len(refused) < len(outcomes):
         print(report.as_text(outcomes))
     if len(refused) == len(outcomes) or (refused and not sweep):
         raise CommandError(f"no handshake with {target.authority}: {refused[0].cause}")
-    if any(each.tally.failed for each in outcomes if not isinstance(each, report.Refused)):
+    if any(each.tally.failed for each in outcomes if not isinstance(each, report.FailedOffer)):
         raise typer.Exit(1)
 
 

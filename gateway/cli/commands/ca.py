@@ -12,7 +12,7 @@ from gateway.text import printable
 
 if TYPE_CHECKING:
     from gateway.config.schema import Config
-    from gateway.karmada.ca_secret import CaSecret
+    from gateway.karmada.enrolment.ca_secret import CaSecret
     from gateway.tls.authority import Authority
 
 SecretOption = Annotated[
@@ -170,8 +170,8 @@ def rotate(
 def _open_secret(
     secret: str, kubeconfig: str, context: str | None, state_dir: Path | None
 ) -> "CaSecret":
-    from gateway.karmada.ca_secret import CaSecret
-    from gateway.karmada.objects import SecretRef
+    from gateway.karmada.enrolment.ca_secret import CaSecret
+    from gateway.karmada.model.objects import SecretRef
 
     namespace, _, name = secret.partition("/")
     if not (namespace and name):
@@ -187,7 +187,7 @@ def _check_members(
     context: str | None,
     authorities: "dict[str, Authority]",
 ) -> None:
-    from gateway.karmada.rotation import check_members_trust
+    from gateway.karmada.diagnosis.rotation import check_members_trust
 
     new = authorities.get("next") or authorities["signing"]
     ours = [each.certificate for each in authorities.values()]

@@ -101,7 +101,7 @@ def probe(
 async def _clusters_of(config: Path, wanted: str | None) -> list["ProbeTarget"]:
     """The file's clusters, and then Karmada's unless the file has the one that is wanted."""
     from gateway.config.files import Files
-    from gateway.karmada.members import list_members
+    from gateway.karmada.client.members import list_members
     from gateway.plan.load import load_file
     from gateway.probe.targets import ProbeTarget, from_cluster
 

@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gateway.karmada.needs import FIRST_TO_SERVE
-from gateway.karmada.objects import CONTROLLER_FINALIZER
+from gateway.karmada.model.needs import FIRST_TO_SERVE
+from gateway.karmada.model.objects import CONTROLLER_FINALIZER
 from tests.e2e.karmada.helpers import as_karmada
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import free_port

@@ -8,8 +8,8 @@ import pytest
 
 from gateway.config.files import Files
 from gateway.errors import CommandError
-from gateway.karmada.api import Api
-from gateway.karmada.enroller import Enroller, EnrollOptions
+from gateway.karmada.client.api import Api
+from gateway.karmada.enrolment.enroller import Enroller, EnrollOptions
 from tests.e2e.karmada.helpers import answer, as_karmada, settings, state
 from tests.lab.client import client_context, request
 from tests.lab.cluster import ADMIN_TOKEN

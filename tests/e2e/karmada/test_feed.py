@@ -10,11 +10,11 @@ import pytest
 import yaml
 
 from gateway.config.files import Files
-from gateway.karmada import KarmadaFeed
-from gateway.karmada.answers import ApiError
-from gateway.karmada.api import Api
-from gateway.karmada.objects import ClusterObject
-from gateway.karmada.reflector import Reflector
+from gateway.karmada.client.answers import ApiError
+from gateway.karmada.client.api import Api
+from gateway.karmada.client.reflector import Reflector
+from gateway.karmada.model.objects import ClusterObject
+from gateway.karmada.serving.feed import KarmadaFeed
 from gateway.plan.load import load_file
 from tests.e2e.karmada.helpers import answer, running, served, settings, until
 from tests.lab.client import request
@@ -112,7 +112,7 @@ async def test_a_status_update_wakes_nobody_and_no_token_is_kept(karmada, member
 
 
 async def test_410_gone_brings_a_new_list(karmada, member, monkeypatch):
-    monkeypatch.setattr("gateway.karmada.reflector.PAGE_SIZE", 1)
+    monkeypatch.setattr("gateway.karmada.client.reflector.PAGE_SIZE", 1)
     karmada.join("stays", member)
     karmada.join("leaves", member)
     seen = []

@@ -9,9 +9,9 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from gateway.config.files import Files
-from gateway.karmada.api import Api
-from gateway.karmada.enroller import EnrollOptions
-from gateway.karmada.reconciler import Reconciler
+from gateway.karmada.client.api import Api
+from gateway.karmada.enrolment.enroller import EnrollOptions
+from gateway.karmada.enrolment.reconciler import Reconciler
 from tests.e2e.karmada.helpers import as_karmada, running, settings, until
 from tests.lab.gateway import COMMAND, eventually
 from tests.lab.manifests import ca_secret
@@ -96,8 +96,8 @@ def test_reconcile_enrolls_labelled_clusters_and_repairs_drift(karmada, member, 
 
 
 async def test_reconcile_backs_off_from_another_writer(karmada, member, gateway, monkeypatch):
-    monkeypatch.setattr("gateway.karmada.reconciler.FIRST_BACKOFF_SECONDS", 0.05)
-    monkeypatch.setattr("gateway.karmada.reconciler.POLL_SECONDS", 0.02)
+    monkeypatch.setattr("gateway.karmada.enrolment.reconciler.FIRST_BACKOFF_SECONDS", 0.05)
+    monkeypatch.setattr("gateway.karmada.enrolment.reconciler.POLL_SECONDS", 0.02)
     karmada.join("contested", member, labels={"skewgate/enroll": "standalone"})
     ca, repairs = gateway.ca_file.read_bytes(), []
 

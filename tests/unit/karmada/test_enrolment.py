@@ -1,11 +1,11 @@
 import pytest
 
 from gateway.errors import CommandError
-from gateway.karmada import bundles, patches
-from gateway.karmada.editor import hide_password
-from gateway.karmada.objects import ClusterObject, Trust
-from gateway.karmada.patches import GatewayRoute
+from gateway.karmada.model import bundles, patches
+from gateway.karmada.model.objects import ClusterObject, Trust
+from gateway.karmada.model.patches import GatewayRoute
 from gateway.kube.codec.patches import merge_patch
+from gateway.text import hide_password
 from gateway.tls.authority import Authority
 
 OURS, NEXT, THEIRS = (Authority.create().bundle for _ in range(3))

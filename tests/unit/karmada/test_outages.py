@@ -6,10 +6,10 @@ import base64
 import pytest
 
 from gateway.config.files import Files
-from gateway.karmada import KarmadaFeed
-from gateway.karmada.answers import ApiError
-from gateway.karmada.objects import CLUSTERS
-from gateway.karmada.rotation import check_members_trust
+from gateway.karmada.client.answers import ApiError
+from gateway.karmada.diagnosis.rotation import check_members_trust
+from gateway.karmada.model.objects import CLUSTERS
+from gateway.karmada.serving.feed import KarmadaFeed
 from gateway.plan.load import load_file
 from gateway.tls.authority import Authority
 
@@ -70,8 +70,8 @@ class ScriptedKarmada:
 async def test_one_broken_secret_does_not_keep_the_gateway_unsynced(
     failing, grace, synced, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr("gateway.karmada.reflector.BROKEN_AFTER_SECONDS", grace)
-    monkeypatch.setattr("gateway.karmada.reflector.FIRST_BACKOFF", 0.01)
+    monkeypatch.setattr("gateway.karmada.client.reflector.BROKEN_AFTER_SECONDS", grace)
+    monkeypatch.setattr("gateway.karmada.client.reflector.FIRST_BACKOFF", 0.01)
     (config := tmp_path / "skewgate.yaml").write_text("karmada: {kubeconfig: k}")
     files, changed, karmada = Files(), asyncio.Event(), ScriptedKarmada(failing)
     loaded = load_file(config, files)

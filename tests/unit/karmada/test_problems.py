@@ -7,14 +7,14 @@ import pytest
 
 from gateway.config.files import Files
 from gateway.errors import CommandError
-from gateway.karmada import patches
-from gateway.karmada.answers import ApiError
-from gateway.karmada.direct import Inspection
-from gateway.karmada.doctor import Doctor
-from gateway.karmada.events import WRITE_EVENT_SECONDS, WriteEvents
-from gateway.karmada.needs import Needs
-from gateway.karmada.objects import ClusterObject, Trust
-from gateway.karmada.problems import Commands, Evidence, find_problems
+from gateway.karmada.client.answers import ApiError
+from gateway.karmada.client.direct import Inspection
+from gateway.karmada.client.events import WRITE_EVENT_SECONDS, WriteEvents
+from gateway.karmada.diagnosis.doctor import Doctor
+from gateway.karmada.model import patches
+from gateway.karmada.model.needs import Needs
+from gateway.karmada.model.objects import ClusterObject, Trust
+from gateway.karmada.model.problems import Commands, Evidence, find_problems
 from gateway.kube.api.versions import parse_release
 from gateway.proxy.recent_writes import RecentWrite
 
@@ -86,7 +86,7 @@ async def test_the_cluster_proxy_tells_of_a_member_that_we_cannot_reach(
     async def out_of_reach(*arguments):
         return Inspection(error="no route to host")
 
-    monkeypatch.setattr("gateway.karmada.doctor.inspect_member", out_of_reach)
+    monkeypatch.setattr("gateway.karmada.diagnosis.doctor.inspect_member", out_of_reach)
     subject = cluster(ready="True")
     found = await Doctor(Karmada(), None, Files()).diagnose(subject)
     assert (found.proxy.ok, [each.code for each in found.problems]) == (ok, codes)

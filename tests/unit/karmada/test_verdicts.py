@@ -2,9 +2,9 @@ import pytest
 import yaml
 
 from gateway.config.files import Files
-from gateway.karmada import annotations, bundles
-from gateway.karmada.objects import ClusterObject, Trust
-from gateway.karmada.verdicts import CaSource, Verdict, judge
+from gateway.karmada.model import annotations, bundles
+from gateway.karmada.model.objects import ClusterObject, Trust
+from gateway.karmada.model.verdicts import CaSource, ClusterVerdict, judge
 from gateway.plan.load import load_file
 from gateway.tls.authority import Authority
 
@@ -110,7 +110,7 @@ def test_the_gateway_is_not_its_own_proxy(verdict):
 
 def test_a_transparent_gateway_leaves_alone_what_does_not_trust_it(verdict):
     config = {"listeners": [{"mode": "transparent"}]}
-    assert verdict(config=config) == Verdict()
+    assert verdict(config=config) == ClusterVerdict()
     assert verdict(config=config, bundle=THEIRS + OURS).cluster
     assert verdict({"skewgate/mode": "transparent"}, config=config).cluster
 

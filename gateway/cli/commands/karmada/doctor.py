@@ -13,10 +13,10 @@ from gateway.errors import UsageError
 from gateway.text import printable
 
 if TYPE_CHECKING:
-    from gateway.karmada.api import Api
-    from gateway.karmada.doctor import Diagnosis
-    from gateway.karmada.objects import ClusterObject
-    from gateway.karmada.problems import MemberProblem
+    from gateway.karmada.client.api import Api
+    from gateway.karmada.diagnosis.doctor import Diagnosis
+    from gateway.karmada.model.objects import ClusterObject
+    from gateway.karmada.model.problems import MemberProblem
     from gateway.plan.load import Loaded
 
 _REASONS = {"tls": "TLS", "streamingLists": "streaming lists", "apiVersions": "API versions"}
@@ -37,9 +37,9 @@ def doctor(
     """
     from gateway.cli.progress import progress
     from gateway.config.files import Files
-    from gateway.karmada.doctor import Doctor
-    from gateway.karmada.members import controller_started, no_such_cluster
-    from gateway.karmada.problems import Commands, guess_gateway_url
+    from gateway.karmada.client.members import controller_started, no_such_cluster
+    from gateway.karmada.diagnosis.doctor import Doctor
+    from gateway.karmada.model.problems import Commands, guess_gateway_url
     from gateway.tasks import map_concurrently
 
     names, loaded = options.check_names(names, selector), options.load_config(config)
@@ -98,8 +98,8 @@ def _credential_problem(api: "Api", loaded: "Loaded | None") -> "MemberProblem |
     """Of the gateway's credential where its config is given, and else of the one in use."""
     from gateway.config.files import Files
     from gateway.config.problems import ConfigError
-    from gateway.karmada.api import Api
-    from gateway.karmada.expiry import credential_problem
+    from gateway.karmada.client.api import Api
+    from gateway.karmada.diagnosis.expiry import credential_problem
 
     karmada = loaded.config.karmada if loaded else None
     try:

@@ -11,8 +11,8 @@ from gateway.errors import CommandError, UsageError
 from gateway.text import printable
 
 if TYPE_CHECKING:
-    from gateway.karmada.api import Api
-    from gateway.karmada.fleet import MemberResult, Operation
+    from gateway.karmada.client.api import Api
+    from gateway.karmada.enrolment.fleet import MemberResult, Operation
     from gateway.plan.load import Loaded
 
 All = Annotated[bool, typer.Option("--all", help="Every Cluster.")]
@@ -117,8 +117,8 @@ class _Batch:
         self, api: "Api", loaded: "Loaded | None", operation: "Operation"
     ) -> "list[MemberResult]":
         from gateway.config.files import Files
-        from gateway.karmada.doctor import Doctor
-        from gateway.karmada.fleet import apply_to_member, not_needed
+        from gateway.karmada.diagnosis.doctor import Doctor
+        from gateway.karmada.enrolment.fleet import apply_to_member, not_needed
         from gateway.tasks import map_concurrently
 
         names, left_out = self.names, {}

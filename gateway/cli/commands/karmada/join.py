@@ -42,11 +42,11 @@ def join(
     Use it in place of `karmadactl join`. It is safe to interrupt and to repeat.
     """
     from gateway.config.files import Files
-    from gateway.karmada import join as joining
-    from gateway.karmada.api import Api, cluster_of
-    from gateway.karmada.enroller import choose_route
-    from gateway.karmada.objects import ClusterObject
-    from gateway.karmada.reach import check_reach
+    from gateway.karmada.client.api import Api, cluster_of
+    from gateway.karmada.enrolment import join as joining
+    from gateway.karmada.enrolment.enroller import choose_route
+    from gateway.karmada.enrolment.reach import check_reach
+    from gateway.karmada.model.objects import ClusterObject
 
     if not _KARMADA_NAME.fullmatch(name):
         raise UsageError("a Cluster's name has up to 48 lower-case letters, digits and hyphens")
@@ -75,7 +75,7 @@ def join(
 
 
 def _read_annotations(pairs: list[str]) -> dict[str, str]:
-    from gateway.karmada.annotations import PREFIX, read_policy
+    from gateway.karmada.model.annotations import PREFIX, read_policy
 
     if not all("=" in each for each in pairs):
         raise UsageError("--annotation takes KEY=VALUE, such as skewgate/translate-emulate=current")

@@ -14,9 +14,9 @@ from gateway.errors import CommandError, UsageError
 if TYPE_CHECKING:
     from gateway.config.karmada import Karmada
     from gateway.config.schema import Config
-    from gateway.karmada.api import Api
-    from gateway.karmada.enroller import EnrollOptions
-    from gateway.karmada.objects import ClusterObject
+    from gateway.karmada.client.api import Api
+    from gateway.karmada.enrolment.enroller import EnrollOptions
+    from gateway.karmada.model.objects import ClusterObject
     from gateway.plan.load import Loaded
 
 T = TypeVar("T")
@@ -123,7 +123,7 @@ def enroll_options(
 ) -> "EnrollOptions":
     """With no `timeout`, the gateway is not checked."""
     from gateway.config.values import parse_address, parse_duration
-    from gateway.karmada.enroller import EnrollOptions
+    from gateway.karmada.enrolment.enroller import EnrollOptions
 
     first = loaded.config.listeners[0].mode if loaded else "reverse"
     with blaming("--via"):
@@ -155,8 +155,8 @@ def check_names(names: Sequence[str] | None, selector: str | None = None) -> lis
 
 async def select(api: "Api", names: Sequence[str], selector: str | None) -> "list[ClusterObject]":
     """Those of the named Clusters that exist. With no names, all that match."""
-    from gateway.karmada.answers import ApiError
-    from gateway.karmada.members import list_clusters
+    from gateway.karmada.client.answers import ApiError
+    from gateway.karmada.client.members import list_clusters
 
     try:
         clusters = await list_clusters(api, selector)
@@ -171,8 +171,8 @@ def run_with_api(settings: "Karmada", work: Callable[["Api"], Awaitable[T]]) -> 
     import asyncio
 
     from gateway.config.files import Files
-    from gateway.karmada.answers import explain
-    from gateway.karmada.api import Api
+    from gateway.karmada.client.answers import explain
+    from gateway.karmada.client.api import Api
 
     async def main() -> T:
         async with Api(settings, Files()) as api:

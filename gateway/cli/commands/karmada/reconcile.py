@@ -7,7 +7,7 @@ from gateway.cli.output import blaming
 from gateway.cli.source import ConfigOption
 
 if TYPE_CHECKING:
-    from gateway.karmada.api import Api
+    from gateway.karmada.client.api import Api
 
 
 def reconcile(
@@ -41,8 +41,8 @@ def reconcile(
     from gateway import log
     from gateway.config.files import Files
     from gateway.config.values import parse_proxy, parse_server
-    from gateway.karmada.editor import hide_password
-    from gateway.karmada.reconciler import Reconciler
+    from gateway.karmada.enrolment.reconciler import Reconciler
+    from gateway.text import hide_password
     from gateway.tls.certificates import parse_bundle
 
     loaded, files, urls = options.load_config(config), Files(), gateway_url or []

@@ -10,9 +10,9 @@ from typing import Generic, TypeVar
 
 import structlog
 
-from gateway.karmada.answers import ApiError, Json, explain
-from gateway.karmada.api import Api
-from gateway.karmada.objects import SecretRef, Trust
+from gateway.karmada.client.answers import ApiError, explain
+from gateway.karmada.client.api import Api
+from gateway.karmada.model.objects import Json, SecretRef, Trust
 
 log = structlog.get_logger()
 

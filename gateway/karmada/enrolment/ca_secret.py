@@ -14,10 +14,9 @@ import base64
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
 from gateway.errors import CommandError, UsageError
-from gateway.karmada import bundles
-from gateway.karmada.answers import Json
-from gateway.karmada.api import Api
-from gateway.karmada.objects import SecretRef
+from gateway.karmada.client.api import Api
+from gateway.karmada.model import bundles
+from gateway.karmada.model.objects import Json, SecretRef
 from gateway.tls.authority import Authority
 from gateway.tls.certificates import key_to_pem, to_pem
 from gateway.tls.rotation import NO_NEW_CA, NOT_SWITCHED, UNFINISHED

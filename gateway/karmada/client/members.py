@@ -11,10 +11,10 @@ from gateway.config.karmada import Karmada
 from gateway.config.schema import Cluster, Config
 from gateway.credentials.tokens import parse_token
 from gateway.errors import CommandError
-from gateway.karmada.answers import ApiError, Json
-from gateway.karmada.api import Api
-from gateway.karmada.objects import CLUSTERS, ClusterObject, SecretRef, Trust, read_time
-from gateway.karmada.verdicts import CaSource, build_settings, ca_from_file
+from gateway.karmada.client.answers import ApiError
+from gateway.karmada.client.api import Api
+from gateway.karmada.model.objects import CLUSTERS, ClusterObject, Json, SecretRef, Trust, read_time
+from gateway.karmada.model.verdicts import CaSource, build_settings, ca_from_file
 from gateway.kube.api.versions import Release, parse_release
 from gateway.plan.load import Loaded
 from gateway.tasks import map_concurrently

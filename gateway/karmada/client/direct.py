@@ -8,8 +8,8 @@ import aiohttp
 from gateway.config.files import Files
 from gateway.config.schema import Cluster
 from gateway.credentials.credential import Credential
-from gateway.karmada.answers import ApiError, describe_failure, read_body
-from gateway.karmada.api import with_password
+from gateway.karmada.client.answers import ApiError, describe_failure, read_body
+from gateway.karmada.client.api import with_password
 from gateway.kube.api.versions import Release, parse_release
 from gateway.plan.model import ClusterPlan
 from gateway.probe.endpoint import ProbedEndpoint, Unreachable

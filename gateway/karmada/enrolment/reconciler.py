@@ -11,14 +11,14 @@ import structlog
 
 from gateway.config.problems import ConfigError
 from gateway.errors import CommandError
-from gateway.karmada import patches
-from gateway.karmada.annotations import ENROLL_LABEL
-from gateway.karmada.api import Api
-from gateway.karmada.enroller import EnrollOptions, choose_route
-from gateway.karmada.events import Event, EventRecorder
-from gateway.karmada.fleet import MemberResult, apply_to_member
-from gateway.karmada.objects import CLUSTERS, ClusterObject
-from gateway.karmada.reflector import Reflector, SecretReflectors
+from gateway.karmada.client.api import Api
+from gateway.karmada.client.events import Event, EventRecorder
+from gateway.karmada.client.reflector import Reflector, SecretReflectors
+from gateway.karmada.enrolment.enroller import EnrollOptions, choose_route
+from gateway.karmada.enrolment.fleet import MemberResult, apply_to_member
+from gateway.karmada.model import patches
+from gateway.karmada.model.annotations import ENROLL_LABEL
+from gateway.karmada.model.objects import CLUSTERS, ClusterObject
 from gateway.tasks import MAX_CONCURRENT, wait_until_set
 
 log = structlog.get_logger()

@@ -10,12 +10,19 @@ import base64
 from collections.abc import Callable
 
 from gateway.errors import CommandError
-from gateway.karmada import patches
-from gateway.karmada.annotations import CA_ADDED_AT, ROUTE_SINCE
-from gateway.karmada.answers import ApiError, Json
-from gateway.karmada.api import Api, cluster_of, with_password
-from gateway.karmada.objects import API_VERSION, CLUSTERS, ClusterObject, SecretRef, Trust
-from gateway.karmada.patches import GatewayRoute
+from gateway.karmada.client.answers import ApiError
+from gateway.karmada.client.api import Api, cluster_of, with_password
+from gateway.karmada.model import patches
+from gateway.karmada.model.annotations import CA_ADDED_AT, ROUTE_SINCE
+from gateway.karmada.model.objects import (
+    API_VERSION,
+    CLUSTERS,
+    ClusterObject,
+    Json,
+    SecretRef,
+    Trust,
+)
+from gateway.karmada.model.patches import GatewayRoute
 from gateway.kube.codec.patches import merge_patch
 
 NAMESPACE = "karmada-cluster"

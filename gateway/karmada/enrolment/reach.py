@@ -9,8 +9,8 @@ import aiohttp
 from gateway.config.schema import MemberTls
 from gateway.config.values import Address, parse_proxy, parse_server
 from gateway.errors import CommandError
-from gateway.karmada.answers import describe_failure, read_body, status_message
-from gateway.karmada.patches import GatewayRoute
+from gateway.karmada.client.answers import describe_failure, read_body, status_message
+from gateway.karmada.model.patches import GatewayRoute
 from gateway.tls.policy import client_context
 from gateway.tls.versions import Version
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from urllib.parse import quote
 
 from gateway.config.files import Files
-from gateway.karmada import direct
-from gateway.karmada.answers import ApiError, decode
-from gateway.karmada.api import Api
-from gateway.karmada.members import KarmadaMember, true_release
-from gateway.karmada.needs import FIRST_TO_SERVE, Needs
+from gateway.karmada.client import direct
+from gateway.karmada.client.answers import ApiError, decode
+from gateway.karmada.client.api import Api
+from gateway.karmada.client.members import KarmadaMember, true_release
+from gateway.karmada.model.needs import FIRST_TO_SERVE, Needs
 from gateway.kube.api.versions import Release
 
 ApiKind = tuple[str, str]  # apiVersion and kind

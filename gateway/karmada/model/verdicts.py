@@ -10,9 +10,9 @@ from gateway.config.fields import CLUSTER_NAME
 from gateway.config.files import Files
 from gateway.config.problems import Problem
 from gateway.config.schema import Cluster, Listener
-from gateway.karmada import annotations, bundles
-from gateway.karmada.objects import ClusterObject, Trust
-from gateway.karmada.patches import is_listener
+from gateway.karmada.model import annotations, bundles
+from gateway.karmada.model.objects import ClusterObject, Trust
+from gateway.karmada.model.patches import is_listener
 from gateway.plan.load import Loaded
 from gateway.text import printable
 from gateway.tls.certificates import parse_trust
@@ -44,7 +44,7 @@ def ca_from_file(directory: Path | None, name: str, files: Files) -> CaSource | 
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class ClusterVerdict:
     cluster: Cluster | None = None  # with no error either: the cluster is left alone
     error: str = ""
     warnings: tuple[str, ...] = ()
@@ -59,11 +59,13 @@ def judge(
     loaded: Loaded,
     own_ca: bytes | None,
     files: Files,
-) -> Verdict:
+) -> ClusterVerdict:
     """Whether the gateway serves this Cluster, and with which settings."""
     listeners = loaded.config.listeners
     if any(each.mode == "transparent" for each in listeners) and not _enrolled(subject, ca, own_ca):
-        return Verdict()  # Karmada would refuse our certificate, so its traffic passes through
+        return (
+            ClusterVerdict()
+        )  # Karmada would refuse our certificate, so its traffic passes through
     return build_settings(subject, ca, accepted, loaded, own_ca, files)
 
 
@@ -74,15 +76,15 @@ def build_settings(
     loaded: Loaded,
     own_ca: bytes | None,
     files: Files,
-) -> Verdict:
+) -> ClusterVerdict:
     """A bad policy annotation leaves the `accepted` ones in force, while the spec is followed."""
     listeners = loaded.config.listeners
     if subject.has_no_endpoint:
-        return Verdict()
+        return ClusterVerdict()
     try:
         base = _base_entry(subject, ca, listeners, own_ca)
     except ValueError as error:
-        return Verdict(error=_reason(str(error)), pending=ca.pending, accepted=accepted)
+        return ClusterVerdict(error=_reason(str(error)), pending=ca.pending, accepted=accepted)
 
     # The editor of a Cluster chooses where we connect, so no secret of the file goes there.
     withheld = ("auth", "proxyHeaders") if "proxyURL" in base else ("auth",)
@@ -103,10 +105,10 @@ def build_settings(
 
     cluster, fault, warnings = build(subject.annotations)
     if cluster:
-        return Verdict(cluster, warnings=warnings, accepted=subject.annotations)
+        return ClusterVerdict(cluster, warnings=warnings, accepted=subject.annotations)
     if accepted is not None:
         cluster, _, warnings = build(accepted)
-    return Verdict(cluster, fault, warnings, accepted=accepted)
+    return ClusterVerdict(cluster, fault, warnings, accepted=accepted)
 
 
 def _enrolled(subject: ClusterObject, ca: CaSource, own_ca: bytes | None) -> bool:

@@ -4,11 +4,12 @@ import base64
 import contextlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from gateway.karmada import annotations
-from gateway.karmada.answers import Json
+from gateway.karmada.model import annotations
+
+Json = dict[str, Any]
 
 API_VERSION = "cluster.karmada.io/v1alpha1"
 CLUSTERS = f"/apis/{API_VERSION}/clusters"

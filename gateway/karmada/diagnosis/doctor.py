@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from gateway.config.files import Files
-from gateway.karmada import patches
-from gateway.karmada.answers import ApiError, Json, decode
-from gateway.karmada.api import Api
-from gateway.karmada.direct import Inspection, get, inspect_member
-from gateway.karmada.members import KarmadaMember, read_member, true_release
-from gateway.karmada.needs import Needs
-from gateway.karmada.objects import ClusterObject, cluster_path
-from gateway.karmada.problems import Commands, Evidence, MemberProblem, find_problems
+from gateway.karmada.client.answers import ApiError, decode
+from gateway.karmada.client.api import Api
+from gateway.karmada.client.direct import Inspection, get, inspect_member
+from gateway.karmada.client.members import KarmadaMember, read_member, true_release
+from gateway.karmada.model import patches
+from gateway.karmada.model.needs import Needs
+from gateway.karmada.model.objects import ClusterObject, Json, cluster_path
+from gateway.karmada.model.problems import Commands, Evidence, MemberProblem, find_problems
 from gateway.kube.api.versions import TRUE_VERSION_KEY, Release
 from gateway.plan.load import Loaded
 from gateway.text import printable

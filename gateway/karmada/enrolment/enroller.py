@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from gateway.config.files import Files
 from gateway.config.values import Address, is_ip, parse_proxy, parse_server
 from gateway.errors import CommandError, UsageError
-from gateway.karmada import patches
-from gateway.karmada.annotations import ENROLL_LABEL, MODE
-from gateway.karmada.answers import ApiError
-from gateway.karmada.api import Api
-from gateway.karmada.departure import departure_warnings
-from gateway.karmada.editor import Editor, hide_password
-from gateway.karmada.members import no_such_cluster, read_member
-from gateway.karmada.objects import ClusterObject, Trust, cluster_path
-from gateway.karmada.patches import GatewayRoute, Mode
-from gateway.karmada.problems import PATCH_AGENT
-from gateway.karmada.reach import check_reach
+from gateway.karmada.client.answers import ApiError
+from gateway.karmada.client.api import Api
+from gateway.karmada.client.members import no_such_cluster, read_member
+from gateway.karmada.diagnosis.departure import departure_warnings
+from gateway.karmada.enrolment.editor import Editor
+from gateway.karmada.enrolment.reach import check_reach
+from gateway.karmada.model import patches
+from gateway.karmada.model.annotations import ENROLL_LABEL, MODE
+from gateway.karmada.model.objects import ClusterObject, Trust, cluster_path
+from gateway.karmada.model.patches import GatewayRoute, Mode
+from gateway.karmada.model.problems import PATCH_AGENT
 from gateway.plan.load import Loaded
-from gateway.text import printable
+from gateway.text import hide_password, printable
 
 LOOPBACK_WARNING = (
     "the gateway's address is loopback, and every component of Karmada will use it. "
@@ -45,7 +45,7 @@ class EnrollOptions:
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class EnrolmentResult:
     changed: bool = False
     restart: tuple[str, ...] = ()  # components whose watches keep the previous route or CA
     agent_flags: tuple[str, ...] = ()  # that a pull member's agent must be restarted with
@@ -65,7 +65,7 @@ class Enroller:
         )
         self._secret: Editor[Trust] | None = None
 
-    async def enroll(self, options: EnrollOptions) -> Outcome:
+    async def enroll(self, options: EnrollOptions) -> EnrolmentResult:
         cluster = await self._open()
         if cluster.has_no_endpoint:
             self._say(
@@ -73,7 +73,7 @@ class Enroller:
                 "For the cluster proxy, give karmada-agent --cluster-api-endpoint first."
             )
             self._say(AGENT_PATCH_ADVICE)
-            return Outcome()
+            return EnrolmentResult()
         route = choose_route(cluster, options)
         patches.check_fit(cluster, route)
 
@@ -120,9 +120,11 @@ class Enroller:
         elif trusted:
             self._say("No restart is needed: karmada-aggregated-apiserver rereads caBundle.")
         loopback = route.url and (switched or flags) and _is_loopback(route)
-        return Outcome(changed, restart, tuple(flags), (LOOPBACK_WARNING,) if loopback else ())
+        return EnrolmentResult(
+            changed, restart, tuple(flags), (LOOPBACK_WARNING,) if loopback else ()
+        )
 
-    async def unenroll(self, loaded: Loaded | None = None) -> Outcome:
+    async def unenroll(self, loaded: Loaded | None = None) -> EnrolmentResult:
         """`loaded` is the gateway's config, where the user has given it."""
         cluster, files = await self._open(), Files()
         member = await read_member(self._api, cluster, loaded, files)
@@ -162,7 +164,7 @@ class Enroller:
         self._report(dropped, "Removed the gateway's CA from caBundle.")
         self._summarise(restored or dropped)
         restart = _watchers(cluster) if controllers_leave else ()
-        return Outcome(restored or dropped, restart, warnings=tuple(warnings))
+        return EnrolmentResult(restored or dropped, restart, warnings=tuple(warnings))
 
     async def _open(self) -> ClusterObject:
         try:

@@ -12,12 +12,11 @@ from typing import Literal
 
 from gateway.config.schema import Config
 from gateway.config.values import EVERY_INTERFACE
-from gateway.karmada import bundles, patches
-from gateway.karmada.annotations import PROXY_URL
-from gateway.karmada.editor import hide_password
-from gateway.karmada.needs import Needs
-from gateway.karmada.objects import ClusterObject, Trust
-from gateway.text import join_address, printable
+from gateway.karmada.model import bundles, patches
+from gateway.karmada.model.annotations import PROXY_URL
+from gateway.karmada.model.needs import Needs
+from gateway.karmada.model.objects import ClusterObject, Trust
+from gateway.text import hide_password, join_address, printable
 
 Code = Literal[
     "notEnrolled",

@@ -25,7 +25,7 @@ import utls
 from cryptography import x509
 
 from gateway.tls.certificates import UNREADABLE, KeyPair, readable, subject, weakness
-from gateway.tls.engines import ServerContext
+from gateway.tls.engines.base import ServerContext
 from gateway.tls.hello import normal_name
 from gateway.tls.issuers import is_within_limits
 from gateway.tls.policy import Policy

@@ -5,24 +5,23 @@ from dataclasses import dataclass, field
 
 from gateway.config.problems import ConfigError
 from gateway.errors import CommandError
-from gateway.karmada.answers import Json, explain
-from gateway.karmada.api import Api
-from gateway.karmada.doctor import Doctor
-from gateway.karmada.editor import hide_password
-from gateway.karmada.enroller import AGENT_PATCH_ADVICE, Enroller, Outcome
-from gateway.karmada.objects import ClusterObject
-from gateway.karmada.problems import needs_enrolment
+from gateway.karmada.client.answers import explain
+from gateway.karmada.client.api import Api
+from gateway.karmada.diagnosis.doctor import Doctor
+from gateway.karmada.enrolment.enroller import AGENT_PATCH_ADVICE, Enroller, EnrolmentResult
+from gateway.karmada.model.objects import ClusterObject, Json
+from gateway.karmada.model.problems import needs_enrolment
 from gateway.tasks import map_concurrently
-from gateway.text import printable
+from gateway.text import hide_password, printable
 
-Operation = Callable[[Enroller], Awaitable[Outcome]]
+Operation = Callable[[Enroller], Awaitable[EnrolmentResult]]
 
 
 @dataclass(frozen=True, slots=True)
 class MemberResult:
     name: str
     messages: list[str]
-    outcome: Outcome = field(default_factory=Outcome)
+    outcome: EnrolmentResult = field(default_factory=EnrolmentResult)
     error: CommandError | None = None
     skipped: bool = False
 

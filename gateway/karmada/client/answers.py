@@ -3,16 +3,14 @@
 import contextlib
 import os
 import ssl
-from typing import Any
 
 import aiohttp
 import orjson
 
 from gateway.config.problems import ConfigError
 from gateway.errors import CommandError
+from gateway.karmada.model.objects import Json
 from gateway.text import printable
-
-Json = dict[str, Any]
 
 MAX_BODY_BYTES = 64 * 2**20
 

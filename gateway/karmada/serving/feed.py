@@ -7,13 +7,13 @@ from typing import NamedTuple
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
 from gateway.config.schema import Cluster
-from gateway.karmada.api import Api
-from gateway.karmada.events import Event, EventRecorder, WriteEvents
-from gateway.karmada.monitor import Monitor, Observed
-from gateway.karmada.objects import CLUSTERS, ClusterObject
-from gateway.karmada.problems import Commands, guess_gateway_url
-from gateway.karmada.reflector import Reflector, SecretReflectors
-from gateway.karmada.verdicts import CaSource, Verdict, ca_from_file, judge
+from gateway.karmada.client.api import Api
+from gateway.karmada.client.events import Event, EventRecorder, WriteEvents
+from gateway.karmada.client.reflector import Reflector, SecretReflectors
+from gateway.karmada.model.objects import CLUSTERS, ClusterObject
+from gateway.karmada.model.problems import Commands, guess_gateway_url
+from gateway.karmada.model.verdicts import CaSource, ClusterVerdict, ca_from_file, judge
+from gateway.karmada.serving.monitor import Monitor, Observed
 from gateway.plan.load import Loaded
 from gateway.proxy.recent_writes import RecentWrite
 from gateway.tasks import in_slices
@@ -31,7 +31,7 @@ class _Inputs(NamedTuple):
 
 class _Judged(NamedTuple):
     inputs: _Inputs
-    verdict: Verdict
+    verdict: ClusterVerdict
 
 
 class KarmadaFeed:

@@ -20,21 +20,21 @@ from gateway.credentials.cache import PluginCache
 from gateway.credentials.credential import Credential, from_context
 from gateway.credentials.kubeconfig import Context, read_kubeconfig
 from gateway.credentials.plugins import PluginError
-from gateway.karmada.answers import (
+from gateway.karmada.client.answers import (
     MAX_BODY_BYTES,
     ApiError,
-    Json,
     decode,
     describe_failure,
     read_body,
     status_message,
 )
+from gateway.karmada.model.objects import Json
 from gateway.tasks import MAX_CONCURRENT
 from gateway.tls.certificates import parse_trust
 from gateway.tls.policy import client_context
 
 if TYPE_CHECKING:
-    from gateway.karmada.transport import Destination, Transport
+    from gateway.karmada.client.transport import Destination, Transport
 
 REQUEST_SECONDS = 30
 # Requests that wait for their answer's head; open watches do not count. There is one for each
@@ -58,7 +58,7 @@ class Api:
         self._transport: Transport | None = None
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(importlib.import_module, "gateway.karmada.transport")
+        await asyncio.to_thread(importlib.import_module, "gateway.karmada.client.transport")
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -134,7 +134,7 @@ class Api:
     @contextlib.asynccontextmanager
     async def _using(self, destination: "Destination") -> AsyncIterator["Transport"]:
         """A transport that has been replaced stays open until its last request has ended."""
-        from gateway.karmada.transport import Transport
+        from gateway.karmada.client.transport import Transport
 
         previous = transport = self._transport
         if transport is None or transport.destination != destination:
@@ -154,7 +154,7 @@ class Api:
         return kubeconfig.context(self._settings.context)
 
     def _destination(self, context: Context, credential: Credential) -> "Destination":
-        from gateway.karmada.transport import Destination
+        from gateway.karmada.client.transport import Destination
 
         cluster = cluster_of(context)
         tls, proxy = cluster.tls, cluster.proxy_url

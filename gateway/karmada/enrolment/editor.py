@@ -1,18 +1,17 @@
 """Patching a Cluster and its Secret, for real or as a dry run, and showing what changed."""
 
 import difflib
-import re
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from gateway.errors import CommandError
-from gateway.karmada import bundles
-from gateway.karmada.annotations import ADDED_CAS, ENROLL_LABEL
-from gateway.karmada.answers import ApiError, Json
-from gateway.karmada.api import Api
-from gateway.karmada.objects import ClusterObject, Trust
+from gateway.karmada.client.answers import ApiError
+from gateway.karmada.client.api import Api
+from gateway.karmada.model import bundles
+from gateway.karmada.model.annotations import ADDED_CAS, ENROLL_LABEL
+from gateway.karmada.model.objects import ClusterObject, Json, Trust
 from gateway.kube.codec.patches import merge_patch
-from gateway.text import printable
+from gateway.text import hide_password, printable
 from gateway.tls.certificates import subject
 
 T = TypeVar("T", ClusterObject, Trust)
@@ -62,10 +61,6 @@ class Editor(Generic[T]):
         before, after = (list(_lines(self._reduce(each))) for each in (self._first, self._latest))
         lines = difflib.unified_diff(before, after, self._title, self._title, n=99, lineterm="")
         return (printable(line) for line in lines if not line.startswith("@@"))
-
-
-def hide_password(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "(hidden)@", text)
 
 
 def _lines(reduced: ClusterObject | Trust) -> Iterator[str]:

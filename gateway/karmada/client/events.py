@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 
 import structlog
 
-from gateway.karmada.answers import ApiError, Json, explain
-from gateway.karmada.api import Api
-from gateway.karmada.objects import API_VERSION, ClusterObject
+from gateway.karmada.client.answers import ApiError, explain
+from gateway.karmada.client.api import Api
+from gateway.karmada.model.objects import API_VERSION, ClusterObject, Json
 from gateway.proxy.recent_writes import RecentWrite
 from gateway.tasks import wait_until_set
 from gateway.text import printable

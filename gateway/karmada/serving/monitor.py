@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from gateway.config.files import Files
 from gateway.config.problems import ConfigError
 from gateway.config.schema import Cluster
-from gateway.karmada.api import Api
-from gateway.karmada.direct import Inspection, inspect_member
-from gateway.karmada.events import Event, EventRecorder
-from gateway.karmada.expiry import credential_problem
-from gateway.karmada.members import true_release
-from gateway.karmada.needs import Needs
-from gateway.karmada.objects import ClusterObject, Trust
-from gateway.karmada.problems import Code, Commands, Evidence, MemberProblem, find_problems
+from gateway.karmada.client.api import Api
+from gateway.karmada.client.direct import Inspection, inspect_member
+from gateway.karmada.client.events import Event, EventRecorder
+from gateway.karmada.client.members import true_release
+from gateway.karmada.diagnosis.expiry import credential_problem
+from gateway.karmada.model.needs import Needs
+from gateway.karmada.model.objects import ClusterObject, Trust
+from gateway.karmada.model.problems import Code, Commands, Evidence, MemberProblem, find_problems
 from gateway.tasks import map_concurrently, wait_until_set
 
 INSPECT_EVERY_SECONDS = 600

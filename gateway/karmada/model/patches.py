@@ -16,8 +16,8 @@ from gateway.config.checks import leads_back
 from gateway.config.schema import Listener
 from gateway.config.values import Server, parse_server
 from gateway.errors import CommandError
-from gateway.karmada import bundles
-from gateway.karmada.annotations import (
+from gateway.karmada.model import bundles
+from gateway.karmada.model.annotations import (
     ADDED_CAS,
     CA_ADDED_AT,
     ENDPOINT,
@@ -28,8 +28,7 @@ from gateway.karmada.annotations import (
     ROUTE_SINCE,
     ROUTE_URL,
 )
-from gateway.karmada.answers import Json
-from gateway.karmada.objects import ClusterObject, Trust
+from gateway.karmada.model.objects import ClusterObject, Json, Trust
 from gateway.text import printable
 from gateway.tls.certificates import timestamp
 

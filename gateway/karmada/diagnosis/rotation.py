@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from cryptography import x509
 
 from gateway.errors import CommandError
-from gateway.karmada import bundles, patches
-from gateway.karmada.answers import ApiError
-from gateway.karmada.api import Api
-from gateway.karmada.members import controller_started, list_clusters, read_secret
-from gateway.karmada.objects import ClusterObject, Trust
-from gateway.karmada.problems import RESTART, awaits_restart
+from gateway.karmada.client.answers import ApiError
+from gateway.karmada.client.api import Api
+from gateway.karmada.client.members import controller_started, list_clusters, read_secret
+from gateway.karmada.model import bundles, patches
+from gateway.karmada.model.objects import ClusterObject, Trust
+from gateway.karmada.model.problems import RESTART, awaits_restart
 from gateway.tasks import map_concurrently
 
 

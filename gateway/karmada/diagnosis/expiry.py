@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import orjson
 
-from gateway.karmada.api import Api
-from gateway.karmada.problems import MemberProblem
+from gateway.karmada.client.api import Api
+from gateway.karmada.model.problems import MemberProblem
 from gateway.tls.certificates import timestamp
 
 # Notice is given for half of a credential's lifetime, within these bounds.

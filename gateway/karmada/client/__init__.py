@@ -1,0 +1,1 @@
+"""Requests to karmada-apiserver, and to a member on the direct route."""

@@ -1,0 +1,1 @@
+"""What Karmada's objects say, and what follows from them. No I/O."""

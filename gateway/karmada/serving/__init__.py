@@ -1,0 +1,1 @@
+"""What a running gateway does with Karmada: it follows Clusters and reports their problems."""
