@@ -16,7 +16,7 @@ from tests.unit.config.keys import SCHEMA, every_key
 from tests.unit.config.samples import load_sample
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs" / "configuration.md").read_text()
 ARCHITECTURE = (ROOT / "docs" / "architecture.md").read_text()
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
@@ -164,4 +164,4 @@ def test_the_files_that_the_architecture_names_exist():
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"](docs/{page.name}) |" not in readme] == []
+    assert [page.name for page in PAGES[2:] if f"](docs/{page.name}) |" not in readme] == []
