@@ -1,17 +1,19 @@
-"""What release 0.1.0 left in members and in Karmada still reads as it did."""
+"""What release 0.1.0 left in members, and 0.1.0 and 0.2.0 in Karmada, still works."""
 
-import hashlib
-import ssl
-from pathlib import Path
+import base64
 
 import pytest
-import yaml
 
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import Gateway, eventually, skewgate
-from tests.lab.karmada import NAMESPACE, ControlPlane
+from tests.lab.karmada import CLUSTERS, NAMESPACE, ControlPlane
+from tests.lab.pki import Authority
+from tests.released.samples import ca_placeholders, enrolment_placeholders, filled, load
 
-OBJECTS = yaml.safe_load((Path(__file__).parents[1] / "released/objects-0.1.0.yaml").read_text())
+OBJECTS = load("objects-0.1.0.yaml")
+ENROLMENTS = load("enrolments-0.2.0.yaml")
+SECRETS = f"/api/v1/namespaces/{NAMESPACE}/secrets"
+NEW_IN_0_2_0 = ("route.skewgate/url", "route.skewgate/since", "skewgate/ca-added-at")
 POLICY = {
     "skewgate/tls-min-version": "1.2",
     "skewgate/tls-max-version": "1.2",
@@ -66,34 +68,38 @@ def test_carried_and_moved_fields_read_back_and_survive_an_update(gateway, lab, 
         )
 
 
-@pytest.mark.parametrize("mode", ["standalone", "connect", "transparent"])
-def test_a_released_enrolment_is_served_and_can_be_undone(gateway, karmada, lab, mode):
-    member, ours = lab.member("1.16"), gateway.ca_file.read_bytes()
-    annotations, spec = {
-        "standalone": (
-            {"skewgate/endpoint": member.url, "skewgate/proxy-url": ""},
-            {"apiEndpoint": f"{gateway.url(mode)}/"},
-        ),
-        "connect": (
-            {"skewgate/proxy-url": ""},
-            {"proxyURL": f"http://127.0.0.1:{gateway.ports[1]}"},
-        ),
-        "transparent": ({}, {}),
-    }[mode]
-    annotations |= {"skewgate/mode": mode, **POLICY}
-    theirs = member.ca_file.read_bytes()
-    karmada.join(mode, member, annotations=annotations, ca=theirs + b"\n" + ours, **spec)
-    added = {
-        "skewgate/added-cas": hashlib.sha256(ssl.PEM_cert_to_DER_cert(ours.decode())).hexdigest()
-    }
-    secret = f"/api/v1/namespaces/{NAMESPACE}/secrets/{mode}"
-    karmada.patch(secret, {"metadata": {"annotations": added}})
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])
+@pytest.mark.parametrize("mode", ENROLMENTS)
+def test_a_released_enrolment_is_served_and_can_be_undone(gateway, karmada, lab, mode, release):
+    member, name = lab.member("1.16"), f"{mode}-{release.replace('.', '-')}"
+    sample = filled(ENROLMENTS[mode], enrolment_placeholders(name, gateway, member))
+    sample["cluster"]["metadata"]["annotations"] |= POLICY
+    for collection, obj in ((SECRETS, sample["secret"]), (CLUSTERS, sample["cluster"])):
+        for annotation in NEW_IN_0_2_0 if release == "0.1.0" else ():
+            obj["metadata"]["annotations"].pop(annotation, None)
+        karmada.server.create(collection, obj)
 
     translated = "/apis/batch/v1/cronjobs"
-    eventually(lambda: gateway.request(mode, "GET", translated, token=ADMIN_TOKEN).status == 200)
+    eventually(lambda: gateway.request(name, "GET", translated, token=ADMIN_TOKEN).status == 200)
 
-    done = skewgate("karmada", "unenroll", mode, "--kubeconfig", karmada.enroller_kubeconfig)
+    done = skewgate("karmada", "unenroll", name, "--kubeconfig", karmada.enroller_kubeconfig)
     assert done.returncode == 0, done.stderr
-    cluster = karmada.cluster(mode)
+    cluster = karmada.cluster(name)
     assert (cluster["spec"]["apiEndpoint"], cluster["spec"].get("proxyURL")) == (member.url, None)
-    assert (cluster["metadata"]["annotations"], karmada.bundle(mode)) == (POLICY, theirs)
+    assert cluster["metadata"]["annotations"] == POLICY
+    assert karmada.bundle(name) == member.ca_file.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("stage", "step", "next_stage"),
+    [("published", "--switch", "switched"), ("switched", "--drop-old", "dropped")],
+)
+def test_a_released_ca_secret_goes_on_with_its_rotation(karmada, tmp_path, stage, step, next_stage):
+    cas = ca_placeholders(old=Authority(tmp_path, "old"), new=Authority(tmp_path, "new"))
+    stages = filled(load("ca-0.2.0.yaml")["secret"], cas)
+    karmada.server.create(SECRETS, {"metadata": {"name": stage}, "stringData": stages[stage]})
+    where = ("--secret", f"{NAMESPACE}/{stage}", "--host-kubeconfig", karmada.admin_kubeconfig)
+    done = skewgate("ca", "rotate", *where, step, "--force")
+    assert done.returncode == 0, done.stderr
+    files = karmada.secret(stage)["data"]
+    assert {k: base64.b64decode(v).decode() for k, v in files.items()} == stages[next_stage]

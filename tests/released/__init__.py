@@ -1,1 +1,1 @@
-"""What release 0.1.0 offered and stored, as that release itself produced it."""
+"""What releases offered and stored, as those releases themselves produced it."""

@@ -13,7 +13,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from gateway.cli.main import build_app
 from gateway.karmada.model import annotations
-from gateway.kube.translate.versions import carry
 from tests.lab.gateway import Gateway, free_port
 from tests.lab.pki import Authority
 from tests.unit.config.keys import every_key
@@ -59,7 +58,9 @@ def _config_keys():
 
 
 def _annotations():
-    yield from (*annotations.ENROLMENT, annotations.ADDED_CAS, carry.CARRIED, carry.MOVED)
+    """Those in Karmada. The samples in objects-*.yaml hold those on members."""
+    yield from (*annotations.ENROLMENT, annotations.ROUTE_URL, annotations.ROUTE_SINCE)
+    yield from (annotations.ADDED_CAS, annotations.CA_ADDED_AT, annotations.ENROLL_LABEL)
     yield from (f"{name} sets {'.'.join(key)}" for name, key in annotations.SETTINGS.items())
 
 

@@ -1,18 +1,17 @@
 """What was written against a release keeps working, and its state folder opens."""
 
 import json
-from pathlib import Path
 
 import pytest
 from cryptography import x509
-from cryptography.hazmat.primitives import serialization
 
 from tests.lab.gateway import skewgate
 from tests.lab.pki import Authority
+from tests.released.samples import FOLDER, ca_placeholders, filled, load
 from tests.released.surface import surface
 from tests.wire.peers import OK, connect
 
-SNAPSHOTS = sorted((Path(__file__).parents[1] / "released").glob("surface-*.json"))
+SNAPSHOTS = sorted(FOLDER.glob("surface-*.json"))
 
 
 def test_nothing_that_was_released_has_disappeared(tmp_path):
@@ -28,37 +27,25 @@ def test_nothing_that_was_released_has_disappeared(tmp_path):
     assert missing == []
 
 
-def write_released_state(folder, authorities):
-    """In 0.1.0 each key file is a PKCS #8 key and then its certificate, and ca.crt has them all."""
-    folder.mkdir(mode=0o700)
-    for name, authority in authorities.items():
-        key = serialization.load_pem_private_key(
-            authority.key_file.read_bytes(), None
-        ).private_bytes(
-            serialization.Encoding.PEM,
-            serialization.PrivateFormat.PKCS8,
-            serialization.NoEncryption(),
-        )
-        (folder / name).parent.mkdir(exist_ok=True)
-        (folder / name).touch(mode=0o600)
-        (folder / name).write_bytes(key + authority.cert_file.read_bytes())
-    trusted = (each for name, each in authorities.items() if not name.startswith("retired/"))
-    (folder / "ca.crt").write_bytes(b"".join(each.cert_file.read_bytes() for each in trusted))
-
-
 @pytest.mark.parametrize(
-    ("other_file", "next_step", "trusted_then"),
+    ("stage", "signer", "next_step", "trusted_then"),
     [
-        ("retired/5f3a.key", [], 2),
-        ("ca.next.key", ["--switch"], 2),
-        ("ca.previous.key", ["--drop-old"], 1),
+        ("published", "old", ["--switch"], 2),
+        ("switched", "new", ["--drop-old"], 1),
+        ("dropped", "new", [], 2),
     ],
 )
 def test_a_released_state_folder_opens_at_each_stage_of_a_rotation(
-    start_gateway, new_member, tmp_path, other_file, next_step, trusted_then
+    start_gateway, new_member, tmp_path, stage, signer, next_step, trusted_then
 ):
-    signing, state = Authority(tmp_path, "signing"), tmp_path / "state"
-    write_released_state(state, {"ca.key": signing, other_file: Authority(tmp_path, "other")})
+    """Release 0.1.0 wrote the same files as 0.2.0."""
+    cas = {name: Authority(tmp_path, name) for name in ("old", "new")}
+    signing, state = cas[signer], tmp_path / "state"
+    files = filled(load("ca-0.2.0.yaml")["state folder"][stage], ca_placeholders(**cas))
+    for name, text in files.items():
+        (state / name).parent.mkdir(mode=0o700, exist_ok=True)
+        (state / name).touch(mode=0o600)
+        (state / name).write_text(text)
 
     def contents():
         return {path: path.read_bytes() for path in state.rglob("*.*")}
