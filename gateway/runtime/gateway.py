@@ -22,6 +22,7 @@ from gateway.runtime.heap import keep_trimming
 from gateway.runtime.reloader import Reloader
 from gateway.runtime.supervisor import InProcess, Supervised, Workers
 from gateway.runtime.watchdog import keep_beating
+from gateway.signals import end_on
 from gateway.tasks import supervise
 from gateway.tls import certificates
 
@@ -103,7 +104,7 @@ class Gateway:
         self._reloader.request_reload()
 
     def stop(self) -> None:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # so that another Ctrl-C does not wait
+        end_on(signal.SIGINT)  # so that another Ctrl-C does not wait
         self._stopping.set()
 
     async def reports(self) -> list[Report]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import typer
 from prometheus_client.parser import text_string_to_metric_families
 
-from gateway.cli.main import build_app
+from gateway.cli.app import build_app
 from gateway.karmada.model import annotations
 from tests.lab.gateway import Gateway, free_port
 from tests.lab.pki import Authority

@@ -10,7 +10,7 @@ import pytest
 import typer
 import yaml
 
-from gateway.cli.main import build_app
+from gateway.cli.app import build_app
 from gateway.text import nearest
 from tests.unit.config.keys import SCHEMA, every_key
 from tests.unit.config.samples import load_sample
