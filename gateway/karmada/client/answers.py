@@ -32,6 +32,14 @@ async def read_body(response: aiohttp.ClientResponse) -> bytes:
     return bytes(body)
 
 
+def retry_delay(response: aiohttp.ClientResponse) -> int | None:
+    """The seconds after which to ask again. As for client-go, only a 429 or a 5xx can say so."""
+    if response.status == 429 or response.status >= 500:
+        with contextlib.suppress(KeyError, ValueError):
+            return max(0, int(response.headers["Retry-After"]))
+    return None
+
+
 def decode(data: bytes) -> Json:
     with contextlib.suppress(orjson.JSONDecodeError):
         if isinstance(value := orjson.loads(data), dict):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import importlib
+import itertools
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Self
@@ -26,6 +27,7 @@ from gateway.karmada.client.answers import (
     decode,
     describe_failure,
     read_body,
+    retry_delay,
     status_message,
 )
 from gateway.karmada.model.objects import Json
@@ -40,6 +42,8 @@ REQUEST_SECONDS = 30
 # Requests that wait for their answer's head; open watches do not count. There is one for each
 # member that a command works on, or the cluster proxy's silent members would hold up the others.
 MAX_OPENING = MAX_CONCURRENT
+MAX_RETRIES = 10  # as in client-go
+MAX_RETRY_SECONDS = 60
 KARMADA = "Karmada"
 
 _ssl_context = functools.lru_cache(maxsize=4)(client_context)
@@ -110,6 +114,22 @@ class Api:
     async def _open(
         self, method: str, path: str, body: Json | None, query: Mapping[str, str], seconds: int
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful answer. A busy server that says when to ask again is asked again then."""
+        for retries in itertools.count():
+            async with self._send(method, path, body, query, seconds) as response:
+                if response.status < 300:
+                    yield response
+                    return
+                refusal = self._refusal(response.status, await read_body(response))
+            delay = retry_delay(response)
+            if delay is None or retries == MAX_RETRIES:
+                raise refusal
+            await asyncio.sleep(min(delay, MAX_RETRY_SECONDS))
+
+    @contextlib.asynccontextmanager
+    async def _send(
+        self, method: str, path: str, body: Json | None, query: Mapping[str, str], seconds: int
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         context = self.context()
         try:
             credential = await self._plugins.get(from_context(context, self._files))
@@ -124,8 +144,6 @@ class Api:
                 async with response:
                     if response.status == 401:
                         self._plugins.reject(credential)
-                    if response.status >= 300:
-                        raise self._refusal(response.status, await read_body(response))
                     yield response
         except (aiohttp.ClientError, OSError) as error:
             what = f"cannot reach {self._peer} at {destination.server}: {describe_failure(error)}"
