@@ -102,8 +102,7 @@ def check_cluster(cluster: Cluster, files: Files) -> Iterator[Problem]:
         yield Problem(("tls", "caData"), "caFile is set too; keep one")
     if tls.insecure_skip_verify:
         message = "the member is not verified, so anyone on the path can read callers' tokens"
-        unused = "the CA is ignored" if tls.ca_file or tls.ca_data else "set caFile instead"
-        yield _warning(("tls", "insecureSkipVerify"), f"{message}; {unused}")
+        yield _warning(("tls", "insecureSkipVerify"), f"{message}; set caFile instead")
 
     scheme = cluster.proxy_url.scheme if cluster.proxy_url else None
     if cluster.proxy_headers and scheme not in ("http", "https"):

@@ -4,7 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+)
 
 from gateway.config import fields as f
 from gateway.config.fields import AnyCase, OneOrMany, Section
@@ -105,6 +112,13 @@ class MemberTls(_Tls):
     """Accept any certificate. Whoever is on the path can then read callers' tokens."""
     allow_legacy_server: bool = False
     """Accept a TLS front that lacks secure renegotiation (RFC 5746). We never renegotiate."""
+
+    @field_validator("insecure_skip_verify")
+    @classmethod
+    def _not_beside_a_ca(cls, skips: bool, info: ValidationInfo) -> bool:
+        if skips and (info.data.get("ca_file") or info.data.get("ca_data")):
+            raise ValueError("a CA is given too, which this would ignore; remove one of them")
+        return skips
 
     @property
     def policy(self) -> Policy:

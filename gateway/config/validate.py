@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
 from gateway.config.fields import Section, is_blank
@@ -15,6 +15,7 @@ from gateway.text import nearest
 
 S = TypeVar("S", bound=Section)
 
+_FLAG = TypeAdapter(bool)
 _CA_KEYS = ("caFile", "caData", "insecureSkipVerify")
 _CREDENTIAL_KEYS = ("tokenFile", "certFile", "keyFile", "kubeconfig")
 _EXPECTED = {
@@ -109,5 +110,12 @@ def _is_replaced(key: str, own: dict[str, Any]) -> bool:
     if str(own.get("mode")).strip().lower() == "passthrough":
         return True
     if key in _CA_KEYS:
-        return bool(own.get("caFile") or own.get("caData"))
+        return bool(own.get("caFile") or own.get("caData") or _is_on(own.get("insecureSkipVerify")))
     return key in (*_CREDENTIAL_KEYS, "context") and any(map(own.get, _CREDENTIAL_KEYS))
+
+
+def _is_on(flag: object) -> bool:
+    try:
+        return _FLAG.validate_python(flag)
+    except ValidationError:
+        return False

@@ -205,7 +205,7 @@ KUBECONFIGS = {
     "生产": user({"token": "first"}, "Bearer first"),
     "测试": user({"token": "second"}, "Bearer second"),
     "both a CA and `insecure-skip-tls-verify`": cluster(
-        lambda w: w.cluster(insecure_skip_tls_verify=True), REFUSED, ours="Bearer t"
+        lambda w: w.cluster(insecure_skip_tls_verify=True), REFUSED
     ),
     "both a file and its `-data`": cluster(
         lambda w: w.cluster(certificate_authority_data=data(w.authority.cert_file)),

@@ -86,7 +86,8 @@ def test_allow_common_name_still_checks_the_name(new_stand, new_member, member_c
 
 def test_an_expired_certificate(new_member, member_ca, refused_then_served):
     member = new_member(answer=OK, pair=member_ca.issue("old", expired=True))
-    refused_then_served(member, {"insecureSkipVerify": True}, "CN=old expired at 20", "renew")
+    unverified = {"insecureSkipVerify": True, "caFile": None}
+    refused_then_served(member, unverified, "CN=old expired at 20", "renew")
 
 
 def test_a_ca_with_a_1024_bit_key(new_member, refused_then_served, tmp_path):

@@ -28,6 +28,12 @@ def test_a_cluster_with_its_own_ca_is_verified(merged):
     ).tls.insecure_skip_verify
 
 
+@pytest.mark.parametrize(("flag", "skips"), [("yes", True), ("true", True), ("false", False)])
+def test_a_cluster_that_skips_verifying_does_not_inherit_the_ca(merged, flag, skips):
+    tls = merged("tls: {caFile: ca.crt}", f"tls: {{insecureSkipVerify: {flag}}}").tls
+    assert (tls.insecure_skip_verify, tls.ca_file is None) == (skips, skips)
+
+
 def test_its_own_credential_replaces_the_default_one_but_not_the_allowed_names(merged):
     auth = merged(
         "auth: {mode: lend, tokenFile: token, allowedNames: jo}",

@@ -160,9 +160,13 @@ def test_an_unusable_credential_is_refused(errors, auth, cause):
     assert cause in error
 
 
+def test_a_ca_beside_insecure_is_refused(errors):
+    [error] = errors(config("tls: {insecureSkipVerify: true, caFile: ca.crt}"))
+    assert "tls.insecureSkipVerify: a CA is given too" in error
+
+
 WARNED = [
     (config("tls: {insecureSkipVerify: true}"), "can read callers' tokens; set caFile"),
-    (config("tls: {insecureSkipVerify: true, caFile: ca.crt}"), "the CA is ignored"),
     (config("tls: {minVersion: 1.0}"), "only at securityLevel 0"),
     (config(f"tls: {{minVersion: 1.3, cipherSuites: {RSA_GCM}}}"), "no effect under TLS 1.3 only"),
     (
