@@ -1,9 +1,8 @@
 """The gateway's own CA, in its state folder.
 
     ca.key           signs
-    ca.next.key      during a rotation: trusted, and not yet signing
-    ca.previous.key  during a rotation: still trusted, and no longer signing
-    ca.crt           the certificates of all three, for callers to trust
+    ca.ROLE.key      during a rotation: the next CA, or the previous one
+    ca.crt           the certificates of these, for callers to trust
     retired/         keys that are no longer trusted
 
 Each key file holds its certificate too, and ca.crt is derived from them. Every step writes or
@@ -21,7 +20,7 @@ from pathlib import Path
 from gateway.config.files import read_text
 from gateway.errors import CommandError, UsageError
 from gateway.tls.authority import Authority
-from gateway.tls.rotation import NO_NEW_CA, NOT_SWITCHED, UNFINISHED
+from gateway.tls.rotation import ROLES, Authorities, Role, RotationStep
 
 LOCK_SECONDS = 5
 
@@ -31,20 +30,23 @@ class StateFolder:
         self.folder = folder
         self.published = folder / "ca.crt"
         self._current = folder / "ca.key"
-        self._next = folder / "ca.next.key"
-        self._previous = folder / "ca.previous.key"
+        # In the order of writing: the signing key is copied before another takes its place.
+        self._key_files: dict[Role, Path] = {
+            "previous": folder / "ca.previous.key",
+            "signing": self._current,
+            "next": folder / "ca.next.key",
+        }
 
     @property
     def paths(self) -> tuple[Path, ...]:
-        return self.published, self._current, self._next, self._previous
+        return self.published, *self._key_files.values()
 
-    def authorities(self) -> dict[str, Authority]:
-        """The CAs that are trusted, by role: signing, next and previous."""
-        roles = {"signing": self._current, "next": self._next, "previous": self._previous}
-        found = {role: self._read(path) for role, path in roles.items() if path.exists()}
+    def authorities(self) -> Authorities:
+        files = self._key_files.items()
+        found = {role: self._read(path) for role, path in files if path.exists()}
         if found.get("previous") == found.get("signing"):
             found.pop("previous", None)  # a switch that was cut short
-        return found
+        return {role: found[role] for role in ROLES if role in found}
 
     def open(self, *, create: bool = True) -> Authority:
         """The signing CA. With `create`, one is made if the folder has no trace of one."""
@@ -53,34 +55,23 @@ class StateFolder:
                 self._write(self._current, Authority.create().to_pem())
             return self._open()
 
-    def publish_next(self) -> None:
+    def rotate(self, step: RotationStep) -> None:
         with self._locked():
             self._open()
-            if "previous" in self.authorities():
-                raise UsageError(UNFINISHED)
-            if not self._next.exists():
-                self._write(self._next, Authority.create().to_pem())
-            self._open()
-
-    def switch(self) -> None:
-        with self._locked():
-            current = self._open()
-            if self._next.exists():
-                self._write(self._previous, current.to_pem())
-                self._next.replace(self._current)
-            elif not self._previous.exists():
-                raise UsageError(NO_NEW_CA)
-            self._open()
-
-    def drop_previous(self) -> None:
-        with self._locked():
-            self._open()
-            if self._next.exists():
-                raise UsageError(NOT_SWITCHED)
-            if previous := self.authorities().get("previous"):
-                retired = self.folder / "retired"
-                retired.mkdir(mode=0o700, exist_ok=True)
-                self._previous.replace(retired / f"{previous.certificate.serial_number:x}.key")
+            before = self.authorities()
+            after = step(before)
+            ended = before.keys() - after.keys()
+            vacated = {before[role].certificate: self._key_files[role] for role in ended}
+            for role, path in self._key_files.items():
+                if role not in after or after[role] == before.get(role):
+                    continue
+                if source := vacated.pop(after[role].certificate, None):
+                    source.replace(path)
+                else:
+                    self._write(path, after[role].to_pem())
+            for certificate, path in vacated.items():
+                (retired := self.folder / "retired").mkdir(mode=0o700, exist_ok=True)
+                path.replace(retired / f"{certificate.serial_number:x}.key")
             self._open()
 
     def _open(self) -> Authority:

@@ -12,8 +12,7 @@ from gateway.text import printable
 
 if TYPE_CHECKING:
     from gateway.config.schema import Config
-    from gateway.karmada.enrolment.ca_secret import CaSecret
-    from gateway.tls.authority import Authority
+    from gateway.tls.rotation import Authorities, CaStore
 
 SecretOption = Annotated[
     str | None,
@@ -128,11 +127,12 @@ def rotate(
     Each step can be repeated, and a running gateway follows by itself.
     """
     from gateway.runtime.state import StateFolder
+    from gateway.tls import rotation
 
     if switch and drop_old:
         raise UsageError("give --switch now, and --drop-old later")
     settings = _settings(config, state_dir)
-    store: StateFolder | CaSecret
+    store: CaStore
     if secret:
         store = _open_secret(secret, host_kubeconfig, host_context, state_dir)
     elif settings.ca.cert_file:
@@ -153,14 +153,14 @@ def rotate(
             else:
                 note("if members of Karmada are enrolled, give --kubeconfig to have them checked")
     if drop_old:
-        store.drop_previous()
+        store.rotate(rotation.drop_previous)
         print(f"{store.published} holds only the signing CA. Give it to callers once more.")
     elif switch:
-        store.switch()
+        store.rotate(rotation.switch)
         print("The new CA signs. Issue callers' certificates again (`skewgate kubeconfig`),")
         print("then run this with --drop-old.")
     else:
-        store.publish_next()
+        store.rotate(rotation.publish_next)
         print(f"{store.published} holds the old CA and a new one. Have every caller trust it")
         print("(`skewgate karmada enroll`, `skewgate kubeconfig`), then run this with --switch.")
     if secret:
@@ -169,7 +169,7 @@ def rotate(
 
 def _open_secret(
     secret: str, kubeconfig: str, context: str | None, state_dir: Path | None
-) -> "CaSecret":
+) -> "CaStore":
     from gateway.karmada.enrolment.ca_secret import CaSecret
     from gateway.karmada.model.objects import SecretRef
 
@@ -185,7 +185,7 @@ def _check_members(
     settings: "Config",
     kubeconfig: str | None,
     context: str | None,
-    authorities: "dict[str, Authority]",
+    authorities: "Authorities",
 ) -> None:
     from gateway.karmada.diagnosis.rotation import check_members_trust
 

@@ -1,9 +1,8 @@
 """The gateway's CA in a Secret of the host cluster, as the chart and the sidecar mount it.
 
-    tls.key       signs
-    next.key      during a rotation: trusted, and not yet signing
-    previous.key  during a rotation: still trusted, and no longer signing
-    tls.crt       the certificates of all three, the signing one first
+    tls.key    signs
+    ROLE.key   during a rotation: the next CA's key, or the previous one's
+    tls.crt    the certificates of these, the signing one first
 
 Each step is one write, and is refused if the Secret has changed since it was read.
 """
@@ -13,19 +12,19 @@ import base64
 
 from gateway.config.files import Files
 from gateway.config.karmada import Karmada
-from gateway.errors import CommandError, UsageError
+from gateway.errors import CommandError
 from gateway.karmada.client.api import Api
 from gateway.karmada.model import bundles
 from gateway.karmada.model.objects import Json, SecretRef
 from gateway.tls.authority import Authority
 from gateway.tls.certificates import key_to_pem, to_pem
-from gateway.tls.rotation import NO_NEW_CA, NOT_SWITCHED, UNFINISHED
+from gateway.tls.rotation import Authorities, Role, RotationStep
 
-_KEY_FILES = {"signing": "tls.key", "next": "next.key", "previous": "previous.key"}
+_KEY_FILES: dict[Role, str] = {"signing": "tls.key", "next": "next.key", "previous": "previous.key"}
 
 
 class CaSecret:
-    """It has the same steps as the state folder. Making one reads the Secret."""
+    """Making one reads the Secret."""
 
     def __init__(self, host: Karmada, ref: SecretRef) -> None:
         self.published = f"tls.crt in the Secret {ref}"
@@ -45,34 +44,20 @@ class CaSecret:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
             raise CommandError(f"the Secret {ref} holds no usable CA: {cause}") from None
 
-    def authorities(self) -> dict[str, Authority]:
-        """The CAs that are trusted, by role: signing, next and previous."""
+    def authorities(self) -> Authorities:
         return self._authorities
 
-    def publish_next(self) -> None:
-        if "previous" in self._authorities:
-            raise UsageError(UNFINISHED)
-        if "next" not in self._authorities:
-            new = Authority.create()
-            bundle = bundles.append(self._bundle, new.certificate)
-            self._write(bundle, self._authorities | {"next": new})
+    def rotate(self, step: RotationStep) -> None:
+        before, after = self._authorities, step(self._authorities)
+        if after == before:
+            return
+        trusted = [each.certificate for each in after.values()]
+        # Other certificates, such as the old CA's chain, stay until that CA is dropped.
+        if len(after) >= len(before):
+            trusted += [each for each in bundles.read(self._bundle).values() if each not in trusted]
+        self._write(to_pem(trusted), after)
 
-    def switch(self) -> None:
-        if new := self._authorities.get("next"):
-            others = [c for c in bundles.read(self._bundle).values() if c != new.certificate]
-            roles = {"signing": new, "previous": self._authorities["signing"]}
-            self._write(to_pem([new.certificate, *others]), roles)
-        elif "previous" not in self._authorities:
-            raise UsageError(NO_NEW_CA)
-
-    def drop_previous(self) -> None:
-        if "next" in self._authorities:
-            raise UsageError(NOT_SWITCHED)
-        if "previous" in self._authorities:
-            signing = self._authorities["signing"]
-            self._write(to_pem([signing.certificate]), {"signing": signing})
-
-    def _write(self, bundle: bytes, authorities: dict[str, Authority]) -> None:
+    def _write(self, bundle: bytes, authorities: Authorities) -> None:
         if "cert-manager.io/certificate-name" in (self._metadata.get("annotations") or {}):
             raise CommandError(
                 f"cert-manager writes the Secret {self._ref}, and would undo this; turn "

@@ -8,8 +8,9 @@ from cryptography import x509
 
 from gateway.errors import CommandError, UsageError
 from gateway.runtime.state import StateFolder
+from gateway.tls.rotation import drop_previous, publish_next, switch
 
-STEPS = ("publish_next", "switch", "drop_previous")
+STEPS = (publish_next, switch, drop_previous)
 
 
 class Killed(BaseException):
@@ -29,9 +30,9 @@ def test_each_step_of_a_rotation_can_be_repeated(tmp_path):
     old = state.open().certificate
     seen = []
     for step in STEPS:
-        getattr(state, step)()
+        state.rotate(step)
         once = state.open().certificate, published(state)
-        getattr(state, step)()
+        state.rotate(step)
         assert (state.open().certificate, published(state)) == once
         seen.append(once)
     new = seen[-1][0]
@@ -45,7 +46,7 @@ def test_a_kill_at_any_point_loses_no_key_and_breaks_no_trust(tmp_path, monkeypa
         state = StateFolder(tmp_path / str(survived))
         state.open()
         for earlier in STEPS[: STEPS.index(step)]:
-            getattr(state, earlier)()
+            state.rotate(earlier)
         before, calls = keys(state.folder), itertools.count()
 
         def dying(real, calls=calls, survived=survived):
@@ -60,7 +61,7 @@ def test_a_kill_at_any_point_loses_no_key_and_breaks_no_trust(tmp_path, monkeypa
             patch.setattr(os, "fsync", dying(os.fsync))
             patch.setattr(Path, "replace", dying(Path.replace))
             try:
-                getattr(state, step)()
+                state.rotate(step)
                 break
             except Killed:
                 pass
@@ -68,7 +69,7 @@ def test_a_kill_at_any_point_loses_no_key_and_breaks_no_trust(tmp_path, monkeypa
         assert before <= keys(state.folder)
         assert state.authorities()["signing"].certificate in published(state)
         for later in STEPS[STEPS.index(step) :]:
-            getattr(state, later)()
+            state.rotate(later)
         assert published(state) == {state.open().certificate}
         assert len(keys(state.folder)) == 2
     assert survived >= 3
@@ -77,16 +78,16 @@ def test_a_kill_at_any_point_loses_no_key_and_breaks_no_trust(tmp_path, monkeypa
 def test_steps_out_of_order_say_what_comes_first(tmp_path):
     state = StateFolder(tmp_path)
     with pytest.raises(UsageError, match="there is no CA"):
-        state.publish_next()
+        state.rotate(publish_next)
     state.open()
     with pytest.raises(UsageError, match="run `skewgate ca rotate` first"):
-        state.switch()
-    state.publish_next()
+        state.rotate(switch)
+    state.rotate(publish_next)
     with pytest.raises(UsageError, match="--switch"):
-        state.drop_previous()
-    state.switch()
+        state.rotate(drop_previous)
+    state.rotate(switch)
     with pytest.raises(UsageError, match="--drop-old"):
-        state.publish_next()
+        state.rotate(publish_next)
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("garbage")])
