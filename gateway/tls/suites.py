@@ -86,10 +86,13 @@ def iana_name(name: str) -> str:
     return BY_NAME[name].name if name in BY_NAME else name
 
 
+def split_suites(text: str) -> list[str]:
+    return [name for name in re.split(r"[,:\s]+", text) if name]
+
+
 def parse_suites(value: str | Iterable[str]) -> tuple[Suite, ...]:
     """Read a list of names, or one string of them split at commas, colons or spaces."""
-    text = value if isinstance(value, str) else ",".join(value)
-    names = [name for name in re.split(r"[,:\s]+", text) if name]
+    names = split_suites(value if isinstance(value, str) else ",".join(value))
     if unknown := [(n, name) for n, name in enumerate(names, 1) if name.upper() not in BY_NAME]:
         raise ValueError("; ".join(_explain_unknown(*each) for each in unknown[:10]))
     return tuple(dict.fromkeys(BY_NAME[name.upper()] for name in names))

@@ -78,8 +78,7 @@ async def read_member(
         return KarmadaMember(cluster, None, "it is in pull mode and has no endpoint", trust)
     if config.karmada:
         ca = ca_from_file(config.karmada.ca_directory, cluster.name, files) or ca
-    # A mistyped annotation is reported, and the member can still be looked at without it.
-    verdict = build_settings(cluster, ca, {}, loaded, own_ca, files)
+    verdict = build_settings(cluster, ca, loaded, own_ca, files)
     return KarmadaMember(cluster, verdict.cluster, verdict.error, trust, token)
 
 

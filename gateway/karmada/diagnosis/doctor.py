@@ -84,7 +84,8 @@ class Doctor:
         evidence = Evidence(cluster, needs, known, member.trust, self.own_ca, started, direct)
         problems = find_problems(evidence, self.commands)
         if member.error and (cluster.mode or patches.points_at_gateway(cluster)):
-            message = f"the gateway cannot use its settings: {member.error}"
+            unused = "a wrong annotation" if member.settings else "its settings"
+            message = f"the gateway cannot use {unused}: {member.error}"
             problems.insert(0, MemberProblem("notServed", message, _edit(cluster)))
         # A symptom is reported only where no cause has been found.
         problems = problems or list(_symptoms(cluster, proxy, "" if known else seen.error))

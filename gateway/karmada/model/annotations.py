@@ -58,7 +58,6 @@ def read_policy(annotations: Mapping[str, str]) -> tuple[dict[str, Any], list[Pr
             setting = value.replace(",", " ").split() if key in _LISTS else value.strip()
             sections.setdefault(section, {})[key] = setting
         elif name not in ENROLMENT:
-            # An error, as a misspelt tls-min-version would otherwise be a silent downgrade.
             guess = nearest(name, SETTINGS, cutoff=0)
             problems.append(Problem((name,), f"unknown annotation; the nearest is {guess}"))
     return sections, problems

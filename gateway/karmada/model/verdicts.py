@@ -1,6 +1,7 @@
 """From one Cluster object to the settings that it is served with, or the reason why it is not."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from gateway.config.files import Files
 from gateway.config.problems import Problem
 from gateway.config.schema import Cluster, Listener
 from gateway.karmada.model import annotations, bundles
+from gateway.karmada.model.mistakes import usable_annotations
 from gateway.karmada.model.objects import ClusterObject, Trust
 from gateway.karmada.model.patches import is_listener
 from gateway.plan.load import Loaded
@@ -49,13 +51,11 @@ class ClusterVerdict:
     error: str = ""
     warnings: tuple[str, ...] = ()
     pending: bool = False
-    accepted: dict[str, str] | None = None  # the last annotations that were good
 
 
 def judge(
     subject: ClusterObject,
     ca: CaSource,
-    accepted: dict[str, str] | None,
     loaded: Loaded,
     own_ca: bytes | None,
     files: Files,
@@ -63,35 +63,33 @@ def judge(
     """Whether the gateway serves this Cluster, and with which settings."""
     listeners = loaded.config.listeners
     if any(each.mode == "transparent" for each in listeners) and not _enrolled(subject, ca, own_ca):
-        return (
-            ClusterVerdict()
-        )  # Karmada would refuse our certificate, so its traffic passes through
-    return build_settings(subject, ca, accepted, loaded, own_ca, files)
+        # Karmada would refuse our certificate, so its traffic passes through.
+        return ClusterVerdict()
+    return build_settings(subject, ca, loaded, own_ca, files)
 
 
 def build_settings(
     subject: ClusterObject,
     ca: CaSource,
-    accepted: dict[str, str] | None,
     loaded: Loaded,
     own_ca: bytes | None,
     files: Files,
 ) -> ClusterVerdict:
-    """A bad policy annotation leaves the `accepted` ones in force, while the spec is followed."""
+    """A wrong policy annotation is an error in the verdict, and the cluster is served anyway."""
     listeners = loaded.config.listeners
     if subject.has_no_endpoint:
         return ClusterVerdict()
     try:
         base = _base_entry(subject, ca, listeners, own_ca)
     except ValueError as error:
-        return ClusterVerdict(error=_reason(str(error)), pending=ca.pending, accepted=accepted)
+        return ClusterVerdict(error=_reason(str(error)), pending=ca.pending)
 
     # The editor of a Cluster chooses where we connect, so no secret of the file goes there.
     withheld = ("auth", "proxyHeaders") if "proxyURL" in base else ("auth",)
     defaults = {key: value for key, value in loaded.defaults.items() if key not in withheld}
     loaded = dataclasses.replace(loaded, defaults=defaults)
 
-    def build(policy: dict[str, str]) -> tuple[Cluster | None, str, tuple[str, ...]]:
+    def build(policy: Mapping[str, str]) -> tuple[Cluster | None, str, tuple[str, ...]]:
         sections, problems = annotations.read_policy(policy)
         tls = base["tls"] | sections.get("tls", {})
         cluster, found = loaded.build_cluster(sections | base | {"tls": tls}, files)
@@ -104,11 +102,10 @@ def build_settings(
         return None if errors else cluster, _reason(". ".join(errors)), warnings
 
     cluster, fault, warnings = build(subject.annotations)
-    if cluster:
-        return ClusterVerdict(cluster, warnings=warnings, accepted=subject.annotations)
-    if accepted is not None:
-        cluster, _, warnings = build(accepted)
-    return ClusterVerdict(cluster, fault, warnings, accepted=accepted)
+    if cluster is None:
+        usable = usable_annotations(subject.annotations, lambda policy: build(policy)[0])
+        cluster, _, warnings = build(usable)
+    return ClusterVerdict(cluster, fault, warnings)
 
 
 def _enrolled(subject: ClusterObject, ca: CaSource, own_ca: bytes | None) -> bool:

@@ -119,12 +119,11 @@ class KarmadaFeed:
     def _judge(self, inputs: _Inputs) -> _Judged:
         cluster, ca, loaded, own_ca = inputs
         before = self._judged.get(cluster.name)
-        accepted = None
         if before and before.inputs.cluster.uid == cluster.uid:
-            if before.inputs == inputs or (ca.pending and before.verdict.cluster):
+            awaits_new_ca = ca.pending and before.verdict.cluster
+            if before.inputs == inputs or awaits_new_ca:
                 return _Judged(inputs, before.verdict)
-            accepted = before.verdict.accepted
-        return _Judged(inputs, judge(cluster, ca, accepted, loaded, own_ca, self._files))
+        return _Judged(inputs, judge(cluster, ca, loaded, own_ca, self._files))
 
     async def _report(
         self,
@@ -182,6 +181,6 @@ class KarmadaFeed:
 def _event(judged: _Judged) -> Event:
     cluster, verdict = judged.inputs.cluster, judged.verdict
     if verdict.cluster:
-        message = f"served with its last good annotations until a restart: {verdict.error}"
+        message = f"served in spite of a wrong annotation: {verdict.error}"
         return Event(cluster.name, cluster.uid, "InvalidAnnotation", message)
     return Event(cluster.name, cluster.uid, "NotServed", f"not served: {verdict.error}")

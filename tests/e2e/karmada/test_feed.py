@@ -69,14 +69,15 @@ def test_a_bad_annotation_is_one_event_and_no_outage(karmada, member, gateway, s
     assert gateway.request("typo", "GET", "/version").status == 200
     assert gateway.admin("/status").json()["karmada"]["warnings"]["typo"] == [event["message"]]
 
-    # One that was never good is refused, and a second replica does not say so again.
-    karmada.join("born-bad", member, annotations={"skewgate/translat": "true"})
-    answer(gateway, "born-bad", 503, "the nearest is skewgate/translate")
+    # A replica that never saw it without the mistake does the same, and does not say so again.
+    karmada.join("born-bad", member, annotations={"skewgate/tls-min-versoin": "1.3"})
+    answer(gateway, "born-bad", 502, "tls.minVersion")
     eventually(lambda: karmada.events("born-bad"))
     replica = start_gateway({"karmada": {"kubeconfig": karmada.gateway_kubeconfig}})
-    answer(replica, "born-bad", 503, "unknown annotation")
-    eventually(lambda: len(karmada.events("typo")) == 2, what="the replica, which never served it")
-    assert len(karmada.events("born-bad")) == 1
+    served(replica, "typo")
+    answer(replica, "born-bad", 502, "tls.minVersion")
+    assert replica.admin("/status").json()["karmada"]["warnings"]["typo"] == [event["message"]]
+    assert [len(karmada.events(name)) for name in ("typo", "born-bad")] == [1, 1]
 
 
 async def test_a_status_update_wakes_nobody_and_no_token_is_kept(karmada, member, tmp_path):

@@ -13,7 +13,7 @@ OURS, THEIRS, RETIRED = (Authority.create().bundle for _ in range(3))
 
 @pytest.fixture
 def verdict(tmp_path):
-    def of(notes=None, *, config=None, ca=None, bundle=THEIRS, accepted=None, **spec):
+    def of(notes=None, *, config=None, ca=None, bundle=THEIRS, **spec):
         (tmp_path / "token").write_text("the-gateways-token")
         path, files = tmp_path / "skewgate.yaml", Files()
         path.write_text(yaml.safe_dump({"karmada": {"kubeconfig": "k"}, **(config or {})}))
@@ -21,7 +21,7 @@ def verdict(tmp_path):
         spec = {"apiEndpoint": "https://m1.example:6443"} | spec
         subject = ClusterObject.of({"metadata": metadata, "spec": spec})
         ca = ca or CaSource("caBundle", Trust(bundle))
-        return judge(subject, ca, accepted, load_file(path, files), OURS, files)
+        return judge(subject, ca, load_file(path, files), OURS, files)
 
     return of
 
@@ -36,8 +36,8 @@ def test_annotations_lie_over_the_defaults(verdict):
 
 @pytest.mark.parametrize("name", annotations.SETTINGS)
 def test_a_bad_value_is_reported_under_its_annotation(verdict, name):
-    found = verdict({name: "no good \x1b[2J" * 500})
-    assert found.cluster is None
+    found = verdict({name: "no good \x1b[J" * 500})
+    assert found.cluster == verdict().cluster
     assert found.error.startswith(f"{name}: ")
     assert "unknown key" not in found.error
     assert found.error.isprintable()
@@ -62,13 +62,56 @@ def test_the_files_secrets_never_go_where_a_cluster_points(verdict):
     assert verdict(config=config).cluster.proxy_headers == defaults["proxyHeaders"]
 
 
-def test_a_bad_annotation_keeps_the_last_good_ones_and_follows_the_spec(verdict):
-    good = verdict({"skewgate/tls-min-version": "1.3"})
-    notes = {"skewgate/tls-min-version": "1.4"}
-    found = verdict(notes, accepted=good.accepted, apiEndpoint="https://moved.example")
-    assert (found.cluster.tls.min_version, found.cluster.server[0].host) == ("1.3", "moved.example")
-    assert found.error.startswith("skewgate/tls-min-version: ")
-    assert found.accepted == good.accepted
+def annotated(short):
+    return {f"skewgate/{name}": value for name, value in short.items()}
+
+
+RSA, ECDSA = "ECDHE-RSA-AES128-GCM-SHA256", "ECDHE-ECDSA-AES128-GCM-SHA256"
+ANCIENT = {"tls-min-version": "1.0", "tls-max-version": "1.1", "tls-security-level": "0"}
+STRICT = {"tls-min-version": "1.3", "tls-server-name": "m1.internal"}
+# What was written, and the right annotations that it is served as.
+MISTAKES = {
+    "the others stay": (STRICT | {"translat": "true", "http2": "nevr"}, STRICT),
+    "also those that need each other": (ANCIENT | {"discovery-ttl": "soon"}, ANCIENT),
+    "no such version": ({"tls-min-version": "1.4"}, {}),
+    "a floor with a comma": ({"tls-min-version": "1,3"}, {"tls-min-version": "1.3"}),
+    "a misspelt floor": ({"tls-min-versoin": "TLSv1.3"}, {"tls-min-version": "1.3"}),
+    "a misspelt level": ({"tls-securitylevel": "3"}, {"tls-security-level": "3"}),
+    "a floor over the ceiling": (STRICT | {"tls-max-version": "1.2"}, STRICT),
+    "the right name wins": (ANCIENT | {"tls-min-versoin": "1.1"}, ANCIENT),
+    "a misspelt suite": (
+        {"tls-cipher-suites": f"AES128-SHA,{RSA[:-2]}65,x"},
+        {"tls-cipher-suites": f"AES128-SHA,{RSA}"},
+    ),
+    "a misspelt list": ({"tls-ciphers": ECDSA}, {"tls-cipher-suites": ECDSA}),
+    "no weak suite is guessed": (
+        {"tls-cipher-suites": f"{RSA},AES128-SHAA"},
+        {"tls-cipher-suites": RSA},
+    ),
+    "no weak list": ({"tls-cipher-suite": "AES128-SHA"}, {}),
+    "no lower floor": ({"tls-min-versoin": "1.0"}, {}),
+    "no lower ceiling": ({"tls-max-version": "1,2"}, {}),
+    "no lower level": ({"tls-security-level": "0." * 2}, {}),
+    "no common name": ({"tls-allow-common-name": "ture"}, {}),
+    "no other name": ({"tls-servername": "other.example"}, {}),
+}
+
+
+@pytest.mark.parametrize(("written", "served_as"), MISTAKES.values(), ids=MISTAKES)
+def test_a_mistake_is_reported_and_neither_ends_service_nor_loosens_tls(
+    verdict, written, served_as
+):
+    found, right = verdict(annotated(written)), verdict(annotated(served_as))
+    assert (bool(found.error), right.error) == (True, "")
+    assert found.cluster == right.cluster
+    assert verdict(annotated(dict(reversed(written.items())))).cluster == right.cluster
+
+
+def test_a_mistake_does_not_bring_back_a_looser_default(verdict):
+    config = {"clusterDefaults": {"tls": {"allowCommonName": True, "maxVersion": "1.2"}}}
+    notes = annotated({"tls-allow-common-name": "flase", "tls-max-version": "1..3"})
+    tls = verdict(notes, config=config).cluster.tls
+    assert (tls.allow_common_name, tls.max_version) == (False, "1.3")
 
 
 def test_no_ca_of_ours_is_trusted_for_a_member(verdict):
@@ -78,7 +121,7 @@ def test_no_ca_of_ours_is_trusted_for_a_member(verdict):
 
 @pytest.mark.parametrize("bundle", [OURS, b"", b"\xff not PEM"], ids=["ours", "empty", "junk"])
 def test_a_bundle_with_nothing_left_never_means_the_systems_roots(verdict, bundle):
-    found = verdict(bundle=bundle, accepted={})
+    found = verdict(bundle=bundle)
     assert found.cluster is None
     assert "add the member's" in found.error
 
