@@ -1,6 +1,5 @@
 """Objects from files, folders and standard input, read as kubectl reads them."""
 
-import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,15 +9,13 @@ from typing import Any
 
 from gateway.config.files import MAX_FILE_BYTES, decode_text, read_text
 from gateway.errors import UsageError
-from gateway.kube.codec.documents import Malformed, Object, child, load
-from gateway.kube.codec.yaml_bodies import load_yaml
+from gateway.kube.codec.documents import Object, child
+from gateway.preflight.documents import Unreadable, read_documents
 from gateway.text import printable
 
 STDIN = Path("-")
 SUFFIXES = (".json", ".yaml", ".yml")
 
-_SEPARATOR = re.compile(r"^---(?=\s|\Z)", re.MULTILINE)
-_NOT_SPACE = re.compile(r"\S")
 _API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")
 
 
@@ -37,8 +34,10 @@ def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
     manifests: list[Manifest] = []
     try:
         for name, text in _texts(paths):
-            for line, document in _documents(name, text):
+            for line, document in read_documents(text):
                 manifests += _objects(document, f"{name}:{line}")
+    except Unreadable as error:
+        raise UsageError(printable(f"{name}:{error.line}: {error}")) from None
     except ValueError as error:
         raise UsageError(printable(str(error))) from None
     if not manifests:
@@ -51,17 +50,19 @@ def _texts(paths: Iterable[Path]) -> Iterator[tuple[str, str]]:
         if path == STDIN:
             yield "stdin", _read_stdin()
         elif path.is_dir():
-            yield from ((str(each), read_text(each)) for each in _files_in(path))
+            yield from _texts_in(path)
         else:
             yield str(path), read_text(path)
 
 
-def _files_in(folder: Path) -> Iterator[Path]:
-    """Hidden files and folders, such as .github, are left out."""
+def _texts_in(folder: Path) -> Iterator[tuple[str, str]]:
+    """Hidden folders, such as .github, are left out, and so are the hidden files of other tools."""
     for path in sorted(folder.rglob("*")):
-        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        if path.suffix.lower() in SUFFIXES and path.is_file() and not is_hidden:
-            yield path
+        in_hidden_folder = any(part[0] == "." for part in path.parent.relative_to(folder).parts)
+        if path.suffix.lower() in SUFFIXES and path.is_file() and not in_hidden_folder:
+            text = read_text(path)
+            if not path.name.startswith(".") or "apiVersion" in text:
+                yield str(path), text
 
 
 def _read_stdin() -> str:
@@ -74,56 +75,44 @@ def _read_stdin() -> str:
         raise ValueError("stdin is not text; send it as UTF-8") from None
 
 
-def _documents(name: str, text: str) -> Iterator[tuple[int, Any]]:
-    """Each document with the number of its first line."""
-    line = 1
-    for part in _SEPARATOR.split(text):
-        try:
-            documents = _json_stream(part) or [load_yaml(part.encode())]
-        except Malformed as error:
-            raise ValueError(_syntax_error(f"{name}:{line}", error, line, part)) from None
-        blank_lines = part[: len(part) - len(part.lstrip())].count("\n")
-        yield from ((line + blank_lines, each) for each in documents if each is not None)
-        line += part.count("\n")
-
-
-def _json_stream(text: str) -> list[Any]:
-    """JSON objects one after another, as jq prints them. Empty if the text is something else."""
-    documents, position = [], 0
-    while start := _NOT_SPACE.search(text, position):
-        try:
-            position = json.JSONDecoder().raw_decode(text, start.start())[1]
-        except (ValueError, RecursionError):
-            return []
-        documents.append(load(text[start.start() : position]))
-    return documents
-
-
-def _syntax_error(source: str, error: Malformed, first_line: int, text: str) -> str:
-    message = re.sub(r"(?<=at line )\d+", lambda n: str(int(n[0]) + first_line - 1), str(error))
-    fix = "render the chart first: helm template | skewgate preflight -f -"
-    return f"{source}: {message}; {fix if '{{' in text else 'check its indentation and quotes'}"
-
-
 def _objects(document: Any, source: str) -> Iterator[Manifest]:
+    """To kubectl, whatever has `items` is a list."""
+    api_version, kind = _type_of(document, source)
+    if "items" not in document:
+        yield _manifest(document, source)
+        return
+    if not isinstance(document["items"], list | None):
+        raise ValueError(f"{source}: kubectl takes this {kind} for a list; make `items` one")
+    # The items of a typed list, as a server sends it, do not repeat their kind.
+    implied = {"apiVersion": api_version, "kind": kind.removesuffix("List")}
+    for item in document["items"] or ():
+        if not isinstance(item, dict):
+            raise ValueError(f"{source}: an item of this {kind} is no object; remove it")
+        if isinstance(item.get("items"), list):
+            raise ValueError(f"{source}: kubectl takes no list in a list; move its items up")
+        yield _manifest(item if any(map(item.get, implied)) else item | implied, source)
+
+
+def _type_of(document: Any, source: str) -> tuple[str, str]:
     if not isinstance(document, dict):
         raise ValueError(f"{source}: this is not a Kubernetes object; leave the file out")
-    api_version, kind = document.get("apiVersion"), document.get("kind")
-    if not (kind and isinstance(kind, str) and _API_VERSION.fullmatch(str(api_version))):
+    api_version, kind = str(document.get("apiVersion") or ""), document.get("kind")
+    if not (kind and isinstance(kind, str) and _API_VERSION.fullmatch(api_version)):
         raise ValueError(
             f"{source}: it lacks a valid apiVersion or kind; add that, or leave it out"
         )
-    if kind == "Kustomization" and str(api_version).startswith("kustomize.config."):
+    if kind == "Kustomization" and api_version.startswith("kustomize.config."):
         raise ValueError(f"{source}: build it first: kubectl kustomize | skewgate preflight -f -")
-    if kind.endswith("List") and isinstance(document.get("items", 0), list | None):
-        # The items of a typed list, as a server sends it, do not repeat their kind.
-        implied = {"apiVersion": api_version, "kind": kind.removesuffix("List")}
-        for item in document["items"] or ():
-            yield from _objects(implied | item if isinstance(item, dict) else item, source)
-        return
+    return api_version, kind
+
+
+def _manifest(document: Any, source: str) -> Manifest:
+    api_version, kind = _type_of(document, source)
     metadata = child(document, "metadata")
+    for key in ("name", "namespace"):
+        if not isinstance(metadata.get(key), str | None):
+            raise ValueError(f"{source}: metadata.{key} of this {kind} is not text; quote it")
     name = metadata.get("name") or metadata.get("generateName")
     if not name:
         raise ValueError(f"{source}: this {kind} has no metadata.name; give it one")
-    namespace = str(metadata.get("namespace") or "")
-    yield Manifest(source, str(api_version), kind, str(name), namespace, document)
+    return Manifest(source, api_version, kind, str(name), metadata.get("namespace") or "", document)

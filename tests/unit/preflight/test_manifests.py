@@ -59,6 +59,12 @@ def test_a_folder_is_read_in_order_with_its_subfolders_but_no_hidden_ones(tmp_pa
     assert [each.name for each in read_manifests([tmp_path])] == ["b", "a"]
 
 
+def test_a_hidden_file_counts_if_it_is_a_manifest(tmp_path):
+    (tmp_path / ".extra.yaml").write_text(A)
+    (tmp_path / ".gitlab-ci.yml").write_text("stages: [test]")
+    assert [each.name for each in read_manifests([tmp_path])] == ["a"]
+
+
 def test_a_dash_is_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(A.encode())))
     assert [each.source for each in read_manifests([Path("-"), Path("-")])] == ["stdin:1"]
@@ -67,10 +73,16 @@ def test_a_dash_is_standard_input(monkeypatch):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (f"{A}---\n{B}data:\n\tpassword: s3cret\n", r"m.yaml:4: it is not valid YAML at line 9"),
+        (f"{A}---\n{B}data:\n\tpassword: s3cret\n", r"m.yaml:5: it is not valid YAML at line 9"),
         (A + "data:\n  {{- toYaml .Values | nindent 2 }}\n", "render the chart first"),
         ("replicas: 3\n", "m.yaml:1: it lacks a valid apiVersion or kind"),
         ("apiVersion: ../v1\nkind: Pod\n", "lacks a valid apiVersion"),
+        (f"{A}---{B}", "m.yaml:4: only a comment may follow"),
+        (f"{A}...\n{B}", "m.yaml:5: kubectl would ignore"),
+        ("{}\n{}\n{".replace("{}", json.dumps(AS_JSON[0])), "m.yaml:3: it is not valid JSON"),
+        ("apiVersion: v1\nkind: Pod\nmetadata: {name: 007}", "metadata.name .* quote it"),
+        (f"{A}items: 3\n", "takes this ConfigMap for a list"),
+        ('{"a":' * 600 + "1" + "}" * 600, "m.yaml:1: it cannot be written as JSON"),
         ("just words\n", "not a Kubernetes object"),
         ("apiVersion: v1\nkind: Pod\n", "this Pod has no metadata.name"),
         ("apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n", "build it first"),
