@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo lint test bench soak lock
+.PHONY: install demo lint quick test floors bench soak lock
 
 install: $(VENV)/installed
 
@@ -20,8 +20,14 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+quick: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/unit tests/wire
+
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+floors: install
+	$(BIN)/python -m tools.floors
 
 bench: install
 	$(BIN)/python -m benchmarks
