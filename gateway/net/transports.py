@@ -11,6 +11,8 @@ from typing import Any, cast
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import aiofastnet
+from aiofastnet.selector_transport import SelectorSocketTransport
+from aiofastnet.ssl_transport import SSLTransport_Socket
 
 from gateway.net.sockets import BufferingProtocol
 
@@ -35,11 +37,8 @@ async def open_socket(
     """A transport on a connected socket, with TLS if there is a `context`."""
     if context and _needs_fallback(context):
         return await start_tls(await open_socket(sock, None, None, timeout), context, name, timeout)
-    options = {"ssl": context, **_tls_options(name, timeout)} if context else {}
     loop = asyncio.get_running_loop()
-    opening = loop.create_task(
-        aiofastnet.create_connection(loop, BufferingProtocol, sock=sock, **options)
-    )
+    opening = loop.create_task(_open(sock, context, name, timeout))
     try:
         await asyncio.wait([opening])
     except asyncio.CancelledError:
@@ -54,19 +53,42 @@ async def open_socket(
     return buffered
 
 
+async def _open(
+    sock: socket.socket, context: ssl.SSLContext | None, name: str | None, timeout: float
+) -> tuple[asyncio.Transport, BufferingProtocol]:
+    """What aiofastnet.create_connection does, with our own subclasses of its transports."""
+    loop, buffered = asyncio.get_running_loop(), BufferingProtocol()
+    ready = loop.create_future()
+    sock.setblocking(False)
+    if context:
+        options = _tls_options(name, timeout)
+        transport = _TlsTransport(
+            loop, buffered, context, False, sock=sock, waiter=ready, **options
+        )
+    else:
+        transport = _TcpTransport(loop, sock, buffered, waiter=ready)
+    transport.sock = sock
+    try:
+        await ready
+    except BaseException:
+        transport.close()
+        del ready  # it holds the error, whose traceback holds this frame
+        raise
+    return transport, buffered
+
+
 async def start_tls(
     below: BufferingProtocol, context: ssl.SSLContext, name: str | None, timeout: float
 ) -> BufferingProtocol:
     """TLS inside a transport, such as a proxy's tunnel."""
     buffered, loop = BufferingProtocol(), asyncio.get_running_loop()
-    options, is_fallback = _tls_options(name, timeout), _needs_fallback(context)
+    options = _tls_options(name, timeout)
+    _needs_fallback(context)  # which switches the context over if it does
     tls = await aiofastnet.start_tls(loop, below.transport, buffered, context, **options)
     # start_tls also returns if the TLS beneath it ends without a close_notify.
     if tls.get_extra_info("cipher") is None:
         raise ConnectionResetError
-    buffered.transport = cast(
-        asyncio.Transport, _PausedBelow(tls, below.transport) if is_fallback else tls
-    )
+    buffered.transport = cast(asyncio.Transport, _InnerTls(tls, below.transport))
     return buffered
 
 
@@ -125,12 +147,57 @@ def _discard(opened: asyncio.Task[tuple[asyncio.Transport, BufferingProtocol]]) 
         opened.result()[0].abort()
 
 
-class _PausedBelow:
-    """aiofastnet's fallback TLS raises on resuming. So we pause what carries it."""
+class _ReadsOnAfterFailedWrite:
+    """Keeps a transport open until it has read what its peer sent before a reset.
+
+    A server that answers early and closes makes our next write fail, while its answer still waits
+    in the socket. aiofastnet would close the socket at once. It has no public hook for that.
+    """
+
+    sock: socket.socket
+    cannot_write = False
+
+    def _force_close(self: Any, error: Exception | None) -> None:
+        if isinstance(error, ConnectionError) and not self.is_closing() and _has_unread(self.sock):
+            self.cannot_write = True
+            self.write = _drop  # after a failed write, OpenSSL takes another for a fatal misuse
+            asyncio.get_running_loop().remove_writer(self.sock.fileno())
+        else:
+            super()._force_close(error)  # type: ignore[misc]
+
+    def close(self: Any) -> None:
+        if self.cannot_write:  # it would wait for its buffer to empty
+            self.abort()
+        else:
+            super().close()  # type: ignore[misc]
+
+
+class _TcpTransport(_ReadsOnAfterFailedWrite, SelectorSocketTransport): ...  # type: ignore[misc]
+
+
+class _TlsTransport(_ReadsOnAfterFailedWrite, SSLTransport_Socket): ...  # type: ignore[misc]
+
+
+def _has_unread(sock: socket.socket) -> bool:
+    try:
+        return bool(sock.recv(1, socket.MSG_PEEK))
+    except OSError:
+        return False
+
+
+def _drop(data: bytes) -> None: ...
+
+
+class _InnerTls:
+    """TLS inside another transport. Pausing acts on that one: the fallback raises on resuming."""
 
     def __init__(self, tls: asyncio.Transport, below: asyncio.Transport) -> None:
-        self._tls = tls
+        self._tls, self._below = tls, cast(_ReadsOnAfterFailedWrite, below)
         self.pause_reading, self.resume_reading = below.pause_reading, below.resume_reading
+
+    def write(self, data: bytes) -> None:
+        if not self._below.cannot_write:
+            self._tls.write(data)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._tls, name)

@@ -10,6 +10,7 @@ import contextlib
 import functools
 import ssl
 import sys
+from time import monotonic
 from typing import Protocol
 
 from cryptography import x509
@@ -22,7 +23,8 @@ from gateway.tls.records import RECORD_BYTES
 from gateway.tls.suites import iana_name
 from gateway.tls.versions import parse_version
 
-LINGER_SECONDS = 2
+LINGER_SECONDS = 2  # of silence from a peer that may still be sending
+MAX_LINGER_SECONDS = 30
 FLUSH_SECONDS = 120
 
 
@@ -64,6 +66,7 @@ class TlsLayer(asyncio.Protocol):
     server_name = ""  # that a caller sent by SNI
     client_certificate: bytes | None = None  # verified, as DER. Never ask `tls` for it
     first_bytes = b""  # from the peer, kept during the handshake to explain a failure
+    _linger_until = 0.0
 
     def __init__(
         self,
@@ -100,6 +103,9 @@ class TlsLayer(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         if self._closing:
+            # Many clients send all of a body before they read the answer that came early.
+            if monotonic() < self._linger_until and not self.raw.get_write_buffer_size():
+                self._deadlines.set(self, LINGER_SECONDS)
             return
         self._incoming.write(data)
         if self.app is None:
@@ -219,7 +225,7 @@ class TlsLayer(asyncio.Protocol):
 
     def cut(self) -> None:
         if not self._closing:
-            self._shut(linger=False)
+            self._shut(linger=not self._got_close_notify)
 
     def abort(self) -> None:
         self._closing = True
@@ -251,6 +257,7 @@ class TlsLayer(asyncio.Protocol):
             self._deadlines.set(self, LINGER_SECONDS)
         if linger and raw.can_write_eof():
             # Closing with unread input sends a reset, which can destroy what we just wrote.
+            self._linger_until = monotonic() + MAX_LINGER_SECONDS
             raw.resume_reading()
             with contextlib.suppress(OSError):
                 raw.write_eof()

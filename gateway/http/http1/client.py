@@ -5,6 +5,8 @@ Hazards:
   messages were whole and not one byte followed, and never after an upgrade, even a refused one.
 - For the same reason each request has a Stream of its own, which is cut off when its exchange ends.
 - A body that ends at the close is whole only after TLS's close_notify (RFC 9112, section 9.8).
+- Closing the transport calls `eof_received` at once if the member's close_notify has come. So the
+  reply is let go first, or it would hear of a loss ahead of its whole answer.
 """
 
 import asyncio
@@ -320,8 +322,8 @@ class Http1Client(wire.Collector, asyncio.Protocol):
         self._disconnect().abort(failure)
 
     def _close(self) -> None:
-        self.transport.close()
         self._disconnect()
+        self.transport.close()
 
     def _disconnect(self) -> Reply:
         """Returns the reply that was still waiting, if any."""

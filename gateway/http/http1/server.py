@@ -331,7 +331,7 @@ class Http1Server(wire.Collector):
             else:
                 self._await_request()
         else:
-            self.close(last, linger=not is_whole or bool(self._cycles))
+            self.close(last, linger=not is_whole or bool(self._cycles or self._unparsed))
 
     def close(self, last: bytes = b"", *, linger: bool = False) -> None:
         self.link.close(last, linger=linger)

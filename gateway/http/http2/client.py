@@ -127,6 +127,8 @@ class Http2Client(Multiplex, asyncio.Protocol):
         self._end(out_of_memory())
 
     def broken(self, limit: str, why: str) -> None:
+        for stream in self.deliverable:  # what came before the bad frame still counts
+            stream.deliver()
         fix = "set pool.http2 to never"
         self._end(Failure(f"the member's answer is not valid HTTP/2: {why}; {fix}"))
 
