@@ -1,6 +1,7 @@
 """Why an exchange broke, and whose fault that is. Retries, health and metrics depend on both."""
 
 import enum
+from collections.abc import Callable
 
 import structlog
 
@@ -69,7 +70,11 @@ _GATEWAY_CAUSES = frozenset(
 
 
 class Failure(Exception):
-    """The message is for users, so it never holds a credential."""
+    """The message is for users, so it never holds a credential.
+
+    A message with particulars of the fleet, such as an address, a path or anything from a
+    certificate, needs a `public` one beside it: the cause and the setting, for any caller to read.
+    """
 
     def __init__(
         self,
@@ -78,12 +83,21 @@ class Failure(Exception):
         *,
         cause: Cause = Cause.HTTP,
         unprocessed: bool = False,
+        public: str = "",
     ) -> None:
         super().__init__(message)
         self.message = message
+        self.public = public or message
         self.status = status
         self.cause = cause
         self.unprocessed = unprocessed  # the member provably did not act on the request
+
+    def reworded(self, change: Callable[[str], str]) -> "Failure":
+        """A copy, since several requests may share one failure."""
+        message, public = change(self.message), change(self.public)
+        return Failure(
+            message, self.status, cause=self.cause, unprocessed=self.unprocessed, public=public
+        )
 
     @property
     def side(self) -> Side:
@@ -91,6 +105,11 @@ class Failure(Exception):
         if self.cause in _GATEWAY_CAUSES:
             return Side.GATEWAY
         return Side.CALLER if self.status < 500 else Side.MEMBER
+
+
+def perhaps_done(message: str) -> str:
+    """For a write that broke after it was sent."""
+    return f"{message}. It may have taken effect, so it was not sent again"
 
 
 def caller_left() -> Failure:

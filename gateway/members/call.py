@@ -9,7 +9,7 @@ import asyncio
 from typing import Protocol
 
 from gateway.http.connection import Client
-from gateway.http.failures import Cause, Failure
+from gateway.http.failures import Cause, Failure, perhaps_done
 from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.members.dial import Undiagnosed, explained
@@ -31,7 +31,7 @@ class Dispatcher(Protocol):
 
     def choose(self, tried: list[Endpoint]) -> Endpoint | None: ...
     def retried(self) -> None: ...
-    def describe_timeout(self, endpoint: Endpoint) -> str: ...
+    def timed_out(self, endpoint: Endpoint) -> Failure: ...
 
 
 class Call:
@@ -126,7 +126,7 @@ class Call:
         return reply
 
     def expire(self) -> None:
-        failure = Failure(self._owner.describe_timeout(self._endpoint), 504, cause=Cause.TIMEOUT)
+        failure = self._owner.timed_out(self._endpoint)
         if not self.paused:
             self._endpoint.needs_check.set()
         if self.stream is CLOSED:  # it never got a connection
@@ -169,8 +169,7 @@ class Call:
             self._retry_or_fail(failure, stale=self._was_used or failure.cause is Cause.REFUSED)
             return
         if not (is_safe or failure.unprocessed):
-            message = f"{failure.message}. It may have taken effect, so it was not sent again"
-            failure = Failure(message, failure.status, cause=failure.cause)
+            failure = failure.reworded(perhaps_done)
         self._end().abort(failure)
 
     def pause(self) -> None:

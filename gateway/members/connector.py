@@ -20,8 +20,14 @@ from gateway.plan.model import ClusterPlan
 from gateway.tls.explain import reason_of
 
 
-def unreachable(message: str) -> Failure:
-    return Failure(message, 503, cause=Cause.UNREACHABLE, unprocessed=True)
+def _unreachable(what: str, public: str, setting: str) -> Failure:
+    message, public = (f"{each}; check {setting}" for each in (what, public))
+    return Failure(message, 503, cause=Cause.UNREACHABLE, unprocessed=True, public=public)
+
+
+def _proxy_failed(what: str, public: str, setting: str) -> Failure:
+    message, public = (f"{each}; check proxyURL and {setting}" for each in (what, public))
+    return Failure(message, cause=Cause.PROXY, unprocessed=True, public=public)
 
 
 class Connector:
@@ -55,20 +61,21 @@ class Connector:
 
     async def _socket(self) -> socket.socket:
         target = self._proxy or self._server
-        setting = "proxyURL" if self._proxy else "server"
+        role, setting = ("the proxy", "`proxyURL`") if self._proxy else ("the member", "`server`")
         try:
             sock = await self._connect()
         except socket.gaierror as error:
-            message = f"cannot resolve {target.host}: {error.strerror}; check `{setting}`"
-            raise unreachable(message) from None
+            what = f"cannot resolve {target.host}: {error.strerror}"
+            raise _unreachable(what, f"cannot resolve {role}'s name", setting) from None
         except OSError as error:
             error.__traceback__ = None  # it forms a cycle, which would hold the cluster's plan
             self.resolver.invalidate()
             why = os.strerror(error.errno) if error.errno else "no address answers"
-            raise unreachable(f"cannot connect to {target}: {why}; check `{setting}`") from None
+            what, public = (f"cannot connect to {each}: {why}" for each in (target, role))
+            raise _unreachable(what, public, setting) from None
         except (python_socks.ProxyError, python_socks.ProxyTimeoutError, EOFError) as error:
-            message = f"the proxy {target} did not lead to {self._server}: {error}; check proxyURL"
-            raise unreachable(message) from None
+            what = f"the proxy {target} did not lead to {self._server}: {error}"
+            raise _unreachable(what, "the proxy did not lead to the member", "proxyURL") from None
         watch_for_silence(sock, self._plan.settings.health.silence_timeout)
         return sock
 
@@ -92,8 +99,8 @@ class Connector:
             )
         except OSError as error:
             why = getattr(error, "verify_message", None) or f"it answered {reason_of(error)}"
-            message = f"TLS with the proxy {proxy} failed: {why}; check proxyURL and proxyCAFile"
-            raise Failure(message, cause=Cause.PROXY, unprocessed=True) from None
+            what = f"TLS with the proxy {proxy} failed: {why}"
+            raise _proxy_failed(what, "TLS with the proxy failed", "proxyCAFile") from None
 
         try:
             headers = self._plan.settings.proxy_headers
@@ -104,8 +111,8 @@ class Connector:
             buffered.transport.abort()
             if isinstance(error, ConnectionError):
                 what = f"the proxy {proxy} {error} when asked for {self._server.authority}"
-                message = f"{what}; check proxyURL and proxyHeaders"
-                raise Failure(message, cause=Cause.PROXY, unprocessed=True) from None
+                public = f"the proxy {error} when asked for the member"
+                raise _proxy_failed(what, public, "proxyHeaders") from None
             raise
         buffered.received = b""
         return buffered

@@ -59,8 +59,10 @@ class DialContext:
 class Undiagnosed(Failure):
     """A failed handshake whose cause is being looked for in the background."""
 
-    def __init__(self, message: str, diagnosis: asyncio.Task[Failure], wait_until: float) -> None:
-        super().__init__(message, cause=Cause.TLS_OTHER, unprocessed=True)
+    def __init__(
+        self, so_far: Failure, diagnosis: asyncio.Task[Failure], wait_until: float
+    ) -> None:
+        super().__init__(so_far.message, cause=so_far.cause, unprocessed=True, public=so_far.public)
         self.diagnosis = diagnosis
         self.wait_until = wait_until
 
@@ -155,8 +157,11 @@ class Dialer:
                 self._count("none", "timeout")
             self.connector.resolver.invalidate()
             fix = "check `server` and that its port speaks TLS, or raise timeouts.connect"
-            message = f"{self.server} did not {what} in {seconds:g}s; {fix}"
-            raise Failure(message, 504, cause=Cause.TIMEOUT, unprocessed=True) from None
+            what = f"did not {what} in {seconds:g}s; {fix}"
+            message, public = f"{self.server} {what}", f"the member {what}"
+            raise Failure(
+                message, 504, cause=Cause.TIMEOUT, unprocessed=True, public=public
+            ) from None
         except OSError as error:
             raise self._diagnose(error, privileged, deadline) from None
 
@@ -191,7 +196,8 @@ class Dialer:
         if error and not isinstance(error, ssl.SSLCertVerificationError):
             attempt += f", and it answered {explain.reason_of(error)}"
         message = f"TLS handshake with the member at {self.server} failed ({attempt}): {why.text}"
-        return Failure(message, cause=Cause(f"tls_{why.cause}"), unprocessed=True)
+        public = f"TLS handshake with the member failed: {why.public or why.text}"
+        return Failure(message, cause=Cause(f"tls_{why.cause}"), unprocessed=True, public=public)
 
     def sends_certificate(self, privileged: bool) -> bool:
         return bool(privileged and self.key_pair)
@@ -203,10 +209,11 @@ class Dialer:
         if not known or known[0] != kind or (known[2].done() and known[1] < now):
             task = spawn("handshake diagnosis", self._find_cause(error, privileged))
             known = self._diagnosis = (kind, now + DIAGNOSIS_SECONDS, task)
-        so_far = getattr(error, "verify_message", "") or "the cause is not known yet"
-        why = Explanation("other", f"{so_far}; the log will have it")
+        unknown = "the cause is not known yet"
+        so_far = getattr(error, "verify_message", "") or unknown
+        why = Explanation("other", f"{so_far}; the log will have it", f"{unknown}; try again")
         wait_until = min(deadline, now + DIAGNOSIS_WAIT_SECONDS)
-        failure = Undiagnosed(self._failure(why, error).message, known[2], wait_until)
+        failure = Undiagnosed(self._failure(why, error), known[2], wait_until)
         failure.when_diagnosed(lambda found: self._count("none", found.cause.removeprefix("tls_")))
         return failure
 

@@ -29,7 +29,7 @@ class Endpoint:
     def __init__(self, server: Server, plan: ClusterPlan, dial_context: DialContext) -> None:
         self.dialer = Dialer(server, plan, dial_context)
         self.health = Health.UP
-        self.fault = self.cause = ""
+        self.fault = self.public_fault = self.cause = ""
         self.load = 0
         self.streams = 0  # of mode stream, which are in no pool
         self.responses = 0  # grows with every response and piece of a body
@@ -104,6 +104,7 @@ class Endpoint:
         if failure.side is Side.MEMBER and failure.cause is not Cause.TLS_CLIENT_CERTIFICATE:
             health = Health.SILENT if failure.cause is Cause.TIMEOUT else Health.DOWN
             self.mark(health, failure.message, failure.cause)
+            self.public_fault = failure.public
 
     async def follow_name(self) -> None:
         """Retire the connections to addresses that the name no longer has."""

@@ -44,10 +44,14 @@ class Member:
             ]
         if endpoint := self.choose(()):
             return CallStream(Call(self, request, reply, endpoint))
-        faults = "; ".join(endpoint.fault for endpoint in self.endpoints)
-        message = f"no endpoint answers: {faults}"
-        reply.abort(Failure(message, 503, cause=Cause.NO_ENDPOINT, unprocessed=True))
+        reply.abort(self._no_endpoint())
         return CLOSED
+
+    def _no_endpoint(self) -> Failure:
+        faults = "; ".join(endpoint.fault for endpoint in self.endpoints)
+        public = "; ".join(dict.fromkeys(endpoint.public_fault for endpoint in self.endpoints))
+        message, public = (f"no endpoint answers: {why}" for why in (faults, public))
+        return Failure(message, 503, cause=Cause.NO_ENDPOINT, unprocessed=True, public=public)
 
     @contextlib.asynccontextmanager
     async def own_connection(self, dial: Callable[[Dialer], Awaitable[T]]) -> AsyncIterator[T]:
@@ -101,9 +105,12 @@ class Member:
     def retried(self) -> None:
         self._dial_context.counters.retries[(self.settings.name,)] += 1
 
-    def describe_timeout(self, endpoint: Endpoint) -> str:
-        what = f"the request to {endpoint.dialer.server} made no progress for {self.timeout:g}s"
-        return f"{what}; check the member, or raise timeouts.request"
+    def timed_out(self, endpoint: Endpoint) -> Failure:
+        what = (
+            f"made no progress for {self.timeout:g}s; check the member, or raise timeouts.request"
+        )
+        message = f"the request to {endpoint.dialer.server} {what}"
+        return Failure(message, 504, cause=Cause.TIMEOUT, public=f"the request {what}")
 
     def use_client_certificate(self, pair: KeyPair | None) -> None:
         """From now on. Connections that carry another one take no more requests."""

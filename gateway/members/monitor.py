@@ -5,7 +5,7 @@ import contextlib
 
 from gateway.config import schema
 from gateway.http.coroutines import fetch_whole
-from gateway.http.failures import Failure
+from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request
 from gateway.http.stream import Reply, Stream
 from gateway.members.call import Call, CallStream
@@ -80,5 +80,7 @@ class Monitor:
     def choose(self, tried: list[Endpoint]) -> None: ...
     def retried(self) -> None: ...
 
-    def describe_timeout(self, endpoint: Endpoint) -> str:
-        return f"{endpoint.dialer.server} did not answer a health check in {self.timeout:g}s"
+    def timed_out(self, endpoint: Endpoint) -> Failure:
+        what = f"did not answer a health check in {self.timeout:g}s"
+        message, public = f"{endpoint.dialer.server} {what}", f"the member {what}"
+        return Failure(message, 504, cause=Cause.TIMEOUT, public=public)

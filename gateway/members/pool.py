@@ -244,7 +244,8 @@ class Pool:
             sent_one = dialer.sends_certificate(self._privileged)
             return dialer.refusal(explain.client_certificate_wanted(sent_one=sent_one), error)
         what = "went silent" if isinstance(error, TimeoutError) else "closed the connection"
-        message = f"the member at {dialer.server} {what} before its answer was complete"
+        what += " before its answer was complete"
         if not client.used and dialer.negotiated and dialer.negotiated.tls == "1.3":
-            message += " (so does one that demands a client certificate: see auth.certFile)"
-        return Failure(message, cause=Cause.CLOSED)
+            what += " (so does one that demands a client certificate: see auth.certFile)"
+        message = f"the member at {dialer.server} {what}"
+        return Failure(message, cause=Cause.CLOSED, public=f"the member {what}")

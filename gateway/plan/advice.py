@@ -14,15 +14,10 @@ _DIAL_FAILURES = (Cause.UNREACHABLE, Cause.TIMEOUT, Cause.NO_ENDPOINT)
 
 
 def advise(cluster: Cluster, failure: Failure) -> Failure:
-    message = _reworded(cluster, failure)
-    if message == failure.message:
-        return failure
-    # A copy, since several requests may share one failure.
-    return Failure(message, failure.status, cause=failure.cause, unprocessed=failure.unprocessed)
+    return failure.reworded(lambda message: _reworded(cluster, failure, message))
 
 
-def _reworded(cluster: Cluster, failure: Failure) -> str:
-    message = failure.message
+def _reworded(cluster: Cluster, failure: Failure, message: str) -> str:
     if isinstance(cluster, ContextCluster):
         message = in_kubeconfig_terms(message)
     if not any(map(environment.applies_to, cluster.server)):

@@ -2,6 +2,7 @@
 
 from time import monotonic
 
+from gateway.config.schema import Auth
 from gateway.http.connection import SMALL_HEAD_BYTES, head_memory
 from gateway.http.failures import Cause, Failure, Side, internal_error
 from gateway.http.messages import Headers, Request, Response, header
@@ -13,6 +14,7 @@ from gateway.members.admission import REQUEST_BYTES
 from gateway.members.call import CallStream
 from gateway.plan.advice import advise
 from gateway.proxy.cluster import ServedCluster
+from gateway.proxy.identity import is_authenticated
 from gateway.proxy.observed import CallerInfo
 from gateway.proxy.rewrite import add_forwarded_for, relocate
 from gateway.proxy.state import WorkerState
@@ -21,6 +23,7 @@ from gateway.proxy.state import WorkerState
 LAYER_GRACE_SECONDS = 0.5
 
 _UNROUTED = RequestInfo("other", "")
+_ANY_VERIFIED_CALLER = Auth()
 _WITH_LOCATION = frozenset({201, 202, 300, 301, 302, 303, 307, 308})
 _MEMBER_LOST = frozenset({Cause.CLOSED, Cause.TIMEOUT})
 
@@ -145,9 +148,17 @@ class Exchange:
         elif self.response:
             self._end(failure).abort(failure)
         else:
-            where = f'cluster "{cluster.name}": ' if cluster else ""
-            self.response = status_response(failure.status, f"skewgate: {where}{failure.message}")
+            self.response = status_response(failure.status, self._message_for_caller(failure))
             self._end(failure).start(self.response)
+
+    def _message_for_caller(self, failure: Failure) -> str:
+        """Only the member can judge a token, so a caller with one is still a stranger here."""
+        cluster, message = self.cluster, failure.message
+        auth = cluster.plan.settings.auth if cluster else _ANY_VERIFIED_CALLER
+        if failure.public != message and not is_authenticated(self.caller_info.identity, auth):
+            message = f"{failure.public}. The gateway's log and status page have the details"
+        where = f'cluster "{cluster.name}": ' if cluster else ""
+        return f"skewgate: {where}{message}"
 
     def pause(self) -> None:
         self._body_is_wanted = False

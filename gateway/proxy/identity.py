@@ -40,6 +40,17 @@ def is_plain(name: str) -> bool:
     return bool(name) and name.isprintable() and name == name.strip()
 
 
+def is_authenticated(caller: Identity | None, auth: Auth) -> bool:
+    """Whether the gateway itself knows this caller, and lets it use a cluster with this `auth`."""
+    if caller is None:
+        return False
+    try:
+        check_caller(caller, auth)
+    except Failure:
+        return False
+    return True
+
+
 def check_caller(caller: Identity, auth: Auth) -> None:
     """Raises Failure unless this caller may use the gateway's credential."""
     # A connection can outlive the certificate that opened it.

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from urllib.parse import unquote_to_bytes
 
+from gateway.config.schema import Cluster
+from gateway.config.validate import is_key
 from gateway.http.connection import bad_request
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request
@@ -19,12 +21,22 @@ MAX_RECENT_BYTES = 256
 _DOT, _PERCENT = b".%"  # `in` is fastest with a number
 _NAME = re.compile(rb"/clusters/+([^/?]*)")
 _ABSOLUTE_FORM = re.compile(rb"https?://[^/?#]*", re.IGNORECASE)
+_KEY = re.compile(r"(?<![\w/-])[a-z][a-zA-Z.]*(?=: )")
+_ANNOTATION = re.compile(r"(?<![\w/.-])skewgate/[a-z-]+")
 _DOT_DOT = re.compile(rb"[/\\]\.\.(?:[/\\;#?]|\Z)")
 
 
-def _unknown(message: str) -> Failure:
+def _unknown(message: str, public: str = "") -> Failure:
     # Never 404: a controller would read that as "the object is gone".
-    return Failure(message, 503, cause=Cause.UNKNOWN_CLUSTER)
+    return Failure(message, 503, cause=Cause.UNKNOWN_CLUSTER, public=public)
+
+
+def _not_served(name: str, why: str) -> Failure:
+    """`why` may quote files and addresses, so a stranger gets only the settings that it names."""
+    what = f'cluster "{name}" is not served'
+    keys = [word for word in _KEY.findall(why) if is_key(Cluster, word.split("."))]
+    settings = ", ".join(dict.fromkeys(keys + _ANNOTATION.findall(why))) or "its settings"
+    return _unknown(f"{what}: {why}", f"{what}; check {settings}")
 
 
 class _Addresses:
@@ -136,7 +148,7 @@ class Routes:
         if name.encode() in self._by_name:
             return self._by_name[name.encode()]
         if name in self._rejected:
-            raise _unknown(f'cluster "{name}" is not served: {self._rejected[name]}')
+            raise _not_served(name, self._rejected[name])
         self.check_synced(f'cluster "{name}"')
         raise _unknown(f'there is no cluster "{name}"; check the URL, or add it under `clusters`')
 

@@ -25,6 +25,7 @@ _TOO_WEAK = {66, 67, 68}
 class Explanation:
     cause: str  # one of a few fixed words, for metrics
     text: str
+    public: str = ""  # in place of a text that quotes the member's certificate or its TLS offer
 
 
 def reason_of(error: BaseException) -> str:
@@ -73,18 +74,20 @@ def client_certificate_wanted(*, sent_one: bool) -> Explanation:
 def explain_mismatch(policy: Policy, version: Version, suite: str) -> Explanation:
     """The member refused our offer, and chose this version and suite from a wider one."""
     level = " and tls.securityLevel to 0" if version < Version.TLS1_2 else ""
+    no_version = "it has no TLS version in common with the gateway"
     if version < policy.lowest:
-        fix = f"set tls.minVersion to {version}{level}"
-        return Explanation("version", f"the member stops at TLS {version}; {fix}")
+        text = f"the member stops at TLS {version}; set tls.minVersion to {version}{level}"
+        return Explanation("version", text, f"{no_version}; lower tls.minVersion")
     if version > policy.highest:
-        fix = f"set tls.maxVersion to {version}"
-        return Explanation("version", f"the member starts at TLS {version}; {fix}")
+        text = f"the member starts at TLS {version}; set tls.maxVersion to {version}"
+        return Explanation("version", text, f"{no_version}; raise tls.maxVersion")
     if policy.obstacle(version) == "securityLevel":
-        fix = "set tls.securityLevel to 0"
-        return Explanation("version", f"the member stops at TLS {version}; {fix}")
-    listed = BY_NAME.get(suite) in policy.suites
+        text = f"the member stops at TLS {version}; set tls.securityLevel to 0"
+        return Explanation("version", text, f"{no_version}; lower tls.securityLevel")
+    what, listed = "it has no cipher suite in common", BY_NAME.get(suite) in policy.suites
     fix = "lower tls.securityLevel" if listed else "add that to tls.cipherSuites"
-    return Explanation("cipher", f"it has no cipher suite in common, and takes {suite}; {fix}")
+    public = f"{what}; {fix if listed else 'add one of its own to tls.cipherSuites'}"
+    return Explanation("cipher", f"{what}, and takes {suite}; {fix}", public)
 
 
 def explain_certificate(
@@ -108,7 +111,8 @@ def explain_certificate(
     if code in _OUT_OF_DATE or (code in _UNKNOWN_ISSUER and signer and lapsed):
         what = lapsed[0] if lapsed else f"{leaf}: {error.verify_message}"
         fix = "renew it (for a CA, also in tls.caFile), or correct the clock"
-        return Explanation("expired", f"the certificate {what}; {fix}")
+        public = f"its certificate or a CA has expired, or is not valid yet; {fix}"
+        return Explanation("expired", f"the certificate {what}; {fix}", public)
     if code in _UNKNOWN_ISSUER and signer:
         return _explain_unbuilt_path(leaf, signer)
     if code in _UNKNOWN_ISSUER:
@@ -116,7 +120,8 @@ def explain_certificate(
         what = f"{leaf} is from {issuer}, which is not trusted"
         if any(anchor.subject in issuers for anchor in trusted):
             what += " (a trusted CA has that name, but another key)"
-        return Explanation("unknown_ca", f"{what}; set tls.caFile or tls.caData to the member's CA")
+        fix = "set tls.caFile or tls.caData to the member's CA"
+        return Explanation("unknown_ca", f"{what}; {fix}", f"its certificate is not trusted; {fix}")
     if code in _TOO_WEAK:
         weak = [
             (subject(each), found) for each in path if (found := certificates.weakness(each, level))
@@ -124,9 +129,11 @@ def explain_certificate(
         what = " and ".join(f"the certificate {who} has {found[0]}" for who, found in weak)
         passes = min((found[1] for _, found in weak), default=0)
         fix = f"replace it, or set tls.securityLevel to {passes} for this cluster"
-        return Explanation("weak", f"{what or f'{leaf}: {error.verify_message}'}; {fix}")
+        public = "a certificate of its chain is too weak; replace it, or lower tls.securityLevel"
+        return Explanation("weak", f"{what or f'{leaf}: {error.verify_message}'}; {fix}", public)
     fix = "reissue it, or check tls.caFile"
-    return Explanation("certificate", f"{leaf} does not verify: {error.verify_message}; {fix}")
+    text = f"{leaf} does not verify: {error.verify_message}; {fix}"
+    return Explanation("certificate", text, f"its certificate does not verify; {fix}")
 
 
 def _trusted_signer(
@@ -146,13 +153,15 @@ def _explain_unbuilt_path(leaf: str, signer: x509.Certificate) -> Explanation:
     what = f"{leaf} is signed under the trusted {subject(signer)}, but OpenSSL finds no valid path"
     why = "a name is repeated, a key id differs, or the CA may not issue it"
     fix = "reissue it, or add that certificate itself to tls.caFile"
-    return Explanation("certificate", f"{what} ({why}); {fix}")
+    public = f"its certificate has no valid path to a trusted CA; {fix}"
+    return Explanation("certificate", f"{what} ({why}); {fix}", public)
 
 
 def explain_name(leaf: x509.Certificate, name: str) -> Explanation:
     who = f"the member's certificate {subject(leaf)}"
     if names := certificates.alternative_names(leaf):
         listed = ", ".join(names[:8])
+        public = "its certificate is for another name; set tls.serverName"
         text = f"{who} is for {listed}, not {name}; set tls.serverName to one of those"
         if (wildcard := f"*.{name.partition('.')[2]}") in names:
             what = f"OpenSSL takes no wildcard such as {wildcard} for {name}"
@@ -161,7 +170,8 @@ def explain_name(leaf: x509.Certificate, name: str) -> Explanation:
         common_name = certificates.common_name(leaf)
         also = "" if common_name.lower() == name else f" and tls.serverName to {common_name}"
         text = f"{who} has a common name and no SAN; set tls.allowCommonName to true{also}"
-    return Explanation("name", text)
+        public = "its certificate has no SAN; set tls.allowCommonName, and check tls.serverName"
+    return Explanation("name", text, public)
 
 
 def explain_caller(error: Exception, first_bytes: bytes, policy: Policy) -> Explanation:

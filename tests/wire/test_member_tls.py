@@ -1,4 +1,4 @@
-"""Each cluster's own TLS policy, and what a caller is told when it cannot be met."""
+"""Each cluster's own TLS policy, and what is logged when it cannot be met."""
 
 import contextlib
 
@@ -19,12 +19,12 @@ def refused_then_served(new_stand, logged):
         assert stand.ask("/clusters/fixed/x").status == 200
         answer = stand.ask("/clusters/m/x", "Authorization: Bearer secret")
         assert answer.status == 502
-        for phrase in ('cluster "m"', "with the member", "we offered TLS 1.", *phrases):
-            assert phrase in answer.complaint
+        assert 'cluster "m": TLS handshake with the member failed' in answer.complaint
         assert len(member.requests) == 1
         [line] = [entry for entry in logged if entry["event"] == "request failed"]
         assert (line["cluster"], line["side"]) == ("m", "member")
-        assert line["reason"] in answer.complaint
+        for phrase in ("we offered TLS 1.", *phrases):
+            assert phrase in line["reason"]
         return member.requests[0].wire.sock
 
     return check

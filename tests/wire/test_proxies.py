@@ -38,14 +38,14 @@ def test_a_refusing_proxy_is_named_without_its_password(new_stand, member, own, 
     proxy = own(Proxy("http", member.port, refusal=b"HTTP/1.1 407 Who\r\n\r\n"))
     answer = new_stand(member.cluster(proxyURL=f"http://jo:secret@127.0.0.1:{proxy.port}")).ask()
     assert answer.status == 502
-    assert f"the proxy http://127.0.0.1:{proxy.port} answered 407" in answer.complaint
+    assert f"the proxy http://127.0.0.1:{proxy.port} answered 407" in str(logged)
     assert "secret" not in answer.complaint + str(logged)
 
 
 def test_a_failed_handshake_is_explained_through_the_proxy(new_stand, member, own):
     proxy = f"127.0.0.1:{own(Proxy('http', member.port)).port}"
     answer = new_stand(member.cluster(proxyURL=proxy, tls={"minVersion": "1.3"})).ask()
-    assert "tls.minVersion to 1.2" in answer.complaint
+    assert "lower tls.minVersion" in answer.complaint
 
 
 def test_a_handshake_that_an_https_proxy_cuts_short_has_failed(new_stand, member, member_ca, own):
