@@ -194,6 +194,8 @@ def check_listener(listener: Listener, config: Config | None, files: Files) -> I
         yield Problem(("cluster",), "only mode stream leads to one cluster; remove this")
     if listener.mode == "stream" and "alpn" in tls.model_fields_set:
         yield _warning(("tls", "alpn"), "no effect: a stream uses the protocol its member picks")
+    if listener.mode == "transparent" and listener.proxy_protocol:
+        yield Problem(("proxyProtocol",), "no load balancer leads to mode transparent; remove this")
     if listener.intercepts and (tls.given_pairs or tls.hosts):
         message = f"mode {listener.mode} issues a certificate for each member's own name"
         yield Problem(("tls",), f"{message}; remove certFile, certificates and hosts")

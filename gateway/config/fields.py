@@ -5,6 +5,7 @@ import functools
 import os
 import re
 from collections.abc import Callable
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -120,6 +121,13 @@ def _cluster_name(text: str) -> str:
     return text
 
 
+def _network(text: str) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(text.strip(), strict=False)
+    except ValueError:
+        raise ValueError("this is no IP address or range; write it like 192.0.2.0/24") from None
+
+
 def _header_name(text: str) -> str:
     if not re.fullmatch(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+", text):
         raise ValueError("this is not a header name; use letters, digits and dashes")
@@ -178,6 +186,7 @@ FilePaths = Annotated[
 Host = Annotated[str, _read(values.parse_host), _STRING]
 Hosts = Annotated[tuple[Host, ...], OneOrMany]
 Address = Annotated[values.Address, _read(values.parse_address), _AS_TEXT, _STRING]
+Network = Annotated[IPv4Network | IPv6Network, _read(_network), _AS_TEXT, _STRING]
 Server = Annotated[values.Server, _read(values.parse_server), _AS_TEXT, _STRING]
 Proxy = Annotated[values.Proxy, _read(values.parse_proxy), _AS_TEXT, _STRING]
 ClusterName = Annotated[str, _read(_cluster_name), _shown_as("string", "number")]

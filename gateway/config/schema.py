@@ -81,6 +81,14 @@ class ListenerTls(_Tls):
         return first + [(pair.cert_file, pair.key_file) for pair in self.certificates]
 
 
+class ProxyProtocol(Section):
+    # A template that renders no addresses must not quietly turn the section off.
+    never_blank: ClassVar = ("from",)
+
+    balancers: Annotated[tuple[f.Network, ...], OneOrMany, Field(alias="from", min_length=1)]
+    """The addresses or CIDR ranges of the load balancers. These, and no others, send a header."""
+
+
 class Listener(Section):
     address: f.Address = Address("127.0.0.1", 8443)
     """Where callers connect: host:port, [IPv6]:port, or :port for every interface."""
@@ -90,6 +98,8 @@ class Listener(Section):
     """For mode stream: the one cluster that it leads to."""
     tls: ListenerTls = ListenerTls()
     """TLS between callers and the gateway."""
+    proxy_protocol: ProxyProtocol | None = None
+    """Take callers' addresses from the PROXY header (v1 or v2) of a load balancer."""
 
     @property
     def intercepts(self) -> bool:

@@ -10,6 +10,7 @@ from gateway.http.http2.server import Http2Server
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Reply, Stream
 from gateway.kube.api.status import status_response
+from gateway.net.sockets import peer_address
 from gateway.plan.model import ListenerPlan
 from gateway.proxy.callers import Connection
 from gateway.proxy.exchange import Exchange
@@ -39,6 +40,8 @@ def admit(state: WorkerState, connection: Connection) -> bool:
 class Caller(TlsLayer):
     """The server's end of TLS on any listener. Subclasses say what runs inside."""
 
+    known_address = ""  # from before the handshake, where a PROXY header may have given it
+
     def __init__(self, state: WorkerState, listener: ListenerPlan, context: ServerContext) -> None:
         super().__init__(context, state.deadlines, state.handshake_timeout)
         self.listener = listener
@@ -62,8 +65,7 @@ class Caller(TlsLayer):
 
     @property
     def _address(self) -> str:
-        peer: str = (self.raw.get_extra_info("peername") or ["unknown"])[0]
-        return peer.removeprefix("::ffff:")
+        return self.known_address or peer_address(self.raw) or "unknown"
 
     def _record_caller(self) -> CallerInfo:
         negotiated = read_negotiated(self.tls)

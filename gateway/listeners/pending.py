@@ -7,7 +7,7 @@ import structlog
 
 from gateway.listeners.caller import Caller, HttpCaller, admit, note_failed_handshake
 from gateway.listeners.contexts import Contexts, trusts_less
-from gateway.net.sockets import HalfOpen
+from gateway.net.sockets import HalfOpen, peer_address
 from gateway.proxy.routes import Site
 from gateway.proxy.state import WorkerState
 from gateway.tasks import spawn
@@ -15,17 +15,20 @@ from gateway.tls.hello import MAX_HELLO_BYTES, ClientHello, parse_hello
 
 log = structlog.get_logger()
 
+Acceptor = Callable[["PendingConnection"], Awaitable[None]]
+
 
 class PendingConnection(HalfOpen):
     """Runs `accept` for as long as it takes, and closes the connection unless that passed it on."""
 
     idle_seconds = 0.0
+    address = ""  # the peer's, until a PROXY header gives the caller's
 
     def __init__(
         self,
         state: WorkerState,
         current_contexts: Callable[[], Contexts],
-        accept: Callable[["PendingConnection"], Awaitable[None]],
+        accept: Acceptor,
     ) -> None:
         super().__init__()
         self.state = state
@@ -36,6 +39,7 @@ class PendingConnection(HalfOpen):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         super().connection_made(transport)
+        self.address = peer_address(transport)
         if admit(self.state, self):
             self._task = spawn("accepting a connection", self._run())
 
@@ -43,6 +47,12 @@ class PendingConnection(HalfOpen):
         super().data_received(data)
         if len(self.received) > 2 * MAX_HELLO_BYTES:
             self.transport.pause_reading()
+
+    def consume(self, size: int) -> None:
+        """Take bytes that are not for whoever comes next."""
+        self.received = self.received[size:]
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
 
     async def _run(self) -> None:
         try:
@@ -59,8 +69,7 @@ class PendingConnection(HalfOpen):
                 self.transport.close()
 
     def note_failure(self, error: Exception) -> None:
-        caller = (self.transport.get_extra_info("peername") or ["unknown"])[0]
-        note_failed_handshake(self.state, self.contexts.plan, caller, error, self.received)
+        note_failed_handshake(self.state, self.contexts.plan, self.address, error, self.received)
 
     async def hello(self) -> ClientHello | None:
         """None if the caller does not speak TLS. Its bytes stay unread for whoever comes next."""
@@ -84,6 +93,7 @@ class PendingConnection(HalfOpen):
             self.abort()  # its handshake would still accept a CA that a reload has removed
             return
         self.state.callers.discard(self)
+        caller.known_address = self.address
         self.hand_over(caller)
 
     def drain(self) -> None: ...

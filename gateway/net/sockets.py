@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import math
 import socket
+from ipaddress import IPv4Address, IPv6Address
 from typing import cast
 
 MAX_UNSENT_BYTES = 256 * 1024
@@ -66,6 +67,17 @@ class HalfOpen(BufferingProtocol):
         super().hand_over(protocol)
         if self._at_eof and not self.lost and not protocol.eof_received():
             self.transport.close()
+
+
+def peer_address(transport: asyncio.BaseTransport) -> str:
+    """Empty if the peer has left. An IPv4 peer of an IPv6 socket is written as IPv4."""
+    peer: str = (transport.get_extra_info("peername") or [""])[0]
+    return peer.removeprefix("::ffff:")
+
+
+def plain_address(address: IPv4Address | IPv6Address) -> str:
+    """As `peer_address` would write it."""
+    return str(getattr(address, "ipv4_mapped", None) or address)
 
 
 def watch_for_silence(sock: socket.socket, seconds: float) -> None:

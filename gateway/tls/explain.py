@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from cryptography import x509
 
+from gateway.net.proxy_protocol import starts_header
 from gateway.tls import certificates
 from gateway.tls.certificates import subject
 from gateway.tls.hello import parse_hello
@@ -178,6 +179,9 @@ def explain_caller(error: Exception, first_bytes: bytes, policy: Policy) -> Expl
     """Why a caller's handshake with a listener failed."""
     if isinstance(error, TimeoutError):
         return Explanation("timeout", "the handshake took longer than limits.handshakeTimeout")
+    if starts_header(first_bytes):
+        fix = "list its load balancer in this listener's proxyProtocol.from"
+        return Explanation("not_tls", f"the caller sent a PROXY header; {fix}")
     try:
         hello = parse_hello(first_bytes)
     except ValueError:

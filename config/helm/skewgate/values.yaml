@@ -50,8 +50,8 @@ karmada:
       limits:
         memory: 512Mi
 
-# By port name. `mode`, `cluster` and `tls` are as in the config file. The Service's names are
-# added to tls.hosts.
+# By port name. `mode`, `cluster`, `tls` and `proxyProtocol` are as in the config file. The Service's
+# names are added to tls.hosts.
 listeners:
   https:
     port: 8443
