@@ -21,6 +21,7 @@ class Counters:
         self.verdicts = Tally(int)  # verdict
         self.verdict_fields = Tally(int)  # verdict, field
         self.shed = Tally(int)  # step of the memory budget
+        self.held_back = Tally(int)  # kind of caller, action
         self.closed_connections = Tally(int)  # the limit that a caller broke
         self.handshakes = Tally(int)  # side, version, result
         self.refused_connections = Tally(int)

@@ -67,6 +67,10 @@ class KnownMember:
         return max(filter(None, (each.last_error for each in self.reports)), default=None)
 
     @property
+    def last_held_back(self) -> tuple[float, str] | None:
+        return max(filter(None, (each.last_held_back for each in self.reports)), default=None)
+
+    @property
     def recent_writes(self) -> list[RecentWrite]:
         """The newest first, with each worker's repeats of a write added up."""
         merged: dict[RecentWrite, RecentWrite] = {}

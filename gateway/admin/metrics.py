@@ -88,6 +88,7 @@ def _counters(total: Counters) -> Iterator[Metric]:
         ("refused_connections", "Callers over the limit.", "", total.refused_connections),
         ("dropped_log_lines", "Lines that stderr did not take.", "", total.dropped_log_lines),
         ("closed_connections", "Callers that broke a limit.", "reason", total.closed_connections),
+        ("held_back", "Requests over their share.", "cluster caller action", total.held_back),
         ("memory_shed", "Steps taken under memory pressure.", "cluster step", total.shed),
         ("write_verdicts", "Adapted, lossy and refused writes.", "cluster verdict", total.verdicts),
         (

@@ -9,6 +9,7 @@ from gateway import __version__
 from gateway.admin.inventory import CertificateRecord
 from gateway.admin.members import KnownEndpoint, KnownMember
 from gateway.admin.view import View
+from gateway.members.admission import HeldBack
 from gateway.net.budget import Step
 from gateway.proxy.recent_writes import RecentWrite
 from gateway.proxy.reports import Report
@@ -35,6 +36,8 @@ async def describe(
             counts[name][result] += count
         for (name, verdict), count in report.counters.verdicts.items():
             counts[name][verdict] += count
+        for (name, _, action), count in report.counters.held_back.items():
+            counts[name]["held back", action] += count
         for cluster, size in report.memory.by_cluster.items():
             counts[cluster]["memory"] += size
     shown = {
@@ -121,12 +124,19 @@ def _cluster(
             "hitRate": round(from_cache / answers, 4) if answers else None,
         },
         "memoryBytes": counts["memory"],
+        "heldBack": _held_back(member, counts),
         "writes": {verdict: counts[verdict] for verdict in VERDICTS},
         "recentWrites": [_write(each) for each in member.recent_writes],
         "lastError": error and {"time": _timestamp(error[0]), "message": error[1]},
         "hints": member.hints,
         "lastLook": member.probe and _timestamp(member.probe.taken),
     }
+
+
+def _held_back(member: KnownMember, counts: Counter[object]) -> Status:
+    last = member.last_held_back
+    totals = {action.value: counts["held back", action.value] for action in HeldBack}
+    return {**totals, "last": last and {"time": _timestamp(last[0]), "caller": last[1]}}
 
 
 def _endpoint(endpoint: KnownEndpoint, record: CertificateRecord | None) -> Status:

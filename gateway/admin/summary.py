@@ -142,6 +142,10 @@ class Summary:
         yield from (Cell(warning, "warn") for warning in self._warnings.get(cluster["name"], ()))
         yield from map(_problem, self._problems.get(cluster["name"], ()))
         yield from (Cell(hint, "hint") for hint in cluster["hints"])
+        if last := (held_back := cluster.get("heldBack", {})).get("last"):
+            totals = f"{held_back['refused']} requests refused, {held_back['displaced']} displaced"
+            latest = f"the last, {self._when(last['time'])}, from {last['caller']}"
+            yield Cell(f"callers were held back at its limits: {totals}; {latest}", "hint")
         if error := cluster["lastError"]:
             what = "as above" if error["message"] in faults else error["message"]
             yield Cell(f"last error, {self._when(error['time'])}: {what}", "quiet")

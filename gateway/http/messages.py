@@ -6,12 +6,16 @@ stays among the headers, so whoever changes a body must change it too: see `with
 """
 
 import operator
+from collections.abc import Hashable
 from dataclasses import dataclass, fields
+from typing import Protocol
 
 from gateway.net.budget import UNLIMITED, Account
 
 Header = tuple[bytes, bytes]
 Headers = list[Header]
+
+_SAFE_METHODS = frozenset({b"GET", b"HEAD", b"OPTIONS"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +25,16 @@ class Negotiated:
     tls: str
     cipher: str
     protocol: str
+
+
+class Sender(Hashable, Protocol):
+    """The connection that a request came on."""
+
+    address: str
+
+    @property
+    def verified_name(self) -> str:
+        """Of its client certificate, if it has one."""
 
 
 @dataclass(slots=True)
@@ -36,8 +50,13 @@ class Request:
     info: object = None  # what it means to Kubernetes: see `kube.api.request_info`
     account: Account = UNLIMITED  # its cluster's part of the memory budget
     head_bytes: int = 0  # may be left at 0 for a small head
-    caller: object = None  # the same for all requests of one connection, which take turns as one
+    caller: Sender | None = None  # None: the gateway's own
     closes_connection: bool = False  # set by a handler: no request may follow it on HTTP/1.1
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether it changes nothing. An upgrade runs a command, even as WebSocket's GET."""
+        return self.method in _SAFE_METHODS and not self.upgrade
 
     def holding(self, body: bytes) -> "Request":
         """A copy with this as its `body`, at a fraction of the cost of `dataclasses.replace`."""

@@ -64,12 +64,17 @@ class Caller(TlsLayer):
         return 0
 
     @property
+    def is_stranger(self) -> bool:
+        info = self.caller_info
+        return not (info and (info.identity or info.has_proven_token))
+
+    @property
     def _address(self) -> str:
         return self.known_address or peer_address(self.raw) or "unknown"
 
     def _record_caller(self) -> CallerInfo:
         negotiated = read_negotiated(self.tls)
-        self.caller_info = CallerInfo(self._address.encode(), negotiated, self.server_name)
+        self.caller_info = CallerInfo(self._address, negotiated, self.server_name)
         if self.client_certificate:
             self.caller_info.identity = read_identity(self.client_certificate)
         self._state.counters.handshakes["", "caller", negotiated.tls, "ok"] += 1

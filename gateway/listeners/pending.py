@@ -22,6 +22,8 @@ class PendingConnection(HalfOpen):
     """Runs `accept` for as long as it takes, and closes the connection unless that passed it on."""
 
     idle_seconds = 0.0
+    is_stranger = True
+    verified_name = ""
     address = ""  # the peer's, until a PROXY header gives the caller's
 
     def __init__(

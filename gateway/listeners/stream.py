@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 
 from gateway.http.failures import Cause, Failure
-from gateway.http.messages import Negotiated
+from gateway.http.messages import Negotiated, Request
 from gateway.listeners.caller import Caller
 from gateway.listeners.pending import PendingConnection
 from gateway.listeners.relay import RelayEnd
@@ -63,9 +63,11 @@ class _StreamCaller(Caller, _Relayed):
 
 class _Stream:
     kind = "stream"
+    caller_has_sent_all = True  # so no other caller displaces it: it may carry writes
 
     def __init__(self, pending: PendingConnection, cluster: ServedCluster) -> None:
         self.cluster: ServedCluster | None = cluster
+        self.request = Request(b"CONNECT", b"", [], long_lived=True, caller=pending)
         self._served = cluster
         self._pending = pending
         self._began = time.monotonic()
@@ -75,11 +77,13 @@ class _Stream:
     def terminate(self) -> None:
         self._pending.abort()
 
+    displace = terminate
+
     async def run(self, server_name: str, protocols: tuple[str, ...]) -> None:
         if self._served.holds_credential:
             await self._served.authenticator.credential()  # a plug-in may give the certificate
         dial = partial(self._dial, protocols=protocols)
-        async with self._served.member.own_connection(dial) as (member, negotiated):
+        async with self._served.member.own_connection(self, dial) as (member, negotiated):
             try:
                 await self._relay(member, negotiated, server_name)
             finally:
@@ -142,7 +146,7 @@ class _Stream:
                 "cluster": self._served.name,
                 "duration": round(seconds, 6),
                 "protocol": protocol,
-                "caller": caller_info.address.decode(),
+                "caller": caller_info.address,
                 "caller_certificate": caller_info.identity.user if caller_info.identity else "",
                 "caller_tls": caller_info.negotiated.tls,
                 "caller_cipher": caller_info.negotiated.cipher,

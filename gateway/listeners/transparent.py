@@ -78,6 +78,7 @@ def _original_destination(transport: asyncio.Transport) -> Site | None:
 async def _forward(pending: PendingConnection, destination: Site) -> None:
     if pending.lost or pending.transport.is_closing():
         return
+    pending.is_stranger = False  # it is another program of this pod
     if pending.transport.get_extra_info("peername")[1] in _own_ports:
         reason = "the redirect catches the gateway's own traffic; exempt the gateway's user id"
         log.error("connection refused", reason=reason)

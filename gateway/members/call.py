@@ -1,8 +1,7 @@
 """One request on its way to a member: finding it a connection, and another if that is safe.
 
 A write is sent once. A request goes out again only if we still hold all of it, no answer has
-begun, and either it provably was not processed or its method is safe. An upgrade is never safe,
-though WebSocket makes it a GET: it runs a command.
+begun, and either it provably was not processed or it is safe.
 """
 
 import asyncio
@@ -14,6 +13,8 @@ from gateway.http.messages import Headers, Request, Response
 from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.members.dial import Undiagnosed, explained
 from gateway.members.endpoint import Endpoint
+from gateway.members.flows import Flow
+from gateway.net.fair_queue import GroupPath
 from gateway.net.sockets import limit_unacknowledged
 from gateway.net.timing import Deadlines
 from gateway.tasks import spawn
@@ -22,8 +23,6 @@ MAX_HELD_BYTES = 64 * 1024
 MAX_INTERIM_ANSWERS = 16  # HTTP/2's flow control does not hold them back
 SPARE_ATTEMPTS = 2  # for stale connections, besides one attempt per endpoint
 
-_SAFE_METHODS = frozenset({b"GET", b"HEAD", b"OPTIONS"})
-
 
 class Dispatcher(Protocol):
     deadlines: Deadlines
@@ -31,6 +30,8 @@ class Dispatcher(Protocol):
 
     def choose(self, tried: list[Endpoint]) -> Endpoint | None: ...
     def retried(self) -> None: ...
+    def flow_of(self, request: Request) -> Flow: ...
+    def make_room(self, request: Request) -> bool: ...
     def timed_out(self, endpoint: Endpoint) -> Failure: ...
 
 
@@ -61,8 +62,12 @@ class Call:
     # From the pool.
 
     @property
-    def caller(self) -> object:
-        return self._request.caller
+    def group(self) -> GroupPath:
+        """An unfinished upload may keep its connection for long, so those take turns as one."""
+        return *self._owner.flow_of(self._request), self._complete, self._request.caller
+
+    def make_room(self) -> bool:
+        return self._owner.make_room(self._request)
 
     def not_connected(self, failure: Failure) -> None:
         self._retry_or_fail(failure, stale=False)
@@ -161,8 +166,7 @@ class Call:
     def abort(self, failure: Failure) -> None:
         if self._reply is CLOSED:
             return
-        request, self.stream = self._request, CLOSED
-        is_safe = request.method in _SAFE_METHODS and not request.upgrade
+        is_safe, self.stream = self._request.is_safe, CLOSED
         if self._replayable and (
             failure.unprocessed or (is_safe and failure.cause is Cause.CLOSED)
         ):
@@ -188,6 +192,8 @@ class Call:
             self._held += len(data)
             self._request.account.charge(len(data))
             self._complete, self._trailers = last, trailers
+            if last:
+                self._endpoint.pool(self._request.privileged).regroup(self)
             if len(self._body) > MAX_HELD_BYTES:
                 self._reply.pause()
             return

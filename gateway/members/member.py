@@ -14,6 +14,7 @@ from gateway.members.descriptors import out_of_descriptors
 from gateway.members.dial import DialContext, Dialer, explained
 from gateway.members.endpoint import Endpoint, Health
 from gateway.members.monitor import Monitor
+from gateway.members.shares import Holder
 from gateway.plan.model import ClusterPlan
 from gateway.tls.certificates import KeyPair
 
@@ -26,7 +27,8 @@ class Member:
     def __init__(self, plan: ClusterPlan, dial_context: DialContext) -> None:
         self.settings = settings = plan.settings
         self.account = dial_context.budget.account(settings.name)
-        self.admission = Admission(settings.limits, self.account)
+        self.admission = Admission(settings.limits, self.account, dial_context.counters.held_back)
+        self.flow_of, self.make_room = self.admission.flows.of, self.admission.make_room
         self.endpoints = [Endpoint(server, plan, dial_context) for server in settings.server]
         self.deadlines = dial_context.deadlines
         self.timeout = settings.timeouts.request
@@ -54,12 +56,14 @@ class Member:
         return Failure(message, 503, cause=Cause.NO_ENDPOINT, unprocessed=True, public=public)
 
     @contextlib.asynccontextmanager
-    async def own_connection(self, dial: Callable[[Dialer], Awaitable[T]]) -> AsyncIterator[T]:
+    async def own_connection(
+        self, holder: Holder, dial: Callable[[Dialer], Awaitable[T]]
+    ) -> AsyncIterator[T]:
         """For mode stream: what `dial` makes of the best endpoint that works. Raises Failure."""
         descriptors = self._dial_context.descriptors
         with contextlib.ExitStack() as held:
-            self.admission.enter(long_lived=True)
-            held.callback(self.admission.leave, long_lived=True)
+            self.admission.enter(holder)
+            held.callback(self.admission.leave, holder)
             if not descriptors.take(self.account):
                 raise out_of_descriptors()
             held.callback(descriptors.give_back, self.account)

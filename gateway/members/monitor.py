@@ -10,11 +10,14 @@ from gateway.http.messages import Request
 from gateway.http.stream import Reply, Stream
 from gateway.members.call import Call, CallStream
 from gateway.members.endpoint import Endpoint, Health
+from gateway.members.flows import Flow
 from gateway.net.timing import Deadlines
 from gateway.tasks import supervise, wait_until_set
 
 RECHECK_SECONDS = 1
 MAX_CHECK_BYTES = 2**20
+
+_HEALTH_CHECKS = Flow(b"health checks", "", b"")
 
 
 class Monitor:
@@ -79,6 +82,12 @@ class Monitor:
 
     def choose(self, tried: list[Endpoint]) -> None: ...
     def retried(self) -> None: ...
+
+    def flow_of(self, request: Request) -> Flow:
+        return _HEALTH_CHECKS
+
+    def make_room(self, request: Request) -> bool:
+        return False
 
     def timed_out(self, endpoint: Endpoint) -> Failure:
         what = f"did not answer a health check in {self.timeout:g}s"

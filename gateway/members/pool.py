@@ -78,6 +78,11 @@ class Pool:
             if line:
                 line.leave(waiter)
 
+    def regroup(self, waiter: Waiter) -> None:
+        for line in (self._http1_line, self._http2_line):
+            if line:
+                line.regroup(waiter)
+
     def _wait_for_http1(self, waiter: Waiter) -> None:
         if not self._http1_line:
             self._http1_line = WaitingLine(self, self._take_idle, self._connect_http1, MAX_DIALS)

@@ -1,20 +1,20 @@
 """Requests that wait for a connection, and the dials that are made for them.
 
-Each waiter gets a dial of its own, oldest first, while few enough are under way. It takes whichever
+Each waiter gets a dial of its own, in turn, while few enough are under way. It takes whichever
 comes first: that connection, or any other that falls free. So a burst opens connections at a pace
-that the member can take, and a handshake that stalls holds up one request at most. Callers take
-turns at the free connections, so one caller's burst does not keep the others waiting.
+that the member can take, and a handshake that stalls holds up one request at most. Flows take turns
+at both, so one caller's burst does not keep the others waiting.
 """
 
 import asyncio
 import functools
-from collections import OrderedDict
 from collections.abc import Callable, Coroutine
 from typing import Any, Protocol
 
 from gateway.http.connection import Client
 from gateway.http.failures import Failure, internal_error
 from gateway.members.descriptors import out_of_descriptors
+from gateway.net.fair_queue import FairQueue, GroupPath
 from gateway.net.timing import Deadlines
 from gateway.tasks import spawn
 
@@ -26,7 +26,10 @@ Dial = asyncio.Task[None]
 
 class Waiter(Protocol):
     @property
-    def caller(self) -> object: ...
+    def group(self) -> GroupPath: ...
+
+    def make_room(self) -> bool:
+        """End a request of a flow that holds more than this one's, if there is such a flow."""
 
     def connected(self, client: Client) -> None:
         """Send on it before returning."""
@@ -62,8 +65,9 @@ class WaitingLine:
         self._take = take
         self._connect = connect
         self._most_dials = most_dials
-        self._without_dial: OrderedDict[Waiter, None] = OrderedDict()
-        self._by_caller: OrderedDict[object, OrderedDict[Waiter, None]] = OrderedDict()
+        self._without_dial: FairQueue[Waiter] = FairQueue()
+        self._without_connection: FairQueue[Waiter] = FairQueue()
+        self._may_make_room: dict[Waiter, None] = {}  # each may try once
         self._dials = 0
         self._dispatching: asyncio.Handle | None = None
         self._is_starved = False
@@ -73,9 +77,16 @@ class WaitingLine:
         return not (self.waiters or self._dials or self._dispatching or self._is_starved)
 
     def join(self, waiter: Waiter) -> None:
-        self.waiters[waiter] = self._without_dial[waiter] = None
-        self._by_caller.setdefault(waiter.caller, OrderedDict())[waiter] = None
+        self.waiters[waiter] = self._may_make_room[waiter] = None
+        group = waiter.group
+        self._without_dial.add(waiter, group)
+        self._without_connection.add(waiter, group)
         self.dispatch_soon()
+
+    def regroup(self, waiter: Waiter) -> None:
+        for queue in (self._without_dial, self._without_connection):
+            if waiter in queue:
+                queue.add(waiter, waiter.group)
 
     def leave(self, waiter: Waiter) -> None:
         dial = self._remove(waiter) if waiter in self.waiters else None
@@ -95,19 +106,14 @@ class WaitingLine:
         self._source.tidy()
 
     def _remove(self, waiter: Waiter) -> Dial | None:
-        self._without_dial.pop(waiter, None)
-        same_caller = self._by_caller.pop(waiter.caller)
-        del same_caller[waiter]
-        if same_caller:
-            self._by_caller[waiter.caller] = same_caller  # now at the back
+        self._without_dial.discard(waiter)
+        self._without_connection.discard(waiter)
+        self._may_make_room.pop(waiter, None)
         return self.waiters.pop(waiter)
-
-    def _next_in_turn(self) -> Waiter:
-        return next(iter(next(iter(self._by_caller.values()))))
 
     def _dispatch(self) -> None:
         self._dispatching = None
-        while self.waiters and self._serve(self._next_in_turn()):
+        while self.waiters and self._serve(self._without_connection.next_in_turn()):
             pass
         self._start_dials()
         self._source.tidy()
@@ -121,18 +127,28 @@ class WaitingLine:
         return client is not None
 
     def _start_dials(self) -> None:
-        source = self._source
         while self._without_dial and self._dials < self._most_dials:
-            if not source.take_descriptor():
+            if not (waiter := self._take_descriptor()):
                 if not self._is_starved:
                     self._is_starved = True
-                    source.deadlines.set(self, STARVED_SECONDS)
+                    self._source.deadlines.set(self, STARVED_SECONDS)
                 return
             self._dials += 1
-            waiter = self._without_dial.popitem(last=False)[0]
+            self._without_dial.discard(waiter)
             dial = self.waiters[waiter] = spawn("dial", self._dial(waiter))
             dial.add_done_callback(functools.partial(self._dial_ended, waiter))
         self._end_starvation()
+
+    def _take_descriptor(self) -> Waiter | None:
+        """The waiter that it is for. With none left, one that can make room goes first."""
+        if self._source.take_descriptor():
+            return self._without_dial.next_in_turn()
+        while self._may_make_room:
+            waiter = self._may_make_room.popitem()[0]
+            has_made_room = waiter in self._without_dial and waiter.make_room()
+            if has_made_room and waiter in self.waiters and self._source.take_descriptor():
+                return waiter
+        return None
 
     def _end_starvation(self) -> None:
         if self._is_starved:
@@ -159,8 +175,8 @@ class WaitingLine:
     def _dial_ended(self, waiter: Waiter, dial: Dial) -> None:
         self._dials -= 1
         if self.waiters.get(waiter) is dial:  # it still has no connection, so it needs a new dial
-            self.waiters[waiter] = self._without_dial[waiter] = None
-            self._without_dial.move_to_end(waiter, last=False)
+            self.waiters[waiter] = None
+            self._without_dial.add(waiter, waiter.group)
         self._source.give_back_descriptor()
         self._dispatch()
 

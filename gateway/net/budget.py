@@ -137,11 +137,13 @@ class Account:
         else:
             self.release(held - size)
 
+    @property
+    def holds_too_much(self) -> bool:
+        return self.budget.used > self.budget.limit and self.used > self.budget.fair_share
+
     def is_refused(self) -> bool:
         """Whether a new request must get a 429. Ask only while the budget is `exhausted`."""
-        budget = self.budget
-        refused = budget.used > budget.limit and self.used > budget.fair_share
-        if refused:
+        if refused := self.holds_too_much:
             self.count(Step.REFUSED)
         return refused
 

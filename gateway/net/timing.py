@@ -64,3 +64,10 @@ class TokenBucket:
             return False
         self._full_at += self._interval
         return True
+
+    def borrow(self) -> bool:
+        """Take from an empty bucket, up to two bursts. `take` fails until the debt is repaid."""
+        if self._full_at - monotonic() > 3 * (self._tolerance + self._interval):
+            return False
+        self._full_at += self._interval
+        return True

@@ -71,7 +71,7 @@ def _line(
         "audit_id": audit_id[:64].decode(errors="replace"),
         "cache": response.cache if response else "",
         "error": cause,
-        "caller": caller_info.address.decode(),
+        "caller": caller_info.address,
         "caller_certificate": caller_info.identity.user if caller_info.identity else "",
         "caller_tls": caller_info.negotiated.tls,
         "caller_cipher": caller_info.negotiated.cipher,

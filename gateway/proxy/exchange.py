@@ -10,7 +10,7 @@ from gateway.http.stream import CLOSED, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo
 from gateway.kube.api.status import status_response
 from gateway.kube.codec.watches import Boundaries
-from gateway.members.admission import REQUEST_BYTES
+from gateway.members.admission import REQUEST_BYTES, Admission, lost_place
 from gateway.members.call import CallStream
 from gateway.plan.advice import advise
 from gateway.proxy.cluster import ServedCluster
@@ -66,13 +66,13 @@ class Exchange:
                 request.upgrade = b""
             request.long_lived = info.long_lived or bool(request.upgrade)
             size = REQUEST_BYTES + request.head_bytes + len(request.body)
-            cluster.member.admission.enter(request.long_lived, size)
+            cluster.member.admission.enter(self, size)
             self._charged = size
         except Failure as failure:
             self.abort(failure)
             return CLOSED
 
-        add_forwarded_for(request.headers, caller_info.address)
+        add_forwarded_for(request.headers, caller_info.address.encode())
         state.work.add(self)
         try:
             if cluster.holds_credential:
@@ -99,6 +99,10 @@ class Exchange:
         status = response.status
         if status >= 200 or status == 101:
             self.response = response
+            if self.info.resource and self.cluster:
+                admission = self.cluster.member.admission
+                if self.caller_info.noted_by is not admission or admission.is_contended:
+                    self._note_answer(admission, status)
         elif status == 100:
             self._got_continue = True
         if status in _WITH_LOCATION and self.cluster:
@@ -167,6 +171,23 @@ class Exchange:
     def resume(self) -> None:
         self._body_is_wanted = True
         self._reply.resume()
+
+    # Fairness.
+
+    def _note_answer(self, admission: Admission, status: int) -> None:
+        """A connection seldom changes its token, so without contention one success will do."""
+        caller_info = self.caller_info
+        caller_info.has_proven_token |= admission.note_answer(self, status)
+        if status < 300:
+            caller_info.noted_by = admission
+
+    def displace(self) -> None:
+        # A request that is pipelined behind this one would claim a place before we return.
+        self.request.closes_connection = True
+        if self._events and self._events.between_events:
+            self.wind_down()
+        else:
+            self._fail(lost_place(self.request))
 
     # The request's timeout.
 
@@ -248,7 +269,7 @@ class Exchange:
             state = self._state
             state.work.discard(self)
             if self._charged and self.cluster:
-                self.cluster.member.admission.leave(self.request.long_lived, self._charged)
+                self.cluster.member.admission.leave(self, self._charged)
             if self._timeout:
                 self._timeout = 0
                 state.deadlines.clear(self)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from gateway.http.messages import Negotiated, Request, Response
 from gateway.kube.api.request_info import RequestInfo
+from gateway.members.admission import Admission
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.identity import Identity
 from gateway.proxy.routes import Site
@@ -14,11 +15,17 @@ from gateway.proxy.routes import Site
 class CallerInfo:
     """What we know of the connection that a request came on."""
 
-    address: bytes
+    address: str
     negotiated: Negotiated
     server_name: str = ""
     site: Site | None = None
     identity: Identity | None = None
+    has_proven_token: bool = False  # a member has accepted one that it sent
+    noted_by: Admission | None = None  # which has learned what it can from this connection
+
+    @property
+    def verified_name(self) -> str:
+        return self.identity.user if self.identity else ""
 
 
 class Observed(Protocol):

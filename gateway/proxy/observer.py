@@ -71,7 +71,7 @@ class Observer:
 
 
 def _report(event: str, cluster: ServedCluster, failure: Failure) -> None:
-    if failure.status >= 500:
+    if failure.status >= 500 and failure.cause is not Cause.OVERLOAD:
         cluster.last_error = time.time(), failure.message
     side, cause = failure.side, failure.cause
     log.warning(event, cluster=cluster.name, side=side, cause=cause, reason=failure.message)

@@ -9,6 +9,7 @@ from gateway.members.endpoint import Endpoint
 from gateway.net.budget import MemoryReport
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.recent_writes import RecentWrite
+from gateway.text import printable
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class ClusterReport:
     version: str  # of Kubernetes, if a request has needed it
     last_error: tuple[float, str] | None  # Unix time, and the message
     recent_writes: tuple[RecentWrite, ...] = ()  # the newest first
+    last_held_back: tuple[float, str] | None = None  # Unix time, and the caller
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,13 @@ class Report:
 
 def report_cluster(cluster: ServedCluster) -> ClusterReport:
     endpoints = [_report_endpoint(endpoint) for endpoint in cluster.member.endpoints]
+    held_back = cluster.member.admission.last_held_back
     return ClusterReport(
         endpoints,
         cluster.streaming_lists.version,
         cluster.last_error,
         cluster.recent_writes.newest_first(),
+        (held_back[0], printable(str(held_back[1]))) if held_back else None,
     )
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import secrets
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -90,6 +91,26 @@ class Abuse:
             streams = self._open_streams(stack, "/clusters/hung/api/v1/nodes", count)
             self._stop.wait()
         return Counter(sent=len(streams))
+
+    def greedy_neighbour(self, count):
+        """Unfinished uploads to the quiet caller's cluster, from its address, with false names."""
+
+        def fill():
+            wire = self._connect(stack, alpn=["h2"])
+            peer = Http2Peer(wire)
+            for _ in range(STREAMS):
+                name = secrets.token_hex(8)
+                headers = [("authorization", f"Bearer {name}"), ("impersonate-user", name)]
+                headers.append(("content-length", "100"))
+                peer.request(
+                    "POST", f"/clusters/healthy{INGRESSES}", headers, end=False, flush=False
+                )
+            peer.flush()
+            return Counter(sent=STREAMS)
+
+        with contextlib.ExitStack() as stack:
+            outcomes = sum((fill() for _ in range(0, count, STREAMS)), Counter())
+            return outcomes + self._repeat(fill)
 
     def _repeat(self, one_round):
         outcomes = one_round()

@@ -1,4 +1,4 @@
-"""Strain one gateway in five ways at once, under a memory cap, beside one quiet caller."""
+"""Strain one gateway in six ways at once, under a memory cap, beside one quiet caller."""
 
 import argparse
 import contextlib
@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+from gateway.config.schema import MemberLimits
 from tests.lab.cluster import ADMIN_TOKEN, Lab
 from tests.lab.gateway import Gateway, eventually
 from tests.lab.pki import Authority
@@ -29,6 +30,7 @@ LOADS = {
     Abuse.fleet_wide_openapi: 150,
     Abuse.reconnect_storm: 3000,
     Abuse.hung_member: 500,
+    Abuse.greedy_neighbour: MemberLimits().max_requests,
 }
 
 
@@ -39,6 +41,8 @@ def overload(folder, lab, seconds, *, scale=1.0, cap=CAP):
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     with contextlib.ExitStack() as stack:
         config = {"clusters": _start_members(stack, folder, lab, counts[Abuse.fleet_wide_openapi])}
+        if scale != 1:
+            config["clusters"][0]["limits"] = {"maxRequests": counts[Abuse.greedy_neighbour]}
         if cap != CAP:
             config["limits"] = {"memoryBytes": cap // 2}
         gateway = Gateway(folder / "gateway", config)
@@ -143,6 +147,10 @@ def _judge_recovery(verdict, gateway):
     peak, limit, used = (memory[key] // MiB for key in ("peakBytes", "limitBytes", "usedBytes"))
     verdict.note(f"the budget: {peak} MiB of {limit} at its peak, and {used} now")
     verdict.require(any(memory["shed"].values()), f"shed: {listed(memory['shed'])}")
+    [held_back] = (each["heldBack"] for each in status()["clusters"] if each["name"] == "healthy")
+    known = gateway.metric("skewgate_held_back_total", cluster="healthy", caller="known")
+    text = f"held back at the quiet caller's cluster: {held_back}, of known callers {known:.0f}"
+    verdict.require(held_back["displaced"] and not known, text)
     crashes = [line for line in gateway.logs() if "exception" in line]
     verdict.require(not crashes, f"exceptions in the log: {len(crashes)} {crashes[:1] or ''}")
 

@@ -170,10 +170,10 @@ def tls_context(side, *, lowest="1.2", highest="1.3", ciphers="DEFAULT", alpn=()
     return context
 
 
-def connect(port, ca_file, *, name="127.0.0.1", **tls):
+def connect(port, ca_file, *, name="127.0.0.1", source=None, **tls):
     context = tls_context(ssl.PROTOCOL_TLS_CLIENT, **tls)
     context.load_verify_locations(ca_file)
-    sock = socket.create_connection(("127.0.0.1", port), TIMEOUT)
+    sock = socket.create_connection(("127.0.0.1", port), TIMEOUT, source and (source, 0))
     return Wire(context.wrap_socket(sock, server_hostname=name, suppress_ragged_eofs=False))
 
 

@@ -111,7 +111,8 @@ class Cycle:
             body = wire.last_chunk(body) if response.complete else wire.chunk(body)
         else:
             self.output = UNFRAMED
-        if server.draining or (response.complete and self.arrival is PARTIAL):
+        is_early = response.complete and self.arrival is PARTIAL
+        if is_early or server.draining or self.request.closes_connection:
             self.keep_alive = False
         if not self.keep_alive:
             fields += b"Connection: close\r\n"
