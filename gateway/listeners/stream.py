@@ -63,7 +63,7 @@ class _StreamCaller(Caller, _Relayed):
 
 class _Stream:
     kind = "stream"
-    caller_has_sent_all = True  # so no other caller displaces it: it may carry writes
+    caller_has_sent_all = False  # so another may displace it, until its caller is verified
 
     def __init__(self, pending: PendingConnection, cluster: ServedCluster) -> None:
         self.cluster: ServedCluster | None = cluster
@@ -103,6 +103,7 @@ class _Stream:
         except Failure:
             caller.abort()
             raise
+        self.caller_has_sent_all = True
         caller.end.join(member.end)
         await asyncio.wait([caller.end.closed, member.end.closed])
         self._log(caller.caller_info, negotiated, chosen or "", time.monotonic() - self._began)

@@ -1,7 +1,7 @@
 """Dividing a limit among flows. None of this runs until the limit has been reached."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from itertools import islice
 from time import monotonic
 from typing import NamedTuple, Protocol
@@ -12,7 +12,7 @@ from gateway.net.fair_queue import FairQueue, Group, GroupPath
 
 # A stranger's place counts as this many, so strangers can take little from a known caller.
 STRANGER_WEIGHT = 8
-MAX_SEARCHED = 64  # of a flow's oldest requests, for one that can be ended
+MAX_SEARCHED = 64  # of a flow's oldest requests, and of its newest, for one that can be ended
 
 
 class Holder(Protocol):
@@ -68,11 +68,21 @@ class Places:
                 # Another credential may overdraw further, so one's many users cannot lock it out.
                 return Claim(_easiest_to_end(_largest_flow(richer)), 1 if level else 2)
             group = own
-        if flow.credential != STRANGERS:
+        return (
+            self._claim_among_strangers(group, request) if flow.credential == STRANGERS else Claim()
+        )
+
+    def _claim_among_strangers(self, own: Group[Holder], request: Request) -> Claim:
+        """A known caller's first request is a stranger's too. It must pass, to prove its token.
+
+        Only reads hold the overdraft here, since the next newcomer can displace those.
+        """
+        if not own.items or (len(self.holders) > self.limit and not request.is_safe):
             return Claim()
-        # A known caller's first request is a stranger's too. It must pass, to prove its token.
-        oldest = _easiest_to_end(group.items)
-        return Claim(oldest if oldest and _may_be_anothers(oldest, request) else None)
+        holder = _easiest_to_end(own)
+        if not _may_be_anothers(holder or next(iter(own.items)), request):
+            return Claim()
+        return Claim(holder, overdrafts=int(request.is_safe))
 
 
 def _richer_than(
@@ -93,17 +103,20 @@ def _richer_than(
     return groups[key] if (theirs - 1) * weight(key) >= (ours + 1) * weight(flow[level]) else None
 
 
-def _largest_flow(group: Group[Holder]) -> Iterable[Holder]:
+def _largest_flow(group: Group[Holder]) -> Group[Holder]:
     while group.subgroups:
         group = max(group.subgroups.values(), key=lambda each: each.size)
-    return group.items
+    return group
 
 
-def _easiest_to_end(holders: Iterable[Holder]) -> Holder | None:
+def _easiest_to_end(flow: Group[Holder]) -> Holder | None:
     """The oldest unfinished upload, or else the oldest read."""
-    oldest = list(islice(holders, MAX_SEARCHED))
-    upload = next((each for each in oldest if not each.caller_has_sent_all), None)
-    return upload or next((each for each in oldest if each.request.is_safe), None)
+    newest = list(islice(reversed(flow.items), MAX_SEARCHED))
+    for holders in (list(islice(flow.items, MAX_SEARCHED)), newest[::-1]):
+        upload = next((each for each in holders if not each.caller_has_sent_all), None)
+        if found := upload or next((each for each in holders if each.request.is_safe), None):
+            return found
+    return None
 
 
 def _may_be_anothers(holder: Holder, request: Request) -> bool:

@@ -99,7 +99,8 @@ def test_a_verified_leaf_vouches_for_no_other_caller(new_stand, new_member, tmp_
 def test_a_wildcard_that_only_go_takes_is_explained(new_stand, new_member, member_ca):
     member = new_member(answer=OK, pair=member_ca.issue("m", hosts=["*.internal", "localhost"]))
     stand = new_stand(member.cluster(tls={"serverName": "api.internal"}))
-    assert "OpenSSL takes no wildcard such as *.internal" in stand.ask().complaint
+    assert "tls.serverName" in stand.ask().complaint
+    assert "no wildcard such as *.internal" in stand.report().clusters["m"].last_error[1]
 
 
 def test_a_front_without_secure_renegotiation_needs_its_setting(new_stand, own, member_ca):

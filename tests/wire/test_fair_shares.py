@@ -95,6 +95,13 @@ def test_a_newcomer_is_served_beside_a_stranger_at_its_own_address(stand, header
     assert Caller(stand, token("karmada")).ask("/clusters/m/readyz") == 200
 
 
+def test_a_newcomers_read_passes_a_stranger_whose_writes_cannot_be_ended(stand):
+    stranger = Caller(stand).hold(PLACES, method="POST").hold(5).hold(5, method="POST")
+    assert stand.report().running["m", "request"] == PLACES + 2
+    assert Caller(stand, token("karmada")).ask() == 200
+    assert stranger.ask(method="POST") == 429
+
+
 def test_nothing_that_strangers_invent_gets_them_more_than_their_one_share(stand):
     karmada = Caller(stand, token("karmada")).proven().hold(PLACES)
     for number in range(20):

@@ -144,6 +144,19 @@ def test_streams_count_against_the_clusters_limit(new_stream, member, logged):
     assert len(eventually(lambda: member.wires[1:])) == 1
 
 
+def test_a_caller_that_stops_within_its_handshake_gives_way(new_stream, member):
+    stand = new_stream(member.cluster(limits={"maxStreams": 1}))
+    hello = ssl.MemoryBIO()
+    with contextlib.suppress(ssl.SSLWantReadError):
+        context = tls_context(ssl.PROTOCOL_TLS_CLIENT)
+        context.wrap_bio(ssl.MemoryBIO(), hello, server_hostname="localhost").do_handshake()
+    with socket.create_connection(("127.0.0.1", stand.ports[0]), TIMEOUT) as stalled:
+        stalled.sendall(hello.read())
+        assert stalled.recv(1)
+        stand.connect().send(b"hi")
+        assert (member.accept().is_closed(), member.accept().read(2)) == (True, b"hi")
+
+
 def test_a_failed_member_handshake_is_explained_in_the_log(new_stream, member, logged):
     with pytest.raises(OSError, match=r"EOF|reset"):
         new_stream(member.cluster(tls={"minVersion": "1.3"})).connect()

@@ -2,7 +2,6 @@ import pytest
 
 from gateway.http.connection import bad_request, too_large
 from gateway.http.failures import Cause, Failure, Side, caller_left, out_of_memory
-from gateway.members.connector import unreachable
 from gateway.members.descriptors import out_of_descriptors
 
 
@@ -13,7 +12,7 @@ from gateway.members.descriptors import out_of_descriptors
         (caller_left(), Side.CALLER),
         (too_large(431, "what", "maxHeaders"), Side.CALLER),
         (Failure("an answer", cause=Cause.TOO_LARGE), Side.MEMBER),
-        (unreachable("why"), Side.MEMBER),
+        (Failure("why", 503, cause=Cause.UNREACHABLE), Side.MEMBER),
         (Failure("a handshake", cause=Cause.TLS_EXPIRED), Side.MEMBER),
         (out_of_memory(), Side.GATEWAY),
         (out_of_descriptors(), Side.GATEWAY),
