@@ -93,8 +93,10 @@ class Failure(Exception):
         self.unprocessed = unprocessed  # the member provably did not act on the request
 
     def reworded(self, change: Callable[[str], str]) -> "Failure":
-        """A copy, since several requests may share one failure."""
+        """A copy if anything changes, since several requests may share one failure."""
         message, public = change(self.message), change(self.public)
+        if (message, public) == (self.message, self.public):
+            return self
         return Failure(
             message, self.status, cause=self.cause, unprocessed=self.unprocessed, public=public
         )

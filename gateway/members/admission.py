@@ -17,7 +17,6 @@ from gateway.net.budget import Account
 from gateway.net.timing import TokenBucket
 
 REQUEST_BYTES = 8 * 1024  # the objects of one request, on both hops
-OVERDRAFT_SHARE = 1 / 16  # of a limit, and at least one place
 
 
 class HeldBack(enum.StrEnum):
@@ -94,10 +93,10 @@ class Admission:
 
     def _claim_place(self, places: Places, flow: Flow, request: Request) -> Holder | None:
         """Whose place the request must take, if anyone's. Raises Failure."""
-        if (excess := len(places.holders) - places.limit) < 0:
+        if len(places.holders) < places.limit:
             return None
-        displaced, overdrafts = places.claim(flow, request)
-        if displaced or excess < overdrafts * max(1, places.limit * OVERDRAFT_SHARE):
+        displaced, may_overdraw = places.claim(flow, request)
+        if displaced or may_overdraw:
             return displaced
         what = "streams" if request.long_lived else "requests"
         raise _overload(f"{places.limit} {what} are in flight", f"max{what.title()}")

@@ -12,6 +12,7 @@ from gateway.net.fair_queue import FairQueue, Group, GroupPath
 
 # A stranger's place counts as this many, so strangers can take little from a known caller.
 STRANGER_WEIGHT = 8
+OVERDRAFT_SHARE = 1 / 16  # of a limit, and at least one place
 MAX_SEARCHED = 64  # of a flow's oldest requests, and of its newest, for one that can be ended
 
 
@@ -29,8 +30,7 @@ class Claim(NamedTuple):
     """What a newcomer may have of those who hold more than their share."""
 
     displaced: Holder | None = None  # whose place it gets
-    # Without such a request, how often it may overdraw. A write that was sent is never ended.
-    overdrafts: int = 0
+    may_overdraw: bool = False  # it may exceed the limit instead, as a sent write is never ended
 
 
 class Places:
@@ -66,7 +66,8 @@ class Places:
             own = group.subgroups.get(key) or Group()
             if richer := _richer_than(group, own, flow, level, is_counted):
                 # Another credential may overdraw further, so one's many users cannot lock it out.
-                return Claim(_easiest_to_end(_largest_flow(richer)), 1 if level else 2)
+                times = 1 if level else 2
+                return Claim(_easiest_to_end(_largest_flow(richer)), self._has_overdraft(times))
             group = own
         return (
             self._claim_among_strangers(group, request) if flow.credential == STRANGERS else Claim()
@@ -77,12 +78,18 @@ class Places:
 
         Only reads hold the overdraft here, since the next newcomer can displace those.
         """
-        if not own.items or (len(self.holders) > self.limit and not request.is_safe):
+        is_overdrawn = len(self.holders) > self.limit
+        if not own.items or (is_overdrawn and not request.is_safe):
             return Claim()
         holder = _easiest_to_end(own)
         if not _may_be_anothers(holder or next(iter(own.items)), request):
             return Claim()
-        return Claim(holder, overdrafts=int(request.is_safe))
+        if request.is_safe and self._has_overdraft(1) and (is_overdrawn or not holder):
+            return Claim(may_overdraw=True)  # first, so that each read there has time to finish
+        return Claim(holder)
+
+    def _has_overdraft(self, times: int) -> bool:
+        return len(self.holders) - self.limit < times * max(1, self.limit * OVERDRAFT_SHARE)
 
 
 def _richer_than(

@@ -23,6 +23,7 @@ from tests.lab.gateway import Gateway
 from tests.lab.kubeconfigs import ServedKubeconfig, data, kubeconfig_of
 from tests.lab.kubectl import Kubectl
 from tests.lab.pki import Authority
+from tests.lab.processes import eventually
 from tests.wire.peers import Member
 from tests.wire.proxy_peer import Proxy
 
@@ -342,21 +343,26 @@ def test_a_plug_in_is_told_the_same(both, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"),
+    ("name", "words", "particulars"),
     [
-        ("deleted cluster", "is not served: .*there is no cluster"),
-        ("another CA", "which is not trusted; set certificate-authority to"),
-        ("rotation, a third CA", "has that name, but another key"),
-        ("rotation, expired leaf", "expired at"),
-        ("named as its CA, expired", "expired at"),
-        ("Ed25519 leaf named as its CA", "add that certificate itself to certificate-authority"),
-        ("CA with a 1024-bit key", r"extension: \{tls: \{securityLevel"),
-        ("not installed", "cannot run the exec plug-in no-such-plug-in"),
+        ("deleted cluster", "is not served", "there is no cluster"),
+        ("another CA", "is not trusted; set certificate-authority to", "which is not trusted"),
+        ("rotation, a third CA", "is not trusted", "has that name, but another key"),
+        ("rotation, expired leaf", "has expired", "expired at"),
+        ("named as its CA, expired", "has expired", "expired at"),
+        (
+            "Ed25519 leaf named as its CA",
+            "add that certificate itself to certificate-authority",
+            "is signed under the trusted",
+        ),
+        ("CA with a 1024-bit key", r"extension: \{tls: \{securityLevel", "has a 1024-bit key"),
+        ("not installed", "cannot run the exec plug-in no-such-plug-in", "no-such-plug-in"),
     ],
 )
-def test_kubectl_shows_our_reason_during_discovery(both, name, words):
+def test_kubectl_shows_our_reason_during_discovery(both, name, words, particulars):
     printed = both[1].kubectl.run("--context", name, "get", "pods", check=False).stderr
     assert re.search(f"Warning: skewgate: .*{words}", printed), printed
+    eventually(lambda: particulars in both[1].log_file.read_text())
 
 
 def test_nothing_but_our_own_lines_reaches_the_log(both):

@@ -42,7 +42,8 @@ def test_an_edit_of_the_secret_changes_whom_we_trust(karmada, member, gateway, t
     karmada.set_bundle("renewed", member.ca_file.read_bytes())
     served(gateway, "renewed")
     karmada.set_bundle("renewed", gateway.ca_file.read_bytes())
-    answer(gateway, "renewed", 503, "only the gateway's")
+    answer(gateway, "renewed", 503, "is not served")
+    assert "only the gateway's" in gateway.admin("/status").json()["rejected"]["renewed"]
 
 
 def test_an_entry_in_the_file_wins(karmada, member, gateway):
@@ -54,7 +55,10 @@ def test_an_entry_in_the_file_wins(karmada, member, gateway):
 
 def test_an_unreadable_secret_is_named_and_a_file_replaces_it(karmada, member, gateway):
     karmada.join("filed", member, namespace="default")
-    assert "filed.crt in karmada.caDirectory" in answer(gateway, "filed", 503, "403").text
+    assert "filed.crt" not in answer(gateway, "filed", 503, "is not served").text
+    why = eventually(lambda: gateway.admin("/status").json()["rejected"].get("filed"))
+    assert "403" in why
+    assert "filed.crt in karmada.caDirectory" in why
     shutil.copy(member.ca_file, gateway.folder / "cas" / "filed.crt")
     served(gateway, "filed")
 
