@@ -20,8 +20,9 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# test_bench.py measures a real nginx.
 quick: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile tests/unit tests/wire
+	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/unit tests/wire --ignore tests/wire/test_bench.py
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -1,5 +1,7 @@
+import compileall
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +11,11 @@ from tests.lab.gateway import Gateway  # noqa: E402
 
 # A job in the background inherits "ignore", and would pass it on to the commands that we interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_sessionstart():
+    """Under PYTHONDONTWRITEBYTECODE, every gateway that a test starts would compile itself."""
+    compileall.compile_dir(Path(__file__).parents[1] / "gateway", quiet=2)
 
 
 @pytest.fixture

@@ -90,8 +90,8 @@ def _yaml_document(text: str, line: int) -> tuple[int, Any]:
             fix = "check its indentation and quotes"
         raise Unreadable(line, f"{why}; {fix}") from None
     if (rest := _line_after_first_document(body)) is not None:
-        fix = "put a line `---` before it"
-        raise Unreadable(line + rest, f"kubectl would ignore or refuse what starts here; {fix}")
+        fix = "check the syntax here and just above, or put `---` between two documents"
+        raise Unreadable(line + rest, f"kubectl would ignore or refuse the text from here; {fix}")
     blank_lines = text[: len(text) - len(text.removeprefix("---").lstrip())].count("\n")
     return line + blank_lines, document
 

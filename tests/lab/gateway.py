@@ -1,18 +1,22 @@
 """The gateway as users run it: a process with a config file, a log and an admin port."""
 
+import io
 import json
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest import mock
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from gateway.cli.main import main
 from tests.lab.client import client_context, request
 from tests.lab.processes import Daemon, eventually, free_port
 
-__all__ = ["COMMAND", "Gateway", "eventually", "free_port", "skewgate"]
+__all__ = ["COMMAND", "Gateway", "eventually", "free_port", "skewgate", "skewgate_in_process"]
 
 COMMAND = [sys.executable, "-m", "gateway"]
 
@@ -27,6 +31,16 @@ def skewgate(*args, env=None, timeout=90, **options):
         timeout=timeout,
         **options,
     )
+
+
+def skewgate_in_process(*args):
+    """The same, without the second that Python takes to start. Not for commands that log."""
+    argv, out, err = ["skewgate", *map(str, args)], io.StringIO(), io.StringIO()
+    with mock.patch("sys.argv", argv), redirect_stdout(out), redirect_stderr(err):
+        try:
+            main()
+        except SystemExit as ended:
+            return subprocess.CompletedProcess(argv, ended.code, out.getvalue(), err.getvalue())
 
 
 class Gateway(Daemon):

@@ -7,16 +7,14 @@ import resource
 import signal
 import socket
 import subprocess
-import sys
-from subprocess import PIPE, CompletedProcess, check_output
+from subprocess import PIPE, check_output
 
 import pytest
 import yaml
 from cryptography import x509
 
 from gateway import __version__
-from gateway.cli.main import main
-from tests.lab.gateway import COMMAND, free_port, skewgate
+from tests.lab.gateway import COMMAND, free_port, skewgate, skewgate_in_process
 from tests.lab.kubeconfigs import kubeconfig_of
 from tests.lab.pki import Authority
 
@@ -24,7 +22,7 @@ MEMBER = {"name": "m", "server": "m.example"}
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch):
     """Runs a command in this process. Keyword arguments make its config."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
@@ -35,10 +33,7 @@ def run(tmp_path, monkeypatch, capsys):
             config = {"stateDir": "state", "clusters": [MEMBER]} | config
             (tmp_path / "c.yaml").write_text(json.dumps(config, indent=1, default=str))
             arguments += ("--config", "c.yaml")
-        monkeypatch.setattr(sys, "argv", ["skewgate", *arguments])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return CompletedProcess(arguments, ended.value.code, *capsys.readouterr())
+        return skewgate_in_process(*arguments)
 
     return run
 

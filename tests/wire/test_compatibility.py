@@ -5,7 +5,7 @@ import json
 import pytest
 from cryptography import x509
 
-from tests.lab.gateway import skewgate
+from tests.lab.gateway import skewgate_in_process
 from tests.lab.pki import Authority
 from tests.released.samples import FOLDER, ca_placeholders, filled, load
 from tests.released.surface import surface
@@ -57,6 +57,6 @@ def test_a_released_state_folder_opens_at_each_stage_of_a_rotation(
     caller.close()
     assert before.items() <= contents().items()
 
-    done = skewgate("ca", "rotate", "--config", gateway.config_file, *next_step)
+    done = skewgate_in_process("ca", "rotate", "--config", gateway.config_file, *next_step)
     assert done.returncode == 0, done.stderr
     assert len(x509.load_pem_x509_certificates(gateway.ca_file.read_bytes())) == trusted_then

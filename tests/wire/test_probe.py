@@ -10,7 +10,7 @@ import yaml
 
 from gateway.probe import targets
 from gateway.probe.report import probe_all
-from tests.lab.gateway import COMMAND, eventually, free_port, skewgate
+from tests.lab.gateway import COMMAND, eventually, free_port, skewgate, skewgate_in_process
 from tests.lab.pki import Authority
 from tests.wire.legacy_front import LegacyFront
 from tests.wire.peers import Server, Wire
@@ -124,13 +124,15 @@ def test_every_printed_entry_loads_and_works_through_the_gateway(
     given = [member.cluster(name) for name, member in members.items()]
     given.append({"name": "no-ca", "server": new_member(answer=VERSION, highest="1.3").url})
 
-    done = skewgate("probe", "--config", write(tmp_path / "given.json", {"clusters": given}))
+    done = skewgate_in_process(
+        "probe", "--config", write(tmp_path / "given.json", {"clusters": given})
+    )
     assert done.returncode == 0, done.stderr
     assert len(re.findall(r"Connects as given +no: ", done.stdout)) == len(given)
     assert "nothing has vouched for it" in done.stdout
     pasted = tmp_path / "pasted.yaml"
     pasted.write_text("clusters:\n" + "".join(re.findall(r"clusters:\n((?: .*\n)+)", done.stdout)))
-    checked = skewgate("check", "--config", pasted)
+    checked = skewgate_in_process("check", "--config", pasted)
     assert (checked.returncode, checked.stderr) == (0, "")
 
     entries = {entry["name"]: entry for entry in yaml.safe_load(pasted.read_text())["clusters"]}
@@ -148,7 +150,9 @@ def test_one_entry_serves_all_endpoints_and_keeps_other_settings(new_member, tmp
     old, new = new_member(answer=VERSION), new_member(answer=VERSION, highest="1.3")
     cluster = old.cluster(server=[new.url, old.url], hosts=["m.example"], tls={"minVersion": "1.3"})
     config = write(tmp_path / "config.json", {"clusters": [cluster, new.cluster("other")]})
-    report = json.loads(skewgate("probe", "-c", config, "--cluster", "m", "-o", "json").stdout)
+    report = json.loads(
+        skewgate_in_process("probe", "-c", config, "--cluster", "m", "-o", "json").stdout
+    )
     (other,) = report["otherEndpoints"]
     assert (report["connects"], other["connects"]) == (True, False)
     assert other["connectError"] == "the member stops at TLS 1.2; set tls.minVersion to 1.2"
@@ -214,7 +218,7 @@ def test_a_credential_goes_only_to_a_verified_server_that_insists(new_member, me
     contexts = {name: ({"server": m.url, **tls}, user) for name, (m, tls) in cases.items()}
     path = kubeconfig(tmp_path / "kubeconfig", **contexts, broken=({"server": "ftp://x"}, user))
 
-    done = skewgate("probe", "--kubeconfig", path, "-o", "json")
+    done = skewgate_in_process("probe", "--kubeconfig", path, "-o", "json")
     assert (done.returncode, done.stderr) == (1, "skewgate: 1 of 6 servers could not be probed\n")
     reports = {report["name"]: report for report in json.loads(done.stdout)}
     assert "start the URL with https://" in reports["broken"]["error"]
@@ -276,7 +280,7 @@ class OnlyRc4(Server):
 
 
 def test_what_this_openssl_lacks_is_not_called_refused(own):
-    done = skewgate("probe", f"127.0.0.1:{own(OnlyRc4()).port}")
+    done = skewgate_in_process("probe", f"127.0.0.1:{own(OnlyRc4()).port}")
     text = " ".join(done.stdout.split())
     assert "TLS 1.3 refused: the server answers the alert 'handshake failure'" in text
     assert "this machine's OpenSSL cannot offer: TLS_RSA_WITH_RC4_128_SHA" in text
@@ -307,7 +311,7 @@ def test_ctrl_c_ends_it_without_a_traceback(own):
 
 def test_a_servers_text_cannot_drive_the_terminal_or_the_entry(new_member, member_ca):
     member = new_member(pair=member_ca.issue("[red]\x1b[2J\nx: 1", hosts=()), answer=VERSION)
-    done = skewgate("probe", member.url, "--ca-file", member.ca_file)
+    done = skewgate_in_process("probe", member.url, "--ca-file", member.ca_file)
     assert done.returncode == 0, done.stderr
     assert r"CN=[red]\x1b[2J\nx: 1" in done.stdout
     assert "\x1b" not in done.stdout
@@ -324,6 +328,6 @@ def test_a_servers_text_cannot_drive_the_terminal_or_the_entry(new_member, membe
     ],
 )
 def test_wrong_usage_is_explained(arguments, complaint):
-    done = skewgate("probe", *arguments)
+    done = skewgate_in_process("probe", *arguments)
     assert done.returncode == 2
     assert complaint in done.stderr

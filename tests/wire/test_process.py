@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from cryptography import x509
 
-from tests.lab.gateway import Gateway, skewgate
+from tests.lab.gateway import Gateway, skewgate_in_process
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually
 from tests.wire.peers import OK, WATCHING, chunk, connect, head
@@ -306,7 +306,10 @@ def test_trust_holds_through_a_rotation_of_the_ca(start_gateway, member, tmp_pat
 
     def rotate(*flags):
         reloads = len(gateway.logs(event="reloaded"))
-        assert skewgate("ca", "rotate", "--config", gateway.config_file, *flags).returncode == 0
+        assert (
+            skewgate_in_process("ca", "rotate", "--config", gateway.config_file, *flags).returncode
+            == 0
+        )
         eventually(lambda: len(gateway.logs(event="reloaded")) > reloads)
         copy = tmp_path / f"bundle{''.join(flags)}"
         copy.write_bytes(gateway.ca_file.read_bytes())
@@ -321,7 +324,10 @@ def test_trust_holds_through_a_rotation_of_the_ca(start_gateway, member, tmp_pat
     new = rotate("--drop-old")
     [only] = x509.load_pem_x509_certificates(new.read_bytes())
     assert served(gateway, new).issuer == only.subject
-    assert only.subject.rfc4514_string() in skewgate("ca", "show", "-c", gateway.config_file).stdout
+    assert (
+        only.subject.rfc4514_string()
+        in skewgate_in_process("ca", "show", "-c", gateway.config_file).stdout
+    )
     assert watch.is_alive()
 
 

@@ -9,7 +9,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.lab.client import request
-from tests.lab.gateway import eventually, free_port, skewgate
+from tests.lab.gateway import eventually, free_port, skewgate_in_process
 from tests.lab.pki import Authority
 from tests.wire.peers import OK, Server
 from tests.wire.status import VERSION, certificate, clusters, status
@@ -180,17 +180,17 @@ def test_the_command_shows_a_gateway_whose_config_no_longer_loads(
     gateway.rewrite(config | {"wrokers": 2})
     eventually(lambda: status(gateway)["reloadError"])
 
-    done = skewgate("status", "--config", gateway.config_file)
+    done = skewgate_in_process("status", "--config", gateway.config_file)
     assert done.returncode == 0, done.stderr
     assert re.search(r"The last reload failed: .*wrokers", done.stdout)
     assert re.search(r"\nm +up +v1.15.12 +TLS 1.2 to 1.3 +TLS 1.2 \(TLS_\w+\) +in 89d", done.stdout)
     assert re.search(r"\nodd: TLS handshake .* CN=\[red\]\\x1b\[2J is for other", done.stdout)
     assert "\x1b" not in done.stdout
-    done = skewgate("status", "--admin", gateway.admin_url, "-o", "json")
+    done = skewgate_in_process("status", "--admin", gateway.admin_url, "-o", "json")
     assert [cluster["name"] for cluster in json.loads(done.stdout)["clusters"]] == ["m", "odd"]
 
     for port, complaint in ((free_port(), "cannot reach"), (gateway.port, "check that the gate")):
-        done = skewgate("status", "--admin", f"127.0.0.1:{port}")
+        done = skewgate_in_process("status", "--admin", f"127.0.0.1:{port}")
         assert (done.returncode, done.stdout) == (1, "")
         assert complaint in done.stderr
 
@@ -248,7 +248,10 @@ def test_the_memory_budget_shows_in_metrics_status_page_and_command(
     memory = status(gateway)["memory"]
     assert (memory["limitBytes"], memory["shed"]["uncached"]) == (32 * 2**20, 1)
     assert 2**20 < memory["usedBytes"] <= memory["peakBytes"]
-    for text in (gateway.admin("/").text, skewgate("status", "--admin", gateway.admin_url).stdout):
+    for text in (
+        gateway.admin("/").text,
+        skewgate_in_process("status", "--admin", gateway.admin_url).stdout,
+    ):
         assert re.search(r"\d of 32 MiB.*documents left uncached: 1", text, re.DOTALL)
 
 

@@ -1,12 +1,10 @@
 """A control plane that grants no more rights than config/karmada-rbac.yaml does."""
 
 import json
-import sys
 
 import pytest
 
-from gateway.cli.main import main
-from tests.lab.gateway import Gateway
+from tests.lab.gateway import Gateway, skewgate_in_process
 from tests.lab.karmada import CLUSTERS, MEMBER_TOKEN, ControlPlane, encode
 
 
@@ -36,19 +34,14 @@ def gateway(karmada, member, tmp_path_factory):
 
 
 @pytest.fixture
-def skewgate(monkeypatch, capsys):
-    """Runs the command in this process, which spares each call Python's start."""
-
+def skewgate():
     def run(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["skewgate", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capsys.readouterr()
-        output = out + err
-        assert ended.value.code == code, output
+        done = skewgate_in_process(*arguments)
+        output = done.stdout + done.stderr
+        assert done.returncode == code, output
         assert MEMBER_TOKEN not in output
         assert encode(MEMBER_TOKEN.encode()) not in output
-        return json.loads(out) if "json" in arguments else output
+        return json.loads(done.stdout) if "json" in arguments else output
 
     return run
 
