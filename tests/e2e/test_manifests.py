@@ -49,7 +49,7 @@ EVERY_OPTION = {
     },
     "listeners": {
         "https": {"port": 9443, "tls": {"hosts": ["gateway.example"], "minVersion": 1.2}},
-        "proxy": {"port": 3128, "mode": "connect"},
+        "proxy": {"port": 3128, "mode": "connect", "proxyProtocol": {"from": ["192.0.2.0/24"]}},
     },
     "config": {
         "workers": 2,

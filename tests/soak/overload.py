@@ -103,8 +103,12 @@ def _run_loads(gateway, counts, seconds):
         try:
             with ThreadPoolExecutor(len(counts)) as threads:
                 abuse = Abuse(gateway, stop)
-                running = {load: threads.submit(load, abuse, n) for load, n in counts.items()}
+                greedy, *others = sorted(counts, key=lambda load: load != Abuse.greedy_neighbour)
+                running = {greedy: threads.submit(greedy, abuse, counts[greedy])}
                 try:
+                    # On a busy machine the other loads could keep it from ever filling the cluster.
+                    eventually(lambda: gateway.metric("skewgate_held_back_total"), timeout=120)
+                    running |= {load: threads.submit(load, abuse, counts[load]) for load in others}
                     time.sleep(seconds)
                 finally:
                     stop.set()
