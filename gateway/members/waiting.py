@@ -169,8 +169,8 @@ class WaitingLine:
                 self._remove(waiter)
                 waiter.not_connected(failure)
         else:
-            if waiter in self.waiters:
-                self._serve(waiter)
+            if self.waiters:  # perhaps another than this one, which then gets a new dial
+                self._serve(self._without_connection.next_in_turn())
 
     def _dial_ended(self, waiter: Waiter, dial: Dial) -> None:
         self._dials -= 1

@@ -232,7 +232,7 @@ def test_a_newcomer_is_not_dialled_for_behind_a_strangers_many_connections(
     quiet = Caller(stand, token("new")).hold(1, f"{PODS}?quiet", "POST", whole=False)
     quiet.peer.send(quiet.streams[0], b"{}", end=True)
     quiet.hold(0)
-    for _ in range(MAX_DIALS + 2):  # those under way, and one turn for all the uploads
+    for _ in range(2):  # one turn for all the uploads
         handshakes.release()
         if (target := member.accept().read_head().target).endswith("quiet"):
             break
