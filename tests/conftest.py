@@ -7,6 +7,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.lab")
 
+from tests.lab.cluster import Lab  # noqa: E402
 from tests.lab.gateway import Gateway  # noqa: E402
 
 # A job in the background inherits "ignore", and would pass it on to the commands that we interrupt.
@@ -16,6 +17,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_sessionstart():
     """Under PYTHONDONTWRITEBYTECODE, every gateway that a test starts would compile itself."""
     compileall.compile_dir(Path(__file__).parents[1] / "gateway", quiet=2)
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("lab"))
+    yield lab
+    lab.stop()
 
 
 @pytest.fixture

@@ -1,15 +1,7 @@
 import pytest
 
-from tests.lab.cluster import Lab
 from tests.lab.gateway import Gateway
 from tests.lab.kubelet import Kubelet
-
-
-@pytest.fixture(scope="session")
-def lab(tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("lab"))
-    yield lab
-    lab.stop()
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -78,8 +78,10 @@ class ApiServer(Daemon):
         # server never dials a cluster IP, which is not on loopback.
         yield "--enable-aggregator-routing", "true"
         yield "--endpoint-reconciler-type", "none"
-        # No controller runs to make the service accounts that pods would be given.
-        yield "--disable-admission-plugins", "ServiceAccount"
+        if self.minor < 10:
+            yield "--storage-backend", "etcd3"
+        else:  # no controller runs to make the service accounts that pods would be given
+            yield "--disable-admission-plugins", "ServiceAccount"
         # The authority's key, so that servers of one cluster accept each other's tokens.
         yield "--service-account-key-file", self.authority.key_file
         if self.minor < 20:

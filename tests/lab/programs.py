@@ -15,6 +15,8 @@ PACKAGES = {
     "kube-apiserver": "kubernetes-server",
     "kubectl": "kubernetes-client",
 }
+# Of Kubernetes: all that conda-forge has.
+RELEASES = [f"1.{minor}" for minor in (9, 15, 16, 17, 18, *range(20, 26), *range(29, 35))]
 # These releases come as one package that holds both server and client.
 UNSPLIT_KUBERNETES = {"1.9": "1.9.8", "1.15": "1.15.4", "1.16": "1.16.4"}
 
