@@ -90,7 +90,12 @@ def _counters(total: Counters) -> Iterator[Metric]:
         ("closed_connections", "Callers that broke a limit.", "reason", total.closed_connections),
         ("held_back", "Requests over their share.", "cluster caller action", total.held_back),
         ("memory_shed", "Steps taken under memory pressure.", "cluster step", total.shed),
-        ("write_verdicts", "Adapted, lossy and refused writes.", "cluster verdict", total.verdicts),
+        (
+            "write_verdicts",
+            "Writes that did not suit the member.",
+            "cluster verdict",
+            total.verdicts,
+        ),
         (
             "write_fields",
             "The fields they were about.",

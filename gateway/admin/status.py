@@ -18,7 +18,7 @@ from gateway.tls.certificates import timestamp
 
 Status = dict[str, Any]
 
-VERDICTS = ("adapted", "lossy", "refused")
+VERDICTS = ("adapted", "advisory", "lossy", "refused")
 
 
 async def describe(

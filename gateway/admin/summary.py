@@ -10,6 +10,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from gateway.net.budget import SOFT_SHARE
+from gateway.proxy.recent_writes import MILD_VERDICTS
 from gateway.tls.versions import Version, describe_range
 
 FEW_CERTIFICATES = 16
@@ -28,7 +29,12 @@ CERTIFICATE_COLUMNS = ("Certificate", "Role", "State", "Expires", "Source")
 _URGENCY = {"bad": 0, "warn": 1, "hint": 2}
 _HEALTH: dict[str, Tone] = {"up": "good", "unknown": "quiet", "degraded": "warn", "unready": "warn"}
 _STATES: dict[str, Tone] = {"valid": "good", "expiring": "warn", "stale": "warn"}
-_VERDICTS: dict[str, Tone] = {"refused": "bad", "lossy": "warn", "adapted": "hint"}
+_VERDICTS: dict[str, Tone] = {
+    "refused": "bad",
+    "lossy": "warn",
+    "advisory": "hint",
+    "adapted": "hint",
+}
 _SHED = {
     "dropped": "drops of idle or cached data",
     "waited": "waits for room",
@@ -158,7 +164,8 @@ class Summary:
         """The newest first, but those that lost nothing come last."""
         writes = [(c["name"], each) for c in clusters for each in c.get("recentWrites", ())]
         writes.sort(
-            key=lambda pair: (pair[1]["verdict"] != "adapted", pair[1]["time"]), reverse=True
+            key=lambda pair: (pair[1]["verdict"] not in MILD_VERDICTS, pair[1]["time"]),
+            reverse=True,
         )
         return [self._write(*pair) for pair in writes[:MAX_WRITES]]
 

@@ -112,8 +112,8 @@ def check_cluster(cluster: Cluster, files: Files) -> Iterator[Problem]:
 
     if not cluster.translate.active:
         given = cluster.translate.model_dump(by_alias=True, exclude_unset=True)
-        for key in filter(given.get, ("lossy", "allow", "exclude", "reportVersion")):
-            message = "no effect until translate.enabled is true or translate.emulate is set"
+        for key in filter(given.get, ("emulate", "lossy", "allow", "exclude", "reportVersion")):
+            message = "no effect while translate.enabled is false"
             yield _warning(("translate", key), message)
     if "stale_if_error" in cluster.discovery.model_fields_set and not cluster.discovery.ttl:
         yield _warning(("discovery", "staleIfError"), "no effect while ttl is 0")

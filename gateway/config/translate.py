@@ -37,10 +37,10 @@ _GitVersion = Annotated[
 
 
 class Translate(Section):
-    enabled: bool = False
-    """Serve seven kinds in the API versions that the member lacks."""
+    enabled: bool | None = None
+    """false turns translation off. true with no emulate means emulate: both."""
     emulate: Annotated[Literal["current", "legacy", "both"], AnyCase] | None = None
-    """Serve newer versions and check fields, or serve removed versions. It implies enabled."""
+    """Which API versions to add: today's, removed ones, or both. Default: current."""
     lossy: Annotated[Literal["reject", "warn"], AnyCase] = "reject"
     """What becomes of a field that the member cannot honour."""
     allow: Annotated[tuple[_FieldName, ...], OneOrMany] = ()
@@ -51,13 +51,20 @@ class Translate(Section):
     """What /version says. Default: the member's own version."""
 
     @property
+    def mode(self) -> str:
+        """current, legacy, both or off."""
+        if self.enabled is False:
+            return "off"
+        return self.emulate or ("both" if self.enabled else "current")
+
+    @property
     def active(self) -> bool:
-        return self.enabled or self.emulate is not None
+        return self.mode != "off"
 
     @property
     def emulates_current(self) -> bool:
-        return self.emulate in ("current", "both")
+        return self.mode in ("current", "both")
 
     @property
     def emulates_legacy(self) -> bool:
-        return self.emulate in ("legacy", "both")
+        return self.mode in ("legacy", "both")

@@ -50,7 +50,6 @@ async def run_demo(folder: Path, listen: str, admin: str) -> None:
                 "name": "legacy",
                 "server": member_url,
                 "tls": {"caFile": member_ca.name},
-                "translate": {"emulate": "current"},
             }
         ],
     }

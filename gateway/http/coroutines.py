@@ -190,7 +190,7 @@ class IncomingRequest(AsyncBody):
 
 def serve(
     request: Request, reply: Reply, answer: Callable[[IncomingRequest], Awaitable[None]]
-) -> Stream:
+) -> IncomingRequest:
     """Run `answer` as the handler of one request. A `Failure` that it raises aborts the reply."""
 
     async def run() -> None:

@@ -77,7 +77,7 @@ class Response:
     upgrade: bytes = b""  # with status 101: the protocol switched to
     negotiated: Negotiated | None = None  # the connection it came over; None if we made it
     cache: str = ""  # "hit", "miss" or "stale" where a cache took part
-    verdict: str = ""  # "adapted", "lossy" or "refused" where a write did not suit the member
+    verdict: str = ""  # "adapted", "advisory", "lossy" or "refused", if a write did not suit
     fields: tuple[str, ...] = ()  # that the verdict is about, as paths with [] for any index
     object_name: str = ""  # that the verdict is about, where the path has none, as in a create
 

@@ -18,9 +18,9 @@ from gateway.kube.api.versions import Release
 from gateway.kube.codec.documents import Object, child, elements
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
-from gateway.kube.translate.catalog import version_path
-from gateway.kube.translate.fields.findings import UNKNOWN_FIELD
 from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.member.catalog import version_path
+from gateway.kube.translate.objects.findings import UNKNOWN_FIELD
 from gateway.preflight.client import DryRunClient, Resource
 from gateway.preflight.manifests import Manifest
 from gateway.preflight.results import Result, Verdict, read_result, refused, warnings_in

@@ -11,8 +11,8 @@ from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import as_dry_run, ask, subrequest, succeeded, with_body
 from gateway.kube.api.versions import Release, read_release
 from gateway.kube.codec.documents import Object, as_object, elements, load
-from gateway.kube.translate.catalog import version_path
-from gateway.kube.translate.chain import translating
+from gateway.kube.translate.handler import Translator
+from gateway.kube.translate.member.catalog import version_path
 from gateway.members.dial import DialContext
 from gateway.members.member import Member
 from gateway.plan.model import ClusterPlan
@@ -93,7 +93,7 @@ class DryRunClient:
 
     def _chain(self, settings: Cluster) -> Handler:
         member = self._member.handle
-        return translating(settings, member) if settings.translate.active else member
+        return Translator(settings, member).handle if settings.translate.active else member
 
     def _request(self, method: bytes, path: str) -> Request:
         return subrequest(self._caller, method, path.encode())

@@ -17,6 +17,7 @@ MAX_NAMES_IN_HEADING = 3
 _STYLES = {
     Verdict.WORKS: "green",
     Verdict.ADAPTED: "cyan",
+    Verdict.ADVISORY: "cyan",
     Verdict.LOSSY: "yellow",
     Verdict.REFUSED: "red",
 }

@@ -18,6 +18,7 @@ _WARNING_TEXT = re.compile(r'\d{3} \S+ "(.*)"')
 class Verdict(enum.StrEnum):
     WORKS = "works"
     ADAPTED = "adapted"
+    ADVISORY = "advisory"
     LOSSY = "lossy"
     REFUSED = "refused"
 

@@ -12,12 +12,12 @@ from gateway.credentials.cache import CredentialSource
 from gateway.credentials.credential import Credential
 from gateway.credentials.plugins import PluginError
 from gateway.http.failures import Cause, Failure
+from gateway.http.held import HeldRequest
 from gateway.http.messages import Header, Request, Response, header
 from gateway.http.stream import CLOSED, Handler, Relay, Reply, Stream
 from gateway.members.member import Member
 from gateway.plan.model import ClusterPlan
 from gateway.proxy import impersonation
-from gateway.proxy.held import HeldRequest
 from gateway.proxy.identity import Identity, check_caller, refusal
 
 # How long a plug-in's answer is used before we ask for it again. The cache may be in the parent
@@ -99,19 +99,20 @@ class Authenticator:
         request: Request,
         reply: Reply,
     ) -> Stream:
-        async def choose() -> Handler:
+        async def decide(held: HeldRequest) -> None:
             credential = await self.credential()
             if not subjects:
-                return functools.partial(self._send, credential, caller)
+                held.forward(functools.partial(self._send, credential, caller))
+                return
             try:
                 await impersonation.authorize(caller, subjects, credential, self._member.handle)
             except impersonation.ReviewFailed as failure:
                 if failure.member_status == 401:
                     self._reject(credential)
                 raise
-            return functools.partial(self._send, credential, None)
+            held.forward(functools.partial(self._send, credential, None))
 
-        return HeldRequest(request, reply, choose)
+        return HeldRequest(request, reply, decide)
 
     def _send(
         self, credential: Credential, caller: Identity | None, request: Request, reply: Reply

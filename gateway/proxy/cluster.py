@@ -4,6 +4,7 @@ from gateway.credentials.cache import CredentialSource
 from gateway.http.stream import Handler
 from gateway.kube.discovery import Discovery, SchemaChanges, Store
 from gateway.kube.streaming_lists import StreamingLists
+from gateway.kube.translate.handler import Translator
 from gateway.members.dial import DialContext
 from gateway.members.member import Member
 from gateway.plan.model import ClusterPlan
@@ -39,9 +40,7 @@ class ServedCluster:
         )
         self.handle: Handler = self._discovery.handle
         if settings.translate.active:
-            from gateway.kube.translate.chain import translating  # large, and few clusters use it
-
-            self.handle = translating(settings, self.handle)
+            self.handle = Translator(settings, self.handle).handle
         self.authenticator = Authenticator(plan, self.handle, self.member, credentials)
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ from gateway.kube.api.request_info import RequestInfo
 
 MAX_RECENT = 32  # for each cluster
 MAX_FIELDS = 16
+MILD_VERDICTS = ("adapted", "advisory")  # the object does what it was meant to
 MAX_TEXT = 256
 
 
@@ -17,7 +18,7 @@ class RecentWrite:
     resource: str
     namespace: str
     name: str  # empty for a create, unless the response names the object
-    verdict: str  # adapted, lossy or refused
+    verdict: str  # adapted, advisory, lossy or refused
     fields: tuple[str, ...]
     count: int
     last_time: float  # Unix time
@@ -38,7 +39,7 @@ class RecentWrites:
         self._writes[key] = RecentWrite(*key, earlier.count + 1 if earlier else 1, time.time())
         if len(self._writes) > MAX_RECENT:
             # A rollout's many adapted writes must not push out the one that lost a field.
-            adapted = (key for key, each in self._writes.items() if each.verdict == "adapted")
+            adapted = (key for key, each in self._writes.items() if each.verdict in MILD_VERDICTS)
             del self._writes[next(adapted, next(iter(self._writes)))]
 
     def newest_first(self) -> tuple[RecentWrite, ...]:

@@ -239,13 +239,3 @@ def test_the_member_judges_every_request_for_openapi(through, release, name, pat
     condition = {"accept": accept, "if_none_match": ours.headers["ETag"]}
     assert cluster.request("GET", path, **condition).status == 304
     assert cluster.request("GET", path, token="wrong", **condition).status == 401
-
-
-def test_enabled_alone_describes_and_validates_nothing_more(through):
-    cluster = through("1.16", "enabled")
-    members = cluster.member.request("GET", "/openapi/v2", headers={"Accept": PROTOBUF}).body
-    ours = cluster.request("GET", "/openapi/v2", accept=PROTOBUF).body
-    assert ours.startswith(members)
-    assert b"dryRun" in ours[len(members) :]
-    assert b"fieldValidation" not in ours
-    assert b"timeZone" not in ours

@@ -52,27 +52,29 @@ def in_pod(**fields):
 
 
 def test_a_refusal_lists_every_field_with_what_would_happen_and_how_to_allow_it(cluster):
-    manifest = job(template(initContainers=[SIDECAR]), suspend=True, ttlSecondsAfterFinished=60)
+    manifest = job(template(initContainers=[SIDECAR]), suspend=True, completionMode="Indexed")
+    manifest["spec"]["template"]["spec"]["overhead"] = {"cpu": "1"}
     reply = cluster.request("POST", cluster.collection(manifest), manifest)
 
     fields = [
         f"{POD}.initContainers[0].restartPolicy",
+        f"{POD}.overhead",
         "spec.suspend",
-        "spec.ttlSecondsAfterFinished",
+        "spec.completionMode",
     ]
     assert refused_fields(reply) == fields
-    for text in ("the Job runs at once", "skewgate/allow-lossy: suspend", "TTLAfterFinished"):
+    for text in ("the Job runs at once", "skewgate/allow-lossy: suspend", "PodOverhead"):
         assert text in reply.json()["message"]
     assert cluster.stored(cluster.path(manifest))["code"] == 404
     line = cluster.gateway.wait_for_log(verdict="refused", path=cluster.collection(manifest))
     assert "spec.suspend" in line["fields"]
 
 
-def test_under_warn_only_an_unsafe_field_is_refused(through):
-    cluster = through("1.16", "warn")
-    assert refused_fields(cluster.dry_run(job(suspend=True, ttlSecondsAfterFinished=60))) == [
-        "spec.suspend"
-    ]
+@pytest.mark.parametrize(("lossy", "refused"), [("reject", 2), ("warn", 1)])
+def test_each_outcome_is_refused_or_warned_of_as_the_setting_says(through, lossy, refused):
+    cluster, pod = through("1.16", lossy), template(setHostnameAsFQDN=True)
+    reply = cluster.dry_run(job(pod, suspend=True, ttlSecondsAfterFinished=60))
+    assert refused_fields(reply) == [f"{POD}.setHostnameAsFQDN", "spec.suspend"][-refused:]
     reply = cluster.dry_run(job(ttlSecondsAfterFinished=60))
     assert reply.status == 201
     assert "stays until it is deleted" in reply.headers["Warning"]
@@ -153,11 +155,13 @@ def test_removing_a_field_that_was_dropped_succeeds(cluster):
     assert cluster.patch(path, [{"op": "remove", "path": "/spec/suspend"}], "json").status == 200
 
 
-def test_a_status_is_checked_only_where_it_is_stored(cluster):
+def test_a_status_is_never_refused_and_is_checked_only_where_it_is_stored(cluster):
     manifest = deployment() | {"status": {"terminatingReplicas": 1}}
     path = cluster.create(manifest)
     reply = cluster.request("PUT", f"{path}/status", manifest)
-    assert refused_fields(reply) == ["status.terminatingReplicas"]
+    assert (reply.status, "status.terminatingReplicas" in reply.headers["Warning"]) == (200, True)
+    reply = cluster.patch(f"{path}/status", {"status": {"kopf": {"done": True}}}, "merge")
+    assert (reply.status, warnings(reply)) == (200, ['299 - "unknown field \\"status.kopf\\""'])
 
 
 @pytest.mark.parametrize(
@@ -169,10 +173,8 @@ def test_a_field_of_the_wrong_type_is_refused_although_it_would_be_dropped(throu
     assert (reply.status, "wrong type" in reply.text) == (400, True)
 
 
-def test_a_field_newer_than_the_gateway_is_lossy(through, cluster):
-    manifest = deployment(teleport=True)
-    assert refused_fields(cluster.dry_run(manifest)) == [f"{POD}.teleport"]
-    reply = through("1.16", "warn").dry_run(manifest)
+def test_a_field_that_no_kubernetes_knows_gets_a_warning(cluster):
+    reply = cluster.dry_run(deployment(teleport=True))
     assert (reply.status, warnings(reply)) == (201, [f'299 - "unknown field \\"{POD}.teleport\\""'])
 
 
@@ -278,7 +280,7 @@ def test_a_small_port_range_becomes_single_ports_and_follows_changes(cluster):
     first = "/spec/ingress/0/ports/0/endPort"
     cluster.patch(path, [{"op": "replace", "path": first, "value": 81}], "json")
     assert ports() == [80, 81, 53, 54]
-    cluster.patch(path, [{"op": "remove", "path": first.replace("ports/0", "ports/1")}], "json")
+    cluster.patch(path, [{"op": "remove", "path": first.replace("ports/0", "ports/2")}], "json")
     assert ports() == [80, 81, 53]
     wide = network_policy({"port": 1024, "endPort": 65535})
     assert refused_fields(cluster.dry_run(wide)) == ["spec.ingress[0].ports[0].endPort"]
@@ -322,4 +324,4 @@ def test_a_deleted_service_shows_no_more_than_the_caller_may_read(cluster):
 def test_an_old_field_that_a_current_member_has_lost_is_named(through):
     manifest = deployment() | {"apiVersion": "extensions/v1beta1"}
     manifest["metadata"]["initializers"] = {"pending": [{"name": "sidecar.shop.example"}]}
-    assert refused_fields(through("1.34", "legacy").dry_run(manifest)) == ["metadata.initializers"]
+    assert "metadata.initializers" in through("1.34", "legacy").dry_run(manifest).headers["Warning"]

@@ -24,7 +24,7 @@ from tests.unit.translate.current_objects import (
 
 @pytest.fixture(scope="module")
 def through(lab, tmp_path_factory):
-    members = [lab.new_member("1.15"), lab.member("1.16")]
+    members = [lab.member("1.15"), lab.member("1.16")]
     with checking_gateway(members, tmp_path_factory.mktemp("gateway")) as through:
         yield through
 

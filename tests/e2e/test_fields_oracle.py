@@ -7,22 +7,25 @@ from pathlib import Path
 
 import pytest
 
-from gateway.kube.translate.fields.gates import GATES
+from gateway.kube.schema import history
+from gateway.kube.translate.objects.review import NO_RULE
+from gateway.kube.translate.rules import RULES
+from gateway.kube.translate.rules.model import ALWAYS
+from gateway.kube.translate.rules.place import field_key
 from tests.e2e.checking import APPLY, checking_gateway, warnings
-from tests.e2e.field_table import field_table
 from tests.e2e.translating import holds
+from tests.e2e.version_table import version_table
+from tests.lab import field_history
 from tests.unit.translate.current_objects import collection_of, new, newer_fields, plain_objects
 
 RELEASES = os.environ.get("FIELD_RELEASES", "1.15 1.16 1.18 1.25 1.34").split()
-PAGE = Path(__file__).parents[2] / "docs" / "fields.md"
+PAGE = Path(__file__).parents[2] / "docs" / "translation.md"
 JSON, YAML = "application/json", "application/yaml"
 
 
 @pytest.fixture(scope="module")
 def members(lab):
-    return [
-        lab.member(each) if each in ("1.16", "1.34") else lab.new_member(each) for each in RELEASES
-    ]
+    return [lab.member(each) for each in RELEASES]
 
 
 @pytest.fixture(scope="module")
@@ -104,10 +107,32 @@ def test_a_field_is_kept_or_else_named(through, release):
         is_kept = direct.status == 201 and _keeps(name, obj, direct.json())
         if is_named == is_kept:
             wrong[key] = reply.status, ours, reply.text[:300]
-        gate = GATES.get(key) if direct.status == 201 else None
+        gate = RULES[key][0].gate if direct.status == 201 else None
         if gate and gate.is_on_by_default(cluster.member.minor) != is_kept:
             wrong[key] = "the default of its gate"
     assert not wrong, json.dumps(wrong, indent=1)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_history_has_the_members_fields_and_our_questions_tell_its_gates(lab, release):
+    server, asked, wrong = lab.member(release), set(), {}
+    for view, path in field_history.views_of(server):
+        for type_name, name in field_history.fields_in(view.member, view.served_schema, set()):
+            assert history.since(type_name, name) <= server.minor, (type_name, name)
+            key = field_key(type_name, name)
+            for rule in RULES.get(key, [NO_RULE]):
+                is_locked = rule.gate and server.minor >= (rule.gate.locked_from or 99)
+                if (
+                    rule.gate
+                    and not is_locked
+                    and rule not in asked
+                    and rule.done_anyway is not ALWAYS
+                ):
+                    asked.add(rule)
+                    kept = field_history.keeps(server, view, path, key, rule)
+                    if kept != rule.gate.is_on_by_default(server.minor):
+                        wrong[f"{view.kind.name} {key}"] = kept
+    assert (wrong, len(asked) > 5) == ({}, True)
 
 
 BODIES = {
@@ -169,9 +194,9 @@ def test_field_validation_answers_as_a_current_server_does(old_and_new, case, mo
 
 def test_the_table_in_the_docs_is_current(members):
     """UPDATE_DOCS=1 rewrites it."""
-    before, start, _ = PAGE.read_text().partition("| Kind or field |")
+    before, start, _ = PAGE.read_text().partition("| Kind and version |")
     assert start
-    page = before + field_table(members)
+    page = before + version_table(members)
     if os.environ.get("UPDATE_DOCS"):
         PAGE.write_text(page)
     assert PAGE.read_text() == page

@@ -79,15 +79,16 @@ def test_carried_and_moved_fields_survive_being_written_back(planted, name):
 
 def has_stand_ins_that_can_change(entry):
     is_mutable = entry["sent"]["kind"] not in ("Pod", "Job") and entry["by"] == "create"
-    if entry["name"] == "max-surge":
-        return False  # release 0.2.0 itself takes a current member's default of 0 for the value
     return is_mutable and "read" not in entry and "adapted." in json.dumps(entry["stored"])
 
 
 @pytest.mark.parametrize("name", entries(has_stand_ins_that_can_change))
-def test_a_member_that_was_upgraded_gets_the_real_fields_back(planted, name):
+def test_a_member_that_was_upgraded_gets_the_real_fields_from_the_manifest(planted, name):
     sample = planted(name, "1.34")
+    planted_content = content(sample.stored())
     sample.ask("PUT", sample.ask("GET"))
+    assert content(sample.stored()) == planted_content
+    sample.ask("PUT", sample.entry["sent"])
     assert says(sample.stored(), sample.entry["sent"])
     assert "skewgate.io/" not in json.dumps(content(sample.stored()))
 
@@ -129,13 +130,6 @@ WRITES = (
     label_by_strategic_patch,
     label_by_json_patch,
 )
-# Release 0.2.0 itself reorders a note here, where containers and init containers share one.
-NOT_KEPT = {
-    (name, write)
-    for name in ENTRIES
-    if name.startswith("seccomp-")
-    for write in (patch_with_the_manifest, write_back)
-}
 
 
 @pytest.mark.parametrize(
@@ -144,7 +138,6 @@ NOT_KEPT = {
         (name, write)
         for name in entries(lambda entry: pod_template(entry["stored"]))
         for write in WRITES
-        if (name, write) not in NOT_KEPT
     ],
 )
 def test_a_stored_pod_template_stays_byte_for_byte(planted, name, write):
@@ -169,3 +162,16 @@ def test_a_manager_still_owns_what_it_applied(planted, name, section, change):
     stored = sample.stored()
     assert change.items() <= stored[section].items()
     assert stored["metadata"]["labels"] == {"tier": "front"}
+
+
+def test_the_next_write_removes_the_digests_of_a_secrets_values(planted):
+    sample = planted("emulated-apply-secret")
+
+    def digests():
+        annotations = sample.stored()["metadata"]["annotations"]
+        (record,) = (json.loads(text) for key, text in annotations.items() if "applied." in key)
+        return {digest for path, digest in record.items() if path.startswith(".data.")}
+
+    assert "" not in digests()
+    label_by_merge_patch(sample)
+    assert digests() == {""}

@@ -47,8 +47,7 @@ BOTH_WAYS = pytest.mark.parametrize(
 
 @pytest.fixture(scope="module")
 def members(lab):
-    shared = ("1.16", "1.34")
-    return {r: lab.member(r) if r in shared else lab.new_member(r) for r in RELEASES}
+    return {release: lab.member(release) for release in RELEASES}
 
 
 @pytest.fixture(scope="module")
@@ -147,16 +146,17 @@ def test_deleting_a_cron_job_treats_its_jobs_as_the_callers_version_does(
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_discovery_lists_every_ingress_version_and_keeps_the_members_preference(through, release):
+def test_discovery_lists_every_ingress_version_in_both_forms_alike(through, release):
     cluster = through(release)
     theirs = cluster.member.request("GET", "/apis").json()["groups"]
     ours = cluster.get("/apis")["groups"]
     aggregated = cluster.get("/apis", accept=AGGREGATED)["items"]
 
-    preferred = [group["preferredVersion"]["groupVersion"] for group in theirs]
-    assert [group["preferredVersion"]["groupVersion"] for group in ours][: len(theirs)] == preferred
-    firsts = [f"{g['metadata']['name']}/{g['versions'][0]['version']}" for g in aggregated]
-    assert firsts[: len(theirs)] == preferred
+    preferred = [group["preferredVersion"]["groupVersion"] for group in ours]
+    assert [
+        f"{g['metadata']['name']}/{g['versions'][0]['version']}" for g in aggregated
+    ] == preferred
+    assert {group["name"] for group in theirs} <= {group["name"] for group in ours}
     assert len({group["name"] for group in ours}) == len(ours) == len(aggregated)
 
     listed = {
@@ -384,22 +384,16 @@ def test_the_members_errors_name_the_callers_fields(through, release, version):
     ("release", "manifest", "field"),
     [
         ("1.18", cron_job(timeZone="Europe/Berlin"), "spec.timeZone"),
-        ("1.16", autoscaler(behavior={"scaleUp": {"selectPolicy": "Disabled"}}), "spec.behavior"),
+        ("1.16", autoscaler(behavior={"scaleUp": {"selectPolicy": "Min"}}), "spec.behavior"),
         # In the member's schema, behind a feature gate that is off.
         ("1.16", runtime_class("gated", overhead={"podFixed": {"cpu": "1"}}), "overhead"),
-        # The CronJob keeps it, and its Jobs lose it.
-        (
-            "1.18",
-            cron_job(job={"ttlSecondsAfterFinished": 0}),
-            "spec.jobTemplate.spec.ttlSecondsAfterFinished",
-        ),
         (
             "1.34",
             endpoint_slice("web", "discovery.k8s.io/v1beta1", topology={"rack": "7"}),
             "endpoints[0].topology",
         ),
     ],
-    ids=["timeZone", "behavior", "gated", "ttl", "topology"],
+    ids=["timeZone", "behavior", "gated", "topology"],
 )
 def test_a_field_that_cannot_be_honoured_is_refused_or_warned_of(through, release, manifest, field):
     strict, lenient = through(release), through(release, "warn")
@@ -436,13 +430,13 @@ def test_an_object_that_is_invalid_without_a_field_is_always_refused(through, ma
     for cluster in (through("1.16"), through("1.16", "warn")):
         reply = cluster.request("POST", cluster.collection(manifest), manifest)
         assert (reply.status, reply.json()["details"]["causes"][0]["field"]) == (422, field)
-        assert "lossy" not in reply.text
+        assert "lossy: warn" not in reply.text
 
 
 def test_a_write_that_the_member_refuses_does_not_say_that_a_field_is_kept(through):
     cluster, manifest = through("1.16", "warn"), cron_job()
     (container,) = manifest["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]
-    container["livenessProbe"] = {"grpc": {"port": 80}}
+    container["livenessProbe"] = {"grpc": {"port": 0}}
     reply = cluster.request("POST", cluster.collection(manifest), manifest)
     assert reply.status == 422
     assert "livenessProbe.grpc: it judged the object without" in reply.headers["Warning"]

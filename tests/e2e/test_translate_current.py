@@ -31,7 +31,7 @@ LABELLED = {"metadata": {"labels": {"tier": "gold"}}}
 
 @pytest.fixture(scope="module")
 def members(lab):
-    return {"1.15": lab.new_member("1.15"), "1.16": lab.member("1.16"), "1.34": lab.member("1.34")}
+    return {"1.15": lab.member("1.15"), "1.16": lab.member("1.16"), "1.34": lab.member("1.34")}
 
 
 @pytest.fixture(scope="module")

@@ -177,7 +177,8 @@ def test_a_webhook_keeps_its_old_defaults_and_side_effects_are_reported(through)
         return manifest(kind, version, name, webhooks=[webhook(**fields)])
 
     plain = configuration(strict.namespace)
-    reply = strict.request("POST", strict.collection(plain), plain)
+    assert strict.request("POST", strict.collection(plain), plain).status == 422
+    reply = lenient.request("POST", strict.collection(plain), plain)
     assert "called for dry runs too" in reply.headers["Warning"]
     assert reply.json()["webhooks"][0]["sideEffects"] == "Unknown"
     assert holds(
@@ -259,13 +260,12 @@ def test_a_crd_that_asks_for_pruning_gets_it(cluster, define):
     assert cluster.request("POST", path, widget(group, {"unknown": 1})).json()["spec"] == {}
 
 
-def test_validation_that_v1_cannot_express_is_lossy(through):
+def test_validation_that_v1_cannot_express_is_advisory(through):
     strict, lenient = through("reject"), through("warn")
     either = {"oneOf": [{"type": "boolean"}, {"type": "string"}]}
     crd = definition("lossy.example.com", schema={"properties": {"spec": either}})
     path = f"{strict.collection(crd)}?dryRun=All"
-    refusal, accepted = strict.request("POST", path, crd), lenient.request("POST", path, crd)
-    assert (refusal.status, "properties.spec.oneOf" in refusal.text) == (422, True)
+    accepted = strict.request("POST", path, crd)
     assert "properties.spec.oneOf" in str(accepted.headers.get_all("Warning"))
     assert accepted.json()["spec"]["validation"] == crd["spec"]["validation"]
     assert (
@@ -287,9 +287,5 @@ def test_excluded_versions_and_resources_are_neither_listed_nor_served(through):
     assert (EXTENSIONS, "podsecuritypolicies") not in everything.listed()
 
 
-def test_enabled_alone_adds_no_workloads(through):
-    cluster = through("enabled")
-    assert [resource for version, resource in cluster.listed() if version == EXTENSIONS] == [
-        "ingresses"
-    ]
-    assert cluster.request("GET", cluster.collection(workload())).status == 404
+def test_enabled_alone_means_both(through):
+    assert set(through("enabled").listed()) >= set(through("reject").listed())

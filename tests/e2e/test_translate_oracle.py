@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 from gateway.kube.codec.media_types import PROTOBUF, STRATEGIC_PATCH
 from gateway.kube.schema import protobuf
 from gateway.kube.schema.member import read_schemas
-from gateway.kube.schema.model import ANYTHING
 from gateway.kube.schema.strategic import strategic_patch
 from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
-from gateway.kube.translate.versions.defaults import with_defaults
-from gateway.kube.translate.versions.translation import Translation
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.model import Outcome
 from tests.e2e.comparing import without_zeros
+from tests.unit.translate import converting
 from tests.unit.translate.manifests import KIND, collection, cron_job
 from tests.unit.translate.strategies import cron_job_patches, objects
 
@@ -99,10 +99,11 @@ def test_conversion_agrees_with_kubernetes(oracles, name, written, read, data):
     manifest = named_uniquely(data.draw(objects(kind.name, written)))
 
     # What a writer of `written` would store on a member that serves only `read`.
-    translation = Translation(kind, asked=written, served=read)
-    assert translation.problems(manifest) == []
-    defaulted = with_defaults(translation.caller_side, manifest, {})
-    converted, losses = translation.for_member(defaulted, ANYTHING)
+    view, defaulted = View(kind, asked=written, served=read), deepcopy(manifest)
+    assert converting.refusal_of(view, manifest) == ""
+    if view.caller_side.fill_on_write:
+        view.caller_side.fill_on_write(defaulted)
+    converted, findings = converting.store(view, defaulted)
     through_us = server.create(collection(kind.name, read) + "?dryRun=All", converted)
 
     stored = server.create(collection(kind.name, written), manifest)
@@ -112,16 +113,16 @@ def test_conversion_agrees_with_kubernetes(oracles, name, written, read, data):
     is_offered = kind in CURRENT_KINDS or written != kind.api_versions[0]
     loses_topology = name == "EndpointSlice" and read.endswith("/v1")
     if is_offered and not loses_topology:
-        assert [loss for loss in losses if not (loss.gate or loss.consequence)] == []
+        assert {each.name for each in findings if each.outcome is not Outcome.ADAPTED} <= {
+            "sideEffects"
+        }
         if NOT_WRITABLE_IN_V1 & set(converted["metadata"].get("annotations", ())):
-            translation.for_caller(through_us)
-            assert content(through_us) == content(stored)
+            assert content(converting.read(view, through_us)) == content(stored)
         else:
             assert content(through_us) == content(theirs)
 
     # What a reader of `read` would get from a member that serves only `written`.
-    ours = deepcopy(stored)
-    Translation(kind, asked=read, served=written).for_caller(ours)
+    ours = converting.read(View(kind, asked=read, served=written), stored)
     assert content(ours) == content(theirs)
 
     wire = server.request("GET", path, headers={"Accept": PROTOBUF}).body

@@ -26,12 +26,13 @@ from gateway.kube.schema.field_types import type_mismatches
 from gateway.kube.schema.member import read_schemas
 from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.schema.strategic import strategic_patch
-from gateway.kube.translate.clients.additions import AddedKind, describe
+from gateway.kube.translate.advertise import discovery
+from gateway.kube.translate.advertise.additions import AddedKind, describe
 from gateway.kube.translate.kinds import KINDS
-from gateway.kube.translate.versions import discovery
-from gateway.kube.translate.versions.added_versions import AddedVersions
-from gateway.kube.translate.versions.translation import Translation
-from tests.unit.translate import manifests, schemas
+from gateway.kube.translate.member.added_versions import AddedVersions
+from gateway.kube.translate.member.catalog import Catalog
+from gateway.kube.translate.objects.view import View
+from tests.unit.translate import converting, manifests, schemas
 from tests.unit.translate.strategies import objects
 
 fuzz = settings(
@@ -173,22 +174,19 @@ def patches_leave_their_input_alone(obj, patch, operations):
     assert [obj, patch, operations] == before
 
 
-TRANSLATIONS = [
-    Translation(kind, *pair) for kind in KINDS for pair in permutations(kind.api_versions, 2)
-]
+VIEWS = [View(kind, *pair) for kind in KINDS for pair in permutations(kind.api_versions, 2)]
 SCHEMAS = [ANYTHING, schemas.INGRESS_1_16, schemas.SLICE_1_18, schemas.CRON_JOB_1_18]
 
 
 @fuzz
-@given(st.sampled_from(TRANSLATIONS), st.sampled_from(SCHEMAS), st.data())
-def conversions_take_anything(translation, schema, data):
-    written = deepcopy(data.draw(objects(translation.kind.name, translation.asked)))
+@given(st.sampled_from(VIEWS), st.sampled_from(SCHEMAS), st.data())
+def conversions_take_anything(view, schema, data):
+    written = deepcopy(data.draw(objects(view.kind.name, view.asked)))
     owned = {"f:metadata": {"f:annotations": {}}, "f:spec": {"f:backend": {}, "f:rules": {}}}
-    written["metadata"]["managedFields"] = [{"apiVersion": translation.asked, "fieldsV1": owned}]
-    translation.problems(damage(written, data))
-    stored, _ = translation.for_member(written, schema)
-    translation.for_caller(damage(stored, data))
-    dump(stored)
+    written["metadata"]["managedFields"] = [{"apiVersion": view.asked, "fieldsV1": owned}]
+    converting.refusal_of(view, damage(written, data))
+    stored, _ = converting.store(view, written, schema)
+    dump(converting.read(view, damage(stored, data)))
 
 
 @fuzz
@@ -197,7 +195,9 @@ def discovery_takes_anything(data):
     resource = {"resource": manifests.KIND["CronJob"].resource, "responseKind": {"version": "v"}}
     versions = [{"version": "v1beta1", "resources": [resource]}]
     document = {"items": [{"metadata": {"name": "batch"}, "versions": versions}]}
-    discovery.extend_aggregated(damage(document, data), AddedVersions(Translate(emulate="both")))
+    discovery.extend_aggregated(
+        damage(document, data), AddedVersions(Translate(emulate="both"), Catalog(None, 0))
+    )
 
 
 @fuzz

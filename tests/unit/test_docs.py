@@ -14,6 +14,7 @@ from gateway.cli.app import build_app
 from gateway.text import nearest
 from tests.unit.config.keys import SCHEMA, every_key
 from tests.unit.config.samples import load_sample
+from tools import rule_table
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -165,3 +166,7 @@ def test_the_files_that_the_architecture_names_exist():
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
     assert [page.name for page in PAGES[2:] if f"](docs/{page.name}) |" not in readme] == []
+
+
+def test_the_table_of_rules_is_current():
+    assert rule_table.PAGE.read_text() == rule_table.page(), "run python -m tools.rule_table"

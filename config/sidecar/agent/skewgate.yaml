@@ -7,4 +7,3 @@ clusters:
   - name: local
     server: https://kubernetes.default.svc
     tls: {caFile: /var/run/secrets/kubernetes.io/serviceaccount/ca.crt}
-    # translate: {emulate: current}  # for current API versions and fields

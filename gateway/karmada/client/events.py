@@ -12,7 +12,7 @@ import structlog
 from gateway.karmada.client.answers import ApiError, explain
 from gateway.karmada.client.api import Api
 from gateway.karmada.model.objects import API_VERSION, ClusterObject, Json
-from gateway.proxy.recent_writes import RecentWrite
+from gateway.proxy.recent_writes import MILD_VERDICTS, RecentWrite
 from gateway.tasks import wait_until_set
 from gateway.text import printable
 from gateway.tls.certificates import timestamp
@@ -26,6 +26,7 @@ WRITE_EVENT_SECONDS = 600
 
 _WRITE_OUTCOMES = {
     "adapted": "adapted to this member",
+    "advisory": "stored without hints or checks that this member lacks",
     "lossy": "stored without fields that this member lacks",
     "refused": "refused, as this member cannot honour a field",
 }
@@ -133,7 +134,7 @@ class WriteEvents:
                 cluster.uid,
                 f"Write{verdict.title()}",
                 f"writes were {outcome}: {examples}",
-                type="Normal" if verdict == "adapted" else "Warning",
+                type="Normal" if verdict in MILD_VERDICTS else "Warning",
                 key=str(now // WRITE_EVENT_SECONDS),
             )
             self._recorder.update(topic, {event})

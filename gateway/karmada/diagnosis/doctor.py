@@ -160,10 +160,8 @@ def _notes(
         yield f"it was not inspected directly: {seen.error}"
     if proxy.ok is None and proxy.detail:
         yield f"cluster proxy: {proxy.detail}"
-    if needs.missing_apis and cluster.pulls:
-        yield "for the API versions that it lacks, set translate.emulate in its agent's gateway"
-    elif needs.missing_apis and settings and not settings.translate.active:
-        annotate = f"kubectl annotate cluster {cluster.name} skewgate/translate-emulate=current"
+    if needs.missing_apis and not cluster.pulls and settings and not settings.translate.active:
+        annotate = f"kubectl annotate cluster {cluster.name} skewgate/translate-"
         yield f"translation is off; for the API versions that it lacks: {annotate}"
 
 

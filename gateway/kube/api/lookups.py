@@ -1,7 +1,7 @@
 """Look-ups that concurrent callers share.
 
 The gateway may hold no credential, so it looks things up as whichever caller comes first. Callers
-that come meanwhile wait for that answer. A refusal is shared only with callers that send the same
+that come meanwhile wait for that answer. An error is shared only with callers that send the same
 headers: the others ask for themselves, so that a stranger cannot make them fail.
 """
 
@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeVar
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request
 from gateway.kube.api.subrequests import Refusal
+from gateway.kube.codec.documents import Malformed
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ class SharedLookup(Generic[T]):
     async def result(self, caller: Request) -> T:
         identity = (caller.privileged, *caller.headers)
         if self._running and identity not in self._running:
-            with contextlib.suppress(Refusal):
+            with contextlib.suppress(Refusal, Failure, Malformed):
                 return await self._wait(next(iter(self._running)))
         if identity not in self._running:
             self._running[identity] = _Running(asyncio.create_task(self._run(identity, caller)))

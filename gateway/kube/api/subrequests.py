@@ -1,13 +1,26 @@
 """Requests made on a caller's behalf. Each keeps the caller's credentials, whatever they are."""
 
+import contextlib
+from collections.abc import AsyncIterator
 from dataclasses import replace
 
 from gateway.http.compression import pieces_for
 from gateway.http.coroutines import IncomingResponse, fetch
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Header, Request, Response, with_length, without
-from gateway.http.stream import Handler
-from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Object, dump
+from gateway.http.negotiation import media_type
+from gateway.http.stream import Handler, Reply
+from gateway.kube.codec.documents import (
+    MAX_OBJECT_BYTES,
+    Malformed,
+    Object,
+    as_object,
+    bounded,
+    child,
+    dump,
+    elements,
+    load,
+)
 from gateway.kube.codec.media_types import JSON
 
 # These describe the caller's own body, or the answer it wants, and not the ones we exchange.
@@ -33,16 +46,35 @@ class Refusal(Exception):
         self.response = response
 
 
+@contextlib.asynccontextmanager
+async def answering(reply: Reply) -> AsyncIterator[None]:
+    """A Refusal becomes the caller's response, and a Malformed document the member's fault."""
+    try:
+        yield
+    except Refusal as refusal:
+        reply.start(refusal.response)
+    except Malformed as error:
+        message = f"the member's answer cannot be translated: {error}"
+        raise Failure(message, cause=Cause.TRANSLATE) from None
+
+
 def subrequest(
     caller: Request, method: bytes, target: bytes, *extra: Header, accept: bytes = JSON.encode()
 ) -> Request:
     headers = [*without(caller.headers, *_NOT_INHERITED), (b"Accept", accept), *extra]
-    return Request(method, target, headers, privileged=caller.privileged, account=caller.account)
+    return Request(
+        method,
+        target,
+        headers,
+        privileged=caller.privileged,
+        account=caller.account,
+        caller=caller.caller,
+    )
 
 
-def with_body(request: Request, media_type: str, document: Object) -> Request:
+def with_body(request: Request, sent_as: str, document: object) -> Request:
     body = dump(document)
-    headers = [*request.headers, (b"Content-Type", media_type.encode())]
+    headers = [*request.headers, (b"Content-Type", sent_as.encode())]
     return replace(request, headers=with_length(headers, body), body=body)
 
 
@@ -56,6 +88,17 @@ def as_dry_run(target: bytes) -> bytes:
 
 def succeeded(response: Response) -> bool:
     return 200 <= response.status < 300
+
+
+def object_in(response: Response) -> Object:
+    return as_object(bounded(load(response.body)))
+
+
+def causes_in(response: Response) -> list[Object]:
+    """What a 409 or a 422 says about each field."""
+    if response.status not in (409, 422) or media_type(response.headers) != JSON:
+        return []
+    return elements(child(object_in(response), "details"), "causes")
 
 
 async def ask(member: Handler, request: Request, limit: int = MAX_OBJECT_BYTES) -> Response:

@@ -5,14 +5,16 @@ has the wrong type and leave it for the member to refuse.
 """
 
 import contextlib
+import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 
 from gateway.http.bodies import Malformed as Malformed
 
 Object = dict[str, Any]
+T = TypeVar("T")
 
 MAX_BODY_BYTES = 3 * 1024 * 1024  # an API server's own limit for a request
 MAX_OBJECT_BYTES = 16 * 1024 * 1024  # one object or event; etcd's default limit is 1.5 MiB
@@ -20,6 +22,7 @@ MAX_DEPTH = 64
 MAX_VALUES = 200_000  # in what a caller sends; a full EndpointSlice has a tenth of that
 
 _SMALL_JSON_BYTES = 16 * 1024  # far fewer than MAX_VALUES, and 4 MiB at most when indented
+_ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(?P<half>u[dD][89a-fA-F]\w\w))")
 _TOO_DEEP_INDENT = b"\n" + b"  " * MAX_DEPTH
 
 
@@ -48,9 +51,35 @@ def as_object(value: Any) -> Object:
     return value
 
 
+def load_as_server(data: bytes) -> Any:
+    """Like `load`. As in Go, a stray byte or half a surrogate pair becomes U+FFFD."""
+    text = data.decode(errors="replace")
+    return load(_ESCAPE.sub(lambda match: r"\ufffd" if match["half"] else match[0], text))
+
+
+def copied(value: T) -> T:
+    """Many times as fast as deepcopy."""
+    copy: T = load(dump(value))
+    return copy
+
+
+def dump_sorted(value: Any) -> str:
+    """The same text for equal values, whatever the order of their keys."""
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
+
+
+def contains(whole: Any, part: Any) -> bool:
+    """Whether `whole` is `part`, but for fields that `part` leaves unset, such as defaults."""
+    if isinstance(part, dict) and isinstance(whole, dict):
+        return all(contains(whole.get(name), value) for name, value in part.items())
+    if isinstance(part, list) and isinstance(whole, list):
+        return len(whole) == len(part) and all(map(contains, whole, part))
+    return part is None or whole == part or (whole is None and not part)
+
+
 def load_bounded(data: bytes) -> Any:
-    """Like `bounded(load(data))`. For small JSON the indentation shows the depth, with no walk."""
-    value = load(data)
+    """For a request's body. For small JSON the indentation shows the depth, with no walk."""
+    value = load_as_server(data)
     if len(data) <= _SMALL_JSON_BYTES:
         with contextlib.suppress(orjson.JSONEncodeError):  # deeper than orjson writes
             if orjson.dumps(value, option=orjson.OPT_INDENT_2).find(_TOO_DEEP_INDENT) < 0:

@@ -5,10 +5,9 @@ may be negative, a missing value is null, and an absent field can be replaced, c
 """
 
 import re
-from copy import deepcopy
 from typing import Any
 
-from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed, Object, bounded, dump, load
+from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed, Object, bounded, copied, dump
 
 MAX_OPERATIONS = 10_000  # an API server's own limit
 
@@ -24,8 +23,8 @@ def json_patch(obj: Object, operations: Any) -> Any:
         raise Malformed(f"a JSON patch is a list of at most {MAX_OPERATIONS} operations")
     if not all(isinstance(operation, dict) for operation in operations):
         raise Malformed("each operation of a JSON patch is an object")
-    patcher = _Patcher(deepcopy(obj))
-    for number, operation in enumerate(deepcopy(operations), 1):
+    patcher = _Patcher(copied(obj))
+    for number, operation in enumerate(copied(operations), 1):
         try:
             patcher.apply(operation)
         except (LookupError, RecursionError):
@@ -71,11 +70,11 @@ class _Patcher:
         return parent.pop(key)
 
     def _copy(self, path: Any) -> Any:
-        text = dump(self._get(path))
-        self._copied += len(text)  # each copy can double the object
+        value = self._get(path)
+        self._copied += len(dump(value))  # each copy can double the object
         if self._copied > MAX_BODY_BYTES:
             raise Malformed(f"it copies more than {MAX_BODY_BYTES} bytes")
-        return load(text)
+        return copied(value)
 
     def _add(self, path: Any, value: Any) -> None:
         parent, key = self._locate(path)

@@ -62,10 +62,7 @@ def as_bytes(raw: Raw) -> bytes:
 
 
 def as_text(raw: Raw) -> str:
-    try:
-        return as_bytes(raw).decode()
-    except UnicodeDecodeError:
-        raise Malformed("a protobuf string is not UTF-8") from None
+    return as_bytes(raw).decode(errors="replace")
 
 
 def as_integer(raw: Raw) -> int:

@@ -20,6 +20,7 @@ from gateway.kube.codec.documents import (
     bounded,
     dump,
     load,
+    load_as_server,
     too_deep,
 )
 
@@ -44,7 +45,7 @@ _FLOAT = re.compile(r"[+-]?(\.\d+|\d+(\.\d*)?)([eE][+-]?\d+)?", re.A)
 def load_yaml(body: bytes) -> Any:
     """Most clients send JSON even where the media type says YAML."""
     try:
-        return load(body)
+        return load_as_server(body)
     except Malformed:
         pass
     try:

@@ -1,7 +1,6 @@
 """Which fields a member's built-in kinds have, from the definitions in its OpenAPI v2 document."""
 
 import hashlib
-import re
 from dataclasses import dataclass
 
 from gateway.kube.codec.documents import (
@@ -26,7 +25,6 @@ BYTES_PER_FIELD = 400  # of a linked schema, rounded up
 GROUP_VERSION_KIND = "x-kubernetes-group-version-kind"
 _BUILT_IN_PREFIX = "io.k8s."
 _DELETE_OPTIONS = "io.k8s.apimachinery.pkg.apis.meta.v1.DeleteOptions"
-_MENTIONS_GATE = re.compile(r"feature[ -]?(gate|flag)|alpha|beta[- ](field|level|feature)", re.I)
 _FREE_FORM = ("JSON", "RawExtension")  # up to 1.15, described as objects with one field, Raw
 _TYPES = {"boolean": "bool", "integer": "int64", "number": "number", "string": "string"}
 _FORMATS = {"byte": "bytes", "int32": "int32"}
@@ -122,7 +120,6 @@ class _TypeReader:
             type_name,
             patch_strategy=_short(node.get("x-kubernetes-patch-strategy", "")),
             merge_key=_short(node.get("x-kubernetes-patch-merge-key", "")),
-            mentions_gate=_MENTIONS_GATE.search(str(node.get("description"))) is not None,
         )
 
 

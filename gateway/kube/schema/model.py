@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,13 +26,12 @@ class Field(NamedTuple):
     merge_key: str = ""
     list_keys: tuple[str, ...] = ()
     gate: str = ""
-    mentions_gate: bool = False
     required: bool = False
 
 
 @dataclass(slots=True, eq=False)
 class PlainFields:
-    """What `translate.fields.places` remembers of a type: two arguments, and their result."""
+    """What `translate.objects.places` remembers of a type: two arguments, and their result."""
 
     current_fields: object = None
     watched: object = None
@@ -52,25 +51,15 @@ class Schema:
     merge_key: str = ""
     list_keys: tuple[str, ...] = ()  # what identifies an element in server-side apply
     gate: str = ""  # the feature gate, which only current Kubernetes' table names
-    mentions_gate: bool = False  # a member's description suggests that a gate may drop it
-    hidden: frozenset[str] = frozenset()
     plain_fields: PlainFields = dataclasses.field(default_factory=PlainFields)
 
     def field(self, name: str) -> "Schema | None":
         """None if there is no such field. A map or a free-form value has every field."""
-        inner = self.fields.get(name) if self.fields else self.values or ANYTHING
-        if inner is None or not self.hidden:
-            return inner
-        return None if self.fields and name in self.hidden else inner.without(self.hidden)
+        return self.fields.get(name) if self.fields else self.values or ANYTHING
 
     def has(self, *names: str) -> bool:
         inner = self.field(names[0])
         return inner is not None and (len(names) == 1 or inner.has(*names[1:]))
-
-    def without(self, names: Iterable[str]) -> "Schema":
-        """A view in which `field` finds no field of these names, at any depth."""
-        hidden = self.hidden.union(names)
-        return self if hidden == self.hidden else dataclasses.replace(self, hidden=hidden)
 
     @property
     def merges(self) -> bool:
@@ -79,6 +68,18 @@ class Schema:
 
 
 ANYTHING = Schema()
+
+
+def types_in(schemas: Iterable[Schema]) -> Iterator[Schema]:
+    """One place of each type that these schemas have, at any depth."""
+    pending, seen = list(schemas), set()
+    while pending:
+        schema = pending.pop()
+        schema = schema.values or schema
+        if id(schema.fields) not in seen:
+            seen.add(id(schema.fields))
+            pending += schema.fields.values()
+            yield schema
 
 
 class Linker:
@@ -122,5 +123,4 @@ class Linker:
         schema.is_list = field.mark == "[]"
         schema.patch_strategy, schema.merge_key = field.patch_strategy, field.merge_key
         schema.list_keys, schema.gate = field.list_keys, field.gate
-        schema.mentions_gate = field.mentions_gate
         return schema

@@ -1,6 +1,5 @@
-"""API versions and fields that a member lacks.
+"""API versions, fields and meanings that a member lacks.
 
-`chain` lists the three handlers, each in a package: `clients`, `checks` and `versions`. `kinds` and
-`fields` are their pure tables. The modules here are what the handlers share, such as the `catalog`
-of what the member has.
+Start at `handler`, which resolves a request to a view and hands it to `write`, `read` or `delete`.
+Those do the I/O. `objects` translates, by the tables in `rules` and `kinds`, and is pure.
 """

@@ -1,23 +1,14 @@
-"""Reading a caller's request body: all of its bytes, and the document in them."""
+"""Decoding a caller's request body, and what that may cost."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, TypeVar
 
-from gateway.http.coroutines import IncomingRequest
 from gateway.http.failures import Cause, Failure
-from gateway.http.messages import Request, Response, header, with_length, without
-from gateway.http.negotiation import content_coding, media_type
-from gateway.kube.codec.documents import (
-    MAX_BODY_BYTES,
-    Malformed,
-    Object,
-    bounded,
-    dump,
-    load,
-    load_bounded,
-)
+from gateway.http.messages import Request, header
+from gateway.http.negotiation import media_type
+from gateway.kube.codec.documents import MAX_BODY_BYTES, Malformed, bounded, load_bounded
 from gateway.kube.codec.media_types import (
     APPLY_PATCH,
     JSON,
@@ -34,59 +25,49 @@ from gateway.net.threads import run_in_thread
 
 T = TypeVar("T")
 
-SMALL_BODY_BYTES = 16 * 1024  # checking this much takes less time than a switch of threads
-LARGE_BODY_BYTES = 64 * 1024  # the member must accept the caller before we read more than this
+# An effort is the size of a JSON body that would take as long to work on.
+SMALL_EFFORT = 16 * 1024  # this much takes less time than a switch of threads
 # How many times its size a JSON body takes as Python objects, with the copies that we make of it.
 PARSED_SIZE_FACTOR = 20
 
+_SLOWNESS = {YAML: 16, APPLY_PATCH: 16, PROTOBUF: 4}
+_GROWING_EFFORT = 1024 * 1024  # of a small body that can grow to the limits
+_GROWS = {
+    **dict.fromkeys((YAML, APPLY_PATCH), re.compile(rb"(?<![^\s\[{,:?])\*[\w-]")),  # an alias
+    JSON_PATCH: re.compile(rb'"copy"|\\u00'),
+}
+_JSON = re.compile(rb'\s{0,64}\{\s{0,64}"')  # which most clients send where YAML is allowed
 _OBJECT_TYPES = (JSON, YAML, PROTOBUF)
 _PATCH_TYPES = (JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH, APPLY_PATCH)
 
 
-def may_be_large(request: Request) -> bool:
-    if request.complete:
-        return len(request.body) > LARGE_BODY_BYTES
+def effort_of(request: Request) -> int:
+    """Of a body that has not all come, the least that it can be."""
     length = header(request.headers, b"content-length") or b""
-    return not length.isdigit() or len(length) > 9 or int(length) > LARGE_BODY_BYTES
+    if not request.complete:
+        return int(length) if length.isdigit() and len(length) < 10 else MAX_BODY_BYTES
+    sent_as, body = media_type(request.headers), request.body
+    if sent_as in _GROWS and _GROWS[sent_as].search(body):
+        return max(len(body), _GROWING_EFFORT)
+    slowness = 1 if _JSON.match(body) else _SLOWNESS.get(sent_as, 1)
+    return min(len(body) * slowness, max(len(body), _GROWING_EFFORT))
 
 
-async def with_whole_body(request: Request, caller: IncomingRequest) -> Request:
-    """`request` has the start of the body, and `caller` yields the rest."""
-    too_large = Failure(
-        f"the body is larger than {MAX_BODY_BYTES} bytes", 413, cause=Cause.TOO_LARGE
-    )
-    body = request.body
-    if len(body) > MAX_BODY_BYTES:
-        raise too_large
-    if request.upgrade or request.complete:
-        return request
-    if header(request.headers, b"expect"):
-        caller.reply.start(Response(100, [], complete=False))
-    body += await caller.read(MAX_BODY_BYTES - len(body), too_large)
-    whole = request.holding(body)
-    whole.headers, whole.complete = with_length(without(request.headers, b"expect"), body), True
-    return whole
-
-
-def memory_for(request: Request) -> contextlib.AbstractAsyncContextManager[None]:
-    """Wait until the budget has room to parse this request's body, and hold that room."""
-    return request.account.reserve(len(request.body) * PARSED_SIZE_FACTOR)
-
-
-async def compute(request: Request, size: int, function: Callable[..., T], *args: Any) -> T:
-    """Run a pure step on an input of this size: at once if it is small, or else in a thread."""
-    if size <= SMALL_BODY_BYTES:
+async def compute(request: Request, effort: int, function: Callable[..., T], *args: Any) -> T:
+    """Run a pure step: at once if it is small, or else in a thread."""
+    if effort <= SMALL_EFFORT:
         return function(*args)
-    return await run_in_thread(request.account.name, function, *args, size=size)
+    return await run_in_thread(request.account.name, function, *args, size=effort)
 
 
-def read_body(request: Request, kind: str, api_version: str = "") -> Any:
+def decode(request: Request, kind: str, api_version: str = "") -> Any:
+    """Like an API server, it ignores Content-Encoding."""
     sent_as = media_type(request.headers) or JSON
     usable = _PATCH_TYPES if request.method == b"PATCH" else _OBJECT_TYPES
-    if sent_as not in usable or content_coding(request.headers):
+    if sent_as not in usable:
         raise Failure(
             "the gateway has to read this body, and does not know its encoding; "
-            f"send it uncompressed, as one of {', '.join(usable)}",
+            f"send it as one of {', '.join(usable)}",
             415,
             cause=Cause.TRANSLATE,
         )
@@ -96,19 +77,6 @@ def read_body(request: Request, kind: str, api_version: str = "") -> Any:
         if sent_as in (YAML, APPLY_PATCH):
             return bounded(load_yaml(request.body))
         return load_bounded(request.body)
-
-
-def copied(obj: Object) -> Object:
-    copy: Object = load(dump(obj))  # many times as fast as deepcopy
-    return copy
-
-
-def rewritten(request: Request, document: Any) -> Request:
-    """The caller's request with this document as its body, in JSON."""
-    body, headers = dump(document), request.headers
-    if request.method != b"PATCH":
-        headers = [*without(headers, b"content-type"), (b"Content-Type", JSON.encode())]
-    return replace(request, headers=with_length(headers, body), body=body)
 
 
 @contextlib.contextmanager

@@ -1,8 +1,8 @@
 """What preflight says about a cluster whose own settings check no fields."""
 
 from gateway.http.messages import Response
-from gateway.kube.translate.fields.findings import UNKNOWN_FIELD
-from gateway.kube.translate.verdicts import servers_warning, unknown_field
+from gateway.kube.translate.objects.findings import UNKNOWN_FIELD
+from gateway.kube.translate.policy import servers_warning, unknown_field
 from gateway.preflight.check import _silent_loss
 
 

@@ -12,9 +12,8 @@ from gateway.http.bodies import Malformed
 from gateway.http.compression import PIECE_BYTES
 from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response, header
-from gateway.kube.api.subrequests import Refusal
 from gateway.kube.codec.streams import SectionRewriter
-from gateway.kube.translate.catalog import Catalog
+from gateway.kube.translate.member.catalog import Catalog
 from gateway.net.budget import UNLIMITED, Budget
 
 JOBS = {"batch/v1": [{"name": "jobs"}]}
@@ -69,7 +68,7 @@ def caller(token="good", account=UNLIMITED):
 LOOKUPS = {
     "resources": lambda catalog, request: catalog.resources(request, ["batch/v1"]),
     "schemas": Catalog.schemas,
-    "release": Catalog.release,
+    "release": Catalog.minor,
 }
 
 
@@ -96,12 +95,19 @@ async def test_a_stranger_who_comes_first_makes_nobody_else_fail():
     assert len(member.requests) == 2
 
 
-async def test_admission_is_never_shared():
-    catalog = Catalog(Member(), ttl=60)
-    admissions = (catalog.admit(caller(token), "batch/v1") for token in ("good", "stranger"))
-    admitted, refused = await asyncio.gather(*admissions, return_exceptions=True)
-    assert admitted is None
-    assert isinstance(refused, Refusal)
+async def test_a_look_up_that_fails_for_one_caller_fails_for_nobody_else():
+    member = Member()
+
+    def failing_for_strangers(request, reply):
+        if header(request.headers, b"authorization") == b"good":
+            return member(request, reply)
+        asyncio.get_running_loop().call_later(0.001, reply.abort, Failure("reset"))
+        return member
+
+    catalog = Catalog(failing_for_strangers, ttl=60)
+    lookups = (catalog.minor(caller(token)) for token in ("stranger", "good"))
+    failure, minor = await asyncio.gather(*lookups, return_exceptions=True)
+    assert (failure.message, minor) == ("reset", 16)
 
 
 @pytest.mark.parametrize("leaving", [1, 2])
@@ -109,7 +115,7 @@ async def test_a_look_up_lasts_as_long_as_somebody_waits(leaving):
     member = Member()
     replies = []
     catalog = Catalog(lambda request, reply: replies.append(reply) or member, ttl=60)
-    waiting = [asyncio.create_task(catalog.release(caller())) for _ in range(2)]
+    waiting = [asyncio.create_task(catalog.minor(caller())) for _ in range(2)]
     while not replies:
         await asyncio.sleep(0)
     for task in waiting[:leaving]:
@@ -120,13 +126,13 @@ async def test_a_look_up_lasts_as_long_as_somebody_waits(leaving):
     assert member.aborted == leaving - 1
     if leaving == 1:
         replies[0].start(Response(200, [], member.bodies[b"/version"]))
-        assert (await waiting[1]).git_version == "v1.16.4"
+        assert await waiting[1] == 16
 
 
 async def test_a_hung_look_up_ends_although_callers_still_wait(monkeypatch):
     monkeypatch.setattr("gateway.kube.api.lookups.TIMEOUT_SECONDS", 0.01)
     with pytest.raises(Failure, match="did not answer a look-up"):
-        await Catalog(lambda request, reply: Member(), ttl=60).release(caller())
+        await Catalog(lambda request, reply: Member(), ttl=60).minor(caller())
 
 
 async def test_looking_anew_does_not_take_an_answer_from_before_an_upgrade():

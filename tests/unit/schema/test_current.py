@@ -32,7 +32,7 @@ def test_a_field_that_the_table_lacks_is_noticed(monkeypatch):
 
 def test_the_table_is_not_read_until_it_is_needed():
     code = (
-        "import gateway.kube.translate.chain; from gateway.kube.schema import table;"
+        "import gateway.kube.translate.handler; from gateway.kube.schema import table;"
         "assert table._lines.cache_info().currsize == 0"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -45,14 +45,6 @@ def test_a_pod_template_is_the_same_wherever_it_occurs():
     ports = pod.field("containers").field("ports")
     assert (ports.merges, ports.merge_key) == (True, "containerPort")
     assert ports.list_keys == ("containerPort", "protocol")
-
-
-def test_hidden_fields_are_hidden_at_any_depth_but_not_among_the_keys_of_a_map():
-    pod = current.schema("v1", "Pod")
-    view = pod.without(["startupProbe"])
-    assert pod.has("spec", "containers", "startupProbe")
-    assert not view.has("spec", "containers", "startupProbe")
-    assert view.has("metadata", "labels", "startupProbe")
 
 
 def places(schema, seen):

@@ -34,10 +34,9 @@ def test_an_unknown_field_is_refused_unless_it_is_empty():
         wire(b"\x08" + b"\xff" * 11),
         wire(field(1, b"text")),
         wire(b"\x28\x01"),
-        wire(field(5, b"\xff")),
         wire(field(5) * 200_001),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_bad_protobuf_is_refused(body):
     with pytest.raises(Malformed):

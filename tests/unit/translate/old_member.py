@@ -1,20 +1,24 @@
-"""The schema of a made-up old member: today's, less every field that has a rule."""
+"""A made-up old member: today's schema, less every field that has a rule."""
 
 import functools
 from dataclasses import replace
 
 from gateway.kube.schema import current
-from gateway.kube.translate.fields import rules
-from gateway.kube.translate.fields.places import field_key
-from gateway.kube.translate.fields.review import Target
+from gateway.kube.schema.model import PlainFields, types_in
+from gateway.kube.translate.kinds.model import Kind, Representation
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules import RULES
+from gateway.kube.translate.rules.place import MemberFacts, field_key
 
-_NEWER = {*rules.DONE_ANYWAY, *rules.ADAPTED, *rules.UNSAFE, *rules.LOSSY}
+NEWER = {key for key, rules in RULES.items() if any(rule.releases is None for rule in rules)}
+FACTS = MemberFacts(17, has_release=True, emulates_current=True)
 
 
-def old_target(obj, keeps=""):
+def old_view(obj, keeps=""):
     """For the kind of this object. `keeps` names one newer field that the member has."""
-    schema = current.schema(obj["apiVersion"], obj["kind"])
-    return Target(obj["kind"], _older(schema, keeps), schema, 17)
+    version = obj["apiVersion"]
+    kind = Kind(obj["kind"], "", (Representation((version,)),))
+    return View(kind, version, version, _older(current.schema(version, kind.name), keeps), FACTS)
 
 
 @functools.cache
@@ -23,23 +27,16 @@ def _older(root, keeps):
 
     def copy(schema):
         is_new = id(schema.fields) not in copies
-        fields = copies.setdefault(id(schema.fields), {})
+        fields, plain = copies.setdefault(id(schema.fields), ({}, PlainFields()))
         for name, inner in schema.fields.items() if is_new else ():
-            if name == keeps or field_key(schema.type_name, name) not in _NEWER:
+            if name == keeps or field_key(schema.type_name, name) not in NEWER:
                 fields[name] = copy(inner)
-        return replace(schema, fields=fields, values=schema.values and copy(schema.values))
+        values = schema.values and copy(schema.values)
+        return replace(schema, fields=fields, values=values, plain_fields=plain)
 
     return copy(root)
 
 
 def keys_in(schemas):
     """The key of every field that these schemas have, at any depth."""
-    keys, seen, pending = set(), set(), list(schemas)
-    while pending:
-        schema = pending.pop()
-        schema = schema.values or schema
-        if id(schema.fields) not in seen:
-            seen.add(id(schema.fields))
-            keys |= {field_key(schema.type_name, name) for name in schema.fields}
-            pending += schema.fields.values()
-    return keys
+    return {field_key(each.type_name, name) for each in types_in(schemas) for name in each.fields}

@@ -18,7 +18,7 @@ class Outlined(Schema):
 
 
 def schema(*outline):
-    node = definition(outline)
+    node = definition(("apiVersion", "kind", "metadata", *outline))
     kinds = {"x-kubernetes-group-version-kind": [{"group": "", "version": "v1", "kind": "Any"}]}
     read = read_schemas({"definitions": {"Any": node | kinds}}).by_kind["v1", "Any"]
     outlined = Outlined(read.type_name, read.fields)

@@ -4,7 +4,8 @@ import pytest
 
 from gateway.config.translate import Translate
 from gateway.kube.translate.kinds import KINDS
-from gateway.kube.translate.versions.added_versions import AddedVersions
+from gateway.kube.translate.member.added_versions import AddedVersions
+from gateway.kube.translate.member.catalog import Catalog
 
 RELEASED = {
     "ingresses": {"networking.k8s.io/v1", "networking.k8s.io/v1beta1", "extensions/v1beta1"},
@@ -18,21 +19,21 @@ RELEASED = {
 
 
 def offered(**settings):
-    added = AddedVersions(Translate(**settings))
+    added = AddedVersions(Translate(**settings), Catalog(None, 0))
     return {
         (version, kind.resource)
         for kind in KINDS
         for version in kind.api_versions
-        if added.kind(version, kind.resource)
+        if added.may_add(version, kind.resource)
     }
 
 
-def test_enabled_alone_serves_seven_kinds_in_both_directions():
+def test_enabled_alone_means_both_and_serves_every_version_that_it_did():
     expected = {(version, name) for name, versions in RELEASED.items() for version in versions}
-    assert offered(enabled=True) == expected
+    assert offered(emulate="both") == offered(enabled=True) >= expected
 
 
-@pytest.mark.parametrize("enabled", [False, True])
+@pytest.mark.parametrize("enabled", [None, True])
 def test_current_adds_no_beta_version_and_legacy_nothing_else(enabled):
     current, legacy = (offered(enabled=enabled, emulate=each) for each in ("current", "legacy"))
     assert {"beta" in version for version, _ in current} == {False}
@@ -47,3 +48,8 @@ def test_exclude_takes_out_a_version_or_one_resource_of_it():
         ("storage.k8s.io/v1beta1", "storageclasses"),
         ("batch/v1", "cronjobs"),
     }
+
+
+def test_the_default_is_current_and_enabled_false_turns_any_mode_off():
+    assert Translate().mode == "current"
+    assert Translate(enabled=False).mode == Translate(enabled=False, emulate="both").mode == "off"

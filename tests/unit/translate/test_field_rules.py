@@ -9,11 +9,15 @@ from hypothesis import strategies as st
 
 from gateway.kube.codec.media_types import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
-from gateway.kube.translate.fields import notes, rules
-from gateway.kube.translate.fields.findings import UNKNOWN_FIELD, Outcome, pattern_of
-from gateway.kube.translate.fields.gates import GATES
-from gateway.kube.translate.fields.patches import needs_object, remove_unknown
-from gateway.kube.translate.fields.review import review
+from gateway.kube.translate.objects import patches
+from gateway.kube.translate.objects.convert import as_meant
+from gateway.kube.translate.objects.findings import UNKNOWN_FIELD, pattern_of
+from gateway.kube.translate.objects.review import review
+from gateway.kube.translate.objects.undo import adapted
+from gateway.kube.translate.objects.updates import to_member_over
+from gateway.kube.translate.rules import RULES
+from gateway.kube.translate.rules.model import Outcome
+from tests.unit.translate.converting import translated
 from tests.unit.translate.current_objects import (
     POD_SECCOMP,
     RUNTIME_DEFAULT,
@@ -24,7 +28,7 @@ from tests.unit.translate.current_objects import (
     newer_fields,
     service,
 )
-from tests.unit.translate.old_member import keys_in, old_target
+from tests.unit.translate.old_member import keys_in, old_view
 
 SAMPLES = newer_fields()
 JUNK = st.recursive(
@@ -40,30 +44,24 @@ JUNK = st.recursive(
 
 
 def reviewed(obj):
-    obj, target = deepcopy(obj), old_target(obj)
-    notes.restore(obj, target.current)
-    result = review(obj, target, lambda place: True)
-    result.remove_unsupported()
-    return obj, result
+    result = translated(old_view(obj), obj)
+    return result.obj, result.review
 
 
-def test_every_rule_names_a_field_of_current_kubernetes():
-    tables = (rules.DONE_ANYWAY, rules.ADAPTED, rules.NEEDS, rules.UNSAFE, rules.LOSSY, GATES)
-    known = keys_in(resource.schema for resource in current.resources())
-    assert set(rules.EMPTY_MATTERS).union(*tables, rules.UNSAFE_VALUES) - known == set()
-    assert rules.UNSAFE.keys() & rules.LOSSY.keys() == set()
+def test_every_rule_names_a_field_of_current_kubernetes_and_says_what_happens():
+    assert RULES.keys() - keys_in(resource.schema for resource in current.resources()) == set()
+    assert all(rule.consequence for rules in RULES.values() for rule in rules)
 
 
 @pytest.mark.parametrize("key", SAMPLES)
-def test_a_field_has_the_outcome_of_its_table(key):
-    expected = Outcome.UNSAFE if key in rules.UNSAFE else Outcome.LOSSY
-    outcomes = {each.name: each.outcome for each in reviewed(SAMPLES[key])[1].findings}
-    assert outcomes[key.partition(".")[2]] == (
-        Outcome.ADAPTED if key in rules.ADAPTED else expected
-    )
+def test_a_field_has_the_outcome_of_a_rule_of_its_own(key):
+    (finding,) = (f for f in reviewed(SAMPLES[key])[1].findings if key.endswith(f".{f.name}"))
+    said = [(rule.outcome, rule.consequence) for rule in RULES[key]]
+    said += [(Outcome.ADAPTED, rule.adaptation.how) for rule in RULES[key] if rule.adaptation]
+    assert (finding.outcome, finding.detail) in said
 
 
-@pytest.mark.parametrize("key", sorted(notes.STAND_INS.keys() & SAMPLES.keys()))
+@pytest.mark.parametrize("key", [key for key in SAMPLES if RULES[key][-1].adaptation])
 def test_a_stored_object_is_left_as_it_is(key):
     stored, _ = reviewed(SAMPLES[key])
     assert reviewed(stored)[0] == stored
@@ -130,7 +128,7 @@ def test_no_shape_of_object_or_note_raises(key, is_stored, data):
     obj = reviewed(SAMPLES[key])[0] if is_stored else deepcopy(SAMPLES[key])
     identity = {name: obj.pop(name) for name in ("apiVersion", "kind")}
     slots = list(_slots(obj))
-    written = [slot for slot in slots if str(slot[1]).startswith(notes.NOTE_PREFIX)]
+    written = [slot for slot in slots if str(slot[1]).startswith(adapted.PREFIX)]
     if written and data.draw(st.booleans()):
         annotations, name = written[0]
         note = json.loads(annotations[name])
@@ -140,8 +138,8 @@ def test_no_shape_of_object_or_note_raises(key, is_stored, data):
     else:
         parent, step = data.draw(st.sampled_from(slots))
         parent[step] = data.draw(JUNK)
-    result, _ = reviewed(obj | identity)
-    assert [place.path for place in old_target(result).places(result) if not place.in_member] == []
+    result, found = reviewed(obj | identity)
+    assert found.wrong_types or not review(result, old_view(result)).lost
 
 
 @pytest.mark.parametrize(
@@ -181,22 +179,77 @@ def in_template(**content):
     ],
 )
 def test_only_some_patches_need_the_stored_object(patch_type, patch, expected):
-    assert needs_object(patch, patch_type, old_target(deployment())) == expected
+    view = old_view(deployment())
+    found = patches.review_patch(patch, patch_type, view, to_status=False)
+    assert bool(found.lost or patches.may_affect_stand_ins(patch, patch_type, view)) == expected
 
 
-def test_unknown_fields_are_found_in_the_paths_and_values_of_a_json_patch():
-    containers = "/spec/template/spec/containers"
-    profile = {"seccompProfile": RUNTIME_DEFAULT}
-    patch = [
-        {"op": "add", "path": f"{containers}/1/imagee", "value": "a"},
-        {"op": "add", "path": f"{containers}/0/securityContext", "value": {"root": 1, **profile}},
-    ]
-    target = old_target(deployment())
-    found = [
-        place.path for place in remove_unknown(patch, JSON_PATCH, target.member, target.current)
-    ]
-    assert [path.partition("containers")[2] for path in found] == [
-        "[1].imagee",
-        "[0].securityContext.root",
-    ]
-    assert patch == [{"op": "add", "path": f"{containers}/0/securityContext", "value": profile}]
+def profiled(name, profile=RUNTIME_DEFAULT):
+    return {"name": name, "image": "a", "securityContext": {"seccompProfile": profile}}
+
+
+def reversed_keys(value):
+    if isinstance(value, dict):
+        return {name: reversed_keys(value[name]) for name in reversed(value)}
+    return list(map(reversed_keys, value)) if isinstance(value, list) else value
+
+
+def test_the_order_of_keys_does_not_reach_the_stored_template():
+    local = {"type": "Localhost", "localhostProfile": "a.json"}
+    obj = hardened(profiled("app", local), initContainers=[profiled("init")])
+    assert reviewed(reversed_keys(obj))[0] == reviewed(obj)[0]
+
+
+def test_a_note_in_another_order_stays_while_its_template_does():
+    obj = hardened(profiled("app"))
+    stored, _ = reviewed(obj)
+    annotations, key = (
+        stored["spec"]["template"]["metadata"]["annotations"],
+        f"{adapted.PREFIX}seccompProfile",
+    )
+    canonical = annotations[key]
+    annotations[key] = json.dumps(json.loads(canonical)[::-1])
+
+    def note_after(written):
+        result = to_member_over(old_view(obj), written, stored, lambda name: True, to_status=False)
+        return result.obj["spec"]["template"]["metadata"]["annotations"][key]
+
+    assert note_after(obj) == annotations[key] != canonical
+    assert note_after(hardened(profiled("app") | {"image": "b"})) == canonical
+
+
+@pytest.mark.parametrize(
+    ("others", "outcome", "liveness"),
+    [
+        (
+            {"livenessProbe": {"initialDelaySeconds": 5}},
+            Outcome.ADAPTED,
+            {"initialDelaySeconds": 62},
+        ),
+        (
+            {"livenessProbe": {"initialDelaySeconds": 99}},
+            Outcome.ADAPTED,
+            {"initialDelaySeconds": 99},
+        ),
+        ({"readinessProbe": {"periodSeconds": 1}}, Outcome.ADVISORY, None),
+        ({}, Outcome.LOSSY, None),
+    ],
+)
+def test_a_startup_probe_becomes_the_delay_of_the_liveness_probe(others, outcome, liveness):
+    startup = {"initialDelaySeconds": 2, "failureThreshold": 6, "tcpSocket": {"port": 1}}
+    obj = deployment({"startupProbe": startup, **others})
+    stored, found = reviewed(obj)
+    assert [each.outcome for each in found.findings] == [outcome]
+    assert stored["spec"]["template"]["spec"]["containers"][0].get("livenessProbe") == liveness
+    if liveness:
+        assert as_meant(old_view(obj), stored) == obj
+
+
+@pytest.mark.parametrize("comes_from_a_read", [True, False])
+def test_replacing_the_containers_keeps_a_profile_that_the_read_did_not_show(comes_from_a_read):
+    stored, _ = reviewed(deployment(profiled("app") | {"terminationMessagePath": "/a"}))
+    (container,) = stored["spec"]["template"]["spec"]["containers"]
+    written = (container if comes_from_a_read else {"name": "app"}) | {"image": "b"}
+    patch = in_template(spec={"containers": [written]})
+    meant = patches.apply_patch(old_view(stored), stored, patch, MERGE_PATCH)
+    assert ("seccompProfile" in str(meant["spec"]["template"]["spec"])) == comes_from_a_read

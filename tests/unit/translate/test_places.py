@@ -1,7 +1,7 @@
 import tracemalloc
 
 from gateway.kube.schema.model import ANYTHING, Field, Linker
-from gateway.kube.translate.fields.places import find_places
+from gateway.kube.translate.objects.places import find_places
 
 
 def test_a_wide_type_that_is_used_in_many_places_is_remembered_once():

@@ -1,20 +1,24 @@
 """The schema of a v1beta1 CRD on a member that has only v1."""
 
-from copy import deepcopy
-
 import pytest
 
-from gateway.kube.schema.model import ANYTHING
 from gateway.kube.translate.kinds.structural_schema import INT_OR_STRING, PRESERVE
-from gateway.kube.translate.versions.translation import Translation
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.model import Outcome
+from tests.unit.translate import converting
+from tests.unit.translate.converting import refusal_of
 from tests.unit.translate.manifests import CRD_V1, CRD_V1BETA1, KIND, definition
 
-OLD_CRD = Translation(KIND["CustomResourceDefinition"], CRD_V1BETA1, CRD_V1)
+OLD_CRD = View(KIND["CustomResourceDefinition"], CRD_V1BETA1, CRD_V1)
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 
 
 def store(schema):
-    return OLD_CRD.for_member(definition("example.com", schema=schema), ANYTHING)
+    return _losses(*converting.store(OLD_CRD, definition("example.com", schema=schema)))
+
+
+def _losses(crd, findings):
+    return crd, [each for each in findings if each.outcome is Outcome.ADVISORY]
 
 
 def root(crd):
@@ -22,9 +26,7 @@ def root(crd):
 
 
 def read(stored):
-    seen = deepcopy(stored)
-    OLD_CRD.for_caller(seen)
-    return seen["spec"]
+    return converting.read(OLD_CRD, stored)["spec"]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +47,7 @@ def test_a_field_becomes_structural_and_reads_back_as_written(written, stored, l
     schema = {"properties": {"spec": written}}
     crd, losses = store(schema)
     assert root(crd) == {"properties": {"spec": stored}, PRESERVE: True}
-    assert [loss.field.rpartition(".")[2] for loss in losses] == lost
+    assert [loss.path.rpartition(".")[2] for loss in losses] == lost
     assert read(crd)["validation"] == {"openAPIV3Schema": schema}
 
 
@@ -59,7 +61,7 @@ def test_of_metadata_only_constraints_are_a_loss():
         "type": "object",
         "properties": {"name": fields["name"]},
     }
-    assert [loss.field.rpartition("metadata.")[2] for loss in losses] == ["properties.labels"]
+    assert [loss.path.rpartition("metadata.")[2] for loss in losses] == ["properties.labels"]
     assert read(crd)["validation"]["openAPIV3Schema"]["properties"]["metadata"] == metadata
 
 
@@ -84,4 +86,4 @@ def test_pruning_that_is_turned_on_directly_on_the_member_shows():
     ],
 )
 def test_what_v1beta1_refuses_is_not_made_valid_by_converting(spec, field):
-    assert [each.field for each in OLD_CRD.problems(definition("example.com", **spec))] == [field]
+    assert f"invalid: {field}: " in refusal_of(OLD_CRD, definition("example.com", **spec))

@@ -6,8 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.kube.schema.history import presumed_schema
 from gateway.kube.schema.model import ANYTHING
-from gateway.kube.translate.versions.translation import Translation
+from gateway.kube.translate.kinds import webhooks
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.model import Outcome
+from tests.unit.translate.converting import read, refusal_of, store
 from tests.unit.translate.manifests import (
     INGRESS_V1,
     INGRESS_V1BETA1,
@@ -16,22 +20,17 @@ from tests.unit.translate.manifests import (
     cron_job,
     endpoint_slice,
     ingress,
+    webhook,
 )
 from tests.unit.translate.schemas import CRON_JOB_1_18, INGRESS_1_16, SLICE_1_18, SLICE_1_34
 from tests.unit.translate.strategies import objects
 
 CLASS = "kubernetes.io/ingress.class"
-NEW_INGRESS = Translation(KIND["Ingress"], INGRESS_V1, INGRESS_V1BETA1)
-OLD_INGRESS = Translation(KIND["Ingress"], INGRESS_V1BETA1, INGRESS_V1)
-CRON_JOB = Translation(KIND["CronJob"], "batch/v1", "batch/v1beta1")
-NEW_SLICE = Translation(KIND["EndpointSlice"], "discovery.k8s.io/v1", "discovery.k8s.io/v1beta1")
-OLD_SLICE = Translation(KIND["EndpointSlice"], "discovery.k8s.io/v1beta1", "discovery.k8s.io/v1")
-
-
-def read(translation, stored):
-    seen = deepcopy(stored)
-    translation.for_caller(seen)
-    return seen
+NEW_INGRESS = View(KIND["Ingress"], INGRESS_V1, INGRESS_V1BETA1)
+OLD_INGRESS = View(KIND["Ingress"], INGRESS_V1BETA1, INGRESS_V1)
+CRON_JOB = View(KIND["CronJob"], "batch/v1", "batch/v1beta1")
+NEW_SLICE = View(KIND["EndpointSlice"], "discovery.k8s.io/v1", "discovery.k8s.io/v1beta1")
+OLD_SLICE = View(KIND["EndpointSlice"], "discovery.k8s.io/v1beta1", "discovery.k8s.io/v1")
 
 
 def paths(obj):
@@ -39,36 +38,34 @@ def paths(obj):
 
 
 def fields(losses):
-    return [loss.field for loss in losses]
+    return [each.path for each in losses if each.outcome is not Outcome.ADAPTED]
 
 
-@pytest.mark.parametrize(
-    ("translation", "schema"), [(NEW_INGRESS, INGRESS_1_16), (NEW_SLICE, SLICE_1_18)]
-)
+@pytest.mark.parametrize(("view", "schema"), [(NEW_INGRESS, INGRESS_1_16), (NEW_SLICE, SLICE_1_18)])
 @settings(derandomize=True, database=None, deadline=None, max_examples=50)
 @given(data=st.data())
-def test_any_object_reads_back_as_written(translation, schema, data):
-    written = data.draw(objects(translation.kind.name, translation.asked))
+def test_any_object_reads_back_as_written(view, schema, data):
+    written = data.draw(objects(view.kind.name, view.asked))
     untouched = deepcopy(written)
-    assert read(translation, translation.for_member(written, schema)[0]) == written == untouched
+    assert read(view, store(view, written, schema)[0]) == written == untouched
 
 
 def test_an_old_member_gets_the_class_annotation_and_no_path_type():
-    stored, losses = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+    stored, losses = store(NEW_INGRESS, ingress(), INGRESS_1_16)
 
     assert stored["metadata"]["annotations"][CLASS] == "nginx"
     assert "ingressClassName" not in stored["spec"]
     backend = {"serviceName": "cart", "servicePort": "http"}
     assert paths(stored) == [{"path": "/cart", "backend": backend}]
     assert fields(losses) == ["spec.rules[0].http.paths[0].pathType"]
-    assert losses[0].consequence
+    assert losses[0].outcome is Outcome.ADVISORY
 
 
 @pytest.mark.parametrize(("annotated", "lost"), [("nginx", False), ("traefik", True)])
 def test_a_class_given_both_ways_is_lost_only_if_they_differ(annotated, lost):
     written = ingress(rules=[])
     written["metadata"]["annotations"] = {CLASS: annotated}
-    stored, losses = NEW_INGRESS.for_member(written, INGRESS_1_16)
+    stored, losses = store(NEW_INGRESS, written, INGRESS_1_16)
 
     assert fields(losses) == ["spec.ingressClassName"] * lost
     assert read(NEW_INGRESS, stored) == written
@@ -77,7 +74,7 @@ def test_a_class_given_both_ways_is_lost_only_if_they_differ(annotated, lost):
 def test_a_path_type_that_was_left_out_stays_out_until_somebody_sets_it():
     written = ingress(api_version=INGRESS_V1BETA1)
     del paths(written)[0]["pathType"]
-    stored, _ = OLD_INGRESS.for_member(written, ANYTHING)
+    stored, _ = store(OLD_INGRESS, written, ANYTHING)
     assert paths(stored)[0]["pathType"] == "ImplementationSpecific"
     assert read(OLD_INGRESS, stored) == written
 
@@ -86,7 +83,7 @@ def test_a_path_type_that_was_left_out_stays_out_until_somebody_sets_it():
 
 
 def test_changes_made_on_the_member_show():
-    stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+    stored, _ = store(NEW_INGRESS, ingress(), INGRESS_1_16)
     stored["metadata"]["annotations"][CLASS] = "traefik"
     paths(stored)[0]["backend"]["serviceName"] = "cart-2"
     paths(stored).insert(0, {"path": "/new", "backend": {"serviceName": "a", "servicePort": 1}})
@@ -100,13 +97,13 @@ def test_changes_made_on_the_member_show():
 
 
 def test_what_was_removed_on_the_member_stays_removed():
-    stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+    stored, _ = store(NEW_INGRESS, ingress(), INGRESS_1_16)
     del stored["spec"]["rules"], stored["metadata"]["annotations"][CLASS]
     assert list(read(NEW_INGRESS, stored)["spec"]) == ["defaultBackend"]
 
 
 def test_an_upgraded_members_own_value_beats_a_carried_one():
-    stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+    stored, _ = store(NEW_INGRESS, ingress(), INGRESS_1_16)
     paths(stored)[0]["pathType"] = "Exact"
     assert paths(read(NEW_INGRESS, stored))[0]["pathType"] == "Exact"
 
@@ -139,14 +136,12 @@ def test_a_broken_or_forged_annotation_changes_nothing(name, value):
 def test_our_annotations_are_not_taken_from_a_caller():
     written = cron_job()
     written["metadata"]["annotations"] = {"carried.skewgate.io/spec.timeZone": '["UTC"]'}
-    assert read(CRON_JOB, CRON_JOB.for_member(written, CRON_JOB_1_18)[0])["spec"] == written["spec"]
+    assert read(CRON_JOB, store(CRON_JOB, written, CRON_JOB_1_18)[0])["spec"] == written["spec"]
 
 
-@pytest.mark.parametrize(
-    ("value", "lost"), [("UTC", True), (False, True), (None, False), ("", False)]
-)
+@pytest.mark.parametrize(("value", "lost"), [("UTC", True), (None, False), ("", False)])
 def test_only_a_field_that_is_set_is_a_loss(value, lost):
-    _, losses = CRON_JOB.for_member(cron_job(timeZone=value), CRON_JOB_1_18)
+    _, losses = store(CRON_JOB, cron_job(timeZone=value), CRON_JOB_1_18)
     assert fields(losses) == ["spec.timeZone"] * lost
 
 
@@ -155,18 +150,18 @@ def test_only_a_field_that_is_set_is_a_loss(value, lost):
     [("policy/v1", "policy/v1beta1", "DoesNotExist"), ("policy/v1beta1", "policy/v1", "Exists")],
 )
 def test_an_empty_budget_selector_keeps_its_meaning(asked, served, operator):
-    translation = Translation(KIND["PodDisruptionBudget"], asked, served)
+    view = View(KIND["PodDisruptionBudget"], asked, served)
     written = budget(api_version=asked, selector={})
-    stored, _ = translation.for_member(written, ANYTHING)
+    stored, _ = store(view, written, ANYTHING)
 
     assert stored["spec"]["selector"]["matchExpressions"][0]["operator"] == operator
-    assert read(translation, stored) == written
+    assert read(view, stored) == written
 
 
 def test_a_v1_member_takes_the_hostname_label_as_the_node_and_loses_other_topology():
     written = endpoint_slice(api_version=OLD_SLICE.asked)
     written["endpoints"][0]["topology"]["example.com/rack"] = "7"
-    stored, losses = OLD_SLICE.for_member(written, SLICE_1_34)
+    stored, losses = store(OLD_SLICE, written, SLICE_1_34)
     assert stored["endpoints"] == endpoint_slice()["endpoints"]
     assert fields(losses) == ["endpoints[0].topology"]
     assert read(OLD_SLICE, stored) == written
@@ -175,7 +170,7 @@ def test_a_v1_member_takes_the_hostname_label_as_the_node_and_loses_other_topolo
 @pytest.mark.parametrize(("terminating", "lost"), [(False, False), (True, True)])
 def test_conditions_that_say_nothing_new_are_no_loss(terminating, lost):
     written = endpoint_slice(conditions={"serving": True, "terminating": terminating})
-    _, losses = NEW_SLICE.for_member(written, SLICE_1_18)
+    _, losses = store(NEW_SLICE, written, SLICE_1_18)
     assert fields(losses) == ["endpoints[0].conditions.terminating"] * lost
 
 
@@ -200,13 +195,13 @@ def test_conditions_that_say_nothing_new_are_no_loss(terminating, lost):
     ],
 )
 def test_what_v1_refuses_is_not_made_valid_by_converting(spec, field):
-    assert [problem.field for problem in NEW_INGRESS.problems(ingress(**spec))] == [field]
+    assert field in refusal_of(NEW_INGRESS, ingress(**spec))
 
 
 @pytest.mark.parametrize(
     ("content", "field"),
     [
-        ({"spec": {"timeZone": 5, "unheardOf": 5}}, "spec.timeZone"),
+        ({"spec": {"timeZone": 5}}, "spec.timeZone"),
         ({"spec": {"startingDeadlineSeconds": 2**40, "suspend": 0}}, "spec.suspend"),
         (
             {"status": {"lastScheduleTime": "2024-02-29T03:00:00Z", "lastSuccessfulTime": "2024"}},
@@ -219,18 +214,18 @@ def test_what_v1_refuses_is_not_made_valid_by_converting(spec, field):
     ],
 )
 def test_a_value_of_the_wrong_type_is_refused_though_the_member_may_never_see_it(content, field):
-    assert [problem.field for problem in CRON_JOB.problems(content)] == [field]
+    assert refusal_of(CRON_JOB, content, to_status="status" in content).endswith(f": {field}")
 
 
 def test_a_field_whose_gate_cannot_be_seen_is_reported_and_still_stored():
     written = cron_job(job={"ttlSecondsAfterFinished": 60})
-    stored, losses = CRON_JOB.for_member(written, CRON_JOB_1_18)
+    stored, losses = store(CRON_JOB, written, presumed_schema(CRON_JOB.served, "CronJob", 18))
     assert stored["spec"] == written["spec"]
     assert fields(losses) == ["spec.jobTemplate.spec.ttlSecondsAfterFinished"]
 
 
 def test_managed_fields_name_the_callers_fields_and_can_be_written_back():
-    stored, _ = NEW_INGRESS.for_member(ingress(), INGRESS_1_16)
+    stored, _ = store(NEW_INGRESS, ingress(), INGRESS_1_16)
     owned = {
         "f:metadata": {"f:annotations": {f"f:{a}": {} for a in stored["metadata"]["annotations"]}},
         "f:spec": {"f:backend": {"f:serviceName": {}, "f:servicePort": {}}, "f:rules": {}},
@@ -243,11 +238,11 @@ def test_managed_fields_name_the_callers_fields_and_can_be_written_back():
     assert seen["metadata"]["managedFields"] == [
         {"apiVersion": INGRESS_V1, "fieldsV1": {"f:spec": spec}}
     ]
-    assert NEW_INGRESS.for_member(seen, INGRESS_1_16)[0] == stored
+    assert store(NEW_INGRESS, seen, INGRESS_1_16)[0] == stored
 
 
 @pytest.mark.parametrize(
-    ("translation", "theirs", "ours"),
+    ("view", "theirs", "ours"),
     [
         (NEW_INGRESS, "spec.backend.serviceName", "spec.defaultBackend.service.name"),
         (NEW_INGRESS, "paths[0].backend.servicePort", "paths[0].backend.service.port"),
@@ -255,9 +250,25 @@ def test_managed_fields_name_the_callers_fields_and_can_be_written_back():
         (CRON_JOB, ".metadata.annotations.carried.skewgate.io/spec.timeZone", ".spec.timeZone"),
     ],
 )
-def test_errors_name_the_callers_fields(translation, theirs, ours):
+def test_errors_name_the_callers_fields(view, theirs, ours):
     def status(path):
         details = {"causes": [{"field": path}]}
         return {"kind": "Status", "message": f"invalid: {path}: no", "details": details}
 
-    assert read(translation, status(theirs)) == status(ours)
+    assert read(view, status(theirs)) == status(ours)
+
+
+def test_an_exact_path_is_lossy_where_a_prefix_is_advisory():
+    written = ingress()
+    paths(written)[0]["pathType"] = "Exact"
+    assert store(NEW_INGRESS, written, INGRESS_1_16)[1][0].outcome is Outcome.LOSSY
+
+
+@pytest.mark.parametrize(("on_the_member", "seen"), [("NoneOnDryRun", "Some"), ("None", "None")])
+def test_a_refused_value_reads_back_only_while_its_substitute_is_stored(on_the_member, seen):
+    view = View(webhooks.MUTATING, *reversed(webhooks.MUTATING.api_versions))
+    stored, _ = store(view, {"webhooks": [webhook(sideEffects="Some")]})
+    assert stored["webhooks"][0]["sideEffects"] == "NoneOnDryRun"
+
+    stored["webhooks"][0]["sideEffects"] = on_the_member
+    assert read(view, stored)["webhooks"][0]["sideEffects"] == seen

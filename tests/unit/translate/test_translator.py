@@ -7,15 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from gateway.config.translate import Translate
+from gateway.config.schema import Cluster
 from gateway.http.coroutines import IncomingResponse, fetch, fetch_whole
 from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response, header
 from gateway.http.stream import CLOSED
 from gateway.kube.codec.media_types import MERGE_PATCH
-from gateway.kube.translate.catalog import Catalog
-from gateway.kube.translate.patching import MAX_PATCH_ATTEMPTS
-from gateway.kube.translate.versions.translator import Translator
+from gateway.kube.translate.contention import MAX_ATTEMPTS
+from gateway.kube.translate.handler import Translator
 from tests.unit.translate.manifests import collection, cron_job
 from tests.unit.translate.schemas import CRON_JOB_1_18
 
@@ -36,6 +35,10 @@ def resource_list(*names):
     return answer({"resources": [{"name": name} for name in names]})
 
 
+def is_question_about_rights(request):
+    return b"skewgate" in (header(request.headers, b"content-type") or b"")
+
+
 class Member:
     """A member with CronJob in batch/v1beta1 alone. An answer may be a function of the reply."""
 
@@ -47,6 +50,7 @@ class Member:
         self.requests = []
         self.aborted = False
         self.answers = {
+            "GET /version": answer({"gitVersion": "v1.18.0"}),
             "GET /apis/batch/v1": resource_list("jobs"),
             "GET /apis/batch/v1beta1": resource_list("cronjobs"),
             "GET /openapi/v2": answer({"definitions": {"CronJob": definition}}),
@@ -59,6 +63,8 @@ class Member:
         self.requests.append(request)
         key = f"{request.method.decode()} {request.target.decode().partition('?')[0]}"
         found = self.answers.get(key, Response(404, [], b"404 page not found"))
+        if is_question_about_rights(request):
+            found = self.answers.get("rights", Response(415, []))
         if callable(found):
             found(reply)
             return self
@@ -72,7 +78,7 @@ class Member:
     def resume(self): ...
 
     def sent(self, method):
-        return [request for request in self.requests if request.method == method]
+        return [r for r in self.requests if r.method == method and not is_question_about_rights(r)]
 
 
 @pytest.fixture
@@ -81,7 +87,8 @@ def member():
 
 
 def translator(member, ttl=60):
-    return Translator("legacy", member, Catalog(member, ttl), Translate(enabled=True)).handle
+    settings = {"name": "legacy", "server": "https://127.0.0.1:1", "discovery": {"ttl": f"{ttl}s"}}
+    return Translator(Cluster.model_validate(settings), member).handle
 
 
 def request(method, target, body=None, **headers):
@@ -96,7 +103,12 @@ async def call(handler, *args, **headers):
 
 @pytest.mark.parametrize(
     "target",
-    ["/api/v1/pods", "/apis/apps/v1", "/apis/batch/v1/namespaces/cronjobs/jobs", "/openapi/v2"],
+    [
+        "/api/v1/pods",
+        "/apis/shop.example/v1",
+        "/apis/batch/v1/namespaces/cronjobs/jobs",
+        "/healthz",
+    ],
 )
 def test_other_traffic_goes_straight_through(member, target):
     sent = request("GET", target)
@@ -104,10 +116,10 @@ def test_other_traffic_goes_straight_through(member, target):
     assert member.requests == [sent]
 
 
-async def test_a_version_that_the_member_serves_is_never_touched(member):
+async def test_a_read_in_a_version_that_the_member_serves_is_never_touched(member):
     member.answers["GET /apis/batch/v1"] = resource_list("cronjobs")
     handle = translator(member)
-    sent = request("POST", NEW, b"opaque", content_type="application/cbor")
+    sent = request("GET", NEW, accept="application/cbor")
     await fetch_whole(handle, sent, 1000)
     assert member.requests[-1] == sent
 
@@ -132,23 +144,23 @@ async def test_every_request_to_the_member_is_made_as_the_caller(member):
     assert response.status == 200
     assert len(member.requests) > 3
     assert all(sent.headers[:3] == CREDENTIALS and sent.privileged for sent in member.requests)
-    assert json.loads(member.requests[-1].body) == patch | {"metadata": {"resourceVersion": "7"}}
+    assert json.loads(member.requests[-1].body) == patch
 
 
 async def test_an_unauthenticated_caller_learns_nothing_from_what_others_looked_up(member):
     handle = translator(member)
     assert (await call(handle, "POST", NEW, cron_job(timeZone="UTC"))).status == 422
-    member.answers["GET /apis/batch/v1beta1"] = answer({"kind": "Status"}, 401)
+    member.answers["rights"] = answer({"kind": "Status"}, 401)
     assert (await call(handle, "POST", NEW, cron_job(timeZone="UTC"))).status == 401
 
 
-@pytest.mark.parametrize(("version", "attempts"), [(None, MAX_PATCH_ATTEMPTS), ("6", 1)])
+@pytest.mark.parametrize(("version", "attempts"), [(None, MAX_ATTEMPTS), ("6", 1)])
 async def test_a_conflict_is_retried_unless_the_caller_set_the_condition(
     member, monkeypatch, version, attempts
 ):
-    monkeypatch.setattr("gateway.kube.translate.patching.BACKOFF_SECONDS", 0)
+    monkeypatch.setattr("gateway.kube.translate.contention.BACKOFF_SECONDS", 0)
     member.answers[f"PATCH {OLD}/report"] = answer({"kind": "Status"}, 409)
-    patch = {"metadata": {"resourceVersion": version}}
+    patch = {"metadata": {"resourceVersion": version}, "spec": {"timeZone": ""}}
     response = await call(
         translator(member), "PATCH", f"{NEW}/report", patch, content_type=MERGE_PATCH
     )
@@ -156,7 +168,8 @@ async def test_a_conflict_is_retried_unless_the_caller_set_the_condition(
 
 
 async def test_a_member_without_dry_runs_gets_a_write_once(member):
-    await call(translator(member), "POST", NEW, cron_job(job={"startupProbe": {}}))
+    member.answers["GET /version"] = answer({"gitVersion": "v1.9.8"})
+    await call(translator(member), "POST", NEW, cron_job(job={"ttlSecondsAfterFinished": 1}))
     assert [sent.target.decode() for sent in member.sent(b"POST")] == [OLD]
 
 
@@ -188,7 +201,7 @@ async def test_failed_discovery_is_an_error_at_first_and_is_answered_from_the_ca
     ("status", "body", "headers"),
     [
         (415, b"x", {"content_type": "application/cbor"}),
-        (415, gzip.compress(b"{}"), {"content_encoding": "gzip"}),
+        (400, gzip.compress(b"{}"), {"content_encoding": "gzip"}),
         (406, cron_job(), {"accept": "application/yaml"}),
         (400, b"{", {}),
         (400, [], {}),
@@ -285,7 +298,7 @@ class Uploader(IncomingResponse):
 async def test_no_body_is_taken_from_a_caller_that_the_member_has_not_accepted(member, status):
     handle, asked = translator(member), []
     await call(handle, "GET", f"{NEW}/report")
-    member.answers["GET /apis/batch/v1beta1"] = asked.append
+    member.answers["rights"] = asked.append
     caller = Uploader(handle, NEW)
     await caller.upload()
     assert caller.sent == 50_000
@@ -293,8 +306,9 @@ async def test_no_body_is_taken_from_a_caller_that_the_member_has_not_accepted(m
     assert (await caller.head()).status == status
 
 
-async def test_a_body_that_needs_no_translation_is_streamed_to_the_member(member):
+async def test_a_body_is_streamed_to_a_member_that_is_not_kubernetes(member):
     member.answers["GET /apis/batch/v1"] = resource_list("cronjobs")
+    member.answers["GET /version"] = Response(404, [])
     member.answers[f"POST {NEW}"] = lambda reply: None
     chunks = []
     member.write = chunks.append

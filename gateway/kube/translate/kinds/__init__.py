@@ -3,51 +3,37 @@
 One whose versions differ only in name is a line here. Any other has a module of its own.
 """
 
-from dataclasses import replace
-
 from gateway.kube.translate.kinds import (
     autoscaler,
-    cron_job,
     custom_resource_definition,
     disruption_budget,
     endpoint_slice,
     event,
     ingress,
-    runtime_class,
     signing_request,
     webhooks,
     workloads,
 )
-from gateway.kube.translate.kinds.model import one_of, renamed
-
-_ALWAYS = (
-    ingress.KIND,
-    replace(
-        renamed("IngressClass", "ingressclasses", "networking.k8s.io"),
-        harmless={"spec.parameters.scope": one_of("Cluster")},
-    ),
-    cron_job.KIND,
-    disruption_budget.KIND,
-    endpoint_slice.KIND,
-    runtime_class.KIND,
-)
-
-# `enabled: true` alone serves these, in each of their versions.
-BASIC_KINDS = (*_ALWAYS, autoscaler.BASIC_KIND)
+from gateway.kube.translate.kinds.model import renamed
 
 # `emulate: current` serves the newest version of these.
 CURRENT_KINDS = (
-    *_ALWAYS,
     autoscaler.KIND,
     custom_resource_definition.KIND,
+    disruption_budget.KIND,
+    endpoint_slice.KIND,
     event.KIND,
+    ingress.KIND,
     signing_request.KIND,
     webhooks.MUTATING,
     webhooks.VALIDATING,
+    workloads.CRON_JOB,
     renamed("APIService", "apiservices", "apiregistration.k8s.io"),
     renamed("CSIDriver", "csidrivers", "storage.k8s.io"),
+    renamed("IngressClass", "ingressclasses", "networking.k8s.io"),
     renamed("Lease", "leases", "coordination.k8s.io"),
     renamed("PriorityClass", "priorityclasses", "scheduling.k8s.io"),
+    renamed("RuntimeClass", "runtimeclasses", "node.k8s.io"),
 )
 
 # `emulate: legacy` serves the older versions of these. Kubernetes 1.9 already had the newest
@@ -65,3 +51,6 @@ KINDS = (
     renamed("RoleBinding", "rolebindings", "rbac.authorization.k8s.io"),
     renamed("StorageClass", "storageclasses", "storage.k8s.io"),
 )
+
+# It is posted to a pod, so only its body has a version. Members before 1.22 take only v1beta1.
+EVICTION = renamed("Eviction", "evictions", "policy")

@@ -4,7 +4,6 @@ v2beta1 also has a metric's name, selector and target side by side, where later 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty, elements, ensure
 from gateway.kube.translate.kinds.model import Conversion, Kind, Representation, set_defaults
@@ -109,10 +108,4 @@ V2BETA1 = Representation(
     from_newest=Conversion(_flatten_metrics),
 )
 
-BASIC_KIND = Kind(
-    "HorizontalPodAutoscaler",
-    "horizontalpodautoscalers",
-    (V2, V2BETA2),
-    essential=frozenset({"spec.metrics[].containerResource"}),
-)
-KIND = replace(BASIC_KIND, representations=(V2, V2BETA2, V2BETA1))
+KIND = Kind("HorizontalPodAutoscaler", "horizontalpodautoscalers", (V2, V2BETA2, V2BETA1))

@@ -26,7 +26,6 @@ from gateway.kube.translate.kinds.model import (
     Representation,
     Workaround,
     set_defaults,
-    unknown_fields,
 )
 
 APPROVAL = "api-approved.kubernetes.io"
@@ -101,15 +100,8 @@ def _v1beta1_defaults(definition: Object) -> None:
         conversion["conversionReviewVersions"] = ["v1beta1"]
 
 
-def _check_v1(definition: Object) -> Iterator[Problem]:
-    spec = child(definition, "spec")
-    yield from unknown_fields(spec, "spec", "version", *_PER_VERSION)
-    yield from unknown_fields(child(spec, "conversion"), "spec.conversion", *_IN_WEBHOOK)
-
-
 def _check_v1beta1(definition: Object) -> Iterator[Problem]:
     spec = child(definition, "spec")
-    yield from unknown_fields(child(spec, "conversion"), "spec.conversion", "webhook")
     versions = elements(spec, "versions")
     if versions and spec.get("version") not in (None, "", versions[0].get("name")):
         yield Problem("spec.version", "must match the first version in spec.versions")
@@ -172,7 +164,6 @@ def _unmark_unapproved(definition: Object) -> None:
 
 V1 = Representation(
     ("apiextensions.k8s.io/v1",),
-    check=_check_v1,
     refused_values=_non_structural,
     workarounds=(
         Workaround(

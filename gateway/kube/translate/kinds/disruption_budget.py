@@ -4,7 +4,7 @@ Kubernetes keeps the meaning with a label that no pod has, and so do we.
 """
 
 from gateway.kube.codec.documents import Object, child
-from gateway.kube.translate.kinds.model import Conversion, Kind, Representation, one_of
+from gateway.kube.translate.kinds.model import Conversion, Kind, Representation
 
 NO_POD_HAS = "pdb.kubernetes.io/deprecated-v1beta1-empty-selector-match"
 
@@ -54,9 +54,4 @@ V1BETA1 = Representation(
     ("policy/v1beta1",), to_newest=Conversion(_to_v1), from_newest=Conversion(_from_v1)
 )
 
-KIND = Kind(
-    "PodDisruptionBudget",
-    "poddisruptionbudgets",
-    (V1, V1BETA1),
-    harmless={"spec.unhealthyPodEvictionPolicy": one_of("IfHealthyBudget")},
-)
+KIND = Kind("PodDisruptionBudget", "poddisruptionbudgets", (V1, V1BETA1))

@@ -18,12 +18,11 @@ from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds.model import (
     Conversion,
     Kind,
-    Problem,
+    RefusedValue,
     Representation,
     Workaround,
-    one_of,
-    unknown_fields,
 )
+from gateway.kube.translate.rules.model import Outcome
 
 ZONE = "topology.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"
@@ -47,16 +46,6 @@ def _from_v1(endpoint_slice: Object) -> None:
             ensure(endpoint, "topology")[ZONE] = zone
         if (node := endpoint.get("nodeName")) is not None:
             ensure(endpoint, "topology").setdefault(HOSTNAME, node)
-
-
-def _check_v1(endpoint_slice: Object) -> Iterator[Problem]:
-    for index, endpoint in numbered(endpoint_slice, "endpoints"):
-        yield from unknown_fields(endpoint, f"endpoints[{index}]", "topology")
-
-
-def _check_v1beta1(endpoint_slice: Object) -> Iterator[Problem]:
-    for index, endpoint in numbered(endpoint_slice, "endpoints"):
-        yield from unknown_fields(endpoint, f"endpoints[{index}]", "zone", "deprecatedTopology")
 
 
 # A v1beta1 member that lacks nodeName has the hostname label, which `_from_v1` has already set.
@@ -102,11 +91,17 @@ def _hostname_from_node(endpoint_slice: Object) -> None:
             ensure(endpoint, "deprecatedTopology")[HOSTNAME] = node
 
 
+def _other_topology(endpoint_slice: Object) -> Iterator[RefusedValue]:
+    for index, endpoint in numbered(endpoint_slice, "endpoints"):
+        if "deprecatedTopology" in endpoint:
+            location = ("endpoints", index, "deprecatedTopology")
+            yield RefusedValue(location, Outcome.LOSSY, "proxies do not see these labels")
+
+
 V1 = Representation(
     ("discovery.k8s.io/v1",),
-    check=_check_v1,
+    refused_values=_other_topology,
     workarounds=(Workaround("endpoints", "nodeName", _hostname_to_node, _hostname_from_node),),
-    unwritable=frozenset({"deprecatedTopology"}),
 )
 
 V1BETA1 = Representation(
@@ -117,18 +112,7 @@ V1BETA1 = Representation(
     from_newest=Conversion(
         _from_v1, paths=((r"(?<=\]\.)(deprecatedTopology|zone)\b", "topology"),)
     ),
-    check=_check_v1beta1,
     workarounds=(Workaround("endpoints", "topology", _node_to_topology, _node_from_topology),),
-    gated=frozenset({"nodeName", "serving", "terminating"}),
 )
 
-KIND = Kind(
-    "EndpointSlice",
-    "endpointslices",
-    (V1, V1BETA1),
-    harmless={
-        # It differs from `ready` only while the endpoint is terminating.
-        "endpoints[].conditions.serving": one_of(True, False),
-        "endpoints[].conditions.terminating": one_of(False),
-    },
-)
+KIND = Kind("EndpointSlice", "endpointslices", (V1, V1BETA1))

@@ -10,10 +10,9 @@ from gateway.kube.translate.kinds.model import (
     Problem,
     Representation,
     Workaround,
-    unknown_fields,
 )
+from gateway.kube.translate.rules.network import CLASS_ANNOTATION
 
-CLASS_ANNOTATION = "kubernetes.io/ingress.class"
 PATH_TYPE = "spec.rules[].http.paths[].pathType"
 DEFAULT_PATH_TYPE = "ImplementationSpecific"
 PATH_TYPES = ("Exact", "Prefix", DEFAULT_PATH_TYPE)
@@ -56,21 +55,13 @@ def _from_v1(ingress: Object) -> None:
 
 
 def _check_v1(ingress: Object) -> Iterator[Problem]:
-    yield from unknown_fields(child(ingress, "spec"), "spec", "backend")
     for where, path in _paths(ingress):
         if path.get("pathType") not in PATH_TYPES:
             yield Problem(f"{where}.pathType", f"must be one of {', '.join(PATH_TYPES)}")
     for where, backend in _backends(ingress, "defaultBackend"):
-        yield from unknown_fields(backend, where, "serviceName", "servicePort")
         port = child(backend, "service", "port")
         if port.get("name") and port.get("number"):
             yield Problem(f"{where}.service.port", "give a name or a number, not both")
-
-
-def _check_v1beta1(ingress: Object) -> Iterator[Problem]:
-    yield from unknown_fields(child(ingress, "spec"), "spec", "defaultBackend")
-    for where, backend in _backends(ingress, "backend"):
-        yield from unknown_fields(backend, where, "service")
 
 
 # The rules are one atomic list, so only the default backend's fields have owners of their own.
@@ -131,10 +122,6 @@ def _class_from_annotation(ingress: Object) -> None:
         child(ingress, "spec").setdefault("ingressClassName", name)
 
 
-def _class_repeats_annotation(ingress: Object, value: object) -> bool:
-    return value == child(ingress, "metadata", "annotations").get(CLASS_ANNOTATION)
-
-
 V1 = Representation(
     ("networking.k8s.io/v1",),
     check=_check_v1,
@@ -170,7 +157,6 @@ V1BETA1 = Representation(
             (r"\bspec\.defaultBackend\b", "spec.backend"),
         ),
     ),
-    check=_check_v1beta1,
     workarounds=(
         Workaround(
             "spec.ingressClassName",
@@ -179,15 +165,9 @@ V1BETA1 = Representation(
             _class_from_annotation,
             annotation=CLASS_ANNOTATION,
             warning=f"it is stored as the annotation {CLASS_ANNOTATION}",
+            is_for_old_members=True,
         ),
     ),
 )
 
-KIND = Kind(
-    "Ingress",
-    "ingresses",
-    (V1, V1BETA1),
-    harmless={"spec.ingressClassName": _class_repeats_annotation},
-    tolerated={PATH_TYPE: "its ingress controller decides how paths match"},
-    essential=frozenset({"spec.backend.resource", "spec.rules[].http.paths[].backend.resource"}),
-)
+KIND = Kind("Ingress", "ingresses", (V1, V1BETA1))

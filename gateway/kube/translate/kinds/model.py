@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from gateway.kube.codec.documents import Object
 from gateway.kube.schema.model import Schema
+from gateway.kube.translate.rules.model import Outcome
+from gateway.kube.translate.rules.place import Steps
 
 # Edits its argument, which may be partial or invalid, and raises nothing.
 Edit = Callable[[Object], None]
@@ -12,30 +14,11 @@ Edit = Callable[[Object], None]
 # Pairs of a regular expression and its replacement.
 Renames = tuple[tuple[str, str], ...]
 
-# Takes a whole object and the value of one field in it.
-ValueTest = Callable[[Object, object], bool]
-
-# The field names and list indexes that lead to a value.
-Location = tuple[str | int, ...]
-
-
-def one_of(*values: object) -> ValueTest:
-    return lambda obj, value: value in values
-
 
 @dataclass(frozen=True, slots=True)
 class Problem:
     field: str
     detail: str
-
-
-def unknown_fields(obj: Object, path: str, *names: str) -> list[Problem]:
-    """Fields of another version, which the member would accept although the caller's has none."""
-    return [
-        Problem(f"{path}.{name}", "this API version has no such field")
-        for name in names
-        if obj.get(name) is not None
-    ]
 
 
 def set_defaults(obj: Object, **defaults: object) -> None:
@@ -59,15 +42,16 @@ class Workaround:
     revert: Edit
     annotation: str = ""  # the annotation that it writes, if any
     warning: str = ""  # tells the caller how the field was adapted, if that is worth knowing
+    is_for_old_members: bool = False  # once the member has the field, setting it ends this
 
 
 @dataclass(frozen=True, slots=True)
 class RefusedValue:
     """A value that a version refuses, although it has the field."""
 
-    location: Location
-    consequence: str = ""  # if set, the write goes ahead with a Warning that says this
-    harmless: bool = False  # the object means the same without it
+    location: Steps
+    outcome: Outcome | None  # None if the object means the same without it
+    consequence: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,10 +84,6 @@ class Representation:
     refused_values: Callable[[Object], Iterable[RefusedValue]] = lambda obj: ()
     substitutes: Mapping[str, str] = field(default_factory=dict)  # for those values, by field name
     workarounds: tuple[Workaround, ...] = ()
-    unwritable: frozenset[str] = frozenset()  # names in its schema that writes cannot set
-    gated: frozenset[str] = frozenset()  # names in its schema that a feature gate may drop
-    # Fields that are stored even with their gate off, so a dry run shows nothing. With the gate.
-    undetectable_gates: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -111,12 +91,6 @@ class Kind:
     name: str
     resource: str
     representations: tuple[Representation, ...]  # newest first
-    # Values that ask for what a member without the field does anyway.
-    harmless: Mapping[str, ValueTest] = field(default_factory=dict)
-    # Fields that are never refused, with what happens where the member lacks them.
-    tolerated: Mapping[str, str] = field(default_factory=dict)
-    # Fields that are always refused where the member lacks them.
-    essential: frozenset[str] = frozenset()
     subresources: tuple[str, ...] = ("status",)  # that are translated, where the member has them
 
     @property

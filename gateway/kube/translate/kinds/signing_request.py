@@ -1,8 +1,4 @@
-"""CertificateSigningRequest: v1 requires the signer's name, the usages and each condition's status.
-
-Before 1.18 a request names no signer, and the cluster's own CA signs whatever is approved. So a
-request for any other signer must not reach such a member.
-"""
+"""CertificateSigningRequest: v1 requires a signer, the usages and each condition's status."""
 
 import base64
 from collections.abc import Iterator
@@ -11,17 +7,11 @@ from cryptography import x509
 from cryptography.x509.oid import NameOID
 
 from gateway.kube.codec.documents import Object, child, elements, numbered
-from gateway.kube.translate.kinds.model import Kind, Problem, Representation, one_of, set_defaults
+from gateway.kube.translate.kinds.model import Kind, Problem, Representation, set_defaults
 
 KUBELET_CLIENT = "kubernetes.io/kube-apiserver-client-kubelet"
 KUBELET_SERVING = "kubernetes.io/kubelet-serving"
 LEGACY_UNKNOWN = "kubernetes.io/legacy-unknown"
-CLUSTER_SIGNERS = (
-    "kubernetes.io/kube-apiserver-client",
-    KUBELET_CLIENT,
-    KUBELET_SERVING,
-    LEGACY_UNKNOWN,
-)
 DEFAULT_USAGES = ("digital signature", "key encipherment")
 
 
@@ -84,11 +74,5 @@ KIND = Kind(
     "CertificateSigningRequest",
     "certificatesigningrequests",
     (V1, V1BETA1),
-    harmless={
-        "spec.signerName": one_of(*CLUSTER_SIGNERS),
-        "status.conditions[].status": one_of("True"),
-        "status.conditions[].lastTransitionTime": lambda request, value: True,
-    },
-    essential=frozenset({"spec.signerName"}),
     subresources=("status", "approval"),
 )

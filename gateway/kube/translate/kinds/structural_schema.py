@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty, ensure, names_in_use
-from gateway.kube.translate.kinds.model import Location, RefusedValue, set_defaults
+from gateway.kube.translate.kinds.model import RefusedValue, set_defaults
+from gateway.kube.translate.rules.model import Outcome
+from gateway.kube.translate.rules.place import Steps
 
 PRESERVE = "x-kubernetes-preserve-unknown-fields"
 INT_OR_STRING = "x-kubernetes-int-or-string"
@@ -54,10 +56,10 @@ def remove_markers(root: Object) -> None:
             node.pop(INT_OR_STRING, None)
 
 
-def refused_keywords(root: Object, location: Location) -> Iterator[RefusedValue]:
+def refused_keywords(root: Object, location: Steps) -> Iterator[RefusedValue]:
     """The keywords that a structural schema cannot have. Without them it only accepts more."""
     if "additionalProperties" in root:
-        yield RefusedValue((*location, "additionalProperties"))
+        yield _left_out((*location, "additionalProperties"))
     metadata = child(root, "properties", "metadata")
     yield from _refused_in_metadata(metadata, (*location, "properties", "metadata"))
     for steps, node in _nodes(root, ()):
@@ -65,26 +67,28 @@ def refused_keywords(root: Object, location: Location) -> Iterator[RefusedValue]
             continue  # removed as a whole
         for keyword in _COMBINATORS:
             if node.get(keyword) and not _is_structural(keyword, node[keyword], node):
-                is_marked = bool(node.get(INT_OR_STRING)) and keyword == _int_or_string_keyword(
-                    node
-                )
-                yield RefusedValue((*location, *steps, keyword), harmless=is_marked)
+                is_marked = node.get(INT_OR_STRING) and keyword == _int_or_string_keyword(node)
+                yield _left_out((*location, *steps, keyword), checks=not is_marked)
 
 
-def _refused_in_metadata(metadata: Object, location: Location) -> Iterator[RefusedValue]:
+def _left_out(location: Steps, *, checks: bool = True) -> RefusedValue:
+    return RefusedValue(location, Outcome.ADVISORY if checks else None, "it is not enforced")
+
+
+def _refused_in_metadata(metadata: Object, location: Steps) -> Iterator[RefusedValue]:
     """v1 lets a schema restrict only the name. Generators used to copy in all of ObjectMeta."""
     for keyword, value in metadata.items():
         if keyword not in ("type", "properties") and value is not None:
-            yield RefusedValue((*location, keyword), harmless=keyword in ("description", "title"))
+            yield _left_out((*location, keyword), checks=keyword not in ("description", "title"))
     for name, value in child(metadata, "properties").items():
         if name not in ("name", "generateName"):
             restricts = isinstance(value, dict) and (
                 "required" in value or not _CONSTRAINTS.isdisjoint(names_in_use(value))
             )
-            yield RefusedValue((*location, "properties", name), harmless=not restricts)
+            yield _left_out((*location, "properties", name), checks=restricts)
 
 
-def _nodes(node: Object, steps: Location) -> Iterator[tuple[Location, Object]]:
+def _nodes(node: Object, steps: Steps) -> Iterator[tuple[Steps, Object]]:
     """Every schema outside combinators and the root's metadata. A node may be edited when seen."""
     yield steps, node
     for name, inner in child(node, "properties").items():

@@ -10,6 +10,7 @@ from gateway.kube.translate.kinds.model import (
     Representation,
     set_defaults,
 )
+from gateway.kube.translate.rules.model import Outcome
 
 
 def _v1_defaults(configuration: Object) -> None:
@@ -40,11 +41,9 @@ def _check_v1(configuration: Object) -> Iterator[Problem]:
 def _side_effects(configuration: Object) -> Iterator[RefusedValue]:
     """These two values made a dry run fail instead of calling the webhook."""
     for index, webhook in numbered(configuration, "webhooks"):
-        location = ("webhooks", index, "sideEffects")
-        if webhook.get("sideEffects") == "Unknown":  # the default, so nearly every one has it
-            yield RefusedValue(location, "the webhook is called for dry runs too")
-        elif webhook.get("sideEffects") == "Some":
-            yield RefusedValue(location)
+        if webhook.get("sideEffects") in ("Some", "Unknown"):
+            location = ("webhooks", index, "sideEffects")
+            yield RefusedValue(location, Outcome.LOSSY, "the webhook is called for dry runs too")
 
 
 V1 = Representation(

@@ -1,4 +1,4 @@
-"""Deployment, DaemonSet, ReplicaSet and StatefulSet: their beta versions have other defaults.
+"""Deployments and the other workloads: their beta versions have other defaults.
 
 Two of their fields became annotations, which current controllers still read. A delete that names no
 policy orphans the dependents in every beta version.
@@ -124,4 +124,9 @@ STATEFUL_SET = Kind(
     "statefulsets",
     (V1, V1BETA2, _v1beta1("apps", _updated_on_delete)),
     subresources=_SCALABLE,
+)
+CRON_JOB = Kind(
+    "CronJob",
+    "cronjobs",
+    (Representation(("batch/v1",)), Representation(("batch/v1beta1",), propagation="Orphan")),
 )

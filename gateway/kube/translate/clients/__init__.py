@@ -1,1 +1,0 @@
-"""What clients read before they write: OpenAPI and /version, as the gateway makes them true."""

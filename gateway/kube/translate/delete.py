@@ -1,0 +1,109 @@
+"""Deletes, whose default for dependents differs between versions, and dry runs that would store."""
+
+from dataclasses import replace
+
+from gateway.http.failures import Cause, Failure
+from gateway.http.held import HeldRequest
+from gateway.http.messages import Request, Response
+from gateway.http.stream import Handler
+from gateway.kube.api.request_info import request_info
+from gateway.kube.api.subrequests import (
+    ask,
+    object_in,
+    subrequest,
+    succeeded,
+    with_body,
+    with_parameter,
+)
+from gateway.kube.codec.documents import Object, as_object, child
+from gateway.kube.codec.media_types import JSON
+from gateway.kube.translate import bodies
+from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, Catalog
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.quirks import services
+from gateway.kube.translate.rights import FREE_EFFORT
+
+MAX_OPTIONS_BYTES = 4096
+
+_POLICY_OPTIONS = ("propagationPolicy", "orphanDependents")
+_POLICY_FINALIZERS = ("orphan", "foregroundDeletion")
+
+
+def may_need_help(request: Request, catalog: Catalog) -> bool:
+    """For a request in a version that the member serves. It looks nothing up."""
+    minor = catalog.least_minor
+    is_old_service = _deletes_a_service(request) and minor < services.AS_TODAY_FROM
+    return is_old_service or (minor < DRY_RUNS_FROM and _may_be_dry_run(request))
+
+
+async def in_served_version(
+    member: Handler, catalog: Catalog, held: HeldRequest
+) -> Response | None:
+    """None if the request can go on as it is."""
+    if _deletes_a_service(held.request) and await catalog.is_before(
+        held.request, services.AS_TODAY_FROM
+    ):
+        return await services.delete_service(member, await held.read_whole(MAX_OPTIONS_BYTES))
+    return None
+
+
+async def refuse_ignored_dry_run(held: HeldRequest, catalog: Catalog) -> None:
+    request = held.request
+    if not (_may_be_dry_run(request) and await catalog.is_before(request, DRY_RUNS_FROM)):
+        return
+    if "dryRun" in request_info(request).query or (await _options(held)).get("dryRun"):
+        message = "this member has no dry runs, and would store the write; they need 1.13 or later"
+        raise Failure(message, 400, cause=Cause.TRANSLATE)
+
+
+async def with_options(
+    member: Handler, held: HeldRequest, outgoing: Request, view: View
+) -> Request:
+    """`outgoing` with the caller's options, and the default of the caller's version."""
+    options, has_body = await _options(held), bool(held.request.body)
+    if options.get("apiVersion") == view.asked:
+        options["apiVersion"] = view.served
+    policy = view.caller_side.propagation
+    if (
+        policy != view.member_side.propagation
+        and all(options.get(name) is None for name in _POLICY_OPTIONS)
+        and not (request_info(held.request).name and await _has_its_own_policy(member, outgoing))
+    ):
+        options["propagationPolicy"] = policy
+        target = with_parameter(outgoing.target, f"propagationPolicy={policy}")
+        outgoing = outgoing if has_body else replace(outgoing, target=target)
+    return with_body(outgoing, JSON, options) if has_body else outgoing
+
+
+async def _options(held: HeldRequest) -> Object:
+    """An API server reads the body, or else the query."""
+    if held.request.method != b"DELETE" or not (await held.read_whole(MAX_OPTIONS_BYTES)).body:
+        return dict(request_info(held.request).query)
+    if bodies.effort_of(held.request) > FREE_EFFORT:
+        raise Failure("a delete's options cannot have YAML aliases", 400, cause=Cause.TRANSLATE)
+    with bodies.callers_fault():
+        return as_object(bodies.decode(held.request, "DeleteOptions"))
+
+
+def _may_be_dry_run(request: Request) -> bool:
+    has_options = request.method == b"DELETE" and bool(request.body or not request.complete)
+    return has_options or "dryRun" in request_info(request).query
+
+
+def _deletes_a_service(request: Request) -> bool:
+    info = request_info(request)
+    return (info.verb, info.group, info.resource, info.subresource) == (
+        "delete",
+        "",
+        "services",
+        "",
+    )
+
+
+async def _has_its_own_policy(member: Handler, delete: Request) -> bool:
+    """A finalizer overrides the version's default, and an option would override the finalizer."""
+    response = await ask(member, subrequest(delete, b"GET", delete.target.partition(b"?")[0]))
+    if not succeeded(response):
+        return False
+    finalizers = child(object_in(response), "metadata").get("finalizers")
+    return isinstance(finalizers, list) and any(name in finalizers for name in _POLICY_FINALIZERS)

@@ -1,0 +1,227 @@
+"""The pure steps of a write: from the caller's document and the stored object to what is sent."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from gateway.http.messages import Headers
+from gateway.kube.api.request_info import is_set
+from gateway.kube.codec.documents import Malformed, Object, as_object, child, copied, dump, ensure
+from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
+from gateway.kube.codec.patches import merge_patch_between
+from gateway.kube.schema.field_types import mismatches_in
+from gateway.kube.translate.objects import patches, undo, updates
+from gateway.kube.translate.objects.convert import as_meant, to_member
+from gateway.kube.translate.objects.review import VALIDATES_FIELDS_FROM, Review, review
+from gateway.kube.translate.objects.undo import adapted
+from gateway.kube.translate.objects.validation import MODES, Validation
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.quirks import apply, cel, services
+from gateway.kube.translate.quirks.apply import merge, owners
+
+
+@dataclass(slots=True)
+class Draft:
+    """One attempt at a write. Each step of the pipeline fills in more of it."""
+
+    stored: Object | None  # None if it does not exist, or was not read
+    written: Object  # the whole object that the caller means to have, in its own version
+    applied: apply.Apply | None = None
+    warnings: Headers = field(default_factory=list)
+    obj: Object = field(default_factory=dict)  # for the member to store
+    review: Review = field(default_factory=Review)
+
+
+@dataclass(frozen=True)
+class Body:
+    """A caller's write, decoded."""
+
+    document: Any
+    validation: Validation
+    query: dict[str, str]
+    to_status: bool
+
+    @property
+    def is_apply(self) -> bool:
+        return self.validation.sent_as == APPLY_PATCH
+
+    @property
+    def is_patch(self) -> bool:
+        """Other than an apply, whose body is an object."""
+        return self.validation.verb == "patch" and not self.is_apply
+
+    @cached_property
+    def repeats_keys(self) -> bool:
+        return self.validation.has_repeated_keys(self.document)
+
+    @cached_property
+    def _text(self) -> bytes:
+        return dump(self.document)
+
+    def states(self, name: str) -> bool:
+        """Whether it names this field, or keeps it by a patch that could have removed it."""
+        if adapted.PREFIX.encode() in self._text:  # it comes from a read
+            return False
+        is_named = re.search(rb'"%b\\?":|/%b["/]' % ((re.escape(name.encode()),) * 2), self._text)
+        return bool(is_named) or (
+            self.is_patch and patches.echoes_a_read(self._text, self.validation.sent_as)
+        )
+
+    # Deciding how much work it takes.
+
+    def glance(self, view: View) -> Review | None:
+        """What the rules make of the body alone. None if it can go on byte for byte."""
+        if self.is_patch:
+            sent_as = self.validation.sent_as
+            found = patches.review_patch(self.document, sent_as, view, to_status=self.to_status)
+        else:
+            found = review(self.document, view, to_status=self.to_status)
+        has_work = (
+            view.is_added
+            or found.may_lose
+            or found.lost
+            or self.needs_stored(view, found)
+            or self.may_depend_on_refusal(view, found)
+            or undo.annotations_of(self.document)
+            or (view.kind.name == "Secret" and owners.PREFIX.encode() in self.validation.body)
+            or (view.facts.minor < VALIDATES_FIELDS_FROM and self._needs_validation)
+        )
+        return found if has_work else None
+
+    @property
+    def _needs_validation(self) -> bool:
+        return self.validation.mode not in MODES or self.repeats_keys
+
+    def needs_stored(self, view: View, found: Review) -> bool:
+        """Whether the right result depends on the object as it is stored."""
+        verb, kind, minor = self.validation.verb, view.kind.name, view.facts.minor
+        if verb == "create" or (kind == "Scale" and not view.is_added):
+            return False
+        is_old_service = kind == "Service" and minor < services.AS_TODAY_FROM and not self.to_status
+        if is_old_service and services.depends_on_stored(verb, self.document):
+            return True
+        if self.is_apply:
+            return view.is_added or minor < apply.AS_TODAY_FROM or patches.can_have_stand_ins(view)
+        if self.is_patch:
+            return bool(
+                view.is_added
+                or found.may_lose
+                or found.lost
+                or found.outgrown
+                or (kind == "Secret" and minor < owners.HAS_APPLY_FROM)
+                or patches.may_affect_stand_ins(self.document, self.validation.sent_as, view)
+            )
+        obj = self.document if isinstance(self.document, dict) else {}
+        if view.is_added:
+            omits = (not child(obj, "spec").get(name) for name in view.caller_side.immutable)
+            if self.to_status or child(obj, "metadata").get("managedFields") or any(omits):
+                return True
+        if self.to_status:  # it replaces the annotations, which hold a Pod's stand-ins
+            is_at_risk = kind == "Pod" and patches.can_have_stand_ins(view)
+            return is_at_risk and not undo.annotations_of(obj)
+        still_honoured = (minor < (each.ignored_from or 0) for each in found.outgrown)
+        return bool(undo.annotations_of(obj)) or any(still_honoured)
+
+    def may_depend_on_refusal(self, view: View, found: Review) -> bool:
+        """Whether a 422 could be cured: by an immutable template's own stand-ins, or by a quirk."""
+        is_fixed = view.kind.name in updates.IMMUTABLE_PODS and self.validation.verb != "create"
+        has_stand_ins = is_fixed and bool(found.outgrown or found.stand_ins)
+        return has_stand_ins or cel.may_be_refused(view, self.validation.body)
+
+    # The steps.
+
+    def applied_to(self, stored: Object | None, view: View, *, merges: bool) -> Draft:
+        """`merges`: work out an apply here, also where there is no stored object."""
+        if self.is_patch:
+            assert stored is not None
+            sent_as = self.validation.sent_as
+            return Draft(stored, copied(patches.apply_patch(view, stored, self.document, sent_as)))
+        draft = Draft(stored, copied(as_object(self.document)))
+        if self.is_apply and merges:
+            draft.warnings = self._check_fields(draft, view)
+            self._check_types(draft.written, view)
+            force = is_set(self.query, "force")
+            manager = self.query["fieldManager"]
+            try:
+                draft.applied = apply.work_out(
+                    view, stored, draft.written, manager, force=force, to_status=self.to_status
+                )
+            except merge.Unkeyed as error:
+                raise self.validation.untyped(str(error)) from None
+            draft.written = draft.applied.result
+        return draft
+
+    def validate(self, draft: Draft, view: View) -> None:
+        if not draft.applied:
+            draft.warnings = self._check_fields(draft, view)
+        if view.is_added:
+            if draft.written.get("apiVersion") not in (None, "", view.asked):
+                raise Malformed(f"its apiVersion must be {view.asked}, as in the URL")
+            _fill_defaults(draft, view)
+            self.validation.check_version(draft.written, view, to_status=self.to_status)
+
+    def to_member(self, draft: Draft, view: View) -> None:
+        stored = draft.stored
+        if stored is None:
+            result = to_member(view, draft.written, to_status=self.to_status)
+        else:
+            result = updates.to_member_over(
+                view, draft.written, stored, self.states, to_status=self.to_status
+            )
+            if view.kind.name == "Service" and view.facts.minor < services.AS_TODAY_FROM:
+                services.update_as_today(result.obj, stored)
+        if view.kind.name == "Secret":
+            owners.remove_secret_digests(result.obj)
+        self.validation.check_types(result.review.wrong_types)
+        for finding in result.review.findings:  # a status reports what has happened already
+            finding.is_tolerated |= self.to_status
+        draft.obj, draft.review = result.obj, result.review
+
+    def for_member(self, draft: Draft, view: View) -> tuple[str, Any]:
+        """The media type and the document to send. It is `document` itself if that will do."""
+        sent_as, stored, obj = self.validation.sent_as, draft.stored, draft.obj
+        if self.is_apply and (not draft.applied or draft.applied.suits_member(obj)):
+            whole = to_member(view, self.document, to_status=self.to_status).obj if stored else obj
+            spelled = apply.spelled_for(view, whole)
+            return sent_as, self.document if dump(spelled) == self._text else spelled
+        if stored is None or self.validation.verb == "update":
+            return JSON, self.document if not draft.warnings and self.document == obj else obj
+        if self.is_patch and not draft.warnings and self._patches_alike(stored, obj, view):
+            return sent_as, self.document
+        return MERGE_PATCH, difference(stored, obj)
+
+    def _patches_alike(self, stored: Object, obj: Object, view: View) -> bool:
+        """Whether the member would make `obj` of the caller's patch, which needs no condition."""
+        try:
+            sent_as = self.validation.sent_as
+            return patches.patched(stored, self.document, sent_as, view.served_schema) == obj
+        except Malformed:
+            return False
+
+    def _check_fields(self, draft: Draft, view: View) -> Headers:
+        return self.validation.check_fields(draft.written, view, repeats_keys=self.repeats_keys)
+
+    def _check_types(self, obj: Object, view: View) -> None:
+        if wrong := mismatches_in(obj, view.asked_schema, ""):
+            raise self.validation.untyped(f"{wrong[0]}: the value has the wrong type")
+
+
+def difference(stored: Object, obj: Object) -> Object:
+    """The merge patch from one to the other, on the condition that nobody has written since."""
+    patch = merge_patch_between(stored, obj)
+    ensure(patch, "metadata")["resourceVersion"] = resource_version(obj) or resource_version(stored)
+    return patch
+
+
+def resource_version(obj: Object) -> Any:
+    return child(obj, "metadata").get("resourceVersion")
+
+
+def _fill_defaults(draft: Draft, view: View) -> None:
+    """Those of the caller's version, which the member does not know."""
+    version, spec = view.caller_side, child(draft.written, "spec")
+    if version.fill_on_write:
+        seen = child(as_meant(view, draft.stored), "spec") if draft.stored else {}
+        spec.update({n: seen[n] for n in version.immutable if spec.get(n) is None and n in seen})
+        version.fill_on_write(draft.written)

@@ -1,0 +1,184 @@
+"""The handler in front of one member. It resolves a request to a view, or passes it on."""
+
+import functools
+from dataclasses import replace
+from functools import partial
+
+from gateway.config.schema import Cluster
+from gateway.http.failures import Cause, Failure
+from gateway.http.held import HeldRequest
+from gateway.http.messages import Request, Response, header
+from gateway.http.negotiation import accepts_gzip
+from gateway.http.stream import Handler, Reply, Stream
+from gateway.kube.api.request_info import RequestInfo, request_info
+from gateway.kube.api.subrequests import Refusal, answering, ask, subrequest
+from gateway.kube.codec.media_types import JSON, json_accept
+from gateway.kube.schema import current
+from gateway.kube.translate import delete, read
+from gateway.kube.translate.advertise.advertiser import Advertiser
+from gateway.kube.translate.contention import Locks
+from gateway.kube.translate.kinds import KINDS, scale
+from gateway.kube.translate.kinds.model import Kind, Representation
+from gateway.kube.translate.member.added_versions import AddedVersions
+from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog
+from gateway.kube.translate.member.feature_gates import FeatureGates
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.policy import LossPolicy
+from gateway.kube.translate.rules.place import MemberFacts
+from gateway.kube.translate.write import Write, Writer
+
+_WRITES = ("create", "update", "patch")
+_DELETES = ("delete", "deletecollection")
+_STREAMED = ("list", "watch", "deletecollection")
+_WHOLE_OBJECT = ("", "approval", "ephemeralcontainers", "finalize", "resize", "status")
+_OTHER_BODIES = {
+    "binding": ("v1", "Binding"),
+    "eviction": ("policy/v1", "Eviction"),
+    "scale": ("autoscaling/v1", "Scale"),
+    "token": ("authentication.k8s.io/v1", "TokenRequest"),
+}
+
+
+class Translator:
+    def __init__(self, cluster: Cluster, member: Handler) -> None:
+        settings = cluster.translate
+        self._member = member
+        self._catalog = catalog = Catalog(member, cluster.discovery.ttl)
+        self._added = AddedVersions(settings, catalog)
+        self._advertiser = Advertiser(member, catalog, settings, self._added)
+        policy = LossPolicy(cluster.name, settings)
+        self._writer = Writer(member, catalog, FeatureGates(member), policy, Locks())
+        self._facts = MemberFacts(
+            emulates_current=settings.emulates_current, emulates_legacy=settings.emulates_legacy
+        )
+
+    def handle(self, request: Request, reply: Reply) -> Stream:
+        info = request_info(request)
+        if not info.resource:
+            return self._advertiser.handle(request, reply)
+        if self._added.may_add(_version_of(info), info.resource) or (
+            request.method != b"GET" and not request.upgrade and self._looks_at(request, info)
+        ):
+            return HeldRequest(request, reply, self._answer)
+        return self._member(request, reply)
+
+    def _looks_at(self, request: Request, info: RequestInfo) -> bool:
+        """For a request in a version that the member serves."""
+        if info.verb in _WRITES and _served_view(info):
+            return True
+        return info.verb in (*_WRITES, *_DELETES) and delete.may_need_help(request, self._catalog)
+
+    async def _answer(self, held: HeldRequest) -> None:
+        async with answering(held.caller.reply):
+            if not await self._answer_added(held):
+                await self._answer_served(held)
+
+    async def _answer_served(self, held: HeldRequest) -> None:
+        request, info = held.request, request_info(held.request)
+        response = None
+        if info.verb in (*_WRITES, *_DELETES) and not request.upgrade:
+            await delete.refuse_ignored_dry_run(held, self._catalog)
+            if info.verb == "delete":
+                response = await delete.in_served_version(self._member, self._catalog, held)
+            elif info.verb in _WRITES and (view := _served_view(info)):
+                if view.kind.name == "Eviction":
+                    view = await self._added.eviction(request) or view
+                accept = header(request.headers, b"accept") or JSON.encode()
+                response = await self._write(held, view, request.target, accept)
+        if response:
+            held.caller.reply.start(response)
+        else:
+            held.forward(self._member)
+
+    async def _answer_added(self, held: HeldRequest) -> bool:
+        """False if the member serves this version itself, or no version of the kind."""
+        request, info = held.request, request_info(held.request)
+        look_up = partial(self._added.view, request, _version_of(info), info.resource)
+        try:
+            view = await look_up()
+        except LOOKUP_ERRORS as error:
+            if info.verb in _WRITES or not request.complete or request.upgrade:
+                if await self._catalog.may_be_old(request):
+                    raise
+                return False
+            await read.relay_unless_path_is_missing(self._member, held, error)
+            return True
+        while view:
+            response = await self._in_added_version(held, view)
+            if response and read.lacks_the_path(response):
+                # The member may have been upgraded. Its 404 would say that the object is gone.
+                self._catalog.expire()
+                if (again := await look_up(anew=True)) != view:
+                    view = again
+                    continue
+            if response:
+                held.caller.reply.start(await read.to_caller(request, response, view))
+            return True
+        return False
+
+    async def _in_added_version(self, held: HeldRequest, view: View) -> Response | None:
+        """The member's answer, or None once it has been streamed to the caller."""
+        request, info = held.request, request_info(held.request)
+        translated = f"the gateway translates {view.asked} for this cluster"
+        if request.upgrade:
+            raise Failure(f"{translated}; watch it without WebSocket", 400, cause=Cause.TRANSLATE)
+        accept = json_accept(request.headers)
+        if accept is None:
+            raise Failure(f"{translated}; accept {JSON}", 406, cause=Cause.TRANSLATE)
+        target = request.target.replace(view.asked.encode(), view.served.encode(), 1)
+        outgoing = subrequest(request, request.method, target, accept=accept)
+        outgoing.long_lived = request.long_lived
+        try:
+            if info.verb in (*_WRITES, *_DELETES):
+                await delete.refuse_ignored_dry_run(held, self._catalog)
+            if info.verb in _WRITES:
+                return await self._write(held, _body_view(view, info), target, accept)
+            if info.verb in _DELETES:
+                outgoing = await delete.with_options(self._member, held, outgoing, view)
+            if info.verb not in _STREAMED:
+                return await ask(self._member, outgoing)
+            if accepts_gzip(request.headers):
+                outgoing.headers.append((b"Accept-Encoding", b"gzip"))
+            await read.stream(self._member, outgoing, held.caller, view, watch=info.verb == "watch")
+        except Refusal as refusal:
+            return refusal.response
+        return None
+
+    async def _write(
+        self, held: HeldRequest, view: View, target: bytes, accept: bytes
+    ) -> Response | None:
+        facts = replace(self._facts, namespace=request_info(held.request).namespace)
+        return await Write(self._writer, replace(view, facts=facts), held, target, accept).run()
+
+
+def _version_of(info: RequestInfo) -> str:
+    return f"{info.group}/{info.version}" if info.group else info.version
+
+
+def _served_view(info: RequestInfo) -> View | None:
+    """Of what the body holds. None for a custom resource, and for exec, proxy and the like."""
+    resource = current.resource(_version_of(info), info.resource)
+    if resource is None:
+        return None
+    if info.subresource in _WHOLE_OBJECT:
+        return _plain_view(resource.api_version, resource.kind, resource.resource)
+    if info.subresource not in _OTHER_BODIES:
+        return None
+    version, kind = _OTHER_BODIES[info.subresource]
+    has_its_own = current.schema(resource.api_version, kind)  # as old groups have a Scale
+    return _plain_view(resource.api_version if has_its_own else version, kind, "")
+
+
+@functools.cache
+def _plain_view(version: str, name: str, resource: str) -> View:
+    known = (kind for kind in KINDS if kind.name == name and version in kind.api_versions)
+    return View(next(known, Kind(name, resource, (Representation((version,)),))), version, version)
+
+
+def _body_view(view: View, info: RequestInfo) -> View:
+    if info.subresource not in ("", *view.kind.subresources):
+        message = f"the gateway does not translate /{info.subresource} for {view.asked}"
+        raise Failure(message, 405, cause=Cause.TRANSLATE)
+    if bool(info.name) == (info.verb == "create"):
+        raise Failure("this path does not take that method", 405, cause=Cause.TRANSLATE)
+    return View(scale.KIND, view.asked, "autoscaling/v1") if info.subresource == "scale" else view

@@ -1,0 +1,91 @@
+"""Which gated fields one member keeps. A dry run of the smallest object with such a field tells.
+
+Admission may refuse that object, or the caller may have no right to create one. Then a dry run of
+the caller's own write tells, for that write alone, or else the release's default counts.
+"""
+
+import re
+import time
+from collections.abc import Awaitable, Callable, Hashable
+
+from gateway.http.messages import Request, Response
+from gateway.http.stream import Handler
+from gateway.kube.api.subrequests import (
+    ask,
+    causes_in,
+    object_in,
+    subrequest,
+    succeeded,
+    with_body,
+)
+from gateway.kube.codec.media_types import JSON
+from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, collection_path
+from gateway.kube.translate.objects.places import find_places
+from gateway.kube.translate.objects.review import GateQuestion, field_rule, is_done_anyway
+from gateway.kube.translate.objects.samples import sample
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.place import Steps, path_of
+
+REMEMBERED_SECONDS = 300  # gates change only when an API server restarts
+MAX_REMEMBERED = 10_000
+
+_GATE_IS_OFF = re.compile(r"feature|disabled|must not be set|must specify a volume type", re.I)
+
+
+class FeatureGates:
+    def __init__(self, member: Handler) -> None:
+        self._member = member
+        self._known: dict[Hashable, bool] = {}
+        self._expires = 0.0
+
+    async def keeps(
+        self,
+        question: GateQuestion,
+        view: View,
+        caller: Request,
+        try_own_write: Callable[[], Awaitable[Response]],
+    ) -> bool:
+        if time.monotonic() >= self._expires or len(self._known) > MAX_REMEMBERED:
+            self._known, self._expires = {}, time.monotonic() + REMEMBERED_SECONDS
+        # A webhook of one namespace can take a field out too, but none can make a member keep it.
+        anywhere = (view.facts.minor, view.kind.name, question)
+        here = (*anywhere, view.facts.namespace)
+        kept = self._known.get(anywhere, self._known.get(here))
+        if kept is None and view.facts.minor >= DRY_RUNS_FROM:
+            kept = await self._ask(question, view, caller)
+            if kept is None:
+                kept = is_kept(question, view, await try_own_write())
+            else:
+                self._known[anywhere if kept else here] = kept
+        return question.gate.is_on_by_default(view.facts.minor) if kept is None else kept
+
+    async def _ask(self, question: GateQuestion, view: View, caller: Request) -> bool | None:
+        made = sample(view, question.field, question.rule)
+        path = collection_path(view.served, view.kind.resource, view.facts.namespace)
+        if made is None:
+            return None
+        request = subrequest(caller, b"POST", f"{path}?dryRun=All".encode())
+        response = await ask(self._member, with_body(request, JSON, made[0]))
+        return is_kept(question, view, response, made[1][:-1])
+
+
+def is_kept(
+    question: GateQuestion, view: View, answer: Response, parent: Steps = ()
+) -> bool | None:
+    """None if the answer to this dry run does not tell. `parent` leads to the field's parent."""
+    if succeeded(answer):
+        places = find_places(object_in(answer), view.member, view.served_schema, {question.field})
+        found = (place for place in places if place.key == question.field)
+        return any(
+            field_rule(place).gate == question.rule.gate
+            and not is_done_anyway(place, question.rule)
+            for place in found
+        )
+    name = question.field.partition(".")[2]
+    about_it = [
+        str(cause.get("message"))
+        for cause in causes_in(answer)
+        if name in f"{cause.get('field')} {cause.get('message')}"
+        or (parent and cause.get("field") == path_of(parent))
+    ]
+    return not any(map(_GATE_IS_OFF.search, about_it)) if about_it else None

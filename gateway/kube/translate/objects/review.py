@@ -1,0 +1,180 @@
+"""Applying the rules to one object that is about to be written to one member. It edits nothing."""
+
+import functools
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from gateway.kube.codec.documents import Malformed
+from gateway.kube.schema import history
+from gateway.kube.schema.field_types import mismatches_in
+from gateway.kube.schema.model import Schema, types_in
+from gateway.kube.translate.objects.findings import Finding, finding_at
+from gateway.kube.translate.objects.places import find_places
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules import RULES
+from gateway.kube.translate.rules.model import Adaptation, Gate, Outcome, Rule, StandIn, lossy
+from gateway.kube.translate.rules.place import CURRENT_MINOR, Place, Steps, Unanswered
+
+MAX_FINDINGS = 20_000  # a large CRD has a few thousand
+
+VALIDATES_FIELDS_FROM = 27  # from this minor release on, a member reports unknown fields itself
+
+_LONGEST_BETA = 6  # in releases: for how long a gate with no rule may still be switched off
+
+NO_RULE = lossy("", "")
+
+# A member stores these types in these kinds whatever its gates say, and drops the gated fields only
+# from the objects that it makes of the template. So no question about the kind can tell.
+_UNCHECKED_TEMPLATES = {("CronJob", "JobSpec"), ("StatefulSet", "PersistentVolumeClaimSpec")}
+
+
+class GateQuestion(NamedTuple):
+    """Does the member keep this field?"""
+
+    field: str
+    rule: Rule
+    gate: Gate
+
+
+@dataclass(slots=True)
+class Review:
+    findings: list[Finding] = field(default_factory=list)
+    lost: list[Place] = field(default_factory=list)  # to be taken out of the object
+    stand_ins: list[tuple[Place, Adaptation, StandIn]] = field(default_factory=list)
+    questions: dict[Hashable, None] = field(default_factory=dict)  # to answer, and review again
+    wrong_types: list[str] = field(default_factory=list)  # paths that the member would never see
+    # Of fields that the member keeps, and that may have got a stand-in before it was upgraded.
+    outgrown: list[Adaptation] = field(default_factory=list)
+
+    @property
+    def may_lose(self) -> bool:
+        return bool(self.findings or self.questions or self.wrong_types)
+
+
+def review(
+    obj: Any, view: View, *, to_status: bool = False, result: Review | None = None
+) -> Review:
+    """Only the status counts in a write to it, and only the rest in any other."""
+    result = result or Review()
+    gone: Steps | None = None
+    for place in find_places(obj, view.member, view.served_schema, watched_fields()):
+        if gone and place.steps[: len(gone)] == gone:
+            continue
+        if not (place.schema or view.is_added) and view.facts.minor >= VALIDATES_FIELDS_FROM:
+            continue
+        place.facts = view.facts
+        is_stored = place.section == "metadata" or (place.section == "status") == to_status
+        if not (is_stored or place.in_member):
+            result.lost.append(place)
+        try:
+            if is_stored and _judge(place, view, result):
+                gone = (*place.steps, place.name)
+        except Unanswered as unanswered:
+            result.questions[unanswered.question] = None
+    if len(result.findings) > MAX_FINDINGS:
+        raise Malformed(f"it has more than {MAX_FINDINGS} fields that the member lacks")
+    return result
+
+
+@functools.cache
+def watched_fields() -> frozenset[str]:
+    """Those that need a look even where a member's OpenAPI has them."""
+    ruled = (
+        key
+        for key, rules in RULES.items()
+        if any(rule.gate or rule.releases or rule.adaptation for rule in rules)
+    )
+    return frozenset((*ruled, *history.gated_fields()))
+
+
+def has_nothing_to_lose(view: View) -> bool:
+    """Whether a current member keeps every field of this kind, whatever its feature gates."""
+    return not _has_new_fields(view.served_schema) and not view.facts.emulates_legacy
+
+
+@functools.cache
+def _has_new_fields(kind: Schema) -> bool:
+    fields = ((t.type_name, *pair) for t in types_in([kind]) for pair in t.fields.items())
+    return any(inner.gate or history.since(t, name) >= CURRENT_MINOR for t, name, inner in fields)
+
+
+def is_done_anyway(place: Place, rule: Rule) -> bool:
+    if place.value is None or (place.value in ("", [], {}) and not rule.empty_matters):
+        return True
+    return rule.done_anyway is not None and rule.done_anyway.holds(place)
+
+
+def field_rule(place: Place) -> Rule:
+    """The rule for a member that lacks this field."""
+    rules = (rule for rule in RULES.get(place.key, ()) if rule.releases is None)
+    return next((r for r in rules if place.value is None or r.when.holds(place)), NO_RULE)
+
+
+def gate_of(place: Place, rule: Rule) -> Gate | None:
+    """The gate that could be off for this field in the member's release."""
+    minor = place.facts.minor
+    if gate := rule.gate:
+        return gate if gate.locked_from is None or minor < gate.locked_from else None
+    name = place.schema.gate if place.schema else ""
+    last_dropped = history.last_dropped_in(place.key)
+    if name or (last_dropped and minor <= last_dropped + _LONGEST_BETA):
+        return Gate(name, (last_dropped or 0) + 1)
+    return None
+
+
+def _judge(place: Place, view: View, result: Review) -> bool:
+    """Add to the result. Returns whether the member will not get this field."""
+    if place.schema and (wrong := mismatches_in(place.value, place.schema, place.path)):
+        if not place.in_member:  # otherwise the member refuses it
+            result.wrong_types += wrong
+        return True
+    rule = field_rule(place)
+    gate = gate_of(place, rule) if place.in_member else None
+    if place.in_member and (not gate or is_done_anyway(place, rule) or _keeps(place, view, rule)):
+        if rule.adaptation and rule.adaptation.is_recorded:
+            result.outgrown.append(rule.adaptation)
+        for value_rule in _value_rules(place):
+            _report(place, view, value_rule, result)
+        return False
+    if not is_done_anyway(place, rule) and _report(place, view, rule, result, gate):
+        return True
+    if not (gate and (view.kind.name, place.parent_type) in _UNCHECKED_TEMPLATES):
+        result.lost.append(place)
+    return True
+
+
+def _keeps(place: Place, view: View, rule: Rule) -> bool:
+    gate = gate_of(place, rule)
+    assert gate
+    if place.section == "status" or (view.kind.name, place.parent_type) in _UNCHECKED_TEMPLATES:
+        return gate.is_on_by_default(place.facts.minor)
+    return bool(place.facts.answer(GateQuestion(place.key, rule, gate)))
+
+
+def _value_rules(place: Place) -> list[Rule]:
+    facts = place.facts
+    return [
+        rule
+        for rule in RULES.get(place.key, ())
+        if rule.releases
+        and (facts.minor in rule.releases or not facts.has_release)
+        and (facts.emulates_legacy if rule.for_legacy else facts.emulates_current)
+        and place.value is not None
+        and rule.when.holds(place)
+    ]
+
+
+def _report(place: Place, view: View, rule: Rule, result: Review, gate: Gate | None = None) -> bool:
+    """Returns whether the field gets a stand-in."""
+    adaptation = rule.adaptation
+    stand_in = adaptation.make(place) if adaptation else None
+    outcome, detail = rule.outcome, rule.consequence
+    if adaptation and stand_in:
+        result.stand_ins.append((place, adaptation, stand_in))
+        if adaptation.is_exact:
+            outcome, detail = Outcome.ADAPTED, adaptation.how
+    finding = finding_at(view, place.path, place.value, outcome, detail)
+    finding.gate, finding.is_about_value = gate and gate.name, rule.releases is not None
+    result.findings.append(finding)
+    return stand_in is not None

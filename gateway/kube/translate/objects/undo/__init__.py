@@ -1,0 +1,48 @@
+"""Undo records: the annotations from which the gateway tells what a stored object was meant to say.
+
+`carried.` keeps a field that the member lacks, `moved.` marks a workaround of a kind's version, and
+`adapted.` describes a rule's stand-in. Anybody who can annotate an object can write one, so each
+counts only while what it describes is really there, and a broken one is ignored.
+"""
+
+from collections.abc import Iterable
+
+from gateway.kube.codec.documents import Object, child, drop_if_empty
+from gateway.kube.translate.objects.undo import adapted, carried
+from gateway.kube.translate.objects.undo.record import Locator, Restored, UndoRecord
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.place import follow
+
+PREFIXES = (adapted.PREFIX, *carried.PREFIXES)
+
+
+def annotations_of(obj: object) -> Object:
+    """Those of ours, on the object and on its pod template."""
+    found = (follow(obj, (*steps, "metadata", "annotations")) for steps in adapted.TEMPLATES)
+    pairs = (pair for each in found if isinstance(each, dict) for pair in each.items())
+    return {key: text for key, text in pairs if key.startswith(PREFIXES)}
+
+
+def take_records(obj: Object, view: View) -> list[UndoRecord]:
+    """Remove from an object of the member's version the records that this view undoes."""
+    return [*carried.take(obj, view), *adapted.take(obj, view.served_schema)]
+
+
+def undo(obj: Object, records: Iterable[UndoRecord]) -> list[Restored]:
+    locator = Locator(obj)
+    return [restored for record in records for restored in record.undo(locator)]
+
+
+def restore(obj: Object, view: View) -> list[Restored]:
+    """Make the object say what was meant, as a current server would show it."""
+    if not annotations_of(obj):
+        return []
+    restored = undo(obj, take_records(obj, view))
+    drop_empty_annotations(obj)
+    return restored
+
+
+def drop_empty_annotations(obj: Object) -> None:
+    for steps in adapted.TEMPLATES:
+        if isinstance(unit := follow(obj, steps), dict):
+            drop_if_empty(child(unit, "metadata"), "annotations")

@@ -1,0 +1,210 @@
+"""Stand-ins, and the notes that tell them from the same thing written by hand.
+
+A note is an annotation of the pod template, so that it follows the template through a rollback, or
+else of the object:
+
+    adapted.skewgate.io/grpc: [{"at":["spec","containers","db","livenessProbe"],"value":{"port":9}}]
+
+Its entries and their keys are sorted, so that equal objects give equal templates. A note says which
+values were stored, but only the field's rule says where, so a forged one cannot reach other fields.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.kube.codec.documents import (
+    Malformed,
+    Object,
+    child,
+    dump,
+    dump_sorted,
+    ensure,
+    load,
+)
+from gateway.kube.schema.field_types import mismatches_in
+from gateway.kube.schema.model import ANYTHING, Schema
+from gateway.kube.translate.objects.undo.record import Locator, Restored, annotation_steps, value_in
+from gateway.kube.translate.rules import RULES
+from gateway.kube.translate.rules.model import Adaptation, StandIn
+from gateway.kube.translate.rules.place import Place, Steps, field_key, follow
+
+PREFIX = "adapted.skewgate.io/"
+MAX_STAND_INS = 500  # in one object
+
+# Where pod templates are, and last the object itself.
+TEMPLATES: tuple[Steps, ...] = (
+    ("spec", "jobTemplate", "spec", "template"),
+    ("spec", "template"),
+    ("template",),
+    (),
+)
+
+_BY_NAME = ("containers", "initContainers")
+
+
+@dataclass(slots=True)
+class Adapted:
+    adaptation: Adaptation
+    at: Steps  # from the root to the field's parent, with containers by name
+    name: str
+    value: Any
+    stand_in: StandIn
+    replaced: Any = None  # what was at the adaptation's `into`
+
+    @classmethod
+    def of(cls, place: Place, adaptation: Adaptation, stand_in: StandIn) -> "Adapted":
+        at = list(place.steps)
+        for position, step in enumerate(place.steps[:-1], 1):  # patches reorder containers
+            name = follow(place.root, (*place.steps[: position + 1], "name"))
+            if step in _BY_NAME and isinstance(name, str):
+                at[position] = name
+        replaced = follow(place.parent, adaptation.into) if len(adaptation.into) > 1 else None
+        return cls(adaptation, tuple(at), place.name, place.value, stand_in, replaced)
+
+    @property
+    def template(self) -> Steps:
+        return template_of(self.at)
+
+    @property
+    def replaces_value(self) -> bool:
+        """Whether the field stays, with another value."""
+        return self.adaptation.into == (self.name,)
+
+    @property
+    def adds_elements(self) -> bool:
+        return not self.adaptation.into and bool(self.at) and isinstance(self.at[-1], int)
+
+    def undo(self, locator: Locator) -> list[Restored]:
+        steps = locator.numbered(self.at)
+        if self.stand_in.annotations:
+            holders = self._take_out_annotations(locator.root, steps)
+        else:
+            holders = self._take_out_values(locator.root, steps)
+        if holders:
+            follow(locator.root, steps).setdefault(self.name, self.value)
+        return [Restored((*steps, self.name), holders)] if holders else []
+
+    def _take_out_annotations(self, root: Object, steps: Steps) -> list[Steps]:
+        written, owner = self.stand_in.annotations, follow(root, steps[:-1])
+        annotations = child(follow(root, self.template) or {}, "metadata", "annotations")
+        is_intact = all(annotations.get(key) == text for key, text in written.items())
+        if is_intact or owner is None:  # an annotation for a container that is gone is invalid
+            for key in written:
+                annotations.pop(key, None)
+        if not (is_intact and isinstance(owner, dict)):
+            return []
+        ensure(owner, str(steps[-1]))  # some clients leave out an empty securityContext
+        is_object = isinstance(follow(root, steps), dict)
+        return [annotation_steps(key, self.template) for key in written if is_object]
+
+    def _take_out_values(self, root: Object, steps: Steps) -> list[Steps]:
+        parent, into = follow(root, steps), self.adaptation.into
+        if not isinstance(parent, dict):
+            return []
+        if self.stand_in.value is None:  # the note leaves out what follows from the field's value
+            bare = {name: value for name, value in parent.items() if name not in into}
+            made = self.adaptation.make(Place(root, steps, bare, self.name, self.value))
+            if made is None or made.annotations:
+                return []
+            self.stand_in = made
+        if into and follow(parent, into) != self.stand_in.value:
+            return []
+        if added := self.stand_in.elements:
+            siblings, after = follow(root, steps[:-1]), int(steps[-1]) + 1
+            if siblings[after : after + len(added)] != added:
+                return []
+            del siblings[after : after + len(added)]
+        if into:
+            _set(parent, into, self.replaced)
+        return [(*steps, *into) if into else annotation_steps(PREFIX + self.name, self.template)]
+
+    def entry(self) -> Object:
+        entry = {"at": self.at[len(self.template) :], "value": load(dump_sorted(self.value))}
+        if self.stand_in.annotations:
+            entry["annotations"] = dict(sorted(self.stand_in.annotations.items()))
+        if self.replaces_value or len(self.adaptation.into) > 1:
+            entry["stored"] = load(dump_sorted(self.stand_in.value))
+        return entry if self.replaced is None else entry | {"replaced": self.replaced}
+
+
+def put(obj: Object, records: list[Adapted]) -> None:
+    """Replace these fields with their stand-ins, and write the notes."""
+    if len(records) > MAX_STAND_INS:
+        raise Malformed(f"it has more than {MAX_STAND_INS} fields that need adapting")
+    locator, notes = Locator(obj), defaultdict[tuple[Steps, str], list[Object]](list)
+    records = sorted(records, key=lambda each: [(type(step) is int, step) for step in each.at])
+    for record in records:
+        parent, template = locator.find(record.at), follow(obj, record.template)
+        del parent[record.name]
+        if record.adaptation.into:
+            _set(parent, record.adaptation.into, record.stand_in.value)
+        if wanted := record.stand_in.annotations:
+            annotations = ensure(template, "metadata", "annotations")
+            missing = {key: text for key, text in wanted.items() if annotations.get(key) != text}
+            if not missing:
+                continue  # they are written by hand, and stay when the field goes
+            annotations.update(missing)
+            record.stand_in = StandIn(missing)
+        if record.adaptation.is_recorded:
+            notes[record.template, PREFIX + record.name].append(record.entry())
+    for (steps, key), entries in notes.items():
+        ensure(follow(obj, steps), "metadata", "annotations")[key] = dump(entries).decode()
+    for record in reversed(records):  # an insertion moves the places after it
+        if record.stand_in.elements:
+            after = int(record.at[-1]) + 1
+            locator.find(record.at[:-1])[after:after] = record.stand_in.elements
+
+
+def take(obj: Object, schema: Schema) -> list[Adapted]:
+    records = []
+    for template in TEMPLATES:
+        annotations = follow(obj, (*template, "metadata", "annotations"))
+        for key in list(annotations) if isinstance(annotations, dict) else ():
+            if key.startswith(PREFIX):
+                name, entries = key.removeprefix(PREFIX), _entries(annotations.pop(key))
+                records += [r for e in entries if (r := _record(schema, template, name, e))]
+    return records
+
+
+def template_of(steps: Steps) -> Steps:
+    return next(template for template in TEMPLATES if steps[: len(template)] == template)
+
+
+def _entries(note: Any) -> list[Object]:
+    entries = value_in(note)
+    listed = entries[:MAX_STAND_INS] if isinstance(entries, list) else []
+    return [entry for entry in listed if isinstance(entry, dict)]
+
+
+def _record(schema: Schema, template: Steps, name: str, entry: Object) -> Adapted | None:
+    at, value, replaced = entry.get("at"), entry.get("value"), entry.get("replaced")
+    if not isinstance(at, list) or not all(type(step) in (str, int) for step in at):
+        return None
+    steps = (*template, *at)
+    parent = _schema_at(schema, steps)
+    rules = RULES.get(field_key(parent.type_name, name), ())
+    adaptation = next((rule.adaptation for rule in rules if rule.adaptation), None)
+    if not adaptation or value is None or template_of(steps) != template:
+        return None
+    if mismatches_in(value, parent.fields[name], name) or type(replaced) in (dict, list):
+        return None
+    stand_in = StandIn(child(entry, "annotations"), entry.get("stored"))
+    return Adapted(adaptation, steps, name, value, stand_in, replaced)
+
+
+def _schema_at(schema: Schema, steps: Steps) -> Schema:
+    selects_element = False
+    for step in steps:
+        if not selects_element:
+            schema = schema.fields.get(str(step), ANYTHING)
+        selects_element = schema.is_list and not selects_element
+    return ANYTHING if selects_element else schema
+
+
+def _set(parent: Object, names: tuple[str, ...], value: Any) -> None:
+    """None removes the field."""
+    holder = ensure(parent, *names[:-1])
+    holder[names[-1]] = value
+    if value is None:
+        del holder[names[-1]]

@@ -1,0 +1,154 @@
+"""Fields that a member lacks, kept in annotations so that an object reads back as written.
+
+There is one annotation for each field of spec or status, so that server-side apply gives it the
+same owner as the field. Its value mirrors that field: an object leads further in, and a list of one
+holds a value. Elements of lists go by their identity, so they can be reordered on the member:
+
+    carried.skewgate.io/spec.timeZone: ["Europe/Berlin"]
+    carried.skewgate.io/spec.rules: {"shop#1":{"http":{"paths":{"/cart#1":{"pathType":["Exact"]}}}}}
+
+A carried value is restored only where its parent still exists and the field is unset, or holds the
+substitute that we stored for it. So it cannot mask a change made directly on the member.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.kube.codec.documents import (
+    Object,
+    child,
+    dump_sorted,
+    ensure,
+)
+from gateway.kube.translate.kinds.model import Workaround
+from gateway.kube.translate.objects.undo.record import (
+    Locator,
+    Restored,
+    UndoRecord,
+    annotation_steps,
+    value_in,
+)
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.place import Steps, follow, path_of
+
+CARRIED = "carried.skewgate.io/"
+MOVED = "moved.skewgate.io/"  # says that a workaround is in use
+PREFIXES = (CARRIED, MOVED)
+
+ENVELOPE = ("apiVersion", "kind", "metadata")
+_SECTIONS = ("spec", "status")
+_IDENTITIES = ("name", "host", "path", "addresses", "type", "topologyKey", "ip", "hostname")
+
+
+@dataclass(frozen=True, slots=True)
+class Carried:
+    key: str
+    text: Any
+    substitutes: Mapping[str, str]
+
+    def undo(self, locator: Locator) -> list[Restored]:
+        *parents, last = annotated_field(self.key)
+        carried = {last: value_in(self.text)}
+        filled = self._fill(child(locator.root, *parents), carried, tuple(parents))
+        return [Restored(steps, [annotation_steps(self.key)]) for steps in filled]
+
+    def _fill(self, value: Any, carried: Object, steps: Steps) -> Iterator[Steps]:
+        indexes = _indexes(value) if isinstance(value, list) else {}
+        for name, inner in carried.items():
+            step = indexes.get(name, name)
+            if isinstance(inner, dict):
+                yield from self._fill(follow(value, (step,)), inner, (*steps, step))
+            elif (
+                isinstance(inner, list)
+                and inner
+                and isinstance(value, dict)
+                and value.get(name) in (None, self.substitutes.get(name))
+            ):
+                value[name] = inner[0]
+                yield *steps, name
+
+
+@dataclass(frozen=True, slots=True)
+class Moved:
+    workaround: Workaround
+
+    def undo(self, locator: Locator) -> list[Restored]:
+        self.workaround.revert(locator.root)
+        keys = filter(None, (self.workaround.annotation, MOVED + self.workaround.field))
+        return [Restored(tuple(self.workaround.field.split(".")), [*map(annotation_steps, keys)])]
+
+
+def take(obj: Object, view: View) -> list[UndoRecord]:
+    """In a version that the member serves, only those that a field which is set now supersedes."""
+    annotations = child(obj, "metadata", "annotations")
+    sides = [view.member_side] if view.is_added else view.kind.representations
+    workarounds = {MOVED + each.field: each for side in sides for each in side.workarounds}
+    records: list[UndoRecord] = []
+    for key in sorted(key for key in annotations if key.startswith(PREFIXES)):
+        steps, workaround = annotated_field(key), workarounds.get(key)
+        is_whole = workaround.is_for_old_members if workaround else str(annotations[key])[:1] == "["
+        if view.is_added or (is_whole and steps and follow(obj, tuple(steps)) is not None):
+            text = annotations.pop(key)
+            if workaround:
+                records.append(Moved(workaround))
+            elif steps and key.startswith(CARRIED):
+                records.append(Carried(key, text, view.member_side.substitutes))
+    return records
+
+
+def carry(obj: Object, fields: list[Steps], view: View) -> None:
+    """Move these fields into annotations. One that has a substitute leaves that behind."""
+    annotations: Object = {}
+    identities: dict[int, list[str]] = {}  # by the id of each list, so that it is read only once
+    for steps in fields:
+        parent: Any = obj
+        names = []
+        for step in steps[:-1]:
+            if isinstance(step, int) and id(parent) not in identities:
+                identities[id(parent)] = list(_indexes(parent))
+            names.append(identities[id(parent)][step] if isinstance(step, int) else step)
+            parent = parent[step]
+        name = str(steps[-1])
+        value = parent.pop(name)
+        if name in view.member_side.substitutes:
+            parent[name] = view.member_side.substitutes[name]
+        default = view.caller_side.defaults.get(re.sub(r"\[\d+\]", "[]", path_of(steps)))
+        if value not in (None, default) and steps[0] not in ENVELOPE:
+            named, within = _split_at_field((*names, name))
+            *parents, last = (CARRIED + ".".join(named), *within)
+            ensure(annotations, *parents)[last] = [value]
+    for key, carried in annotations.items():
+        ensure(obj, "metadata", "annotations")[key] = dump_sorted(carried)
+
+
+def annotated_field(annotation: str) -> list[str]:
+    """The steps to the field that one of our annotations is about. None lead to metadata."""
+    steps = annotation.partition("/")[2].split(".")
+    field, within = _split_at_field(tuple(steps))
+    return [] if within or field[0] in ENVELOPE else steps
+
+
+def _split_at_field(steps: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    length = 2 if steps[0] in _SECTIONS else 1
+    return steps[:length], steps[length:]
+
+
+def _indexes(values: list[Any]) -> dict[str, int]:
+    """By the identity of each element."""
+    seen: Counter[str] = Counter()
+    indexes = {}
+    for index, identity in enumerate(map(_identity, values)):
+        seen[identity] += 1
+        indexes[f"{identity}#{seen[identity]}"] = index
+    return indexes
+
+
+def _identity(element: Any) -> str:
+    if isinstance(element, dict):
+        for name in _IDENTITIES:
+            if value := element.get(name):
+                return str(value[0] if isinstance(value, list) else value)
+    return ""

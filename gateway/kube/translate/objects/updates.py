@@ -1,0 +1,150 @@
+"""Translating a write to an object that exists, so that it changes only what it asks for.
+
+What is stored may be spelled otherwise than `to_member` would spell it today: another release of
+the gateway wrote it, the member has been upgraded since, or somebody wrote it directly. Spelling it
+anew would roll a workload's pods, and is refused where a template is immutable.
+"""
+
+from collections.abc import Callable
+
+from gateway.kube.codec.documents import (
+    Object,
+    child,
+    contains,
+    copied,
+    drop_if_empty,
+    ensure,
+    load,
+)
+from gateway.kube.codec.patches import merge_patch, merge_patch_between
+from gateway.kube.translate.objects import findings, undo
+from gateway.kube.translate.objects.convert import Translated, as_meant, to_member
+from gateway.kube.translate.objects.undo import adapted, carried
+from gateway.kube.translate.objects.undo.adapted import Adapted
+from gateway.kube.translate.objects.undo.record import Locator, value_in
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.place import Steps, follow
+
+IMMUTABLE_PODS = ("Job", "Pod")
+
+
+def to_member_over(
+    view: View, written: Object, stored: Object, states: Callable[[str], bool], *, to_status: bool
+) -> Translated:
+    """Like `to_member`. `states` tells whether the caller's own body names a field."""
+    seen = as_meant(view, stored)
+    before = to_member(view, seen, to_status=to_status)
+    after = to_member(view, _with_other_section(written, seen, to_status), to_status=to_status)
+    review = after.review
+    review.questions |= before.review.questions
+    review.findings = findings.beyond(review.findings, before.review.findings, states)
+
+    is_fixed = to_status or view.kind.name in IMMUTABLE_PODS
+    old = _intact_records(stored, view)
+    still_needed = {place.name for place, _, _ in review.stand_ins}
+    outgrown = (each for each in old if each.name not in still_needed and states(each.name))
+    if is_fixed or not any(_falls_short(each, view) for each in outgrown):
+        after.obj = _only_changes(stored, before.obj, after.obj)
+        _keep_stand_ins(after.obj, stored, old, view, is_fixed=is_fixed)
+        _keep_carried_text(after.obj, stored)
+    return after
+
+
+def may_be_spelled_otherwise(obj: Object) -> bool:
+    """Whether the undo records of this translated object could be stored in another order."""
+    for key, text in undo.annotations_of(obj).items():
+        if key.startswith(adapted.PREFIX):
+            first, *more = load(text)
+            parts = (first["value"], first.get("annotations"))
+            if more or any(isinstance(part, dict) and len(part) > 1 for part in parts):
+                return True
+        elif key.startswith(carried.CARRIED) and ("," in str(text) or "/status." in key):
+            return True
+    return False
+
+
+def _with_other_section(written: Object, seen: Object, to_status: bool) -> Object:
+    """A member takes only one section of a write, but the annotations that describe both."""
+
+    def is_taken(name: str) -> bool:
+        return name in carried.ENVELOPE or (name == "status") == to_status
+
+    taken = {name: value for name, value in written.items() if is_taken(name)}
+    return {name: value for name, value in seen.items() if not is_taken(name)} | taken
+
+
+def _falls_short(record: Adapted, view: View) -> bool:
+    """Whether the member would do better with the field itself."""
+    ignored_from = record.adaptation.ignored_from
+    return bool(record.adaptation.into or (ignored_from and view.facts.minor >= ignored_from))
+
+
+def _only_changes(stored: Object, before: Object, after: Object) -> Object:
+    """`before` and `after` are today's spelling of the stored object and of the written one."""
+    steps = _template_in(after)
+    if steps and follow(before, steps) == follow(after, steps):
+        for obj in (before, after):
+            follow(obj, steps[:-1])[steps[-1]] = copied(follow(stored, steps))
+    if _content(before) != _content(after):
+        return after
+    for obj in (before, after):  # so that removing all others leaves ours
+        ensure(obj, "metadata", "annotations")
+    result: Object = copied(merge_patch(stored, merge_patch_between(before, after)))
+    drop_if_empty(child(result, "metadata"), "annotations")
+    return result
+
+
+def _keep_stand_ins(
+    obj: Object, stored: Object, old: list[Adapted], view: View, *, is_fixed: bool
+) -> None:
+    """For a manifest, which lacks the stored defaults: give its template the stored stand-ins."""
+    steps = _template_in(obj)
+    if not (old or undo.annotations_of(obj)) or follow(obj, steps) == follow(stored, steps):
+        return
+    candidate = copied(obj)
+    new = _restore(candidate, view)
+    in_candidate, in_stored = Locator(candidate), Locator(stored)
+
+    def has_value(record: Adapted, locator: Locator) -> bool:
+        return bool(locator.find((*record.at, record.name)) == record.value)
+
+    kept = {(r.at, r.name): r for r in old if r.template == steps and has_value(r, in_candidate)}
+    others = [r for r in new if (r.at, r.name) not in kept]
+    others = [r for r in others if not (is_fixed and has_value(r, in_stored))]
+    adapted.put(candidate, [*kept.values(), *others])
+    unit, stored_unit = follow(candidate, steps), follow(stored, steps) or {}
+    changed = {r.name for r in (*others, *old) if (r.at, r.name) not in kept}
+    for key, text in child(stored_unit, "metadata", "annotations").items():
+        if key.removeprefix(adapted.PREFIX) in {name for _, name in kept} - changed:
+            ensure(unit, "metadata", "annotations")[key] = text
+    if is_fixed or contains(stored_unit, unit if steps else _content(unit)):
+        follow(obj, steps).clear()
+        follow(obj, steps).update(unit)
+
+
+def _keep_carried_text(obj: Object, stored: Object) -> None:
+    """The order of the keys in a carried value means nothing."""
+    annotations = child(obj, "metadata", "annotations")
+    for key, text in child(stored, "metadata", "annotations").items():
+        is_in_both = key.startswith(carried.CARRIED) and key in annotations
+        if is_in_both and value_in(text) == value_in(annotations[key]):
+            annotations[key] = text
+
+
+def _intact_records(stored: Object, view: View) -> list[Adapted]:
+    return _restore(copied(stored), view) if undo.annotations_of(stored) else []
+
+
+def _restore(obj: Object, view: View) -> list[Adapted]:
+    locator = Locator(obj)
+    records = [each for each in adapted.take(obj, view.served_schema) if each.undo(locator)]
+    undo.drop_empty_annotations(obj)
+    return records
+
+
+def _template_in(obj: Object) -> Steps:
+    return next(steps for steps in adapted.TEMPLATES if isinstance(follow(obj, steps), dict))
+
+
+def _content(obj: Object) -> Object:
+    return {name: value for name, value in obj.items() if name not in ("metadata", "status")}

@@ -1,0 +1,138 @@
+"""Server-side apply, where the member's own would not end as it does on a current server.
+
+- Up to 1.15 there is none, and up to 1.19 applying an APIService closes the connection.
+- Up to 1.18 a field that its manager has dropped stays, and up to 1.21 new elements go last.
+- 1.16 reports a conflict with `before-first-apply` for an object that does not exist.
+- On any release, managers would conflict over our undo records, and own the defaults that we send.
+
+So the gateway works out the result itself: see `merge`. Where the member would reach the same, the
+member applies. Otherwise the result is written like any patch, and `owners` then records who owns
+its fields.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.http.messages import Response
+from gateway.kube.api.status import status_response
+from gateway.kube.api.subrequests import causes_in
+from gateway.kube.codec.documents import Object, child, contains, copied, ensure
+from gateway.kube.schema.model import Schema
+from gateway.kube.translate.objects import undo
+from gateway.kube.translate.objects.convert import in_asked_version, in_served_version
+from gateway.kube.translate.objects.refusals import MAX_CAUSES
+from gateway.kube.translate.objects.undo.carried import ENVELOPE
+from gateway.kube.translate.objects.undo.record import value_in
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.quirks.apply import merge, owners
+from gateway.kube.translate.quirks.apply.fields import Path, nodes_of, path_text
+
+AS_TODAY_FROM = 22  # the minor release
+_TAKES_ANY_SPELLING_FROM = 21
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+@dataclass(slots=True)
+class Apply:
+    """One apply, worked out for one stored object, or for none."""
+
+    view: View
+    stored: Object | None
+    owners: owners.Owners
+    merged: merge.Merged
+    conflicts: list[tuple[str, Path]]  # the other manager, and the field
+    result: Object  # in the caller's version
+
+    def suits_member(self, translated: Object) -> bool:
+        """Whether the member's own apply ends in `translated`, with the right owners."""
+        view, stored = self.view, self.stored
+        if not owners.member_applies(view) or (view.is_added and view.caller_side.fill_on_write):
+            return False
+        if stored is None:
+            return True
+        if undo.annotations_of(stored) or undo.annotations_of(translated) or self.owners.is_ours:
+            return False
+        if view.facts.minor >= AS_TODAY_FROM:
+            return True
+        # Old members also record an apply that changes nothing.
+        is_plain = not (self.conflicts or self.merged.drops_or_moves)
+        return is_plain and not contains(stored, translated)
+
+    def recording(self, written: Object, *, to_status: bool) -> Object | None:
+        """The metadata that gives the manager its fields in `written`. None if it has them."""
+        before, owned = self.stored or {}, self.merged.owned
+        return owners.recording(self.view, written, before, self.owners, owned, to_status=to_status)
+
+    def conflict(self) -> Response:
+        causes = [
+            {"reason": "FieldManagerConflict", "message": f"conflict with {who}", "field": field}
+            for who, field in sorted((who, path_text(path)) for who, path in self.conflicts)
+        ]
+        listed = ", ".join(f"{each['message']}: {each['field']}" for each in causes[:MAX_CAUSES])
+        count = f"{len(causes)} conflict{'s' * (len(causes) > 1)}"
+        details: Object = {"causes": causes[:MAX_CAUSES]}
+        return status_response(409, f"Apply failed with {count}: {listed}", details)
+
+
+def work_out(
+    view: View,
+    stored: Object | None,
+    applied: Object,
+    manager: str,
+    *,
+    force: bool,
+    to_status: bool,
+) -> Apply:
+    """Raises merge.Unkeyed."""
+    live = copied(stored or {})
+    restored = undo.restore(live, view)
+    schema = view.served_schema
+    known = owners.read(view, stored or {}, live, restored, manager, to_status=to_status)
+    taken = {k: v for k, v in applied.items() if k in ENVELOPE or (k == "status") == to_status}
+    merged = merge.apply(
+        live, in_served_version(view, taken), schema, known.own, known.others, known.maybe_defaults
+    )
+    conflicts = [] if force else merged.conflicts
+    for key, text in child(live, "metadata", "annotations").items():
+        if key.startswith(owners.PREFIX):
+            ensure(merged.obj, "metadata", "annotations")[key] = text
+    annotations = child(merged.obj, "metadata", "annotations")
+    if manager == "kubectl" and _LAST_APPLIED in annotations:  # it moves from client-side apply
+        last = value_in(annotations[_LAST_APPLIED])
+        last = nodes_of(in_served_version(view, last), schema) if isinstance(last, dict) else {}
+        present = nodes_of(live, schema)
+        conflicts = [(who, path) for who, path in conflicts if last.get(path) != present[path]]
+    in_asked_version(view, merged.obj)
+    return Apply(view, stored, known, merged, conflicts, merged.obj)
+
+
+def is_false_conflict(response: Response) -> bool:
+    """Whether no real manager has a part in it."""
+    messages = [str(cause.get("message")) for cause in causes_in(response)]
+    is_false = (each.startswith(f'conflict with "{owners.BEFORE_APPLY}"') for each in messages)
+    return response.status == 409 and bool(messages) and all(is_false)
+
+
+def spelled_for(view: View, applied: Object) -> Object:
+    """Old members answer 500 for a port with no protocol, and for a number of the other type."""
+    if view.facts.minor >= _TAKES_ANY_SPELLING_FROM:
+        return applied
+    spelled: Object = _spell_out(copied(applied), view.served_schema)
+    return spelled
+
+
+def _spell_out(value: Any, schema: Schema) -> Any:
+    """Edits `value`, and returns it or what replaces it."""
+    if isinstance(value, list):
+        value[:] = [_spell_out(element, schema) for element in value]
+    elif isinstance(value, dict):
+        if "protocol" in schema.list_keys:
+            value["protocol"] = value.get("protocol") or "TCP"
+        for name, inner in value.items():
+            if inner_schema := schema.fields.get(name) or schema.values:
+                value[name] = _spell_out(inner, inner_schema)
+    elif schema.type_name == "Quantity" and type(value) in (int, float):
+        return str(value)
+    elif schema.type_name == "number" and type(value) is int:
+        return float(value)
+    return value

@@ -1,0 +1,112 @@
+"""What a rule can say. A rule is one record with all that is known about one field."""
+
+import enum
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from gateway.kube.codec.documents import Object
+from gateway.kube.translate.rules.place import Place
+
+
+class Outcome(enum.Enum):
+    """What a write comes to on a member that does not honour one of its fields."""
+
+    ADAPTED = enum.auto()  # it is said in an older way
+    ADVISORY = enum.auto()  # the same things run, with the same access and data
+    LOSSY = enum.auto()  # timing, placement or a guarantee differs
+    UNSAFE = enum.auto()  # the object does something else, or gives more access
+
+
+class Gate(NamedTuple):
+    """A feature gate. While it is off, a member drops or refuses a field that its OpenAPI lists."""
+
+    name: str
+    on_from: int | None  # the minor release that switches it on by default
+    locked_from: int | None = None  # from this one on, it cannot be switched off
+
+    def is_on_by_default(self, minor: int) -> bool:
+        return self.on_from is not None and minor >= self.on_from
+
+
+@dataclass(frozen=True, slots=True)
+class When:
+    """A test of a field whose value has the right types."""
+
+    description: str
+    holds: Callable[[Place], bool]
+
+
+ALWAYS = When("any value", lambda place: True)
+
+
+def is_(*values: object) -> When:
+    description = " or ".join(f"`{json.dumps(value)}`" for value in values)
+    return When(description, lambda place: place.value in values)
+
+
+def only(description: str, **defaults: object) -> When:
+    """For an object whose fields are unset or have these values."""
+    return When(
+        description,
+        lambda place: all(v in (None, "", defaults.get(k)) for k, v in place.value.items()),
+    )
+
+
+def repeats(older: str, wrapped: Callable[[Any], Any] = lambda value: value) -> When:
+    """For a field that says no more than an older one beside it."""
+    return When(
+        f"the same as `{older}`",
+        lambda place: bool(place.value == wrapped(place.parent.get(older))),
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class StandIn:
+    """What the member stores in place of a field."""
+
+    annotations: Object = field(default_factory=dict)  # of the pod, or else of the object
+    value: Any = None  # for the field at the adaptation's `into`
+    elements: list[Object] = field(default_factory=list)  # after the field's parent, in its list
+
+
+@dataclass(frozen=True, slots=True)
+class Adaptation:
+    """An older way to say a field. The gateway records it, and undoes it at the next write."""
+
+    how: str
+    make: Callable[[Place], StandIn | None]  # changes nothing. None: this value has no stand-in
+    into: tuple[str, ...] = ()  # from the field's parent to where the stand-in's value goes
+    is_exact: bool = True  # if not, it only keeps the object valid, and the rule's outcome stands
+    is_recorded: bool = True  # if not, the object reads back as it is stored
+    ignored_from: int | None = None  # the minor release from which the stand-in has no effect
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rule:
+    outcome: Outcome  # unless the value is done anyway, or adapted
+    field: str  # a type of the Kubernetes API and one of its fields, such as PodSpec.hostUsers
+    consequence: str  # what happens without the field, in words that its owner can judge
+    gate: Gate | None = None
+    when: When = ALWAYS  # a field may have several rules. The first that holds counts
+    # For a rule about values: the minor releases that have the field and do not honour the value.
+    releases: range | None = None
+    for_legacy: bool = False  # it applies under `emulate: legacy`, and not under `current`
+    done_anyway: When | None = None  # values that ask for what the member does without the field
+    empty_matters: bool = False  # otherwise "", [] and {} are done anyway, like null
+    adaptation: Adaptation | None = None
+    # A value that matters, where the field's type does not suggest one. Questions about the gate
+    # use it, and so do the tests.
+    example: Any = None
+    under: str = ""  # a field that the example must be inside, where its type has several places
+
+    @property
+    def name(self) -> str:
+        return self.field.partition(".")[2]
+
+
+advisory = partial(Rule, Outcome.ADVISORY)
+lossy = partial(Rule, Outcome.LOSSY)
+unsafe = partial(Rule, Outcome.UNSAFE)

@@ -1,0 +1,200 @@
+"""Volumes, claims and CSI drivers."""
+
+from gateway.kube.codec.documents import Object
+from gateway.kube.translate.rules.model import (
+    ALWAYS,
+    Gate,
+    When,
+    advisory,
+    is_,
+    lossy,
+    repeats,
+    unsafe,
+)
+
+_SNAPSHOT = {"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "a"}
+_OTHER_SOURCE = {"apiGroup": "example.com", "kind": "Backup", "name": "a"}
+
+
+def _source(reference: Object) -> tuple[str, object]:
+    return reference.get("apiGroup") or "", reference.get("kind")
+
+
+RULES = [
+    lossy(
+        "CSIDriverSpec.fsGroupPolicy",
+        "fsGroup applies only to ReadWriteOnce file systems",
+        Gate("CSIVolumeFSGroupPolicy", 20, 23),
+        done_anyway=is_("ReadWriteOnceWithFSType"),
+        example="File",
+    ),
+    lossy(
+        "CSIDriverSpec.nodeAllocatableUpdatePeriodSeconds",
+        "a node's limit of volumes is read only once",
+        example=60,
+    ),
+    lossy(
+        "CSIDriverSpec.preventPodSchedulingIfMissing",
+        "pods are also scheduled to nodes that lack the driver",
+        done_anyway=is_(False),
+    ),
+    unsafe(
+        "CSIDriverSpec.requiresRepublish",
+        "mounted credentials are never refreshed",
+        Gate("CSIServiceAccountToken", 21, 22),
+        done_anyway=is_(False),
+    ),
+    advisory(
+        "CSIDriverSpec.seLinuxMount",
+        "volumes are relabelled file by file, which is slower",
+        Gate("SELinuxMountReadWriteOncePod", 28),
+        done_anyway=is_(False),
+    ),
+    unsafe(
+        "CSIDriverSpec.serviceAccountTokenInSecrets",
+        "tokens go where the driver may log them",
+        done_anyway=is_(False),
+    ),
+    lossy(
+        "CSIDriverSpec.storageCapacity",
+        "pods are scheduled without regard to free storage",
+        Gate("CSIStorageCapacity", 21, 24),
+        done_anyway=is_(False),
+    ),
+    unsafe(
+        "CSIDriverSpec.tokenRequests",
+        "the driver gets no service account tokens",
+        Gate("CSIServiceAccountToken", 21, 22),
+    ),
+    lossy(
+        "CSIDriverSpec.volumeLifecycleModes",
+        "pods cannot use the driver for inline volumes",
+        Gate("CSIInlineVolume", 16, 25),
+        done_anyway=is_(["Persistent"]),
+        example=["Ephemeral"],
+    ),
+    lossy(
+        "CSIPersistentVolumeSource.controllerExpandSecretRef",
+        "the driver gets no credentials when it expands the volume",
+        Gate("ExpandCSIVolumes", 16, 27),
+        example={"name": "s", "namespace": "default"},
+    ),
+    lossy(
+        "CSIPersistentVolumeSource.nodeExpandSecretRef",
+        "the driver gets no credentials when it expands the volume",
+        Gate("CSINodeExpandSecret", 27, 29),
+        example={"name": "s", "namespace": "default"},
+    ),
+    unsafe("EmptyDirVolumeSource.mode", "every user in the pod can write to the directory"),
+    unsafe(
+        "PersistentVolumeClaimSpec.dataSource",
+        "the volume starts empty",
+        when=When("a VolumeSnapshot", lambda place: _source(place.value) == _source(_SNAPSHOT)),
+        gate=Gate("VolumeSnapshotDataSource", 17, 20),
+        example=_SNAPSHOT,
+    ),
+    unsafe(
+        "PersistentVolumeClaimSpec.dataSource",
+        "the volume starts empty",
+        when=When(
+            "neither a snapshot nor a claim",
+            lambda place: _source(place.value) != ("", "PersistentVolumeClaim"),
+        ),
+        gate=Gate("AnyVolumeDataSource", 24, 33),
+        example=_OTHER_SOURCE,
+    ),
+    unsafe(
+        "PersistentVolumeClaimSpec.dataSource",
+        "the volume starts empty",
+        Gate("VolumePVCDataSource", 16, 20),
+        example={"kind": "PersistentVolumeClaim", "name": "a"},
+    ),
+    unsafe(
+        "PersistentVolumeClaimSpec.dataSourceRef",
+        "the volume starts empty",
+        Gate("AnyVolumeDataSource", 24, 33),
+        done_anyway=repeats("dataSource"),
+        example=_OTHER_SOURCE,
+    ),
+    lossy(
+        "PersistentVolumeClaimSpec.volumeAttributesClassName",
+        "the volume gets its storage class's attributes",
+        Gate("VolumeAttributesClass", 34),
+    ),
+    unsafe(
+        "PersistentVolumeClaimSpec.volumeMode",
+        "the device is formatted with a file system",
+        Gate("BlockVolume", 13, 18),
+        done_anyway=is_("Filesystem"),
+        example="Block",
+    ),
+    unsafe(
+        "PersistentVolumeSpec.volumeMode",
+        "the device is formatted with a file system",
+        Gate("BlockVolume", 13, 18),
+        done_anyway=is_("Filesystem"),
+        example="Block",
+    ),
+    advisory(
+        "PersistentVolumeStatus.lastPhaseTransitionTime",
+        "the time is not recorded",
+        done_anyway=ALWAYS,
+    ),
+    unsafe(
+        "TypedObjectReference.namespace", "the source is looked for in the claim's own namespace"
+    ),
+    unsafe(
+        "Volume.csi",
+        "the volume is left out, or becomes an empty directory",
+        Gate("CSIInlineVolume", 16, 25),
+    ),
+    unsafe(
+        "Volume.ephemeral",
+        "the volume is left out, or becomes an empty directory",
+        Gate("GenericEphemeralVolume", 21, 23),
+        example={
+            "volumeClaimTemplate": {
+                "spec": {
+                    "accessModes": ["ReadWriteOnce"],
+                    "resources": {"requests": {"storage": "1Gi"}},
+                }
+            }
+        },
+    ),
+    unsafe(
+        "Volume.image",
+        "the volume is left out, or becomes an empty directory",
+        Gate("ImageVolume", 35),
+        example={"reference": "data:1"},
+    ),
+    unsafe("VolumeMount.bindMountOptions", "the volume is mounted without options such as noexec"),
+    unsafe(
+        "VolumeMount.recursiveReadOnly",
+        "mounts below this one stay writable",
+        Gate("RecursiveReadOnlyMounts", 31, 33),
+        done_anyway=is_("Disabled"),
+        example="Enabled",
+    ),
+    unsafe(
+        "VolumeMount.subPathExpr",
+        "the whole volume is mounted",
+        Gate("VolumeSubpathEnvExpansion", 15, 19),
+    ),
+    unsafe(
+        "VolumeProjection.clusterTrustBundle",
+        "the file is missing from the volume",
+        Gate("ClusterTrustBundleProjection", None),
+        example={"name": "roots", "path": "ca.pem"},
+    ),
+    unsafe(
+        "VolumeProjection.podCertificate",
+        "the file is missing from the volume",
+        Gate("PodCertificateRequest", None),
+    ),
+    unsafe(
+        "VolumeProjection.serviceAccountToken",
+        "the file is missing from the volume",
+        Gate("TokenRequestProjection", 12, 20),
+        example={"path": "token"},
+    ),
+]

@@ -1,0 +1,56 @@
+"""DaemonSets, StatefulSets and disruption budgets."""
+
+from gateway.kube.translate.rules.model import Adaptation, Gate, StandIn, is_, lossy, only, unsafe
+from gateway.kube.translate.rules.place import Place
+
+
+def _one_unavailable(place: Place) -> StandIn | None:
+    """Beside a surge, maxUnavailable is zero. Without one, the member refuses zero."""
+    return StandIn(value=1) if place.parent.get("maxUnavailable", 0) in (0, "0%") else None
+
+
+RULES = [
+    lossy(
+        "PodDisruptionBudgetSpec.unhealthyPodEvictionPolicy",
+        "unhealthy pods can block a drain",
+        Gate("PDBUnhealthyPodEvictionPolicy", 27, 31),
+        done_anyway=is_("IfHealthyBudget"),
+        example="AlwaysAllow",
+    ),
+    lossy(
+        "RollingUpdateDaemonSet.maxSurge",
+        "each old pod stops before its replacement starts",
+        Gate("DaemonSetUpdateSurge", 22, 25),
+        done_anyway=is_(0, "0%"),
+        adaptation=Adaptation(
+            "maxUnavailable is set to 1", _one_unavailable, into=("maxUnavailable",), is_exact=False
+        ),
+    ),
+    lossy(
+        "RollingUpdateStatefulSetStrategy.maxUnavailable",
+        "pods are replaced one at a time",
+        Gate("MaxUnavailableStatefulSet", 37),
+        done_anyway=is_(1),
+        example=2,
+    ),
+    lossy(
+        "StatefulSetSpec.minReadySeconds",
+        "a pod counts as available as soon as it is ready",
+        Gate("StatefulSetMinReadySeconds", 23, 25),
+        done_anyway=is_(0),
+    ),
+    unsafe(
+        "StatefulSetSpec.ordinals",
+        "the pods are numbered from 0, with other names and volumes",
+        Gate("StatefulSetStartOrdinal", 27, 31),
+        done_anyway=only("`start: 0`", start=0),
+        example={"start": 3},
+    ),
+    lossy(
+        "StatefulSetSpec.persistentVolumeClaimRetentionPolicy",
+        "the claims are kept",
+        Gate("StatefulSetAutoDeletePVC", 27, 32),
+        done_anyway=only("all `Retain`", whenDeleted="Retain", whenScaled="Retain"),
+        example={"whenDeleted": "Delete"},
+    ),
+]
