@@ -28,7 +28,7 @@ class Setup:
     access_log: bool = False
     member_http2: bool = False
     clusters: int = 1
-    emulate: bool = False
+    translate: bool = True  # as by default
     member: str = "near"  # or the real "old" or "distant"
     fleet: int = 0  # this many members with a real one's discovery, and the default settings
 
@@ -77,8 +77,8 @@ def _gateway_config(job: Job, subject: str) -> Path:
         "limits": {"maxRequests": 10_000, "maxStreams": 10_000, "requestsPerSecond": 1_000_000},
         "discovery": {"ttl": "1h"},
     }
-    if job.setup.emulate:
-        defaults["translate"] = {"emulate": "current"}
+    if not job.setup.translate:
+        defaults["translate"] = {"enabled": False}
     config = {
         "stateDir": "state",
         "admin": {"address": f"127.0.0.1:{free_port()}"},

@@ -75,7 +75,7 @@ class DeploymentWrites(Work):
         with contextlib.closing(connection):
             # A row that compares two settings is worthless unless they took effect.
             too_new = deployment("too-new", hostUsers=False)
-            write("POST", f"{PATH}?dryRun=All", too_new, 422 if subject.setup.emulate else 201)
+            write("POST", f"{PATH}?dryRun=All", too_new, 422 if subject.setup.translate else 201)
             body = deployment(name)
             write("POST", PATH, body, 201, 409)
             write("PUT", f"{PATH}/{name}", body, 200)

@@ -84,10 +84,7 @@ def _start_members(stack, folder, lab, fleet_size):
         server.start()
     return [
         lab.member("1.34").cluster("healthy"),
-        *(
-            lab.member("1.16").cluster(name, translate={"enabled": True})
-            for name in ("old", "storm")
-        ),
+        *map(lab.member("1.16").cluster, ("old", "storm")),
         hung.cluster("hung"),
         firehose.cluster("firehose"),
         *map(documents.cluster, fleet),
