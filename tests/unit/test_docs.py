@@ -158,7 +158,7 @@ def test_the_package_tables_are_the_import_linters_layers():
 
 def test_the_files_that_the_architecture_names_exist():
     paths = re.findall(r"`([\w/]+/\w+\.py)`", ARCHITECTURE)
-    folders = (ROOT, ROOT / "gateway", ROOT / "tests")
+    folders = (ROOT, ROOT / "gateway", ROOT / "gateway/kube/translate", ROOT / "tests")
     assert paths
     assert [path for path in paths if not any((each / path).exists() for each in folders)] == []
 
