@@ -110,17 +110,23 @@ async def ask(member: Handler, request: Request, limit: int = MAX_OBJECT_BYTES) 
 async def read_whole(
     head: Response, body: IncomingResponse, limit: int = MAX_OBJECT_BYTES
 ) -> Response:
-    too_large = Failure(f"the member's answer is larger than {limit} bytes", cause=Cause.TOO_LARGE)
-    data = await body.read(limit, too_large)
-    pieces = pieces_for(head.headers)
+    return decompressed(replace(head, body=await body.read(limit, _too_large(limit))), limit)
+
+
+def decompressed(response: Response, limit: int = MAX_OBJECT_BYTES) -> Response:
+    pieces = pieces_for(response.headers)
     whole = bytearray()
-    for piece in pieces.split(data):
+    for piece in pieces.split(response.body):
         whole += piece
         if len(whole) > limit:
-            raise too_large
-    if data:
+            raise _too_large(limit)
+    if response.body:
         pieces.close()
-    return with_new_body(head, bytes(whole))
+    return with_new_body(response, bytes(whole))
+
+
+def _too_large(limit: int) -> Failure:
+    return Failure(f"the member's answer is larger than {limit} bytes", cause=Cause.TOO_LARGE)
 
 
 def with_new_body(response: Response, body: bytes) -> Response:

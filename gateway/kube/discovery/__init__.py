@@ -2,11 +2,12 @@
 
 `handler` is the entry point. It parses a `request`, which `cache` answers from the `store` or from
 the member. `assembly` fetches the legacy documents, and `aggregated` joins them into one. `changes`
-tells every worker when a cluster's types have changed.
+tells every worker when a cluster's types have changed. `memo` keeps what translation makes of them.
 """
 
 from gateway.kube.discovery.changes import SchemaChanges
 from gateway.kube.discovery.handler import Discovery
+from gateway.kube.discovery.memo import Memo
 from gateway.kube.discovery.store import Store
 
-__all__ = ["Discovery", "SchemaChanges", "Store"]
+__all__ = ["Discovery", "Memo", "SchemaChanges", "Store"]

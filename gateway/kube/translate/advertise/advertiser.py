@@ -15,9 +15,11 @@ from gateway.http.coroutines import IncomingRequest, fetch
 from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, without
 from gateway.http.stream import Handler, Reply, Stream
-from gateway.kube.api.subrequests import Refusal, answering, ask, subrequest, with_new_body
+from gateway.kube.api.subrequests import answering, ask, subrequest, with_new_body
 from gateway.kube.api.versions import MAX_VERSION_BYTES, reporting
+from gateway.kube.codec.documents import Malformed
 from gateway.kube.codec.media_types import json_accept
+from gateway.kube.discovery import Memo
 from gateway.kube.schema import current
 from gateway.kube.schema.download import charge_while_alive
 from gateway.kube.schema.member import Schemas, is_built_in
@@ -26,7 +28,7 @@ from gateway.kube.translate.advertise.additions import AddedKind, Additions, des
 from gateway.kube.translate.advertise.listings import Listings
 from gateway.kube.translate.advertise.openapi_v2 import serve_v2, wants_protobuf
 from gateway.kube.translate.member.added_versions import AddedVersions
-from gateway.kube.translate.member.catalog import NOT_KUBERNETES, Catalog, is_denial
+from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog
 from gateway.net.threads import run_in_thread
 
 _DISCOVERY = re.compile(rb"/(?:api/(v1)|apis(?:/([\w.]+(?:/\w+)?))?)/?(?:\?|$)")
@@ -42,15 +44,24 @@ _Key = tuple[tuple[AddedKind, ...], bool]
 _described: weakref.WeakKeyDictionary[Schemas, dict[_Key, Additions]] = weakref.WeakKeyDictionary()
 
 
+class _NothingKnown(Exception):
+    """A look-up has failed, and the member's own answer will do."""
+
+
 class Advertiser:
     def __init__(
-        self, member: Handler, catalog: Catalog, settings: Translate, added: AddedVersions
+        self,
+        member: Handler,
+        catalog: Catalog,
+        settings: Translate,
+        added: AddedVersions,
+        memo: Memo,
     ) -> None:
         self._member = member
         self._catalog = catalog
         self._settings = settings
         self._added = added
-        self._listings = Listings(member, catalog, added)
+        self._listings = Listings(member, catalog, added, memo)
         self._describing = asyncio.Lock()
 
     def handle(self, request: Request, reply: Reply) -> Stream:
@@ -68,13 +79,10 @@ class Advertiser:
         if match := _DISCOVERY.match(target):
             scope = (match[1] or match[2] or b"").decode()
             lists_resources = is_built_in(scope) and (match[1] or "/" in scope)
-            changes = (lists_resources and self._added.prefers_current) or self._added.api_versions(
-                scope
-            )
-            is_json = json_accept(request.headers)
-            return (
-                partial(self._listings.discovery, request, scope) if changes and is_json else None
-            )
+            fills_names = lists_resources and self._added.prefers_current
+            if (fills_names or self._added.api_versions(scope)) and json_accept(request.headers):
+                return partial(self._listings.discovery, request, scope)
+            return None
         if _V2.match(target):
             return partial(self._v2, request)
         if not target.startswith(b"/openapi/v3") or wants_protobuf(request):
@@ -89,7 +97,7 @@ class Advertiser:
 
     async def _run_if_needed(self, extend: _Answer, held: HeldRequest) -> None:
         is_old = await self._catalog.may_be_old(held.request)
-        if is_old or (self._added.may_add_any and self._catalog.least_minor != NOT_KUBERNETES):
+        if is_old or (self._added.may_add_any and self._catalog.is_kubernetes):
             await self._run(extend, held)
         else:
             held.forward(self._member)
@@ -98,10 +106,8 @@ class Advertiser:
         async with answering(held.caller.reply):
             try:
                 await answer(held.caller)
-            except Refusal as refusal:
-                if not is_denial(refusal):
-                    raise
-                held.forward(self._member)  # a look-up was denied; the request may be allowed
+            except _NothingKnown:
+                held.forward(self._member)
 
     async def _version(self, request: Request, reported: str, caller: IncomingRequest) -> None:
         own = subrequest(request, b"GET", request.target)
@@ -133,12 +139,18 @@ class Advertiser:
                 await caller.relay(head, body)
 
     async def _additions(self, request: Request) -> Additions:
+        try:
+            schemas = await self._catalog.schemas(request)
+            views = await self._listings.views(request)
+        except LOOKUP_ERRORS as error:
+            if isinstance(error, Malformed) or self._listings.can_do_without(error):
+                raise _NothingKnown from None
+            raise
         added = tuple(
             AddedKind(asked, each.served)
-            for each in await self._listings.views(request)
+            for each in views
             if (asked := current.resource(each.asked, each.kind.resource))
         )
-        schemas = await self._catalog.schemas(request)
         key = (added, self._settings.emulates_current)
         known = _described.setdefault(schemas, {})
         async with self._describing:

@@ -6,48 +6,74 @@ Each answer starts with the caller's own request for that path, so the member de
 import hashlib
 from dataclasses import replace
 
-from gateway.http.coroutines import IncomingRequest
+from gateway.http.coroutines import IncomingRequest, fetch_whole
 from gateway.http.messages import Request, Response, header, without
-from gateway.http.negotiation import etag_matches
+from gateway.http.negotiation import accepts_gzip, etag_matches
 from gateway.http.stream import Handler
-from gateway.kube.api.subrequests import Refusal, ask, subrequest, with_new_body
-from gateway.kube.codec.documents import Object, as_object, dump, load
+from gateway.kube.api.subrequests import decompressed, subrequest, with_new_body
+from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Malformed, Object, as_object, dump, load
 from gateway.kube.codec.media_types import JSON, json_accept
+from gateway.kube.discovery import Memo
+from gateway.kube.discovery.aggregated import is_aggregated
+from gateway.kube.discovery.bodies import Body
 from gateway.kube.translate.advertise import discovery
 from gateway.kube.translate.member.added_versions import AddedVersions, Resources
-from gateway.kube.translate.member.catalog import Catalog, is_denial
+from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog, is_denial
 from gateway.kube.translate.objects.view import View
 
 
 class Listings:
-    def __init__(self, member: Handler, catalog: Catalog, added: AddedVersions) -> None:
+    def __init__(self, member: Handler, catalog: Catalog, added: AddedVersions, memo: Memo) -> None:
         self._member = member
         self._catalog = catalog
         self._added = added
+        self._memo = memo
 
     async def views(self, request: Request) -> list[View]:
         return self._added.views(await self._resources(request, ""))
 
+    def can_do_without(self, error: Exception) -> bool:
+        """Whether the member's own answer will do, after a look-up has failed with `error`.
+
+        For a member that is known to be old, it would say that the added versions are gone.
+        """
+        return is_denial(error) or not self._catalog.is_known_to_be_old
+
     async def discovery(self, request: Request, scope: str, caller: IncomingRequest) -> None:
         """`scope` is what follows /apis: nothing, a group, or a group and version; or v1."""
         accept = json_accept(request.headers) or JSON.encode()
-        response = await ask(
-            self._member, subrequest(request, b"GET", request.target, accept=accept)
-        )
+        own = subrequest(request, b"GET", request.target, accept=accept)
+        if accepts_gzip(request.headers):
+            own.headers.append((b"Accept-Encoding", b"gzip"))
+        response = await fetch_whole(self._member, own, MAX_OBJECT_BYTES)
         if response.status == 200 or (response.status == 404 and scope):
-            document = as_object(load(response.body)) if response.status == 200 else _empty(scope)
-            before = dump(document)
-            await self._extend(document, request, scope)
-            if (after := dump(document)) != before:
-                response = _with_additions(response, after + b"\n")
+            extended = await self._extended(response, request, scope)
+            if extended.size:
+                response = _with_additions(response, extended)
         caller.reply.start(_not_modified_if_cached(response, request))
 
-    async def _extend(self, document: Object, request: Request, scope: str) -> None:
+    async def _extended(self, response: Response, request: Request, scope: str) -> Body:
+        """Empty where there is nothing to add. A document that comes again is not parsed again."""
+        lists_resources = is_aggregated(header(response.headers, b"content-type") or b"")
+        resources = {} if lists_resources else await self._resources(request, scope)
+        if response.status == 404:
+            response = with_new_body(response, dump(_empty(scope)))
+        inputs = hashlib.sha256(dump([scope, resources]) + response.body).digest()
+        if known := self._memo.get(inputs):
+            return known
+        try:
+            document = as_object(load(decompressed(response).body))
+        except Malformed:
+            return self._memo.put(inputs, b"")
+        before = dump(document)
+        self._extend(document, resources, scope)
+        after = dump(document)
+        return self._memo.put(inputs, b"" if after == before else after + b"\n")
+
+    def _extend(self, document: Object, resources: Resources, scope: str) -> None:
         if document.get("kind") == "APIGroupDiscoveryList":
             discovery.extend_aggregated(document, self._added)
-            return
-        resources = await self._resources(request, scope)
-        if not scope:
+        elif not scope:
             discovery.extend_group_list(document, resources, self._added)
         elif "/" in scope or scope == "v1":
             discovery.extend_resource_list(document, resources, self._added)
@@ -60,10 +86,10 @@ class Listings:
         """What the member serves of the kinds within this scope."""
         try:
             return await self._catalog.resources(request, self._added.api_versions(scope))
-        except Refusal as refusal:
-            if is_denial(refusal):
+        except LOOKUP_ERRORS as error:
+            if self.can_do_without(error):
                 return {}
-            raise  # an answer without the additions would say that they are gone
+            raise
 
 
 def _empty(scope: str) -> Object:
@@ -72,12 +98,13 @@ def _empty(scope: str) -> Object:
     return {"kind": "APIGroup", "apiVersion": "v1", "name": scope}
 
 
-def _with_additions(response: Response, body: bytes) -> Response:
+def _with_additions(response: Response, body: Body) -> Response:
     headers = without(response.headers, b"etag")
     if response.status == 404:
         headers = [(b"Content-Type", JSON.encode()), (b"Cache-Control", b"no-cache, private")]
-    etag = b'"%s"' % hashlib.sha256(body).hexdigest()[:32].encode()
-    return with_new_body(replace(response, status=200, headers=[*headers, (b"ETag", etag)]), body)
+    if response.cache != "stale":  # a caller's cache would keep its Warning
+        headers.append((b"ETag", b'"%s"' % body.sha256[:16].hex().encode()))
+    return with_new_body(replace(response, status=200, headers=headers), bytes(body))
 
 
 def _not_modified_if_cached(response: Response, request: Request) -> Response:

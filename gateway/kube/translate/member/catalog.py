@@ -4,9 +4,10 @@ The gateway may hold no credential, so it looks things up as whichever caller ne
 learns only steers later requests: the member still judges each of those.
 """
 
+import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -27,10 +28,14 @@ from gateway.kube.schema.member import Schemas
 from gateway.kube.translate.objects.review import has_nothing_to_lose
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import CURRENT_MINOR
+from gateway.tasks import spawn
 
 MAX_ANSWER_BYTES = 1024 * 1024  # of all but OpenAPI
 DRY_RUNS_FROM = 13  # the minor release. An older member stores a dry run
 NOT_KUBERNETES = 10**6  # as a minor release: such a member needs nothing
+NOT_KUBERNETES_SECONDS = 300  # a load balancer may have answered for a member that was down
+PATIENCE_SECONDS = 1.0  # for a look-up that a request can do without
+MAX_SLOW_LOOKUPS = 2  # that go on when their callers no longer wait
 
 # Bypass the discovery cache, so that its TTL and ours do not add up.
 _NO_CACHE = (b"Cache-Control", b"no-cache")
@@ -61,6 +66,7 @@ class Catalog:
         self._release: _Cached[int] | None = None
         # Each refers back to us, so it is kept only while in use: see `runtime/garbage.py`.
         self._lookups = WeakValueDictionary[str, SharedLookup[Any]]()
+        self._slow_lookups: set[asyncio.Task[None]] = set()
 
     def expire(self) -> None:
         _expire(*self._resources.values(), self._schemas, self._release)
@@ -69,6 +75,23 @@ class Catalog:
         self, subject: str, look_up: Callable[[Request], Coroutine[Any, Any, T]]
     ) -> SharedLookup[T]:
         return self._lookups.setdefault(subject, SharedLookup(look_up))
+
+    async def _unless_slow(self, look_up: Callable[[], Awaitable[object]]) -> None:
+        """Wait a moment for a look-up, which may fail. A slow one goes on, for later requests."""
+
+        async def run() -> None:
+            with contextlib.suppress(*LOOKUP_ERRORS):
+                await look_up()
+
+        task = spawn("look-up", run())
+        try:
+            await asyncio.wait([task], timeout=PATIENCE_SECONDS)
+            if not task.done() and len(self._slow_lookups) < MAX_SLOW_LOOKUPS:
+                self._slow_lookups.add(task)
+                task.add_done_callback(self._slow_lookups.discard)
+        finally:
+            if task not in self._slow_lookups:
+                task.cancel()
 
     # Resources.
 
@@ -87,6 +110,16 @@ class Catalog:
         """
         if anew:
             return {each: await self._lookup(each).result_from_now(caller) for each in api_versions}
+        wanted = list(api_versions)
+        if all(each in self._resources for each in wanted):
+            if not all(self._resources[each].fresh for each in wanted):
+                await self._unless_slow(partial(self._resources_of_all, caller, wanted))
+            return {each: self._resources[each].value for each in wanted}
+        return await self._resources_of_all(caller, wanted)
+
+    async def _resources_of_all(
+        self, caller: Request, api_versions: list[str]
+    ) -> dict[str, list[Object]]:
         return {each: await self._resources_of(caller, each) for each in api_versions}
 
     async def _resources_of(self, caller: Request, api_version: str) -> list[Object]:
@@ -123,18 +156,35 @@ class Catalog:
     @property
     def least_minor(self) -> int:
         """Without a look-up. A member is never downgraded, so what was last seen is a floor."""
-        return self._release.value if self._release else history.OLDEST_MINOR
+        release = self._release
+        if release and (release.value != NOT_KUBERNETES or release.fresh):
+            return release.value
+        return history.OLDEST_MINOR
+
+    @property
+    def is_kubernetes(self) -> bool:
+        """True also where that is not known."""
+        return self._release is None or self._release.value != NOT_KUBERNETES
+
+    @property
+    def is_known_to_be_old(self) -> bool:
+        return self._release is not None and self._release.value < CURRENT_MINOR
 
     async def minor(self, caller: Request) -> int:
         """Of the true release, whatever `reportVersion` says. Raises one of LOOKUP_ERRORS."""
-        if self._release and self._release.fresh:
-            return self._release.value
-        try:
+        if not self._release:
             return await self._shared("release", self._fetch_release).result(caller)
-        except LOOKUP_ERRORS:
-            if not self._release:
-                raise
-            return self._release.value
+        if not self._release.fresh:
+            await self._unless_slow(partial(self._refresh_release, caller, self._release))
+        return self._release.value
+
+    async def _refresh_release(self, caller: Request, cached: _Cached[int]) -> None:
+        cached.expires = self._expiry()  # others use it meanwhile, and if the member is down
+        try:
+            await self._shared("release", self._fetch_release).result(caller)
+        except Refusal as refusal:
+            if is_denial(refusal):
+                cached.expires = 0  # the next caller may have the right to look it up
 
     async def is_before(self, caller: Request, minor: int) -> bool:
         """False also where the member does not tell."""
@@ -143,13 +193,20 @@ class Catalog:
         return False
 
     async def may_be_old(self, caller: Request) -> bool:
-        with contextlib.suppress(*LOOKUP_ERRORS):
-            return self.least_minor < CURRENT_MINOR and await self.minor(caller) < CURRENT_MINOR
-        return True
+        """True also where the member does not tell, or is slow to."""
+        if not self._release:
+            await self._unless_slow(partial(self.minor, caller))
+        elif self.least_minor < CURRENT_MINOR:
+            await self.minor(caller)
+        return not self._release or self._release.value < CURRENT_MINOR
 
     async def _fetch_release(self, caller: Request) -> int:
         release = read_release((await self._get(caller, "/version")).body)
-        minor = release.minor if release else NOT_KUBERNETES
+        if release is None:
+            if not self._release or self._release.value == NOT_KUBERNETES:
+                self._release = _Cached(NOT_KUBERNETES, time.monotonic() + NOT_KUBERNETES_SECONDS)
+            return self._release.value
+        minor = release.minor
         if self._release and self._release.value != minor:
             self._schemas = None
             _expire(*self._resources.values())
@@ -175,7 +232,7 @@ class Catalog:
         """False where the member keeps every field of the kind, so that no body needs reading."""
         if view.is_added or await self.may_be_old(caller):
             return True
-        return self.least_minor != NOT_KUBERNETES and not has_nothing_to_lose(self.as_known(view))
+        return self.is_kubernetes and not has_nothing_to_lose(self.as_known(view))
 
     async def looked_up(self, caller: Request, view: View) -> tuple[View | None, Failure | None]:
         """The view with all that the member tells, and the error if it does not tell its fields.
