@@ -82,7 +82,7 @@ class Representation:
 
     # Used when this is the member's version:
     refused_values: Callable[[Object], Iterable[RefusedValue]] = lambda obj: ()
-    substitutes: Mapping[str, str] = field(default_factory=dict)  # for those values, by field name
+    substitutes: Mapping[str, object] = field(default_factory=dict)  # for those, by field name
     workarounds: tuple[Workaround, ...] = ()
 
 

@@ -47,7 +47,7 @@ _IDENTITIES = ("name", "host", "path", "addresses", "type", "topologyKey", "ip",
 class Carried:
     key: str
     text: Any
-    substitutes: Mapping[str, str]
+    substitutes: Mapping[str, object]
 
     def undo(self, locator: Locator) -> list[Restored]:
         *parents, last = annotated_field(self.key)
