@@ -1,6 +1,6 @@
 """Our conversions, patches and protobuf reading, against what real API servers make of the same.
 
-Each kind is compared on a release that serves all of its versions.
+Each pair of a kind's versions is compared on a release that serves both.
 """
 
 import json
@@ -38,13 +38,24 @@ ORACLES = dict.fromkeys(KIND, "1.21") | {
         ("DaemonSet", "Deployment", "NetworkPolicy", "ReplicaSet", "StatefulSet"), "1.15"
     ),
 }
+# No release serves every version of flow control. 1.29 can be asked to keep v1beta2.
+FLOW_CONTROL = "flowcontrol.apiserver.k8s.io"
+ORACLES |= dict.fromkeys(("FlowSchema", "PriorityLevelConfiguration"), "1.29")
+KEEP_REMOVED = "KUBE_APISERVER_SERVE_REMOVED_APIS_FOR_ONE_RELEASE"
 # Every conversion goes through the newest version, so pairs without it would show nothing new.
 PAIRS = [
     (kind.name, written, read)
     for kind in KINDS
     for written, read in permutations(kind.api_versions, 2)
     if kind.api_versions[0] in (written, read) or kind.name == "Ingress"
+    if f"{FLOW_CONTROL}/v1beta1" not in (written, read)
 ]
+PAIRS += [
+    (name, f"{FLOW_CONTROL}/{written}", f"{FLOW_CONTROL}/{read}")
+    for name in ("FlowSchema", "PriorityLevelConfiguration")
+    for written, read in permutations(("v1beta1", "v1beta2"))
+]
+REVIEWS = [pair for pair in PAIRS if pair[0].endswith("Review")]  # they are never stored
 NUMBERS = count()
 # Kubernetes would not create such an object in v1, so ours is compared as the caller reads it.
 NOT_WRITABLE_IN_V1 = {
@@ -55,7 +66,12 @@ NOT_WRITABLE_IN_V1 = {
 
 @pytest.fixture(scope="module")
 def oracles(lab):
-    return {release: lab.new_member(release) for release in sorted(set(ORACLES.values()))}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(KEEP_REMOVED, "true")
+        started = {
+            "1.29": lab.new_member("1.29", [f"--runtime-config={FLOW_CONTROL}/v1beta2=true"])
+        }
+    return started | {each: lab.new_member(each) for each in sorted({*ORACLES.values()} - {"1.29"})}
 
 
 def named_uniquely(manifest):
@@ -74,6 +90,8 @@ def content(obj):
     metadata = obj.pop("metadata")
     if obj["kind"] in ("CustomResourceDefinition", "APIService", "StatefulSet"):
         del obj["status"]  # it changes once the object is stored
+    if obj["kind"] == "FlowSchema":
+        obj.pop("status", None)  # so does this
     if obj["apiVersion"] == "autoscaling/v2beta1":  # Kubernetes has it in an annotation
         obj["spec"].pop("behavior", None)
         return obj
@@ -90,12 +108,14 @@ def without_zero_ports(obj):
     )
 
 
-@pytest.mark.parametrize(("name", "written", "read"), PAIRS)
+@pytest.mark.parametrize(
+    ("name", "written", "read"), [each for each in PAIRS if each not in REVIEWS]
+)
 @seeded
 @given(data=st.data())
 def test_conversion_agrees_with_kubernetes(oracles, name, written, read, data):
     kind = KIND[name]
-    server = oracles[ORACLES[kind.name]]
+    server = oracles["1.23" if f"{FLOW_CONTROL}/v1beta1" in (written, read) else ORACLES[name]]
     manifest = named_uniquely(data.draw(objects(kind.name, written)))
 
     # What a writer of `written` would store on a member that serves only `read`.
@@ -128,6 +148,23 @@ def test_conversion_agrees_with_kubernetes(oracles, name, written, read, data):
     wire = server.request("GET", path, headers={"Accept": PROTOBUF}).body
     decoded = protobuf.decode(wire, kind.name)
     assert without_zeros(content(decoded)) == without_zeros(content(theirs))
+
+
+@pytest.mark.parametrize(("name", "written", "read"), REVIEWS)
+@seeded
+@given(data=st.data())
+def test_a_review_gets_the_answer_that_kubernetes_gives(oracles, name, written, read, data):
+    server, view = oracles[ORACLES[name]], View(KIND[name], asked=written, served=read)
+    metadata = {"namespace": "default"} if "Local" in name else {}
+    review = data.draw(objects(name, written)) | {"metadata": metadata}
+    assert converting.refusal_of(view, review) == ""
+    converted, findings = converting.store(view, review)
+    ours = converting.read(view, server.create(collection(name, read), converted))
+    theirs = server.create(collection(name, written), review)
+    for answer in (ours, theirs):  # a server lists a user's rules in any order
+        for rules in ("resourceRules", "nonResourceRules"):
+            answer["status"].get(rules, []).sort(key=str)
+    assert (content(ours), findings) == (content(theirs), [])
 
 
 @pytest.fixture(scope="module")

@@ -213,12 +213,55 @@ def _signing_request(api_version):
     return some({"spec": one_of(client | signer, *without_signer)})
 
 
+def _priority_level(api_version):
+    is_assured = api_version.endswith(("v1beta1", "v1beta2"))
+    # A member without v1 cannot store no shares. In the beta versions 0 stands for the default.
+    shares = one_of(1, 30, 500) if api_version.endswith("/v1") else one_of(0, 1, 500)
+    queue = some(
+        {"type": st.just("Queue"), "queuing": some(queues=st.just(16), handSize=one_of(1, 4))}
+    )
+    limited = some(
+        {"limitResponse": st.just({"type": "Reject"}) | queue},
+        **{"assuredConcurrencyShares" if is_assured else "nominalConcurrencyShares": shares},
+        **{} if is_assured else {"lendablePercent": one_of(0, 50), "borrowingLimitPercent": ports},
+    )
+    return some({"spec": some({"type": st.just("Limited"), "limited": limited})})
+
+
+def _flow_schema(api_version):
+    subject = some({"kind": st.just("Group"), "group": some({"name": words})})
+    rule = {"verbs": ["get"], "nonResourceURLs": ["/healthz"]}
+    spec = some(
+        {"priorityLevelConfiguration": st.just({"name": "workload-low"})},
+        matchingPrecedence=one_of(0, 9000),
+        distinguisherMethod=some({"type": one_of("ByUser", "ByNamespace")}),
+        rules=few(some({"subjects": few(subject), "nonResourceRules": st.just([rule])})),
+    )
+    return some({"spec": spec})
+
+
+def _access_review(api_version):
+    groups = few(one_of("system:masters", "system:authenticated", "web"))
+    spec = some(
+        {"user": words, "resourceAttributes": st.just(_PODS)},
+        extra=some(scopes=few(words)),
+        uid=words,
+        **{"group" if "beta" in api_version else "groups": groups},
+    )
+    return some({"spec": spec})
+
+
+def _token_review(api_version):
+    return some({"spec": some({"token": one_of("viewer-token", "wrong")})})
+
+
 def _fixed(**content):
     """For a kind whose versions differ in nothing that a second example could show."""
     return lambda api_version: st.just(content)
 
 
 _NOW = "2024-02-29T03:00:00.000000Z"
+_PODS = {"verb": "get", "resource": "pods", "namespace": "default"}
 _RULES = _fixed(rules=[{"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}])
 _BINDING = _fixed(
     roleRef={"kind": "ClusterRole", "name": "none"},
@@ -249,6 +292,13 @@ _CONTENT = {
         reason="Pulled",
         type="Normal",
     ),
+    "FlowSchema": _flow_schema,
+    "LocalSubjectAccessReview": _access_review,
+    "PriorityLevelConfiguration": _priority_level,
+    "SelfSubjectAccessReview": _fixed(spec={"resourceAttributes": _PODS}),
+    "SelfSubjectRulesReview": _fixed(spec={"namespace": "default"}),
+    "SubjectAccessReview": _access_review,
+    "TokenReview": _token_review,
     "Lease": _fixed(spec={"holderIdentity": "a", "renewTime": _NOW}),
     "MutatingWebhookConfiguration": _webhooks,
     "NetworkPolicy": _fixed(spec={"podSelector": {}, "egress": [{"ports": [{"port": 53}]}]}),

@@ -4,11 +4,13 @@ One whose versions differ only in name is a line here. Any other has a module of
 """
 
 from gateway.kube.translate.kinds import (
+    access_review,
     autoscaler,
     custom_resource_definition,
     disruption_budget,
     endpoint_slice,
     event,
+    flow_control,
     ingress,
     signing_request,
     webhooks,
@@ -23,6 +25,8 @@ CURRENT_KINDS = (
     disruption_budget.KIND,
     endpoint_slice.KIND,
     event.KIND,
+    flow_control.FLOW_SCHEMA,
+    flow_control.PRIORITY_LEVEL,
     ingress.KIND,
     signing_request.KIND,
     webhooks.MUTATING,
@@ -40,6 +44,8 @@ CURRENT_KINDS = (
 # version of the ones added here, so `current` has no need to look at their requests.
 KINDS = (
     *CURRENT_KINDS,
+    access_review.IN_CLUSTER,
+    access_review.IN_NAMESPACE,
     workloads.DAEMON_SET,
     workloads.DEPLOYMENT,
     workloads.REPLICA_SET,
@@ -49,7 +55,10 @@ KINDS = (
     renamed("NetworkPolicy", "networkpolicies", "networking.k8s.io", beta_group="extensions"),
     renamed("Role", "roles", "rbac.authorization.k8s.io"),
     renamed("RoleBinding", "rolebindings", "rbac.authorization.k8s.io"),
+    renamed("SelfSubjectAccessReview", "selfsubjectaccessreviews", "authorization.k8s.io"),
+    renamed("SelfSubjectRulesReview", "selfsubjectrulesreviews", "authorization.k8s.io"),
     renamed("StorageClass", "storageclasses", "storage.k8s.io"),
+    renamed("TokenReview", "tokenreviews", "authentication.k8s.io"),
 )
 
 # It is posted to a pod, so only its body has a version. Members before 1.22 take only v1beta1.

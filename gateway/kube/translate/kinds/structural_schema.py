@@ -5,6 +5,7 @@ allOf and not only add constraints to fields that are declared outside them. Mar
 keeps its unknown fields, but not those of the fields that it declares, so every level is marked.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,10 @@ from gateway.kube.translate.rules.place import Steps
 
 PRESERVE = "x-kubernetes-preserve-unknown-fields"
 INT_OR_STRING = "x-kubernetes-int-or-string"
+LIST_TYPE = "x-kubernetes-list-type"
+LIST_KEYS = "x-kubernetes-list-map-keys"
 
+_TYPES = ("array", "boolean", "integer", "number", "object", "string")
 _COMBINATORS = ("anyOf", "oneOf", "allOf", "not")
 _NOT_IN_COMBINATORS = (
     "type",
@@ -30,11 +34,19 @@ _ENVELOPE_TYPES = {"apiVersion": "string", "kind": "string", "metadata": "object
 _CONSTRAINTS = frozenset(
     {"enum", "pattern", "minLength", "maxLength", "minProperties", "maxProperties", "maxItems"}
 )
+_NAME_FIELDS = ("name", "generateName")
+
+# The parts of a regular expression. The group has those that other dialects have and Go's lacks:
+# lookarounds, atomic groups and back-references. The escapes that it lacks follow.
+_PATTERN_PARTS = re.compile(r"(\(\?(?:<?[=!]|>)|\\[1-9](?![0-7]))|\\.|\[(?:\\.|[^]\\])*]?")
+_FOREIGN_ESCAPES = frozenset("ehuGHKRZ")
 
 
 def preserve_unknown_fields(root: Object) -> None:
     for name, type_name in _ENVELOPE_TYPES.items():
         set_defaults(child(root, "properties", name), type=type_name)
+    for name in _NAME_FIELDS:
+        set_defaults(child(root, "properties", "metadata", "properties", name), type="string")
     for _, node in _nodes(root, ()):
         if node.get("additionalProperties") is True:  # v1 would keep the keys, and empty the values
             del node["additionalProperties"]
@@ -42,7 +54,7 @@ def preserve_unknown_fields(root: Object) -> None:
             ensure(node, "items")
         elif not node.get("type") and _int_or_string_keyword(node):
             node[INT_OR_STRING] = True
-        elif node.get("type") in (None, "", "object") and not node.get(INT_OR_STRING):
+        elif (node.get("type") == "object" or not _has_type(node)) and not node.get(INT_OR_STRING):
             node[PRESERVE] = True
 
 
@@ -65,6 +77,7 @@ def refused_keywords(root: Object, location: Steps) -> Iterator[RefusedValue]:
     for steps, node in _nodes(root, ()):
         if steps[:1] == ("additionalProperties",):
             continue  # removed as a whole
+        yield from _refused_in_node(node, (*location, *steps))
         for keyword in _COMBINATORS:
             if node.get(keyword) and not _is_structural(keyword, node[keyword], node):
                 is_marked = node.get(INT_OR_STRING) and keyword == _int_or_string_keyword(node)
@@ -75,13 +88,60 @@ def _left_out(location: Steps, *, checks: bool = True) -> RefusedValue:
     return RefusedValue(location, Outcome.ADVISORY if checks else None, "it is not enforced")
 
 
+def _refused_in_node(node: Object, location: Steps) -> Iterator[RefusedValue]:
+    if node.get("$schema"):
+        yield _left_out((*location, "$schema"), checks=False)
+    if node.get("type") not in (None, "", "null") and not _has_type(node) and node.get(PRESERVE):
+        yield _left_out((*location, "type"))
+    if _is_foreign_pattern(node.get("pattern")):
+        yield _left_out((*location, "pattern"))
+    if _lacks_identities(node):
+        consequence = "duplicates are accepted, and server-side apply replaces the list whole"
+        yield RefusedValue((*location, LIST_TYPE), Outcome.ADVISORY, consequence)
+        if LIST_KEYS in node:
+            yield _left_out((*location, LIST_KEYS), checks=False)
+
+
+def _has_type(node: Object) -> bool:
+    """v1beta1 takes any word for a type, such as `int`."""
+    return node.get("type") in _TYPES
+
+
+def _is_foreign_pattern(pattern: object) -> bool:
+    if not isinstance(pattern, str):
+        return False
+    escapes = re.findall(r"\\(.)", pattern)
+    return any(_PATTERN_PARTS.findall(pattern)) or not _FOREIGN_ESCAPES.isdisjoint(escapes)
+
+
+def _lacks_identities(node: Object) -> bool:
+    """Whether it is a set or a map that v1 refuses, as an element could be null or lack a key."""
+    items = child(node, "items")
+    if node.get(LIST_TYPE) == "set":
+        return bool(items.get("nullable"))
+    keys, required = node.get(LIST_KEYS), items.get("required")
+    if node.get(LIST_TYPE) != "map" or not isinstance(keys, list):
+        return False
+
+    def is_always_set(key: str) -> bool:
+        field = child(items, "properties", key)
+        is_required = isinstance(required, list) and key in required
+        return (is_required or field.get("default") is not None) and not field.get("nullable")
+
+    return bool(items.get("nullable")) or not all(is_always_set(str(key)) for key in keys)
+
+
 def _refused_in_metadata(metadata: Object, location: Steps) -> Iterator[RefusedValue]:
     """v1 lets a schema restrict only the name. Generators used to copy in all of ObjectMeta."""
     for keyword, value in metadata.items():
         if keyword not in ("type", "properties") and value is not None:
             yield _left_out((*location, keyword), checks=keyword not in ("description", "title"))
     for name, value in child(metadata, "properties").items():
-        if name not in ("name", "generateName"):
+        if name in _NAME_FIELDS:
+            yield from _refused_in_node(
+                child(metadata, "properties", name), (*location, "properties", name)
+            )
+        else:
             restricts = isinstance(value, dict) and (
                 "required" in value or not _CONSTRAINTS.isdisjoint(names_in_use(value))
             )
@@ -116,6 +176,8 @@ def _is_structural(keyword: str, value: Any, outer: Object) -> bool:
 def _only_constrains(branch: Any, outer: Object) -> bool:
     if not isinstance(branch, dict):
         return True  # invalid in any version, so the member refuses it
+    if branch.get("$schema") or _is_foreign_pattern(branch.get("pattern")):
+        return False
     for keyword, value in branch.items():
         if keyword == "additionalProperties" or (
             value and (keyword in _NOT_IN_COMBINATORS or keyword.startswith("x-kubernetes-"))
