@@ -3,31 +3,41 @@
 Nothing is stored, so what the manifests would create first is missing when the rest is tried:
 
 - An object in a new namespace is tried in `default`.
-- A Pod is tried without its references to other objects of the manifests.
+- A new Pod is tried without its references to other objects of the manifests.
 - An object of a new CRD cannot be tried. It is judged by what is known of its CRD.
 """
 
 from collections.abc import Callable, Sequence
-from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import quote
 
 from gateway.http.failures import Failure, Side
-from gateway.http.messages import Response
+from gateway.kube.api.subrequests import object_in, succeeded
 from gateway.kube.api.versions import Release
-from gateway.kube.codec.documents import Object, child, elements
+from gateway.kube.codec.documents import Malformed, Object, child, elements
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
+from gateway.kube.schema.model import ANYTHING
 from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.member.catalog import version_path
-from gateway.kube.translate.objects.findings import UNKNOWN_FIELD
-from gateway.preflight.client import DryRunClient, Resource
+from gateway.preflight.client import DryRun, DryRunClient, Resource
+from gateway.preflight.client_side_apply import apply_patch, as_applied
+from gateway.preflight.losses import silent_loss, unknown_fields
 from gateway.preflight.manifests import Manifest
-from gateway.preflight.results import Result, Verdict, read_result, refused, warnings_in
+from gateway.preflight.results import (
+    STRICT_ERROR,
+    Result,
+    Verdict,
+    error_message,
+    read_result,
+    refused,
+)
 from gateway.tasks import map_concurrently
 
 REQUESTS_AT_ONCE = 4
 SPARE_NAMESPACE = "default"
+FIRST_WITH_FIELD_VALIDATION = (1, 25)
 
 _POD_REFERENCES = {
     "priorityClassName": "PriorityClass",
@@ -35,7 +45,6 @@ _POD_REFERENCES = {
     "serviceAccount": "ServiceAccount",
     "serviceAccountName": "ServiceAccount",
 }
-_SET_BY_A_SERVER = ("managedFields", "resourceVersion", "uid")  # as `kubectl get` prints them
 
 
 @dataclass(frozen=True)
@@ -94,54 +103,74 @@ class ClusterCheck:
                     self._new_namespaces.add(name)
 
     async def _try(self, manifest: Manifest, resource: Resource) -> Result:
+        if not child(manifest.body, "metadata").get("name"):
+            return refused("kubectl apply takes no generateName; give it a metadata.name")
+        namespace = manifest.namespace or self._installation.namespace
+        wanted = as_applied(manifest.body, namespace if resource.namespaced else "")
+        is_moved = resource.namespaced and namespace in self._new_namespaces
+        if is_moved:
+            namespace = wanted["metadata"]["namespace"] = SPARE_NAMESPACE
+        scope = f"/namespaces/{_segment(namespace)}" if resource.namespaced else ""
+        collection = f"/{version_path(manifest.api_version)}{scope}/{_segment(resource.plural)}"
+        path = f"{collection}/{_segment(manifest.name)}"
         try:
-            response = await self._send(manifest, resource)
-            result = read_result(response, manifest)
-            if result.verdict is Verdict.WORKS and not self._client.checks_fields:
-                return (
-                    _silent_loss(await self._send(manifest, resource, with_checks=True)) or result
-                )
+            found = await self._client.get(path)
+            if found.status != 404 and not succeeded(found):
+                return refused(error_message(found))
+            if succeeded(found) and not is_moved:
+                return await self._update(manifest, path, wanted, object_in(found))
+            if succeeded(found):  # the object that has this name there is another one
+                wanted["metadata"] |= {"name": None, "generateName": f"{manifest.name[:40]}-"}
+            return await self._judge(manifest, DryRun(b"POST", collection, JSON, self._new(wanted)))
         except Failure as failure:
             if failure.side is not Side.CALLER:
                 raise
             return refused(failure.message)
-        if response.status == 404 and resource.namespaced:
-            fix = "add it to the manifests, or give --create-namespace"
-            return refused(f"{result.reasons[0]}; {fix}")
-        return result
 
-    async def _send(
-        self, manifest: Manifest, resource: Resource, *, with_checks: bool = False
-    ) -> Response:
-        """A create, or if the object exists a patch, as `kubectl apply` would send."""
-        namespace = manifest.namespace or self._installation.namespace
-        is_moved = resource.namespaced and namespace in self._new_namespaces
-        namespace = SPARE_NAMESPACE if is_moved else namespace
-        scope = f"/namespaces/{_segment(namespace)}" if resource.namespaced else ""
-        path = f"/{version_path(manifest.api_version)}{scope}/{_segment(resource.plural)}"
-        body, send = self._body(manifest), self._client.dry_run
-
-        response = await send(b"POST", path, JSON, body, with_checks=with_checks)
-        if response.status != 409:
-            return response
-        if is_moved:  # the object that has this name there is another one
-            body["metadata"] |= {"name": None, "generateName": f"{manifest.name[:40]}-"}
-            return await send(b"POST", path, JSON, body, with_checks=with_checks)
-        is_built_in = current.resource(manifest.api_version, resource.plural) is not None
-        patch_type = STRATEGIC_PATCH if is_built_in else MERGE_PATCH
-        path += f"/{_segment(manifest.name)}"
-        return await send(b"PATCH", path, patch_type, body, with_checks=with_checks)
-
-    def _body(self, manifest: Manifest) -> Object:
-        body = deepcopy(manifest.body)
-        for name in ("namespace", *_SET_BY_A_SERVER):
-            body["metadata"].pop(name, None)
-        if manifest.kind == "Pod":
-            spec = child(body, "spec")
+    def _new(self, wanted: Object) -> Object:
+        wanted["metadata"].pop("resourceVersion", None)
+        if wanted["kind"] == "Pod":
+            spec = child(wanted, "spec")
             for name, kind in _POD_REFERENCES.items():
                 if self._installation.creates(kind, spec.get(name)):
                     del spec[name]
-        return body
+        return wanted
+
+    async def _update(self, manifest: Manifest, path: str, wanted: Object, live: Object) -> Result:
+        schema = current.schema(manifest.api_version, manifest.kind)
+        patch = partial(apply_patch, wanted, live, schema or ANYTHING)
+        try:
+            is_unchanged, whole = not patch(restates=False), patch(restates=True)
+        except Malformed as error:
+            return refused(str(error))
+        patch_type = STRATEGIC_PATCH if schema else MERGE_PATCH
+        result = await self._judge(manifest, DryRun(b"PATCH", path, patch_type, whole))
+        is_never_sent = is_unchanged and result.verdict is Verdict.REFUSED
+        return Result(Verdict.WORKS) if is_never_sent else result
+
+    async def _judge(self, manifest: Manifest, write: DryRun) -> Result:
+        response = await self._client.dry_run(write)
+        result = read_result(response, manifest)
+        if response.status == 404 and "namespace" in child(write.body, "metadata"):
+            fix = "add it to the manifests, or give --create-namespace"
+            return refused(f"{result.reasons[0]}; {fix}")
+        if result.verdict is not Verdict.WORKS:
+            return result
+        if not current.schema(manifest.api_version, manifest.kind):
+            is_validated = self._release >= FIRST_WITH_FIELD_VALIDATION
+            return (not is_validated and unknown_fields(manifest.body, response)) or result
+        return (not self._client.checks_fields and await self._checked(manifest, write)) or result
+
+    async def _checked(self, manifest: Manifest, write: DryRun) -> Result | None:
+        """What the field checks would find, for a cluster whose own settings leave them out."""
+        response = await self._client.with_checks(write, allow=())
+        if not succeeded(response) and response.fields:  # unsafe ones, which hide the others
+            names = tuple(each.rpartition(".")[2] for each in response.fields)
+            whole = await self._client.with_checks(write, allow=names)
+            response = whole if succeeded(whole) else response
+        if STRICT_ERROR.encode() in response.body and not succeeded(response):
+            return read_result(response, manifest)
+        return silent_loss(response, self._setting("current"))
 
     def _not_served(self, manifest: Manifest, results: dict[Manifest, Result]) -> Result:
         crd = self._installation.crd_of(manifest)
@@ -161,20 +190,15 @@ class ClusterCheck:
         settings = self._client.settings.translate
         for kind in KINDS:
             if kind.name == manifest.kind and manifest.api_version in kind.api_versions:
-                if manifest.api_version == kind.api_versions[0]:
-                    return "" if settings.emulates_current else "; try translate.emulate: current"
-                return "" if settings.emulates_legacy else "; try translate.emulate: legacy"
+                mode = "current" if manifest.api_version == kind.api_versions[0] else "legacy"
+                return "" if settings.mode in (mode, "both") else f"; {self._setting(mode)}"
         return ""
 
-
-def _silent_loss(checked: Response) -> Result | None:
-    """What the field checks find in a write that the cluster's own settings let through."""
-    if not checked.verdict:
-        return None
-    known = ", ".join(each for each in checked.fields if each != UNKNOWN_FIELD)
-    reasons = [f"dropped with no Warning: {known}; set translate.emulate: current"] if known else []
-    reasons += [each for each in warnings_in(checked) if each.startswith("unknown field ")]
-    return Result(Verdict.LOSSY, checked.fields, tuple(reasons) or warnings_in(checked))
+    def _setting(self, mode: str) -> str:
+        """How to get this value of `emulate`, and keep what the cluster has."""
+        if self._client.settings.translate.active:
+            return "set translate.emulate: both"
+        return f"turn translation on, with translate.emulate: {mode}"
 
 
 def _defaulted_replicas(manifest: Manifest, crd: Manifest) -> str:

@@ -21,11 +21,19 @@ from gateway.preflight.results import error_message
 FIRST_WITH_DRY_RUN = (1, 13)  # an older server may ignore the parameter, and store the object
 ATTEMPTS = 5  # while the member answers 429
 RETRY_SECONDS = 1
+AS_KUBECTL = "fieldManager=kubectl-client-side-apply&fieldValidation=Strict"
 
 
 class Resource(NamedTuple):
     plural: str
     namespaced: bool
+
+
+class DryRun(NamedTuple):
+    method: bytes
+    path: str
+    media_type: str
+    body: Object
 
 
 class DryRunClient:
@@ -38,10 +46,7 @@ class DryRunClient:
         headers.append((b"User-Agent", b"skewgate-preflight"))
         self._caller = Request(b"GET", b"/", headers, privileged=True)
         self._gateway = self._chain(settings)
-        self._with_checks: Handler | None = None
-        if not settings.translate.emulates_current:
-            checking = Translate.model_validate({"emulate": "both", "lossy": "warn"})
-            self._with_checks = self._chain(settings.model_copy(update={"translate": checking}))
+        self._checkers: dict[tuple[str, ...], Handler] = {}
         self._can_dry_run = False
 
     def close(self) -> None:
@@ -50,7 +55,7 @@ class DryRunClient:
     @property
     def checks_fields(self) -> bool:
         """Whether the cluster's settings make the gateway notice every lost field."""
-        return self._with_checks is None
+        return self.settings.translate.emulates_current
 
     async def connect(self) -> Release:
         """The member's own release, whatever `reportVersion` says."""
@@ -82,14 +87,22 @@ class DryRunClient:
     async def get(self, path: str) -> Response:
         return await self._ask(self._gateway, self._request(b"GET", path))
 
-    async def dry_run(
-        self, method: bytes, path: str, media_type: str, body: Object, *, with_checks: bool = False
-    ) -> Response:
-        """`with_checks`: as if the cluster had `translate.emulate`."""
+    async def dry_run(self, write: DryRun) -> Response:
+        return await self._send(self._gateway, write)
+
+    async def with_checks(self, write: DryRun, allow: tuple[str, ...]) -> Response:
+        """A dry run as if the cluster had `emulate: both`, and warned of lost fields."""
+        if allow not in self._checkers:
+            checking = Translate(emulate="both", lossy="warn").model_copy(update={"allow": allow})
+            settings = self.settings.model_copy(update={"translate": checking})
+            self._checkers[allow] = self._chain(settings)
+        return await self._send(self._checkers[allow], write)
+
+    async def _send(self, handler: Handler, write: DryRun) -> Response:
         assert self._can_dry_run
-        request = subrequest(self._caller, method, as_dry_run(path.encode()))
-        handler = self._with_checks if with_checks and self._with_checks else self._gateway
-        return await self._ask(handler, with_body(request, media_type, body))
+        target = as_dry_run(f"{write.path}?{AS_KUBECTL}".encode())
+        request = subrequest(self._caller, write.method, target)
+        return await self._ask(handler, with_body(request, write.media_type, write.body))
 
     def _chain(self, settings: Cluster) -> Handler:
         member = self._member.handle

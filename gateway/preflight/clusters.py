@@ -51,7 +51,8 @@ def prepared(
     if plan is None:
         return cluster
     credential = _from_contexts(cluster.name, plan, contexts) or plan.credential
-    section = plan.settings.translate.model_copy(update=translate)
+    turned_on = {"enabled": None} if "emulate" in translate else {}
+    section = plan.settings.translate.model_copy(update={**translate, **turned_on})
     plan = replace(
         plan,
         settings=plan.settings.model_copy(update={"translate": section}),

@@ -11,11 +11,15 @@ from gateway.kube.codec.documents import Malformed, Object, as_object, child, el
 from gateway.preflight.manifests import Manifest
 
 MAX_REASON_LENGTH = 1000
+STRICT_ERROR = "strict decoding error: "
 
+_QUOTED_PATCH = re.compile(r'(?<=patch: )Invalid value: "(?:\\.|[^"\\])*": ')
 _WARNING_TEXT = re.compile(r'\d{3} \S+ "(.*)"')
 
 
 class Verdict(enum.StrEnum):
+    """From the best to the worst."""
+
     WORKS = "works"
     ADAPTED = "adapted"
     ADVISORY = "advisory"
@@ -46,17 +50,31 @@ def read_result(response: Response, manifest: Manifest) -> Result:
     warnings = warnings_in(response)
     if succeeded(response):
         return Result(Verdict(response.verdict or Verdict.WORKS), response.fields, warnings)
-    if manifest.kind == "Secret" and response.status in (400, 500):
-        # An old server quotes the part of the body that it could not decode.
-        return refused("the member cannot decode this Secret; check that its data is base64")
+    status = _status(response)
     causes = [
-        (str(each["field"]), str(each.get("message", ""))[:MAX_REASON_LENGTH])
-        for each in elements(child(_status(response), "details"), "causes")
+        (str(each["field"]), str(each.get("message", "")))
+        for each in elements(child(status, "details"), "causes")
         if each.get("field")
     ]
+    if response.status in (400, 500) or any(name == "patch" for name, _ in causes):
+        return refused(
+            _decoding_error(str(status.get("message", "")), manifest) or error_message(response)
+        )
     fields = response.fields or tuple(dict.fromkeys(name for name, _ in causes))
-    reasons = [f"{name}: {message}" for name, message in causes] or [error_message(response)]
-    return Result(Verdict.REFUSED, fields, (*reasons, *warnings))
+    reasons = [f"{name}: {message[:MAX_REASON_LENGTH]}" for name, message in causes]
+    if any(name == "metadata.annotations" and "Too long" in message for name, message in causes):
+        reasons.append("kubectl apply copies the object into an annotation, unless --server-side")
+    return Result(Verdict.REFUSED, fields, (*(reasons or [error_message(response)]), *warnings))
+
+
+def _decoding_error(message: str, manifest: Manifest) -> str:
+    """A server quotes what it could not decode: the whole patched object, or a part of the body."""
+    message = _QUOTED_PATCH.sub("", message)
+    if STRICT_ERROR in message:
+        message = message.rpartition(STRICT_ERROR)[2]
+    elif manifest.kind == "Secret":
+        return "the member cannot decode this Secret; check that its data is base64"
+    return message[:MAX_REASON_LENGTH]
 
 
 def error_message(response: Response) -> str:

@@ -1,6 +1,7 @@
 """`skewgate preflight` against real members, and against what the running gateway then does."""
 
 import json
+import re
 from copy import deepcopy
 
 import pytest
@@ -8,6 +9,7 @@ import yaml
 
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import eventually, free_port, skewgate
+from tests.lab.kubectl import Kubectl
 
 APP = {"name": "app", "image": "example"}
 WARN = {"emulate": "both", "lossy": "warn"}
@@ -50,6 +52,8 @@ DEPLOYMENTS = [
     deployment("invalid", restartPolicy="Never"),
     deployment("ancient", "extensions/v1beta1"),
 ]
+HINTED = deployment("hinted", securityContext={"fsGroupChangePolicy": "OnRootMismatch"})
+MISSPELLED = deployment("misspelled", hostNetwrk=True)
 
 
 @pytest.fixture
@@ -171,12 +175,67 @@ def test_an_object_that_exists_is_tried_as_an_update(lab, preflight):
     assert member.request("GET", f"{path}/hardened").json() == before
 
 
-def test_a_loss_that_the_settings_would_let_pass_in_silence_is_lossy(lab, preflight):
-    clusters = [lab.member("1.16").cluster("m")]
-    done = preflight(DEPLOYMENTS[:4], clusters, "-o", "json")
-    assert list(verdicts(done).values()) == ["works", "lossy", "lossy", "lossy"]
-    assert (done.returncode, "set translate.emulate: current" in done.stdout) == (1, True)
+def test_a_cluster_whose_translation_is_off_is_told_what_it_would_lose(lab, preflight):
+    clusters = [lab.member("1.16").cluster("m", translate={"enabled": False})]
+    done = preflight([*DEPLOYMENTS[:4], HINTED, MISSPELLED], clusters, "-o", "json")
+    assert list(verdicts(done).values()) == ["works", *["lossy"] * 3, "advisory", "refused"]
+    assert (done.returncode, "turn translation on" in done.stdout) == (1, True)
     assert preflight(DEPLOYMENTS[:4], clusters, "--fail-on", "refused").returncode == 0
+    assert preflight(DEPLOYMENTS[:2], clusters, "--emulate", "current").returncode == 0
+
+    pods = (each["spec"]["template"]["spec"] for each in DEPLOYMENTS[1:4])
+    all_three = deployment("all", **{name: pod[name] for pod in pods for name in pod})
+    (result,) = json.loads(preflight([all_three], clusters, "-o", "json").stdout)["results"]
+    names = {each.rpartition(".")[2] for each in result["fields"]}
+    assert names == {"seccompProfile", "setHostnameAsFQDN", "restartPolicy"}
+
+
+def test_an_advisory_fails_a_run_only_if_asked_to(lab, preflight):
+    clusters = [lab.member("1.16").cluster("m")]
+    done = preflight([HINTED], clusters, "-o", "json")
+    assert (done.returncode, verdicts(done)) == (0, {("m", "hinted"): "advisory"})
+    assert preflight([HINTED], clusters, "--fail-on", "advisory").returncode == 1
+    assert preflight(DEPLOYMENTS[2:3], clusters, "--lossy=warn", "--fail-on=advisory").returncode
+
+
+def test_a_kubeconfig_has_the_defaults_of_serve(lab, tmp_path):
+    member = lab.member("1.16")
+    kubeconfig = Kubectl(tmp_path, member.url, member.ca_file).kubeconfig
+    objects = yaml.safe_dump_all([DEPLOYMENTS[2], deployment("beta", "apps/v1beta2")])
+
+    def run(*flags):
+        arguments = ("preflight", "--kubeconfig", kubeconfig, "-f", "-", "-o", "json", *flags)
+        return list(verdicts(skewgate(*arguments, input=objects)).values())
+
+    assert run() == ["refused", "refused"]
+    assert run("--emulate", "both", "--lossy", "warn") == ["lossy", "works"]
+
+
+def test_an_unchanged_object_is_as_lossy_as_when_it_was_new(
+    lab, preflight, start_gateway, tmp_path
+):
+    member, pod = lab.member("1.16"), {"containers": [APP], "restartPolicy": "Never"}
+    spec = {"schedule": "0 3 * * *", "jobTemplate": {"spec": {"template": {"spec": pod}}}}
+    job = manifest("batch/v1", "CronJob", "zoned", spec=spec | {"timeZone": "Europe/Berlin"})
+    clusters, namespace = [member.cluster("m", translate=WARN)], member.new_namespace()
+    gateway = start_gateway({"clusters": clusters})
+    kubectl = Kubectl(tmp_path, gateway.url("m"), gateway.ca_file, namespace=namespace)
+    kubectl.run("apply", "-f-", input=job)
+    done = preflight([job], clusters, "-n", namespace, "-o", "json")
+    assert verdicts(done) == {("m", "zoned"): "lossy"}
+
+
+def test_what_only_kubectl_apply_refuses_is_refused_with_the_reason(lab, preflight, tmp_path):
+    member = lab.member("1.34")
+    large = manifest("v1", "ConfigMap", "large", data={"a": "x" * 300_000})
+    unnamed = manifest("v1", "ConfigMap", "") | {"metadata": {"generateName": "any-"}}
+    kubectl = Kubectl(tmp_path, member.url, member.ca_file)
+    for each in (large, unnamed):
+        assert kubectl.run("apply", "--dry-run=server", "-f-", input=each, check=False).returncode
+    done = preflight([large, unnamed], [member.cluster("m")])
+    assert "2 refused" in done.stdout
+    assert "--server-side" in done.stdout
+    assert "generateName" in done.stdout
 
 
 def test_like_clusters_share_a_column_and_a_dead_one_stops_no_other(lab, preflight):
@@ -214,8 +273,16 @@ def test_a_kubeconfig_gives_clusters_or_only_credentials(lab, preflight, tmp_pat
     assert "give a credential" in json.loads(done.stdout)["clusters"][1]["error"]
 
 
-def test_a_members_error_does_not_repeat_a_secret(lab, preflight):
-    secret = manifest("v1", "Secret", "s", data={"password": "s3cret!"})
-    done = preflight([secret], [lab.member("1.16").cluster("m")])
-    assert "check that its data is base64" in done.stdout
-    assert "s3cret" not in done.stdout + done.stderr
+@pytest.mark.parametrize("release", ["1.16", "1.34"])
+def test_a_members_error_does_not_repeat_a_secret(lab, preflight, release):
+    member, encoded = lab.member(release), {"password": "czNjcmV0"}
+    namespace = member.new_namespace()
+    for name in ("installed", "misspelled"):
+        secret = manifest("v1", "Secret", name, data=encoded)
+        member.create(f"/api/v1/namespaces/{namespace}/secrets", secret)
+    secrets = [manifest("v1", "Secret", n, data={"a": "s3cret!"}) for n in ("new", "installed")]
+    secrets.append(manifest("v1", "Secret", "misspelled", data=encoded, datta=encoded))
+    done = preflight(secrets, [member.cluster("m")], "-n", namespace)
+    assert done.stdout.count("check that its data is base64") == 2
+    assert 'unknown field "datta"' in done.stdout
+    assert not re.search("s3cret|czNjcmV0", done.stdout + done.stderr)

@@ -26,6 +26,7 @@ class Lossy(enum.StrEnum):
 
 
 class FailOn(enum.StrEnum):
+    ADVISORY = "advisory"
     LOSSY = "lossy"
     REFUSED = "refused"
 
@@ -78,7 +79,7 @@ def preflight(
         typer.Option(
             case_sensitive=False,
             help="Try this value of translate.emulate.",
-            show_default="the config's, or both",
+            show_default="the config's, or current",
         ),
     ] = None,
     lossy: Annotated[
@@ -86,7 +87,7 @@ def preflight(
         typer.Option(
             case_sensitive=False,
             help="Try this value of translate.lossy.",
-            show_default="the config's, or warn",
+            show_default="the config's, or reject",
         ),
     ] = None,
     fail_on: Annotated[
@@ -94,7 +95,7 @@ def preflight(
     ] = FailOn.LOSSY,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Show what each cluster would make of these manifests: works, adapted, lossy or refused.
+    """Show what each cluster would make of a `kubectl apply` of these manifests.
 
     It runs the gateway's own rules and dry runs. It needs no running gateway, and stores nothing.
     """
@@ -112,8 +113,7 @@ def preflight(
         raise UsageError("give the clusters with --config FILE or --kubeconfig FILE")
     log.configure("critical")  # whatever goes wrong is in the report
     installation = Installation(read_manifests(paths), namespace, create_namespace)
-    translate = {} if config else {"emulate": "both", "lossy": "warn"}
-    translate |= {k: v.value for k, v in {"emulate": emulate, "lossy": lossy}.items() if v}
+    translate = {k: v.value for k, v in {"emulate": emulate, "lossy": lossy}.items() if v}
     clusters = uvloop.run(_clusters(config, kubeconfig, names or [], token_file, translate))
 
     with progress("Checking objects", len(clusters) * len(installation.manifests)) as advance:
@@ -127,7 +127,8 @@ def preflight(
         report.print_table(console, checked)
 
     verdicts = {result.verdict.value for each in checked for result in each.results.values()}
-    if verdicts & {fail_on.value, "refused"} or any(each.error for each in checked):
+    failing = list(FailOn)[list(FailOn).index(fail_on) :]
+    if verdicts.intersection(failing) or any(each.error for each in checked):
         raise typer.Exit(1)
 
 
