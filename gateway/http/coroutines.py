@@ -155,6 +155,7 @@ async def fetch(
     finally:
         incoming.discard()
         incoming.peer.abort(caller_left())
+        incoming.peer = CLOSED  # it refers back to us: see `runtime/garbage.py`
 
 
 async def fetch_whole(handler: Handler, request: Request, limit: int) -> Response:

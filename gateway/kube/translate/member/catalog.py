@@ -34,7 +34,8 @@ MAX_ANSWER_BYTES = 1024 * 1024  # of all but OpenAPI
 DRY_RUNS_FROM = 13  # the minor release. An older member stores a dry run
 NOT_KUBERNETES = 10**6  # as a minor release: such a member needs nothing
 NOT_KUBERNETES_SECONDS = 300  # a load balancer may have answered for a member that was down
-PATIENCE_SECONDS = 1.0  # for a look-up that a request can do without
+PATIENCE_SECONDS = 1.0  # for a look-up of what is known from before
+FIRST_PATIENCE_SECONDS = 5.0  # for a release, after which the member is taken to be old
 MAX_SLOW_LOOKUPS = 2  # that go on when their callers no longer wait
 
 # Bypass the discovery cache, so that its TTL and ours do not add up.
@@ -76,7 +77,7 @@ class Catalog:
     ) -> SharedLookup[T]:
         return self._lookups.setdefault(subject, SharedLookup(look_up))
 
-    async def _unless_slow(self, look_up: Callable[[], Awaitable[object]]) -> None:
+    async def _unless_slow(self, look_up: Callable[[], Awaitable[object]], seconds: float) -> None:
         """Wait a moment for a look-up, which may fail. A slow one goes on, for later requests."""
 
         async def run() -> None:
@@ -85,7 +86,7 @@ class Catalog:
 
         task = spawn("look-up", run())
         try:
-            await asyncio.wait([task], timeout=PATIENCE_SECONDS)
+            await asyncio.wait([task], timeout=seconds)
             if not task.done() and len(self._slow_lookups) < MAX_SLOW_LOOKUPS:
                 self._slow_lookups.add(task)
                 task.add_done_callback(self._slow_lookups.discard)
@@ -113,7 +114,9 @@ class Catalog:
         wanted = list(api_versions)
         if all(each in self._resources for each in wanted):
             if not all(self._resources[each].fresh for each in wanted):
-                await self._unless_slow(partial(self._resources_of_all, caller, wanted))
+                await self._unless_slow(
+                    partial(self._resources_of_all, caller, wanted), PATIENCE_SECONDS
+                )
             return {each: self._resources[each].value for each in wanted}
         return await self._resources_of_all(caller, wanted)
 
@@ -175,7 +178,9 @@ class Catalog:
         if not self._release:
             return await self._shared("release", self._fetch_release).result(caller)
         if not self._release.fresh:
-            await self._unless_slow(partial(self._refresh_release, caller, self._release))
+            await self._unless_slow(
+                partial(self._refresh_release, caller, self._release), PATIENCE_SECONDS
+            )
         return self._release.value
 
     async def _refresh_release(self, caller: Request, cached: _Cached[int]) -> None:
@@ -195,7 +200,7 @@ class Catalog:
     async def may_be_old(self, caller: Request) -> bool:
         """True also where the member does not tell, or is slow to."""
         if not self._release:
-            await self._unless_slow(partial(self.minor, caller))
+            await self._unless_slow(partial(self.minor, caller), FIRST_PATIENCE_SECONDS)
         elif self.least_minor < CURRENT_MINOR:
             await self.minor(caller)
         return not self._release or self._release.value < CURRENT_MINOR
