@@ -39,8 +39,9 @@ def old(lab, tmp_path_factory):
 def before(start_gateway):
     """before(member) is a gateway that serves it as "m", with entries that outlast any test."""
 
-    def start(member, *, workers=1, ttl="10m"):
-        cluster = member.cluster("m", discovery={"ttl": ttl})
+    def start(member, *, workers=1, ttl="10m", translate=True):
+        settings = {} if translate else {"translate": {"enabled": False}}
+        cluster = member.cluster("m", discovery={"ttl": ttl}, **settings)
         return start_gateway({"workers": workers, "clusters": [cluster]})
 
     return start
@@ -88,7 +89,7 @@ def new_crd():
 
 
 def test_api_resources_takes_two_requests_for_34_and_none_when_warm(old, before, tmp_path):
-    gateway = before(old)
+    gateway = before(old, translate=False)
     direct, requests = api_resources(tmp_path, old.url, old.ca_file)
     assert requests == 34
 
@@ -102,10 +103,21 @@ def test_api_resources_takes_two_requests_for_34_and_none_when_warm(old, before,
         gateway.wait_for_log(cache=result)
 
 
+def test_translation_adds_one_request_to_api_resources_and_none_when_warm(old, before, tmp_path):
+    gateway = before(old)
+    for cost_to_member in (35, 0):
+        so_far = kubectl_requests(old)
+        printed, requests = api_resources(tmp_path, gateway.url("m"), gateway.ca_file)
+        assert ("policy/v1 " in printed, requests) == (True, 2)
+        assert kubectl_requests(old) - so_far == cost_to_member
+    for result in ("miss", "hit"):
+        assert gateway.metric("skewgate_discovery_cache_total", cluster="m", result=result) == 2
+
+
 @pytest.mark.parametrize("release", ["1.18", "1.34"])
 def test_api_resources_prints_the_same_on_later_members(lab, before, tmp_path, release):
     member = lab.member(release)
-    gateway = before(member)
+    gateway = before(member, translate=release == "1.34")
     direct, _ = api_resources(tmp_path, member.url, member.ca_file)
     assert api_resources(tmp_path, gateway.url("m"), gateway.ca_file) == (direct, 2)
 
@@ -136,7 +148,7 @@ def test_what_we_build_from_a_current_members_legacy_documents_is_its_own(lab, r
 )
 def test_openapi_is_cached_by_encoding_with_the_members_etag(lab, before, release, path):
     member = lab.member(release)
-    gateway = before(member)
+    gateway = before(member, translate=release == "1.34")
     direct = member.request("GET", path)
     for _ in range(2):
         assert get(gateway, path).body == direct.body

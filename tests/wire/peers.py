@@ -15,6 +15,8 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 WATCHING = (
     b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nTransfer-Encoding: chunked\r\n\r\n"
 )
+# Settings for a test that follows each request at its member, where a look-up would be one more.
+UNTRANSLATED = {"translate": {"enabled": False}}
 
 
 class Cut(Exception):

@@ -13,7 +13,17 @@ from tests.lab.gateway import Gateway
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually
 from tests.wire.http2_peer import Http2Peer
-from tests.wire.peers import OK, WATCHING, Member, Wire, chunk, connect, head, tls_context
+from tests.wire.peers import (
+    OK,
+    UNTRANSLATED,
+    WATCHING,
+    Member,
+    Wire,
+    chunk,
+    connect,
+    head,
+    tls_context,
+)
 
 PODS = "/clusters/m/api/v1/pods"
 HELD = f"{PODS}?held"
@@ -176,7 +186,8 @@ def test_callers_behind_a_balancer_are_told_apart_by_their_network(new_stand, me
     greedy.peer.wire.drop()
 
 
-def test_a_write_that_was_sent_is_never_ended_and_the_overdraft_is_bounded(stand, member):
+def test_a_write_that_was_sent_is_never_ended_and_the_overdraft_is_bounded(new_stand, member):
+    stand = new_stand(member.cluster(**LIMITS, **UNTRANSLATED))
     writer = Caller(stand, token("a")).proven().hold(PLACES, method="POST")
     other = Caller(stand, token("b")).proven().hold(PLACES)
     assert stand.report().running["m", "request"] == PLACES + 3
@@ -226,7 +237,7 @@ def test_a_newcomer_is_not_dialled_for_behind_a_strangers_many_connections(
 
     handshakes = threading.Semaphore(0)
     member = own(Slow(member_ca))
-    stand = new_stand(member.cluster(timeouts={"connect": "1h"}))
+    stand = new_stand(member.cluster(timeouts={"connect": "1h"}, **UNTRANSLATED))
     for _ in range(MAX_DIALS):
         Caller(stand).hold(5, method="POST", whole=False)
     quiet = Caller(stand, token("new")).hold(1, f"{PODS}?quiet", "POST", whole=False)

@@ -35,7 +35,7 @@ def endpoints():
     return sum(type(each) is Endpoint for each in gc.get_objects())
 
 
-@pytest.mark.parametrize("translate", [{}, {"emulate": "current"}])
+@pytest.mark.parametrize("translate", [{}, {"enabled": False}])
 def test_clusters_that_were_used_and_then_removed_leave_no_cycles(
     new_stand, new_member, cyclic_garbage, translate
 ):

@@ -6,6 +6,7 @@ from gateway.http.messages import Response
 from gateway.http.stream import CLOSED
 from gateway.proxy import access_log, observer, recent_writes
 from tests.lab.processes import eventually
+from tests.wire.peers import UNTRANSLATED
 
 JOBS = "/clusters/m/apis/batch/v1/namespaces/n/jobs"
 
@@ -26,7 +27,7 @@ def write(new_stand, member, monkeypatch):
         return stand.report()
 
     monkeypatch.setattr("gateway.kube.discovery.Discovery.handle", handle)
-    stand = new_stand(member.cluster())
+    stand = new_stand(member.cluster(**UNTRANSLATED))
     caller = stand.connect()
     return send
 
