@@ -21,7 +21,9 @@ def page() -> str:
 
 
 def _subject(rule: Rule) -> str:
-    return f"`{rule.field}`" + ("" if rule.when is ALWAYS else f": {rule.when.description}")
+    return f"`{rule.key or rule.field}`" + (
+        "" if rule.when is ALWAYS else f": {rule.when.description}"
+    )
 
 
 def _members(rule: Rule) -> str:

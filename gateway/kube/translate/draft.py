@@ -17,7 +17,7 @@ from gateway.kube.translate.objects.review import VALIDATES_FIELDS_FROM, Review,
 from gateway.kube.translate.objects.undo import adapted
 from gateway.kube.translate.objects.validation import MODES, Validation
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.quirks import apply, cel, services
+from gateway.kube.translate.quirks import apply, cel, namespaces, services
 from gateway.kube.translate.quirks.apply import merge, owners
 
 
@@ -84,6 +84,7 @@ class Body:
             or self.needs_stored(view, found)
             or self.may_depend_on_refusal(view, found)
             or undo.annotations_of(self.document)
+            or (namespaces.lacks_the_label(view) and not self.is_patch)
             or (view.kind.name == "Secret" and owners.PREFIX.encode() in self.validation.body)
             or (view.facts.minor < VALIDATES_FIELDS_FROM and self._needs_validation)
         )
@@ -100,6 +101,8 @@ class Body:
             return False
         is_old_service = kind == "Service" and minor < services.AS_TODAY_FROM and not self.to_status
         if is_old_service and services.depends_on_stored(verb, self.document):
+            return True
+        if namespaces.lacks_the_label(view) and (not self.is_patch or b"labels" in self._text):
             return True
         if self.is_apply:
             return view.is_added or minor < apply.AS_TODAY_FROM or patches.can_have_stand_ins(view)
@@ -171,6 +174,9 @@ class Body:
             )
             if view.kind.name == "Service" and view.facts.minor < services.AS_TODAY_FROM:
                 services.update_as_today(result.obj, stored)
+        if namespaces.lacks_the_label(view):
+            is_new = stored is None and self.validation.verb != "update"
+            namespaces.label(result.obj, stored, is_new=is_new)
         if view.kind.name == "Secret":
             owners.remove_secret_digests(result.obj)
         self.validation.check_types(result.review.wrong_types)
@@ -181,7 +187,10 @@ class Body:
     def for_member(self, draft: Draft, view: View) -> tuple[str, Any]:
         """The media type and the document to send. It is `document` itself if that will do."""
         sent_as, stored, obj = self.validation.sent_as, draft.stored, draft.obj
-        if self.is_apply and (not draft.applied or draft.applied.suits_member(obj)):
+        is_native = not draft.applied or (
+            draft.applied.suits_member(obj) and not namespaces.lacks_the_label(view)
+        )
+        if self.is_apply and is_native:
             whole = to_member(view, self.document, to_status=self.to_status).obj if stored else obj
             spelled = apply.spelled_for(view, whole)
             return sent_as, self.document if dump(spelled) == self._text else spelled

@@ -15,14 +15,15 @@ from gateway.kube.api.subrequests import Refusal, answering, ask, subrequest
 from gateway.kube.codec.media_types import JSON, json_accept
 from gateway.kube.discovery import Memo, Store
 from gateway.kube.schema import current
-from gateway.kube.translate import delete, read
+from gateway.kube.translate import custom, delete, read
 from gateway.kube.translate.advertise.advertiser import Advertiser
 from gateway.kube.translate.contention import Locks
 from gateway.kube.translate.kinds import KINDS, scale
 from gateway.kube.translate.kinds.model import Kind, Representation
 from gateway.kube.translate.member.added_versions import AddedVersions
 from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog
-from gateway.kube.translate.member.feature_gates import FeatureGates
+from gateway.kube.translate.member.facts import Inquirer
+from gateway.kube.translate.member.prerequisites import Prerequisites
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.policy import LossPolicy
 from gateway.kube.translate.rules.place import MemberFacts
@@ -50,9 +51,13 @@ class Translator:
             member, catalog, settings, self._added, memo or Memo(Store(0))
         )
         policy = LossPolicy(cluster.name, settings)
-        self._writer = Writer(member, catalog, FeatureGates(member), policy, Locks())
+        self._writer = Writer(
+            member, catalog, Inquirer(member, catalog), Prerequisites(member), policy, Locks()
+        )
         self._facts = MemberFacts(
-            emulates_current=settings.emulates_current, emulates_legacy=settings.emulates_legacy
+            emulates_current=settings.emulates_current,
+            emulates_legacy=settings.emulates_legacy,
+            offered=self._added.offered,
         )
 
     def handle(self, request: Request, reply: Reply) -> Stream:
@@ -67,9 +72,16 @@ class Translator:
 
     def _looks_at(self, request: Request, info: RequestInfo) -> bool:
         """For a request in a version that the member serves."""
-        if info.verb in _WRITES and _served_view(info):
+        if info.verb in _WRITES and (_served_view(info) or self._may_have_owners(request, info)):
             return True
         return info.verb in (*_WRITES, *_DELETES) and delete.may_need_help(request, self._catalog)
+
+    def _may_have_owners(self, request: Request, info: RequestInfo) -> bool:
+        is_custom = (
+            "." in info.group and not info.subresource and info.group not in current.groups()
+        )
+        may_name_one = not request.complete or b"ownerReferences" in request.body
+        return is_custom and may_name_one and self._added.may_add_any
 
     async def _answer(self, held: HeldRequest) -> None:
         async with answering(held.caller.reply):
@@ -88,6 +100,10 @@ class Translator:
                     view = await self._added.eviction(request) or view
                 accept = header(request.headers, b"accept") or JSON.encode()
                 response = await self._write(held, view, request.target, accept)
+            elif info.verb in _WRITES and self._may_have_owners(request, info):
+                response = await custom.write(
+                    self._member, self._added, held, self._writer.policy.cluster
+                )
         if response:
             held.caller.reply.start(response)
         else:

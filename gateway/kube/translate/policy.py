@@ -96,7 +96,7 @@ def _allowed_by(obj: Object) -> list[str]:
 
 
 def _names(path: str) -> str:
-    return "." + re.sub(r"\[\d*\]", "", path)
+    return "." + re.sub(r"\[\d*\]", "", path).replace("/", ".")
 
 
 def _distinct(findings: Iterable[Finding]) -> list[Finding]:

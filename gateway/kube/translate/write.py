@@ -9,15 +9,15 @@ The hazards:
   that may not get the object, it is read from the answer to an empty patch.
 """
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
-from urllib.parse import urlencode
 
 from gateway.http.failures import Cause, Failure
 from gateway.http.held import HeldRequest
-from gateway.http.messages import Response, without
+from gateway.http.messages import Response
 from gateway.http.negotiation import media_type
 from gateway.http.stream import Handler
 from gateway.kube.api.request_info import request_info
@@ -29,27 +29,25 @@ from gateway.kube.api.subrequests import (
     object_in,
     subrequest,
     succeeded,
-    with_body,
-    with_new_body,
 )
-from gateway.kube.codec.documents import MAX_BODY_BYTES, Object, child, dump
+from gateway.kube.codec.documents import MAX_BODY_BYTES, Object
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
-from gateway.kube.codec.patches import merge_patch
 from gateway.kube.translate import bodies
 from gateway.kube.translate.contention import Locks, Turn
-from gateway.kube.translate.draft import Body, Draft, difference, resource_version
-from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, Catalog
-from gateway.kube.translate.member.feature_gates import FeatureGates
+from gateway.kube.translate.draft import Body, Draft, resource_version
+from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, LOOKUP_ERRORS, Catalog
+from gateway.kube.translate.member.facts import Inquirer
+from gateway.kube.translate.member.prerequisites import Prerequisites
 from gateway.kube.translate.objects import updates
 from gateway.kube.translate.objects.refusals import WrittenObject, invalid
-from gateway.kube.translate.objects.review import GateQuestion, Review
+from gateway.kube.translate.objects.review import Review
 from gateway.kube.translate.objects.validation import Validation
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.policy import LossPolicy
-from gateway.kube.translate.quirks import apply, cel
-from gateway.kube.translate.quirks.apply import owners
 from gateway.kube.translate.rights import FREE_EFFORT, Rights
+from gateway.kube.translate.rules.model import Outcome
 from gateway.kube.translate.rules.place import CURRENT_MINOR
+from gateway.kube.translate.send import Sender
 
 T = TypeVar("T")
 
@@ -62,7 +60,8 @@ class Writer:
 
     member: Handler
     catalog: Catalog
-    gates: FeatureGates
+    inquirer: Inquirer
+    prerequisites: Prerequisites
     policy: LossPolicy
     locks: Locks
 
@@ -71,12 +70,15 @@ class Write:
     def __init__(self, writer: Writer, view: View, held: HeldRequest, target: bytes, accept: bytes):
         """`target` and `accept` are those of the request for the member."""
         self._writer, self._member, self._view, self._held = writer, writer.member, view, held
-        self._request, self._target, self._accept = held.request, target, accept
+        self._request = held.request
         self._info = info = request_info(held.request)
         self._subject = WrittenObject(view.asked, view.kind.name, info.name)
         self._rights = Rights(self._member, self._request, target)
         self._turn = Turn(writer.locks, (info.resource, info.namespace, info.name))
         self._effort = 0
+        self._sender = Sender(
+            self._member, self._request, target, accept, self._rights, self._turn, self._compute
+        )
 
     async def run(self) -> Response | None:
         """The caller's answer, or None if the request can go on byte for byte."""
@@ -106,8 +108,8 @@ class Write:
             if not reads and self._should_have_read(draft):
                 reads = True
                 continue
-            self._writer.policy.enforce(self._subject, draft.obj, draft.review.findings)
-            response = await self._send(body, draft)
+            await self._enforce_policy(body, draft)
+            response = await self._sender.send(body, draft, self._view)
             if response.status == 422 and not reads and self._may_read(body, found):
                 reads = True
             elif not (
@@ -161,21 +163,24 @@ class Write:
     async def _glance(self, body: Body) -> Review | None:
         """Look up as much about the member as this body needs. None: it needs nothing."""
         catalog, request = self._writer.catalog, self._request
-        self._view = catalog.as_known(self._view)
-        found = await self._compute(body.glance, self._view)
-        if found and not catalog.is_fresh:
-            view, error = await catalog.looked_up(request, self._view)
-            if view is None:  # it is not Kubernetes, or does not have this kind
+        self._view = view = catalog.as_known(self._view)
+        found, error = await self._compute(body.glance, view), None
+        if found and not view.facts.has_release:  # which is often enough to tell
+            with contextlib.suppress(*LOOKUP_ERRORS):
+                await catalog.minor(request)
+            found = await self._compute(body.glance, catalog.as_known(view))
+        if found and not (view.facts.has_release and catalog.is_fresh):
+            looked_up, error = await catalog.looked_up(request, view)
+            if looked_up is None:  # it is not Kubernetes, or does not have this kind
                 return None
-            self._view, found = view, await self._compute(body.glance, view)
-            if found and error and (view.is_added or view.facts.minor < CURRENT_MINOR):
-                if found.may_lose or view.is_added:
-                    raise error
-                return found if view.facts.has_release else None
-            return None if error else await self._charged(found)
-        return await self._charged(found)
-
-    async def _charged(self, found: Review | None) -> Review | None:
+            self._view = view = looked_up
+            found = await self._compute(body.glance, view)
+        if found and error:
+            is_old = view.facts.minor < CURRENT_MINOR
+            if view.is_added or (is_old and found.may_lose):
+                raise error
+            if not (is_old and view.facts.has_release):
+                return None
         if found:
             await self._rights.confirm_for(len(found.findings) * _EFFORT_OF_A_FINDING)
         return found
@@ -184,11 +189,11 @@ class Write:
 
     async def _read(self, body: Body) -> Object | None:
         """None where there is no object yet, or an update has to do without."""
-        response = await ask(self._member, subrequest(self._request, b"GET", self._path))
+        response = await ask(self._member, subrequest(self._request, b"GET", self._sender.path))
         if response.status == 403 and self._info.verb == "patch":
             can_dry_run = self._view.facts.minor >= DRY_RUNS_FROM
-            target = as_dry_run(self._path) if can_dry_run else self._path
-            response = await self._ask(b"PATCH", target, MERGE_PATCH, {})
+            target = as_dry_run(self._sender.path) if can_dry_run else self._sender.path
+            response = await self._sender.ask(b"PATCH", target, MERGE_PATCH, {})
         if succeeded(response):
             size = len(response.body)
             await self._spend(max(0, size + len(self._request.body) - self._effort))
@@ -220,8 +225,7 @@ class Write:
                 return
             answers = dict(self._view.facts.answers)
             for question in draft.review.questions:
-                assert isinstance(question, GateQuestion)
-                answers[question] = await self._writer.gates.keeps(
+                answers[question] = await self._writer.inquirer.answer(
                     question, self._view, self._request, partial(self._try, draft)
                 )
             self._view = replace(self._view, facts=replace(self._view.facts, answers=answers))
@@ -229,78 +233,35 @@ class Write:
     async def _try(self, draft: Draft) -> Response:
         """A dry run of the caller's own write."""
         if self._info.verb == "create":
-            return await self._ask(b"POST", as_dry_run(self._path), JSON, draft.obj)
-        return await self._ask(b"PATCH", as_dry_run(self._path), MERGE_PATCH, draft.obj)
+            return await self._sender.ask(b"POST", as_dry_run(self._sender.path), JSON, draft.obj)
+        return await self._sender.ask(
+            b"PATCH", as_dry_run(self._sender.path), MERGE_PATCH, draft.obj
+        )
+
+    async def _enforce_policy(self, body: Body, draft: Draft) -> None:
+        """Refuse the write, or else make its prerequisites. Lacking one is a reason to refuse."""
+        policy, findings = self._writer.policy, draft.review.findings
+        policy.enforce(self._subject, draft.obj, findings)
+        commands: dict[object, str] = {}
+        for finding in (each for each in findings if each.prerequisite):
+            assert finding.prerequisite
+            needed, consequence = finding.prerequisite
+            if needed not in commands:
+                await self._rights.confirm()
+                commands[needed] = await self._writer.prerequisites.ensure(
+                    needed, self._view, self._request, is_dry_run="dryRun" in body.query
+                )
+            if command := commands[needed]:
+                finding.outcome = Outcome.UNSAFE
+                finding.detail = f"{consequence}; an administrator can run `{command}`"
+        if any(commands.values()):
+            policy.enforce(self._subject, draft.obj, findings)
 
     async def _compute(self, step: Callable[..., T], *args: Any) -> T:
         with bodies.callers_fault():
             return await bodies.compute(self._request, self._effort, step, *args)
 
-    # Sending.
-
-    async def _send(self, body: Body, draft: Draft) -> Response:
-        response = await self._deliver(body, draft)
-        may_be_cel = response.status == 422 and cel.may_be_refused(self._view, self._request.body)
-        if may_be_cel and (gone := cel.remove_refused(self._view, draft.obj, causes_in(response))):
-            draft.review.findings += gone
-            response = await self._deliver(body, draft)
-        return response
-
-    async def _deliver(self, body: Body, draft: Draft) -> Response:
-        sent_as, document = await self._compute(body.for_member, draft, self._view)
-        if draft.applied and sent_as != APPLY_PATCH:
-            return await self._write_applied(body, draft, draft.applied)
-        if document is body.document and not self._view.is_added:
-            draft.warnings *= self._view.facts.minor < 25  # later ones give them too
-            headers = without(self._request.headers, b"accept-encoding")
-            response = await ask(self._member, replace(self._request, headers=headers))
-        else:
-            method = self._request.method
-            response = await self._ask(method, self._target, sent_as, document, self._accept)
-        if draft.applied and not draft.applied.conflicts and apply.is_false_conflict(response):
-            return await self._write_applied(body, draft, draft.applied)
-        return response
-
-    async def _write_applied(self, body: Body, draft: Draft, applied: apply.Apply) -> Response:
-        """Store what the gateway has made of an apply, and then who owns it."""
-        if applied.conflicts:
-            raise Refusal(applied.conflict())
-        query = {name: value for name, value in body.query.items() if name != "force"}
-        query["fieldManager"] = owners.writing_for(applied.owners.manager)
-        parameters = b"?" + urlencode(query).encode()
-        if draft.stored is None:
-            await self._rights.confirm()  # an apply needs the right to patch, also to create
-            collection = self._path.rstrip(b"/").rpartition(b"/")[0]
-            metadata = {"name": self._info.name, **child(draft.obj, "metadata")}
-            if metadata["name"] != self._info.name:
-                raise Failure("the name in the body is not the URL's", 400, cause=Cause.TRANSLATE)
-            obj = draft.obj | {"metadata": metadata}
-            response = await self._ask(b"POST", collection + parameters, JSON, obj)
-        else:
-            patch = difference(draft.stored, draft.obj)
-            response = await self._ask(b"PATCH", self._path + parameters, MERGE_PATCH, patch)
-        if not succeeded(response):
-            return response
-        written = await self._record_owners(object_in(response), applied, parameters, body)
-        return with_new_body(response, dump(written) + b"\n")
-
-    async def _record_owners(
-        self, written: Object, applied: apply.Apply, parameters: bytes, body: Body
-    ) -> Object:
-        """The apply has succeeded, so a failure here is not the caller's."""
-        record = partial(applied.recording, to_status=body.to_status)
-        while metadata := await self._compute(record, written):
-            patch = {"metadata": metadata | {"resourceVersion": resource_version(written)}}
-            if "dryRun" in body.query:
-                return dict(merge_patch(written, patch))
-            response = await self._ask(b"PATCH", self._path + parameters, MERGE_PATCH, patch)
-            if response.status != 409 or not await self._turn.wait_after_conflict():
-                return object_in(response) if succeeded(response) else written
-            response = await self._ask(b"PATCH", self._path + parameters, MERGE_PATCH, {})
-            if not succeeded(response):
-                break
-            written = object_in(response)
-        return written
+    # Afterwards.
 
     def _lost_a_race(self, body: Body, draft: Draft, response: Response) -> bool:
         """Whether a 409 is due to a condition that we added, and not to one of the caller's."""
@@ -316,16 +277,6 @@ class Write:
         subject, findings = self._subject.named_by(draft.obj), draft.review.findings
         response = self._writer.policy.report(response, subject, findings)
         return replace(response, headers=[*draft.warnings, *response.headers])
-
-    async def _ask(
-        self, method: bytes, target: bytes, sent_as: str, document: Any, accept: bytes = b""
-    ) -> Response:
-        request = subrequest(self._request, method, target, accept=accept or JSON.encode())
-        return await ask(self._member, with_body(request, sent_as, document))
-
-    @property
-    def _path(self) -> bytes:
-        return self._target.partition(b"?")[0]
 
 
 def _is_own_verdict(error: Refusal | Failure) -> bool:

@@ -9,9 +9,9 @@ from gateway.kube.api.subrequests import Refusal
 from gateway.kube.codec.documents import Object
 from gateway.kube.translate.kinds import CURRENT_KINDS, EVICTION, KINDS
 from gateway.kube.translate.kinds.model import Kind
-from gateway.kube.translate.member.catalog import Catalog, is_denial
+from gateway.kube.translate.member.catalog import NOT_KUBERNETES, Catalog, is_denial
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.rules.place import CURRENT_MINOR
+from gateway.kube.translate.rules.place import CURRENT_MINOR, Offer
 
 _TAKES_V1_EVICTIONS_FROM = 22  # the minor release
 
@@ -26,6 +26,7 @@ class AddedVersions:
         self._catalog = catalog
         self._exclude = frozenset(settings.exclude)
         self._kinds = _offered(settings.emulates_current, settings.emulates_legacy, self._exclude)
+        self.offered = _offers(settings.emulates_current, settings.emulates_legacy, self._exclude)
 
     @property
     def may_add_any(self) -> bool:
@@ -55,6 +56,20 @@ class AddedVersions:
             raise
         return _view_of(kind, asked, resources)
 
+    async def adds_any(self, caller: Request) -> bool:
+        """Whether it may, once the member's release is known."""
+        is_old = await self._catalog.may_be_old(caller)
+        return is_old or (self._has_legacy and self._catalog.least_minor != NOT_KUBERNETES)
+
+    async def serve_owner(self, caller: Request, reference: Object) -> bool:
+        """Make an owner reference name the version that the member serves, if it names another."""
+        for (version, resource), kind in self._kinds.items():
+            is_it = (version, kind.name) == (reference.get("apiVersion"), reference.get("kind"))
+            if is_it and (view := await self.view(caller, version, resource)):
+                reference["apiVersion"] = view.served
+                return True
+        return False
+
     async def eviction(self, caller: Request) -> View | None:
         asked, served = EVICTION.api_versions
         is_offered = self.prefers_current and not _excludes(self._exclude, asked, EVICTION.resource)
@@ -83,6 +98,13 @@ def _offered(current: bool, legacy: bool, exclude: frozenset[str]) -> dict[tuple
     older = [(kind, version) for kind in KINDS for version in kind.api_versions[1:] if legacy]
     offered = {(version, kind.resource): kind for kind, version in (*newer, *older)}
     return {key: kind for key, kind in offered.items() if not _excludes(exclude, *key)}
+
+
+@functools.lru_cache(256)
+def _offers(current: bool, legacy: bool, exclude: frozenset[str]) -> dict[tuple[str, str], Offer]:
+    """The same, as rules see it."""
+    kinds = _offered(current, legacy, exclude).items()
+    return {key: Offer(kind.name, tuple(kind.api_versions)) for key, kind in kinds}
 
 
 def _excludes(exclude: frozenset[str], api_version: str, resource: str) -> bool:

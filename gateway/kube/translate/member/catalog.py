@@ -72,7 +72,7 @@ class Catalog:
     def expire(self) -> None:
         _expire(*self._resources.values(), self._schemas, self._release)
 
-    def _shared(
+    def shared(
         self, subject: str, look_up: Callable[[Request], Coroutine[Any, Any, T]]
     ) -> SharedLookup[T]:
         return self._lookups.setdefault(subject, SharedLookup(look_up))
@@ -141,7 +141,7 @@ class Catalog:
             return cached.value
 
     def _lookup(self, api_version: str) -> SharedLookup[list[Object]]:
-        return self._shared(api_version, partial(self._fetch_resources, api_version))
+        return self.shared(api_version, partial(self._fetch_resources, api_version))
 
     async def _fetch_resources(self, api_version: str, caller: Request) -> list[Object]:
         response = await self._get(caller, f"/{version_path(api_version)}")
@@ -176,7 +176,7 @@ class Catalog:
     async def minor(self, caller: Request) -> int:
         """Of the true release, whatever `reportVersion` says. Raises one of LOOKUP_ERRORS."""
         if not self._release:
-            return await self._shared("release", self._fetch_release).result(caller)
+            return await self.shared("release", self._fetch_release).result(caller)
         if not self._release.fresh:
             await self._unless_slow(
                 partial(self._refresh_release, caller, self._release), PATIENCE_SECONDS
@@ -186,7 +186,7 @@ class Catalog:
     async def _refresh_release(self, caller: Request, cached: _Cached[int]) -> None:
         cached.expires = self._expiry()  # others use it meanwhile, and if the member is down
         try:
-            await self._shared("release", self._fetch_release).result(caller)
+            await self.shared("release", self._fetch_release).result(caller)
         except Refusal as refusal:
             if is_denial(refusal):
                 cached.expires = 0  # the next caller may have the right to look it up
@@ -274,7 +274,7 @@ class Catalog:
         if self._schemas and self._schemas.fresh:
             return self._schemas.value
         try:
-            return await self._shared("schemas", self._fetch_schemas).result(caller)
+            return await self.shared("schemas", self._fetch_schemas).result(caller)
         except LOOKUP_ERRORS:
             if not self._schemas:
                 raise

@@ -10,6 +10,7 @@ from gateway.kube.codec.documents import dump_sorted
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.model import Outcome
+from gateway.kube.translate.rules.questions import Prerequisite
 
 UNKNOWN_FIELD = "(unknown)"
 
@@ -23,11 +24,12 @@ class Finding:
     detail: str  # how it was adapted, or what happens without it
     gate: str | None = None  # the feature gate that is off, if that is the cause
     is_about_value: bool = False  # the member has the field, and does not honour this value
+    prerequisite: tuple[Prerequisite, str] | None = None  # and what happens without it
     is_tolerated: bool = False  # it is no reason to refuse this write, whatever its outcome
 
     @property
     def name(self) -> str:
-        return self.path.rpartition(".")[2][:64]
+        return re.split("[./]", self.path)[-1][:64]
 
 
 def finding_at(view: View, path: str, value: Any, outcome: Outcome, detail: str) -> Finding:

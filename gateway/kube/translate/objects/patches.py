@@ -15,11 +15,12 @@ from gateway.kube.schema.model import ANYTHING, Schema, types_in
 from gateway.kube.schema.strategic import strategic_patch
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.convert import as_meant
-from gateway.kube.translate.objects.review import Review, review
+from gateway.kube.translate.objects.review import Review, applies_to, review
 from gateway.kube.translate.objects.undo import adapted
 from gateway.kube.translate.objects.undo.record import Locator
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules import RULES
+from gateway.kube.translate.rules.model import Rule
 from gateway.kube.translate.rules.place import field_key, follow
 
 # From this minor release on, members have every field that has a stand-in.
@@ -52,7 +53,11 @@ def may_affect_stand_ins(patch: Any, sent_as: str, view: View) -> bool:
 
 
 def can_have_stand_ins(view: View) -> bool:
-    return view.facts.minor < NO_STAND_INS_FROM and _has_adaptations(view.served_schema)
+    facts = view.facts
+    return any(
+        applies_to(rule, facts) if rule.releases else facts.minor < NO_STAND_INS_FROM
+        for rule in _rules_with_stand_ins(view.served_schema)
+    )
 
 
 def apply_patch(view: View, stored: Object, patch: Any, sent_as: str) -> Object:
@@ -158,8 +163,10 @@ def _only_sets(value: Any) -> bool:
 
 
 @functools.cache
-def _has_adaptations(kind: Schema) -> bool:
+def _rules_with_stand_ins(kind: Schema) -> list[Rule]:
+    """Outside the object's own metadata, where a patch can affect only what it names."""
     sections = (schema for name, schema in kind.fields.items() if name != "metadata")
-    keys = (field_key(each.type_name, name) for each in types_in(sections) for name in each.fields)
-    rules = (rule for key in keys for rule in RULES.get(key, ()))
-    return any(rule.adaptation and rule.adaptation.is_recorded for rule in rules)
+    types = (each for each in types_in(sections) if each.type_name != "OwnerReference")
+    keys = {field_key(each.type_name, name) for each in types for name in each.fields}
+    adapting = ((r, r.adaptation) for rules in RULES.values() for r in rules if r.adaptation)
+    return [rule for rule, how in adapting if how.is_recorded and (how.sets or rule.field) in keys]

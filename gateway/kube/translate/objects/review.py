@@ -2,19 +2,26 @@
 
 import functools
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from gateway.kube.codec.documents import Malformed
 from gateway.kube.schema import history
 from gateway.kube.schema.field_types import mismatches_in
 from gateway.kube.schema.model import Schema, types_in
-from gateway.kube.translate.objects.findings import Finding, finding_at
+from gateway.kube.translate.objects.findings import Finding, finding_at, pattern_of
 from gateway.kube.translate.objects.places import find_places
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules import RULES
 from gateway.kube.translate.rules.model import Adaptation, Gate, Outcome, Rule, StandIn, lossy
-from gateway.kube.translate.rules.place import CURRENT_MINOR, Place, Steps, Unanswered
+from gateway.kube.translate.rules.place import (
+    CURRENT_MINOR,
+    MemberFacts,
+    Place,
+    Steps,
+    Unanswered,
+    path_of,
+)
 
 MAX_FINDINGS = 20_000  # a large CRD has a few thousand
 
@@ -125,17 +132,20 @@ def gate_of(place: Place, rule: Rule) -> Gate | None:
 
 def _judge(place: Place, view: View, result: Review) -> bool:
     """Add to the result. Returns whether the member will not get this field."""
+    rules = RULES.get(place.key, ())
+    is_about_values = rules and all(rule.releases for rule in rules) and not gate_of(place, NO_RULE)
+    if place.in_member and is_about_values and not any(applies_to(r, place.facts) for r in rules):
+        return False
     if place.schema and (wrong := mismatches_in(place.value, place.schema, place.path)):
         if not place.in_member:  # otherwise the member refuses it
             result.wrong_types += wrong
-        return True
+        return not place.in_member or not is_about_values
     rule = field_rule(place)
     gate = gate_of(place, rule) if place.in_member else None
     if place.in_member and (not gate or is_done_anyway(place, rule) or _keeps(place, view, rule)):
         if rule.adaptation and rule.adaptation.is_recorded:
             result.outgrown.append(rule.adaptation)
-        for value_rule in _value_rules(place):
-            _report(place, view, value_rule, result)
+        _judge_value(place, view, result)
         return False
     if not is_done_anyway(place, rule) and _report(place, view, rule, result, gate):
         return True
@@ -152,17 +162,29 @@ def _keeps(place: Place, view: View, rule: Rule) -> bool:
     return bool(place.facts.answer(GateQuestion(place.key, rule, gate)))
 
 
-def _value_rules(place: Place) -> list[Rule]:
-    facts = place.facts
-    return [
-        rule
-        for rule in RULES.get(place.key, ())
-        if rule.releases
-        and (facts.minor in rule.releases or not facts.has_release)
-        and (facts.emulates_legacy if rule.for_legacy else facts.emulates_current)
-        and place.value is not None
-        and rule.when.holds(place)
-    ]
+def applies_to(rule: Rule, facts: MemberFacts) -> bool:
+    """For a rule about values. Until the release is known, any later one is possible too."""
+    if not rule.releases or not (
+        facts.emulates_legacy if rule.for_legacy else facts.emulates_current
+    ):
+        return False
+    return facts.minor in rule.releases or (
+        not facts.has_release and facts.minor < rule.releases.stop
+    )
+
+
+def _judge_value(place: Place, view: View, result: Review) -> None:
+    """A field, and each of its labels or annotations, is judged by the first rule that holds."""
+    rules = [rule for rule in RULES.get(place.key, ()) if applies_to(rule, place.facts)]
+    parts = [place] if rules and place.value is not None else []
+    if parts and rules[0].key:
+        keys, steps = tuple(rule.key for rule in rules), (*place.steps, place.name)
+        named = ((k, v) for k, v in place.value.items() if k.startswith(keys) and v is not None)
+        parts = [replace(place, steps=steps, parent=place.value, name=k, value=v) for k, v in named]
+    for part in parts:
+        about = (r for r in rules if r.key in ("", part.name, part.name.rpartition("/")[0] + "/"))
+        if rule := next((rule for rule in about if rule.when.holds(part)), None):
+            _report(part, view, rule, result)
 
 
 def _report(place: Place, view: View, rule: Rule, result: Review, gate: Gate | None = None) -> bool:
@@ -174,7 +196,12 @@ def _report(place: Place, view: View, rule: Rule, result: Review, gate: Gate | N
         result.stand_ins.append((place, adaptation, stand_in))
         if adaptation.is_exact:
             outcome, detail = Outcome.ADAPTED, adaptation.how
-    finding = finding_at(view, place.path, place.value, outcome, detail)
+    names = rule.names(place) if rule.names else ""
+    finding = finding_at(view, place.path, place.value, outcome, detail.replace("{}", names))
+    if rule.key:
+        finding.pattern = f"{pattern_of(path_of(place.steps), view.served_schema)}.{rule.key}"
+    if stand_in and stand_in.prerequisite:
+        finding.prerequisite = stand_in.prerequisite, rule.consequence.replace("{}", names)
     finding.gate, finding.is_about_value = gate and gate.name, rule.releases is not None
     result.findings.append(finding)
     return stand_in is not None

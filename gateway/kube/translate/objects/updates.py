@@ -41,7 +41,7 @@ def to_member_over(
 
     is_fixed = to_status or view.kind.name in IMMUTABLE_PODS
     old = _intact_records(stored, view)
-    still_needed = {place.name for place, _, _ in review.stand_ins}
+    still_needed = {Adapted.of(*each).name for each in review.stand_ins}
     outgrown = (each for each in old if each.name not in still_needed and states(each.name))
     if is_fixed or not any(_falls_short(each, view) for each in outgrown):
         after.obj = _only_changes(stored, before.obj, after.obj)
@@ -108,9 +108,22 @@ def _keep_stand_ins(
     def has_value(record: Adapted, locator: Locator) -> bool:
         return bool(locator.find((*record.at, record.name)) == record.value)
 
-    kept = {(r.at, r.name): r for r in old if r.template == steps and has_value(r, in_candidate)}
+    derived = {(r.at, r.name) for r in new if r.value is None}
+    still_meant = (r for r in old if (r.at, r.name) in derived or r.value is not None)
+    kept = {
+        (r.at, r.name): r for r in still_meant if r.template == steps and has_value(r, in_candidate)
+    }
     others = [r for r in new if (r.at, r.name) not in kept]
-    others = [r for r in others if not (is_fixed and has_value(r, in_stored))]
+    others = [
+        r
+        for r in others
+        if not (
+            is_fixed
+            and has_value(r, in_stored)
+            and r.template == steps
+            and r.at[:1] != ("metadata",)
+        )
+    ]
     adapted.put(candidate, [*kept.values(), *others])
     unit, stored_unit = follow(candidate, steps), follow(stored, steps) or {}
     changed = {r.name for r in (*others, *old) if (r.at, r.name) not in kept}

@@ -2,7 +2,7 @@
 
 from gateway.kube.codec.documents import child
 from gateway.kube.translate.rules.model import Adaptation, Gate, StandIn, When, lossy, unsafe
-from gateway.kube.translate.rules.place import Place
+from gateway.kube.translate.rules.place import LATER, Place
 
 
 def _disables_scaling(place: Place) -> bool:
@@ -41,7 +41,7 @@ RULES = [
         "CrossVersionObjectReference.apiVersion",
         "the autoscaler never finds its target",
         when=When("`extensions/v1beta1` in `scaleTargetRef`", _targets_extensions),
-        releases=range(16, 100),
+        releases=range(16, LATER),
         for_legacy=True,
         adaptation=Adaptation(
             "it is stored as apps/v1, the version that the cluster's controllers know",

@@ -1,6 +1,6 @@
 """CustomResourceDefinitions and their schemas."""
 
-from gateway.kube.translate.rules.model import Gate, advisory, is_, lossy
+from gateway.kube.translate.rules.model import Gate, When, advisory, before, is_, lossy
 
 RULES = [
     advisory("CustomResourceDefinitionSpec.selectableFields", "lists cannot select by them"),
@@ -53,4 +53,16 @@ RULES = [
         done_anyway=is_(False),
     ),
     advisory("ValidationRule.reason", "a violation is reported in plainer words"),
+    advisory(
+        "JSONSchemaProps.x-kubernetes-list-type",
+        "duplicates are accepted",
+        when=is_("map", "set"),
+        releases=range(16, 18),
+    ),
+    advisory(
+        "JSONSchemaProps.format",
+        "values of another format are accepted",
+        when=When("one that starts with `k8s-`", lambda place: place.value.startswith("k8s-")),
+        releases=before(34),
+    ),
 ]

@@ -8,7 +8,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gateway.kube.codec.documents import Object
-from gateway.kube.translate.rules.place import Place
+from gateway.kube.schema.history import OLDEST_MINOR
+from gateway.kube.translate.rules.place import Place, Steps
+from gateway.kube.translate.rules.questions import Prerequisite
 
 
 class Outcome(enum.Enum):
@@ -42,6 +44,10 @@ class When:
 ALWAYS = When("any value", lambda place: True)
 
 
+def before(minor: int) -> range:
+    return range(OLDEST_MINOR, minor)
+
+
 def is_(*values: object) -> When:
     description = " or ".join(f"`{json.dumps(value)}`" for value in values)
     return When(description, lambda place: place.value in values)
@@ -70,6 +76,8 @@ class StandIn:
     annotations: Object = field(default_factory=dict)  # of the pod, or else of the object
     value: Any = None  # for the field at the adaptation's `into`
     elements: list[Object] = field(default_factory=list)  # after the field's parent, in its list
+    at: Steps | None = None  # the parent of the field that the adaptation `sets`
+    prerequisite: Prerequisite | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +87,8 @@ class Adaptation:
     how: str
     make: Callable[[Place], StandIn | None]  # changes nothing. None: this value has no stand-in
     into: tuple[str, ...] = ()  # from the field's parent to where the stand-in's value goes
+    sets: str = ""  # in place of `into`, for an annotation: the Type.field that says it today
+    keeps_field: bool = False  # the stand-in comes in addition
     is_exact: bool = True  # if not, it only keeps the object valid, and the rule's outcome stands
     is_recorded: bool = True  # if not, the object reads back as it is stored
     ignored_from: int | None = None  # the minor release from which the stand-in has no effect
@@ -93,6 +103,9 @@ class Rule:
     when: When = ALWAYS  # a field may have several rules. The first that holds counts
     # For a rule about values: the minor releases that have the field and do not honour the value.
     releases: range | None = None
+    key: str = ""  # for labels or annotations: the key that it is about, or a prefix up to "/"
+    # What in the value is at fault. It replaces {} in the consequence and in the adaptation's text.
+    names: Callable[[Place], str] | None = None
     for_legacy: bool = False  # it applies under `emulate: legacy`, and not under `current`
     done_anyway: When | None = None  # values that ask for what the member does without the field
     empty_matters: bool = False  # otherwise "", [] and {} are done anyway, like null

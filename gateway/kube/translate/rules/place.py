@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from gateway.kube.codec.documents import Object
 from gateway.kube.schema.history import OLDEST_MINOR
@@ -11,6 +11,8 @@ from gateway.kube.schema.model import Schema
 Steps = tuple[str | int, ...]
 
 CURRENT_MINOR = 34  # the release whose behaviour `emulate: current` gives to older members
+
+LATER = 1000  # than any minor release
 
 # Types that share their rules with another.
 _RULES_OF = {
@@ -27,6 +29,13 @@ class Unanswered(Exception):
         self.question = question
 
 
+class Offer(NamedTuple):
+    """A kind that the gateway serves in some version, if the member does not."""
+
+    kind: str
+    api_versions: tuple[str, ...]
+
+
 @dataclass(frozen=True, slots=True)
 class MemberFacts:
     """What is known about the member for one write. Rules do no I/O, so they get it from here."""
@@ -35,6 +44,7 @@ class MemberFacts:
     has_release: bool = False  # if not, `minor` is only the worst case
     emulates_current: bool = False
     emulates_legacy: bool = False
+    offered: Mapping[tuple[str, str], Offer] = field(default_factory=dict)  # by version, resource
     namespace: str = ""  # that is written to
     answers: Mapping[Hashable, Any] = field(default_factory=dict)
 

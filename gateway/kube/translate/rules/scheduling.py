@@ -1,6 +1,24 @@
 """Where and when a pod is scheduled."""
 
-from gateway.kube.translate.rules.model import Gate, is_, lossy, unsafe
+from collections.abc import Callable
+from typing import Any
+
+from gateway.kube.translate.rules.model import Adaptation, Gate, StandIn, When, is_, lossy, unsafe
+from gateway.kube.translate.rules.questions import CriticalClass
+
+CRITICAL_CLASS = "skewgate-critical"
+HIGHEST_PRIORITY = 10**9  # that a class which is not the system's may have
+
+_SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
+_ONLY_IN_KUBE_SYSTEM = range(11, 17)
+
+
+def _outside_kube_system(description: str, holds: Callable[[Any], bool]) -> When:
+    return When(
+        f"{description} outside kube-system",
+        lambda place: holds(place.value) and place.facts.namespace != "kube-system",
+    )
+
 
 RULES = [
     unsafe(
@@ -81,5 +99,44 @@ RULES = [
         Gate("NodeInclusionPolicyInPodTopologySpread", 26, 33),
         done_anyway=is_("Ignore"),
         example="Honor",
+    ),
+    unsafe(
+        "PodSpec.priorityClassName",
+        "the member refuses the pods, as it has no PriorityClass to stand in",
+        when=_outside_kube_system("a system class", _SYSTEM_CLASSES.__contains__),
+        releases=_ONLY_IN_KUBE_SYSTEM,
+        adaptation=Adaptation(
+            f"the PriorityClass {CRITICAL_CLASS} stands in, with the highest priority allowed",
+            lambda place: StandIn(value=CRITICAL_CLASS, prerequisite=CriticalClass()),
+            into=("priorityClassName",),
+        ),
+        example="system-node-critical",
+    ),
+    unsafe(
+        "PodSpec.priority",
+        "the member refuses the pods",
+        when=_outside_kube_system("a system class's", lambda value: value > HIGHEST_PRIORITY),
+        releases=_ONLY_IN_KUBE_SYSTEM,
+        adaptation=Adaptation(
+            f"it is that of {CRITICAL_CLASS}",
+            lambda place: StandIn(value=HIGHEST_PRIORITY),
+            into=("priority",),
+        ),
+    ),
+    lossy(
+        "ScopedResourceSelectorRequirement.values",
+        "the quota does not count the pods that have the stand-in",
+        when=_outside_kube_system(
+            "a system class",
+            lambda names: (
+                CRITICAL_CLASS not in names and any(name in names for name in _SYSTEM_CLASSES)
+            ),
+        ),
+        releases=_ONLY_IN_KUBE_SYSTEM,
+        adaptation=Adaptation(
+            f"{CRITICAL_CLASS} is added, which stands in for that class",
+            lambda place: StandIn(value=[*place.value, CRITICAL_CLASS]),
+            into=("values",),
+        ),
     ),
 ]

@@ -6,11 +6,13 @@ from gateway.kube.translate.rules.model import (
     Gate,
     When,
     advisory,
+    before,
     is_,
     lossy,
     repeats,
     unsafe,
 )
+from gateway.kube.translate.rules.questions import HasConfigMap, Serves
 
 _SNAPSHOT = {"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "a"}
 _OTHER_SOURCE = {"apiGroup": "example.com", "kind": "Backup", "name": "a"}
@@ -18,6 +20,10 @@ _OTHER_SOURCE = {"apiGroup": "example.com", "kind": "Backup", "name": "a"}
 
 def _source(reference: Object) -> tuple[str, object]:
     return reference.get("apiGroup") or "", reference.get("kind")
+
+
+_ROOT_CA = "kube-root-ca.crt"
+_MAKE_ROOT_CA = f"kubectl create configmap {_ROOT_CA} --from-file=ca.crt=CLUSTER_CA_FILE"
 
 
 RULES = [
@@ -196,5 +202,46 @@ RULES = [
         "the file is missing from the volume",
         Gate("TokenRequestProjection", 12, 20),
         example={"path": "token"},
+    ),
+    *(
+        unsafe(
+            f"{type_name}.name",
+            f"the pod lacks {_ROOT_CA}, which this member does not publish; "
+            f"to make it, run `{_MAKE_ROOT_CA}` in the namespace",
+            when=When(
+                f"`{_ROOT_CA}`, unless it is there",
+                lambda place: (
+                    place.value == _ROOT_CA and not place.facts.answer(HasConfigMap(_ROOT_CA))
+                ),
+            ),
+            releases=before(20),
+        )
+        for type_name in (
+            "ConfigMapEnvSource",
+            "ConfigMapKeySelector",
+            "ConfigMapProjection",
+            "ConfigMapVolumeSource",
+        )
+    ),
+    unsafe(
+        "VolumeProjection.serviceAccountToken",
+        "the pod never starts, as the member's API server issues no tokens "
+        "without --service-account-issuer",
+        when=When(
+            "where none are issued",
+            lambda place: not place.facts.answer(Serves("v1", "serviceaccounts/token")),
+        ),
+        releases=before(20),
+    ),
+    unsafe(
+        "PersistentVolumeClaimSpec.accessModes",
+        "the member refuses the claims, and so the pods are never made",
+        when=When(
+            "`ReadWriteOncePod` in a StatefulSet",
+            lambda place: (
+                "ReadWriteOncePod" in place.value and "volumeClaimTemplates" in place.steps
+            ),
+        ),
+        releases=before(27),
     ),
 ]

@@ -1,12 +1,33 @@
 """DaemonSets, StatefulSets and disruption budgets."""
 
-from gateway.kube.translate.rules.model import Adaptation, Gate, StandIn, is_, lossy, only, unsafe
-from gateway.kube.translate.rules.place import Place
+from gateway.kube.codec.documents import child, dump_sorted
+from gateway.kube.translate.rules.model import (
+    Adaptation,
+    Gate,
+    StandIn,
+    When,
+    before,
+    is_,
+    lossy,
+    only,
+    unsafe,
+)
+from gateway.kube.translate.rules.place import CURRENT_MINOR, Place
+from gateway.kube.translate.rules.questions import RefusedValues
 
 
 def _one_unavailable(place: Place) -> StandIn | None:
     """Beside a surge, maxUnavailable is zero. Without one, the member refuses zero."""
     return StandIn(value=1) if place.parent.get("maxUnavailable", 0) in (0, "0%") else None
+
+
+def _refused_in_pods(place: Place) -> str:
+    """A member validates a StatefulSet's pod template only when it makes a pod of it."""
+    spec = {k: v for k, v in child(place.value, "spec").items() if k not in _FOR_ADMISSION}
+    return "; ".join(place.facts.answer(RefusedValues(dump_sorted(spec))))[:500] if spec else ""
+
+
+_FOR_ADMISSION = ("priorityClassName", "runtimeClassName", "serviceAccount", "serviceAccountName")
 
 
 RULES = [
@@ -52,5 +73,12 @@ RULES = [
         Gate("StatefulSetAutoDeletePVC", 27, 32),
         done_anyway=only("all `Retain`", whenDeleted="Retain", whenScaled="Retain"),
         example={"whenDeleted": "Delete"},
+    ),
+    unsafe(
+        "StatefulSetSpec.template",
+        "the member refuses the pods: {}",
+        when=When("a value that it refuses in a Pod", lambda place: bool(_refused_in_pods(place))),
+        releases=before(CURRENT_MINOR),
+        names=_refused_in_pods,
     ),
 ]

@@ -10,7 +10,7 @@ values were stored, but only the field's rule says where, so a forged one cannot
 """
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gateway.kube.codec.documents import (
@@ -40,6 +40,8 @@ TEMPLATES: tuple[Steps, ...] = (
     (),
 )
 
+_ADAPTATIONS = (rule.adaptation for rules in RULES.values() for rule in rules if rule.adaptation)
+_BY_FIELD_SET = {each.sets: each for each in _ADAPTATIONS if each.sets}
 _BY_NAME = ("containers", "initContainers")
 
 
@@ -54,13 +56,22 @@ class Adapted:
 
     @classmethod
     def of(cls, place: Place, adaptation: Adaptation, stand_in: StandIn) -> "Adapted":
-        at = list(place.steps)
-        for position, step in enumerate(place.steps[:-1], 1):  # patches reorder containers
-            name = follow(place.root, (*place.steps[: position + 1], "name"))
+        steps = stand_in.at or place.steps
+        at = list(steps)
+        for position, step in enumerate(steps[:-1], 1):  # patches reorder containers
+            name = follow(place.root, (*steps[: position + 1], "name"))
             if step in _BY_NAME and isinstance(name, str):
                 at[position] = name
+        if adaptation.sets:
+            return cls.derived(adaptation, tuple(at), stand_in)
         replaced = follow(place.parent, adaptation.into) if len(adaptation.into) > 1 else None
         return cls(adaptation, tuple(at), place.name, place.value, stand_in, replaced)
+
+    @classmethod
+    def derived(cls, adaptation: Adaptation, at: Steps, stand_in: StandIn) -> "Adapted":
+        """A field that is set for an annotation's sake: one whose meant value is None."""
+        name = adaptation.sets.partition(".")[2]
+        return cls(replace(adaptation, into=(name,)), at, name, None, stand_in)
 
     @property
     def template(self) -> Steps:
@@ -81,7 +92,7 @@ class Adapted:
             holders = self._take_out_annotations(locator.root, steps)
         else:
             holders = self._take_out_values(locator.root, steps)
-        if holders:
+        if holders and self.value is not None:
             follow(locator.root, steps).setdefault(self.name, self.value)
         return [Restored((*steps, self.name), holders)] if holders else []
 
@@ -136,7 +147,10 @@ def put(obj: Object, records: list[Adapted]) -> None:
     records = sorted(records, key=lambda each: [(type(step) is int, step) for step in each.at])
     for record in records:
         parent, template = locator.find(record.at), follow(obj, record.template)
-        del parent[record.name]
+        if parent is None:  # of a field that is derived
+            parent = ensure(locator.find(record.at[:-1]), str(record.at[-1]))
+        if not record.adaptation.keeps_field:
+            parent.pop(record.name, None)
         if record.adaptation.into:
             _set(parent, record.adaptation.into, record.stand_in.value)
         if wanted := record.stand_in.annotations:
@@ -183,13 +197,20 @@ def _record(schema: Schema, template: Steps, name: str, entry: Object) -> Adapte
         return None
     steps = (*template, *at)
     parent = _schema_at(schema, steps)
-    rules = RULES.get(field_key(parent.type_name, name), ())
-    adaptation = next((rule.adaptation for rule in rules if rule.adaptation), None)
-    if not adaptation or value is None or template_of(steps) != template:
+    key, stand_in = (
+        field_key(parent.type_name, name),
+        StandIn(child(entry, "annotations"), entry.get("stored")),
+    )
+    if template_of(steps) != template:
+        return None
+    if value is None:
+        is_whole = key in _BY_FIELD_SET and stand_in.value and not stand_in.annotations
+        return Adapted.derived(_BY_FIELD_SET[key], steps, stand_in) if is_whole else None
+    adaptation = next((rule.adaptation for rule in RULES.get(key, ()) if rule.adaptation), None)
+    if not adaptation or adaptation.sets:
         return None
     if mismatches_in(value, parent.fields[name], name) or type(replaced) in (dict, list):
         return None
-    stand_in = StandIn(child(entry, "annotations"), entry.get("stored"))
     return Adapted(adaptation, steps, name, value, stand_in, replaced)
 
 

@@ -1,0 +1,108 @@
+"""Answering the questions of rules. Each is asked as the caller, and stores nothing."""
+
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from functools import partial
+from urllib.parse import quote
+
+from gateway.http.messages import Request, Response
+from gateway.http.stream import Handler
+from gateway.kube.api.subrequests import (
+    Refusal,
+    ask,
+    causes_in,
+    subrequest,
+    succeeded,
+    with_body,
+)
+from gateway.kube.codec.documents import Object, as_object, child, elements, load
+from gateway.kube.codec.media_types import JSON
+from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, Catalog, collection_path
+from gateway.kube.translate.member.feature_gates import FeatureGates
+from gateway.kube.translate.objects.review import GateQuestion
+from gateway.kube.translate.objects.samples import NAME
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules import questions
+from gateway.kube.translate.rules.questions import NodeKeys
+
+NODES_REMEMBERED_SECONDS = 10
+PAGE_SIZE = 50
+
+_ABOUT_A_VALUE = ("FieldValueInvalid", "FieldValueNotSupported")
+
+
+class Inquirer:
+    def __init__(self, member: Handler, catalog: Catalog) -> None:
+        self._member, self._catalog = member, catalog
+        self._gates = FeatureGates(member)
+        self._nodes: dict[frozenset[str], tuple[float, frozenset[NodeKeys]]] = {}
+
+    async def answer(
+        self,
+        question: Hashable,
+        view: View,
+        caller: Request,
+        try_own_write: Callable[[], Awaitable[Response]],
+    ) -> object:
+        match question:
+            case GateQuestion():
+                return await self._gates.keeps(question, view, caller, try_own_write)
+            case questions.Serves(version, resource):
+                entries = (await self._catalog.resources(caller, [version]))[version]
+                return any(entry.get("name") == resource for entry in entries)
+            case questions.Nodes(keys):
+                return await self._node_keys(keys, caller)
+            case questions.HasConfigMap(name):
+                path = f"{collection_path('v1', 'configmaps', view.facts.namespace)}/{name}"
+                return succeeded(await ask(self._member, subrequest(caller, b"GET", path.encode())))
+            case questions.RefusedValues(spec):
+                causes = causes_in(await try_pod(self._member, view, caller, load(spec)))
+                refused = (each for each in causes if each.get("reason") in _ABOUT_A_VALUE)
+                return [f"{each.get('field')}: {each.get('message')}" for each in refused]
+        raise TypeError(question)
+
+    async def _node_keys(self, keys: frozenset[str], caller: Request) -> frozenset[NodeKeys]:
+        """For a caller who may not list nodes, what another has last seen, however long ago."""
+        expires, nodes = self._nodes.get(keys, (0, frozenset()))
+        if time.monotonic() >= expires:
+            look_up = self._catalog.shared("nodes", partial(self._list_nodes, keys))
+            try:
+                nodes = await look_up.result(caller)
+            except Refusal:
+                return nodes
+            self._nodes[keys] = time.monotonic() + NODES_REMEMBERED_SECONDS * bool(nodes), nodes
+        return nodes
+
+    async def _list_nodes(self, keys: frozenset[str], caller: Request) -> frozenset[NodeKeys]:
+        nodes = set()
+        async for node in listed(self._member, caller, "/api/v1/nodes"):
+            labels = child(node, "metadata", "labels").items()
+            taints = {str(taint.get("key")) for taint in elements(child(node, "spec"), "taints")}
+            nodes.add(
+                NodeKeys(frozenset((k, str(v)) for k, v in labels if k in keys), keys & taints)
+            )
+        return frozenset(nodes)
+
+
+async def listed(member: Handler, caller: Request, path: str) -> AsyncIterator[Object]:
+    """The objects of a collection, a page at a time. Raises Refusal."""
+    token = ""
+    while True:
+        target = f"{path}?limit={PAGE_SIZE}&continue={quote(token)}".encode()
+        response = await ask(member, subrequest(caller, b"GET", target))
+        if not succeeded(response):
+            raise Refusal(response)
+        page = as_object(load(response.body))
+        for item in elements(page, "items"):
+            yield item
+        if not (token := child(page, "metadata").get("continue", "")):
+            return
+
+
+async def try_pod(member: Handler, view: View, caller: Request, spec: Object) -> Response:
+    """A dry run. A member that would store it is not asked."""
+    if view.facts.minor < DRY_RUNS_FROM:
+        return Response(400, [])
+    path = f"{collection_path('v1', 'pods', view.facts.namespace)}?dryRun=All"
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": NAME}, "spec": spec}
+    return await ask(member, with_body(subrequest(caller, b"POST", path.encode()), JSON, pod))

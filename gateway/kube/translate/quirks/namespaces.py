@@ -1,0 +1,26 @@
+"""The label with its own name, which a current server keeps on every namespace."""
+
+import secrets
+
+from gateway.kube.codec.documents import Object, child, ensure
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.selectors import NAME_LABEL, NAME_LABEL_FROM
+
+_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # of the names that an API server generates
+
+
+def lacks_the_label(view: View) -> bool:
+    is_old = view.facts.emulates_current and view.facts.minor < NAME_LABEL_FROM
+    return view.kind.name == "Namespace" and is_old
+
+
+def label(namespace: Object, stored: Object | None, *, is_new: bool) -> None:
+    """An update keeps the label right, and does not add it unasked."""
+    metadata = ensure(namespace, "metadata")
+    if not metadata.get("name") and isinstance(prefix := metadata.get("generateName"), str):
+        metadata["name"] = prefix[:58] + "".join(secrets.choice(_ALPHABET) for _ in range(5))
+    has_it = any(
+        NAME_LABEL in child(each or {}, "metadata", "labels") for each in (namespace, stored)
+    )
+    if metadata.get("name") and (is_new or has_it):
+        ensure(metadata, "labels")[NAME_LABEL] = metadata["name"]

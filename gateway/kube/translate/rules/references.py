@@ -1,0 +1,138 @@
+"""References to kinds by group or version: of owners, in webhooks' rules and in RBAC rules.
+
+The member matches them against what it serves itself, which is not all that the gateway offers.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+
+from gateway.kube.codec.documents import Object
+from gateway.kube.translate.rules.model import Adaptation, Rule, StandIn, When, before, unsafe
+from gateway.kube.translate.rules.place import CURRENT_MINOR, LATER, MemberFacts, Place
+from gateway.kube.translate.rules.questions import Serves
+
+_WORKLOADS = ("daemonsets", "deployments", "replicasets")
+# The resources that left the group `extensions`, by the group that has them now.
+_LEFT_EXTENSIONS = {"apps": _WORKLOADS, "networking.k8s.io": ("ingresses", "networkpolicies")}
+_INGRESSES_LEFT_IN = 22  # the others left in 1.16
+
+
+def served_in_place_of(facts: MemberFacts, version: str, resource: str) -> list[str]:
+    """The member's versions of this kind, if the gateway adds this one. Otherwise none."""
+    offer = facts.offered.get((version, resource))
+    if offer is None or facts.answer(Serves(version, resource)):
+        return []
+    return [each for each in offer.api_versions if facts.answer(Serves(each, resource))]
+
+
+def owners_version(facts: MemberFacts, reference: Object) -> str | None:
+    """The version under which the member's garbage collector finds this owner, if it is another."""
+    for (version, resource), offer in facts.offered.items():
+        if (version, offer.kind) == (reference.get("apiVersion"), reference.get("kind")):
+            return next(iter(served_in_place_of(facts, version, resource)), None)
+    return None
+
+
+def _matches(rule: Object, version: str, resource: str) -> bool:
+    group, _, name = version.rpartition("/")
+    resources = [str(each).partition("/")[0] for each in rule.get("resources") or ()]
+    lists = (rule.get("apiGroups") or (), rule.get("apiVersions") or (), resources)
+    pairs = zip((group, name, resource), lists, strict=True)
+    return all(wanted in listed or "*" in listed for wanted, listed in pairs)
+
+
+def _unguarded(place: Place) -> list[str]:
+    """What a webhook's rules name only in a version that the member never sees."""
+    rules, found = [rule for rule in place.value if rule], []
+    for (version, resource), offer in place.facts.offered.items():
+        for rule in (rule for rule in rules if _matches(rule, version, resource)):
+            operations = set(rule.get("operations") or ())
+            alike = [
+                r
+                for r in rules
+                if "*" in (ops := r.get("operations") or ()) or operations <= set(ops)
+            ]
+            covered = [
+                v for v in offer.api_versions if any(_matches(r, v, resource) for r in alike)
+            ]
+            if len(covered) < len(offer.api_versions):
+                served = served_in_place_of(place.facts, version, resource)
+                if served and set(served).isdisjoint(covered):
+                    found.append(f"{resource} in {version} (it sees them as {served[0]})")
+    return list(dict.fromkeys(found))
+
+
+def _in_other_groups(place: Place) -> StandIn | None:
+    """For each group that has the same objects: a rule with the same verbs for only those."""
+    groups, rule, added = place.value, place.parent, []
+    for group, moved in _LEFT_EXTENSIONS.items():
+        if ("extensions" in groups) == (group in groups) or "*" in groups:
+            continue
+        if "extensions" not in groups:  # old members have the other resources in both groups
+            group, moved = "extensions", tuple({"ingresses"}.intersection(moved))
+        resources = sorted({each for r in rule.get("resources") or () for each in _among(r, moved)})
+        if resources:
+            added.append(rule | {"apiGroups": [group], "resources": resources})
+    return StandIn(elements=added) if added and isinstance(place.steps[-1], int) else None
+
+
+def _among(pattern: object, resources: tuple[str, ...]) -> Iterator[str]:
+    name, slash, subresource = str(pattern).partition("/")
+    for resource in resources:
+        if name in (resource, "*"):
+            yield resource + slash + subresource
+        if pattern == "*" and resource != "networkpolicies":
+            yield f"{resource}/status"
+        if pattern == "*" and resource in ("deployments", "replicasets"):
+            yield f"{resource}/scale"
+
+
+def _grants_nothing_here(place: Place, *, for_legacy: bool) -> bool:
+    stand_in = _in_other_groups(place) if ("extensions" in place.value) == for_legacy else None
+    added = stand_in.elements if stand_in else []
+    resources = {each.partition("/")[0] for rule in added for each in rule["resources"]}
+    if for_legacy and place.facts.minor < _INGRESSES_LEFT_IN:
+        resources.discard("ingresses")
+    return bool(resources)
+
+
+def _rules(releases: range, moved_in: range, *, for_legacy: bool) -> Iterator[Rule]:
+    rule = partial(unsafe, releases=releases, for_legacy=for_legacy)
+    yield rule(
+        "OwnerReference.apiVersion",
+        "the garbage collector cannot find the owner",
+        when=When(
+            "an added version", lambda place: bool(owners_version(place.facts, place.parent))
+        ),
+        adaptation=Adaptation(
+            "it names the version that the member serves, so that garbage collection works",
+            lambda place: StandIn(value=owners_version(place.facts, place.parent)),
+            into=("apiVersion",),
+        ),
+    )
+    yield rule(
+        "Webhook.rules",
+        "the webhook is never called for {}",
+        when=When("an added version alone", lambda place: bool(_unguarded(place))),
+        names=lambda place: ", ".join(_unguarded(place)),
+    )
+    yield rule(
+        "PolicyRule.apiGroups",
+        "the rule grants nothing for those resources",
+        releases=moved_in,
+        when=When(
+            "a group that the resources moved from or to",
+            partial(_grants_nothing_here, for_legacy=for_legacy),
+        ),
+        adaptation=Adaptation(
+            "a rule with the same verbs is added for the group in which the member has them",
+            _in_other_groups,
+            keeps_field=True,
+        ),
+    )
+
+
+RULES = [
+    *_rules(before(CURRENT_MINOR), before(14), for_legacy=False),
+    *_rules(range(16, LATER), range(16, LATER), for_legacy=True),
+]

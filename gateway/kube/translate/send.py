@@ -1,0 +1,119 @@
+"""Sending a translated write to the member. Only a refusal that had no effect allows another."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+from urllib.parse import urlencode
+
+from gateway.http.failures import Cause, Failure
+from gateway.http.messages import Request, Response, without
+from gateway.http.stream import Handler
+from gateway.kube.api.request_info import request_info
+from gateway.kube.api.subrequests import (
+    Refusal,
+    ask,
+    causes_in,
+    object_in,
+    subrequest,
+    succeeded,
+    with_body,
+    with_new_body,
+)
+from gateway.kube.codec.documents import Object, child, dump
+from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
+from gateway.kube.codec.patches import merge_patch
+from gateway.kube.translate.contention import Turn
+from gateway.kube.translate.draft import Body, Draft, difference, resource_version
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.quirks import apply, cel
+from gateway.kube.translate.quirks.apply import owners
+from gateway.kube.translate.rights import Rights
+
+WARNS_FROM = 25  # the minor release that first warns of unknown and repeated keys
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    member: Handler
+    request: Request  # the caller's
+    target: bytes  # for the member, as is `accept`
+    accept: bytes
+    rights: Rights
+    turn: Turn
+    compute: Callable[..., Awaitable[Any]]  # runs a pure step
+
+    async def send(self, body: Body, draft: Draft, view: View) -> Response:
+        response = await self._deliver(body, draft, view)
+        may_be_cel = response.status == 422 and cel.may_be_refused(view, self.request.body)
+        if may_be_cel and (gone := cel.remove_refused(view, draft.obj, causes_in(response))):
+            draft.review.findings += gone
+            response = await self._deliver(body, draft, view)
+        return response
+
+    async def _deliver(self, body: Body, draft: Draft, view: View) -> Response:
+        sent_as, document = await self.compute(body.for_member, draft, view)
+        if draft.applied and sent_as != APPLY_PATCH:
+            return await self._write_applied(body, draft, draft.applied)
+        if document is body.document and not view.is_added:
+            if view.facts.minor >= WARNS_FROM:
+                draft.warnings = []  # it gets the caller's own bytes, and says the same
+            headers = without(self.request.headers, b"accept-encoding")
+            response = await ask(self.member, replace(self.request, headers=headers))
+        else:
+            method = self.request.method
+            response = await self.ask(method, self.target, sent_as, document, self.accept)
+        if draft.applied and not draft.applied.conflicts and apply.is_false_conflict(response):
+            return await self._write_applied(body, draft, draft.applied)
+        return response
+
+    async def _write_applied(self, body: Body, draft: Draft, applied: apply.Apply) -> Response:
+        """Store what the gateway has made of an apply, and then who owns it."""
+        if applied.conflicts:
+            raise Refusal(applied.conflict())
+        query = {name: value for name, value in body.query.items() if name != "force"}
+        query["fieldManager"] = owners.writing_for(applied.owners.manager)
+        parameters = b"?" + urlencode(query).encode()
+        if draft.stored is None:
+            await self.rights.confirm()  # an apply needs the right to patch, also to create
+            collection = self.path.rstrip(b"/").rpartition(b"/")[0]
+            metadata = {"name": request_info(self.request).name, **child(draft.obj, "metadata")}
+            if metadata["name"] != request_info(self.request).name:
+                raise Failure("the name in the body is not the URL's", 400, cause=Cause.TRANSLATE)
+            obj = draft.obj | {"metadata": metadata}
+            response = await self.ask(b"POST", collection + parameters, JSON, obj)
+        else:
+            patch = difference(draft.stored, draft.obj)
+            response = await self.ask(b"PATCH", self.path + parameters, MERGE_PATCH, patch)
+        if not succeeded(response):
+            return response
+        written = await self._record_owners(object_in(response), applied, parameters, body)
+        return with_new_body(response, dump(written) + b"\n")
+
+    async def _record_owners(
+        self, written: Object, applied: apply.Apply, parameters: bytes, body: Body
+    ) -> Object:
+        """The apply has succeeded, so a failure here is not the caller's."""
+        record = partial(applied.recording, to_status=body.to_status)
+        while metadata := await self.compute(record, written):
+            patch = {"metadata": metadata | {"resourceVersion": resource_version(written)}}
+            if "dryRun" in body.query:
+                return dict(merge_patch(written, patch))
+            response = await self.ask(b"PATCH", self.path + parameters, MERGE_PATCH, patch)
+            if response.status != 409 or not await self.turn.wait_after_conflict():
+                return object_in(response) if succeeded(response) else written
+            response = await self.ask(b"PATCH", self.path + parameters, MERGE_PATCH, {})
+            if not succeeded(response):
+                break
+            written = object_in(response)
+        return written
+
+    async def ask(
+        self, method: bytes, target: bytes, sent_as: str, document: Any, accept: bytes = b""
+    ) -> Response:
+        request = subrequest(self.request, method, target, accept=accept or JSON.encode())
+        return await ask(self.member, with_body(request, sent_as, document))
+
+    @property
+    def path(self) -> bytes:
+        return self.target.partition(b"?")[0]
