@@ -11,6 +11,7 @@ from tests.unit.translate.current_objects import (
     CLAIM,
     deployment,
     new,
+    pod_spec,
     service,
     template,
     webhooks,
@@ -71,6 +72,12 @@ def test_a_dry_run_makes_nothing(cluster):
         assert (reply.status, len(warnings(reply))) == (201, 1), reply.text
     assert "labels" not in metadata_of(cluster, cluster.namespace)
     assert cluster.member.request("GET", CLASS).status == 404
+
+
+def test_a_pod_does_not_fail_for_a_class_that_is_new(cluster):
+    pod = new("v1", "Pod", spec=pod_spec(priorityClassName="system-cluster-critical"))
+    assert cluster.dry_run(pod).status == 201
+    assert cluster.stored(cluster.create(pod))["spec"]["priority"] == 10**9
 
 
 def test_several_writers_make_the_class_at_once(cluster):

@@ -16,6 +16,9 @@ _SPREAD = {"maxSkew": 1, "topologyKey": "rack", "whenUnsatisfiable": "DoNotSched
 _ON_EXIT = {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [3]}}
 _PARAMETERS = {"apiGroup": "example.com", "kind": "Parameters", "name": "shop"}
 _TOKEN = {"serviceAccountToken": {"path": "token"}}
+_ZONE, _ROLE = "topology.kubernetes.io/zone", "node-role.kubernetes.io/control-plane"
+_ON_CONTROL_PLANE = {"key": _ROLE, "operator": "Exists", "effect": "NoSchedule"}
+_BY_NAME = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "default"}}}
 _TERM = {"topologyKey": "rack", "labelSelector": SELECTOR}
 
 
@@ -35,6 +38,7 @@ WITH_STAND_INS = {
         [{"ports": [_RANGE, {"port": 22}, {"port": 443}]}],
         [{"ports": [{"port": 25}]}, {"ports": [{"port": 53, "protocol": "UDP"}, _RANGE]}],
         [{"ports": [{"port": 1000, "endPort": 9000}]}],
+        [{"from": [_BY_NAME]}],
     ],
     "PodSecurityContext.appArmorProfile": _PROFILES,
     "PodSecurityContext.seccompProfile": _PROFILES,
@@ -82,7 +86,10 @@ SAMPLES = WITH_STAND_INS | {
     "PersistentVolumeClaimSpec.dataSource": [_SOURCE],
     "PersistentVolumeClaimSpec.dataSourceRef": [_PARAMETERS],
     "PersistentVolumeClaimSpec.volumeMode": ["Block"],
-    "PodAffinity.requiredDuringSchedulingIgnoredDuringExecution": [[_TERM]],
+    "PodAffinity.requiredDuringSchedulingIgnoredDuringExecution": [
+        [_TERM],
+        [_TERM | {"topologyKey": _ZONE}],
+    ],
     "PodAffinityTerm.namespaceSelector": [SELECTOR],
     "PodDisruptionBudgetSpec.unhealthyPodEvictionPolicy": ["AlwaysAllow"],
     "PodSecurityContext.fsGroupChangePolicy": ["OnRootMismatch"],
@@ -90,10 +97,16 @@ SAMPLES = WITH_STAND_INS | {
     "PodSecurityContext.supplementalGroupsPolicy": ["Strict"],
     "PodSpec.enableServiceLinks": [False],
     "PodSpec.hostUsers": [False],
+    "PodSpec.nodeSelector": [{_ZONE: "north"}, {_ZONE: "south", "rack": "one"}, {_ROLE: ""}],
     "PodSpec.os": [{"name": "linux"}],
     "PodSpec.preemptionPolicy": ["Never"],
+    "PodSpec.priorityClassName": ["system-cluster-critical", "system-node-critical"],
     "PodSpec.resourceClaims": [[{"name": "gpu", "resourceClaimName": "gpu"}]],
     "PodSpec.resources": [{"limits": {"cpu": "4"}}],
+    "PodSpec.tolerations": [
+        [_ON_CONTROL_PLANE],
+        [_ON_CONTROL_PLANE, {"key": "gpu", "value": "yes"}],
+    ],
     "PodSpec.topologySpreadConstraints": [[_SPREAD | {"labelSelector": SELECTOR}]],
     "PodSpec.volumes": [
         [{"name": "keys", "secret": {"secretName": "keys"}}, SCRATCH],

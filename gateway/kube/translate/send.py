@@ -1,5 +1,6 @@
 """Sending a translated write to the member. Only a refusal that had no effect allows another."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,12 +26,15 @@ from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
 from gateway.kube.codec.patches import merge_patch
 from gateway.kube.translate.contention import Turn
 from gateway.kube.translate.draft import Body, Draft, difference, resource_version
+from gateway.kube.translate.member.prerequisites import CLASS_IS_MISSING
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks import apply, cel
 from gateway.kube.translate.quirks.apply import owners
 from gateway.kube.translate.rights import Rights
 
 WARNS_FROM = 25  # the minor release that first warns of unknown and repeated keys
+
+_TRIES_FOR_A_NEW_CLASS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +52,22 @@ class Sender:
         may_be_cel = response.status == 422 and cel.may_be_refused(view, self.request.body)
         if may_be_cel and (gone := cel.remove_refused(view, draft.obj, causes_in(response))):
             draft.review.findings += gone
+            response = await self._deliver(body, draft, view)
+        if any(f.prerequisite for f in draft.review.findings) and view.kind.name == "Pod":
+            response = await self._await_class(body, draft, view, response)
+        return response
+
+    async def _await_class(
+        self, body: Body, draft: Draft, view: View, response: Response
+    ) -> Response:
+        """Admission learns of a new PriorityClass a moment later, and on a dry run never."""
+        for _ in range(_TRIES_FOR_A_NEW_CLASS):
+            if response.status != 403 or CLASS_IS_MISSING not in response.body:
+                break
+            if "dryRun" in body.query:
+                child(draft.obj, "spec").update(priorityClassName=None, priority=None)
+            else:
+                await asyncio.sleep(0.05)
             response = await self._deliver(body, draft, view)
         return response
 

@@ -4,7 +4,7 @@ The hazards:
 
 - A caller whom the member would refuse must get that refusal, learn nothing else, and cost little.
   So its rights are confirmed before any large piece of work, and before any answer of our own.
-- A write is sent again only after a 409 or a 422, which have had no effect.
+- A write is sent again only after a refusal, which has had no effect.
 - The right to patch must be enough to patch. So a patch is never sent as a PUT, and for a caller
   that may not get the object, it is read from the answer to an empty patch.
 """

@@ -10,11 +10,15 @@ from gateway.kube.schema.model import ANYTHING
 from gateway.kube.translate.objects.convert import to_caller, to_member
 from gateway.kube.translate.objects.refusals import WrittenObject
 from gateway.kube.translate.objects.validation import Validation
+from gateway.kube.translate.rules.questions import Nodes, RefusedValues
 
 
 def translated(view, written, *, gates_are_on=True):
     while (result := to_member(view, written)).review.questions:
-        answers = {**view.facts.answers, **dict.fromkeys(result.review.questions, gates_are_on)}
+        answers = dict(view.facts.answers)
+        for question in result.review.questions:
+            is_list = isinstance(question, Nodes | RefusedValues)
+            answers[question] = [] if is_list else gates_are_on
         view = replace(view, facts=replace(view.facts, answers=answers))
     return result
 

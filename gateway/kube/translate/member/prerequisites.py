@@ -25,6 +25,7 @@ from gateway.kube.translate.rules.selectors import NAME_LABEL
 
 MARK = "skewgate/prerequisite"  # an annotation that says what of the object is ours
 
+CLASS_IS_MISSING = f"no PriorityClass with name {CRITICAL_CLASS}".encode()  # in a pod's refusal
 MAX_REMEMBERED = 10_000
 
 _NAMESPACES = "/api/v1/namespaces"
@@ -95,7 +96,7 @@ class Prerequisites:
         # Whoever may create a pod can tell by one whether the class exists.
         spec = {"priorityClassName": CRITICAL_CLASS, "containers": [{"name": "a", "image": "a"}]}
         trial = await try_pod(self._member, view, caller, spec)
-        is_missing = b"no PriorityClass" in trial.body
+        is_missing = CLASS_IS_MISSING in trial.body
         return "" if succeeded(trial) or (classes in self._seen and not is_missing) else command
 
     async def _get(self, path: str, caller: Request) -> Response:
