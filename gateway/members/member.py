@@ -109,11 +109,12 @@ class Member:
     def retried(self) -> None:
         self._dial_context.counters.retries[(self.settings.name,)] += 1
 
-    def timed_out(self, endpoint: Endpoint) -> Failure:
+    def timed_out(self, *endpoints: Endpoint) -> Failure:
         what = (
             f"made no progress for {self.timeout:g}s; check the member, or raise timeouts.request"
         )
-        message = f"the request to {endpoint.dialer.server} {what}"
+        servers = " or ".join(str(each.dialer.server) for each in endpoints)
+        message = f"the request to {servers} {what}"
         return Failure(message, 504, cause=Cause.TIMEOUT, public=f"the request {what}")
 
     def use_client_certificate(self, pair: KeyPair | None) -> None:

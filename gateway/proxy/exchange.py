@@ -196,9 +196,9 @@ class Exchange:
             self._state.deadlines.set(self, self._timeout)
 
     def expire(self) -> None:
-        seconds = self._timeout - LAYER_GRACE_SECONDS
-        message = f"the request made no progress for {seconds:g}s; check the member"
-        self._fail(Failure(f"{message}, or raise timeouts.request", 504, cause=Cause.TIMEOUT))
+        assert self.cluster
+        member = self.cluster.member
+        self._fail(member.timed_out(*member.endpoints))
 
     def _callers_timeout(self, cluster: ServedCluster) -> Failure | None:
         """The failure to report if it was the caller that made no progress."""

@@ -78,7 +78,8 @@ def test_particulars_go_to_the_log_the_status_and_a_verified_caller_alone(
             assert not PARTICULARS.search(text), text
         assert "127.0.0.1:" in told(stand.ask(pods, pair=jo))
         assert "127.0.0.1:" in stand.report().clusters[f"c{at}"].last_error[1]
-    assert all("127.0.0.1:" in e["reason"] for e in logged if e["event"] == "request failed")
+    reasons = [entry["reason"] for entry in logged if entry["event"] == "request failed"]
+    assert [reason for reason in reasons if "127.0.0.1:" not in reason] == []
 
 
 def test_an_endpoint_that_is_known_to_be_silent_is_not_named(new_stand, member, own):
