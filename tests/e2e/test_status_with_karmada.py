@@ -75,7 +75,7 @@ def test_a_refused_write_shows_everywhere_and_becomes_an_event(start_gateway, ka
     assert gateway.metric("skewgate_write_verdicts_total", **labels) == 4
     assert gateway.metric("skewgate_write_fields_total", field="spec.suspend", **labels) == 4
     cluster = clusters(gateway)["checked"]
-    assert cluster["writes"] == {"adapted": 0, "lossy": 0, "refused": 4}
+    assert cluster["writes"] == {"adapted": 0, "advisory": 0, "lossy": 0, "refused": 4}
     (write,) = cluster["recentWrites"]
     assert (write["name"], write["count"], write["fields"]) == ("paused", 4, ["spec.suspend"])
     for text in shown(gateway):
