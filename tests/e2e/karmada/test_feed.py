@@ -56,9 +56,12 @@ def test_an_entry_in_the_file_wins(karmada, member, gateway):
 def test_an_unreadable_secret_is_named_and_a_file_replaces_it(karmada, member, gateway):
     karmada.join("filed", member, namespace="default")
     assert "filed.crt" not in answer(gateway, "filed", 503, "is not served").text
-    why = eventually(lambda: gateway.admin("/status").json()["rejected"].get("filed"))
-    assert "403" in why
-    assert "filed.crt in karmada.caDirectory" in why
+
+    def why():
+        return gateway.admin("/status").json()["rejected"].get("filed", "")
+
+    eventually(lambda: "403" in why(), what="the Secret to have been asked for")
+    assert "filed.crt in karmada.caDirectory" in why()
     shutil.copy(member.ca_file, gateway.folder / "cas" / "filed.crt")
     served(gateway, "filed")
 
