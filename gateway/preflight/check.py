@@ -3,7 +3,7 @@
 Nothing is stored, so what the manifests would create first is missing when the rest is tried:
 
 - An object in a new namespace is tried in `default`.
-- A new Pod is tried without its references to other objects of the manifests.
+- A new Pod, or a workload's, is tried without its references to other objects of the manifests.
 - An object of a new CRD cannot be tried. It is judged by what is known of its CRD.
 """
 
@@ -16,15 +16,16 @@ from gateway.http.failures import Failure, Side
 from gateway.kube.api.subrequests import object_in, succeeded
 from gateway.kube.api.versions import Release
 from gateway.kube.codec.documents import Malformed, Object, child, elements
-from gateway.kube.codec.media_types import JSON, MERGE_PATCH, STRATEGIC_PATCH
+from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
 from gateway.kube.schema.model import ANYTHING
 from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.member.catalog import version_path
 from gateway.preflight.client import DryRun, DryRunClient, Resource
-from gateway.preflight.client_side_apply import apply_patch, as_applied
+from gateway.preflight.client_side_apply import LAST_APPLIED, apply_patch, as_applied
 from gateway.preflight.losses import silent_loss, unknown_fields
 from gateway.preflight.manifests import Manifest
+from gateway.preflight.pods import is_refusal_of_pod, pod_of
 from gateway.preflight.results import (
     STRICT_ERROR,
     Result,
@@ -54,6 +55,7 @@ class Installation:
     manifests: Sequence[Manifest]
     namespace: str  # for objects that name none
     create_namespaces: bool
+    server_side: bool = False
 
     def creates(self, kind: str, name: object) -> bool:
         return any(each.kind == kind and each.name == name for each in self.manifests)
@@ -107,25 +109,45 @@ class ClusterCheck:
             return refused("kubectl apply takes no generateName; give it a metadata.name")
         namespace = manifest.namespace or self._installation.namespace
         wanted = as_applied(manifest.body, namespace if resource.namespaced else "")
+        if self._installation.server_side:
+            child(wanted, "metadata", "annotations").pop(LAST_APPLIED, None)
         is_moved = resource.namespaced and namespace in self._new_namespaces
         if is_moved:
             namespace = wanted["metadata"]["namespace"] = SPARE_NAMESPACE
         scope = f"/namespaces/{_segment(namespace)}" if resource.namespaced else ""
         collection = f"/{version_path(manifest.api_version)}{scope}/{_segment(resource.plural)}"
-        path = f"{collection}/{_segment(manifest.name)}"
         try:
-            found = await self._client.get(path)
-            if found.status != 404 and not succeeded(found):
-                return refused(error_message(found))
-            if succeeded(found) and not is_moved:
-                return await self._update(manifest, path, wanted, object_in(found))
-            if succeeded(found):  # the object that has this name there is another one
-                wanted["metadata"] |= {"name": None, "generateName": f"{manifest.name[:40]}-"}
-            return await self._judge(manifest, DryRun(b"POST", collection, JSON, self._new(wanted)))
+            result = await self._apply(manifest, collection, wanted, is_moved=is_moved)
+            pod = pod_of(wanted) if result.verdict is not Verdict.REFUSED else None
+            return (pod and await self._refusal_of(manifest, pod, scope)) or result
         except Failure as failure:
             if failure.side is not Side.CALLER:
                 raise
             return refused(failure.message)
+
+    async def _apply(
+        self, manifest: Manifest, collection: str, wanted: Object, *, is_moved: bool
+    ) -> Result:
+        path = f"{collection}/{_segment(manifest.name)}"
+        found = await self._client.get(path)
+        if found.status != 404 and not succeeded(found):
+            return refused(error_message(found))
+        if succeeded(found) and is_moved:  # the object that has this name there is another one
+            wanted["metadata"] |= {"name": None, "generateName": f"{manifest.name[:40]}-"}
+        elif self._installation.server_side:
+            applied = wanted if succeeded(found) else self._new(wanted)
+            return await self._judge(manifest, DryRun(b"PATCH", path, APPLY_PATCH, applied))
+        elif succeeded(found):
+            return await self._update(manifest, path, wanted, object_in(found))
+        return await self._judge(manifest, DryRun(b"POST", collection, JSON, self._new(wanted)))
+
+    async def _refusal_of(self, manifest: Manifest, pod: Object, scope: str) -> Result | None:
+        write = DryRun(b"POST", f"/api/v1{scope}/pods", JSON, self._new(pod))
+        response = await self._client.dry_run(write)
+        if not is_refusal_of_pod(response):
+            return None
+        reasons = read_result(response, manifest).reasons
+        return refused(f"it is stored, but its pods are refused: {reasons[0]}")
 
     def _new(self, wanted: Object) -> Object:
         wanted["metadata"].pop("resourceVersion", None)

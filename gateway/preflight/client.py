@@ -11,6 +11,7 @@ from gateway.http.stream import Handler
 from gateway.kube.api.subrequests import as_dry_run, ask, subrequest, succeeded, with_body
 from gateway.kube.api.versions import Release, read_release
 from gateway.kube.codec.documents import Object, as_object, elements, load
+from gateway.kube.codec.media_types import APPLY_PATCH
 from gateway.kube.translate.handler import Translator
 from gateway.kube.translate.member.catalog import version_path
 from gateway.members.dial import DialContext
@@ -21,7 +22,6 @@ from gateway.preflight.results import error_message
 FIRST_WITH_DRY_RUN = (1, 13)  # an older server may ignore the parameter, and store the object
 ATTEMPTS = 5  # while the member answers 429
 RETRY_SECONDS = 1
-AS_KUBECTL = "fieldManager=kubectl-client-side-apply&fieldValidation=Strict"
 
 
 class Resource(NamedTuple):
@@ -100,7 +100,8 @@ class DryRunClient:
 
     async def _send(self, handler: Handler, write: DryRun) -> Response:
         assert self._can_dry_run
-        target = as_dry_run(f"{write.path}?{AS_KUBECTL}".encode())
+        manager = "kubectl" if write.media_type == APPLY_PATCH else "kubectl-client-side-apply"
+        target = as_dry_run(f"{write.path}?fieldManager={manager}&fieldValidation=Strict".encode())
         request = subrequest(self._caller, write.method, target)
         return await self._ask(handler, with_body(request, write.media_type, write.body))
 

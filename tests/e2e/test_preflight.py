@@ -286,3 +286,35 @@ def test_a_members_error_does_not_repeat_a_secret(lab, preflight, release):
     assert done.stdout.count("check that its data is base64") == 2
     assert 'unknown field "datta"' in done.stdout
     assert not re.search("s3cret|czNjcmV0", done.stdout + done.stderr)
+
+
+def test_a_workload_whose_pods_would_be_refused_is_refused(lab, preflight):
+    old, new = lab.member("1.16"), lab.member("1.34")
+    mounts = [{"name": "data", "mountPath": "/data"}]
+    stateful = deployment("stateful", containers=[APP | {"volumeMounts": mounts}])
+    claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    stateful["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim}]
+    objects = [
+        deployment("classless", priorityClassName="missing"),
+        deployment("critical", priorityClassName="system-node-critical"),
+        deployment("classy", priorityClassName="comes-along"),
+        manifest("scheduling.k8s.io/v1", "PriorityClass", "comes-along", value=5),
+        stateful | {"kind": "StatefulSet"},
+    ]
+    done = preflight(objects, [old.cluster("old"), new.cluster("new")], "-o", "json")
+    assert list(verdicts(done).values()) == [
+        *("refused", "adapted", "works", "works", "works"),
+        *("refused", "works", "works", "works", "works"),
+    ]
+    assert "its pods are refused" in done.stdout
+    assert "no PriorityClass with name missing" in done.stdout
+
+
+def test_a_server_side_apply_takes_an_object_too_large_for_an_annotation(lab, preflight):
+    objects = [manifest("v1", "ConfigMap", "large", data={"a": "x" * 300_000}), DEPLOYMENTS[1]]
+    clusters = [lab.member("1.16").cluster("m")]
+    found = [
+        list(verdicts(preflight(objects, clusters, "-o", "json", *flags)).values())
+        for flags in ((), ("--server-side",))
+    ]
+    assert found == [["refused", "adapted"], ["works", "adapted"]]

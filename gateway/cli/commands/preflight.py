@@ -74,6 +74,9 @@ def preflight(
     create_namespace: Annotated[
         bool, typer.Option("--create-namespace", help="Assume that missing namespaces get created.")
     ] = False,
+    server_side: Annotated[
+        bool, typer.Option("--server-side", help="Try a server-side apply, as Helm 4 makes.")
+    ] = False,
     emulate: Annotated[
         Emulate | None,
         typer.Option(
@@ -112,7 +115,7 @@ def preflight(
     if not (config or kubeconfig):
         raise UsageError("give the clusters with --config FILE or --kubeconfig FILE")
     log.configure("critical")  # whatever goes wrong is in the report
-    installation = Installation(read_manifests(paths), namespace, create_namespace)
+    installation = Installation(read_manifests(paths), namespace, create_namespace, server_side)
     translate = {k: v.value for k, v in {"emulate": emulate, "lossy": lossy}.items() if v}
     clusters = uvloop.run(_clusters(config, kubeconfig, names or [], token_file, translate))
 

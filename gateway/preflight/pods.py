@@ -1,0 +1,51 @@
+"""The pod that a workload's controller would make. Admission sees it only then."""
+
+from gateway.http.messages import Response
+from gateway.kube.codec.documents import Object, child, copied, elements, ensure
+from gateway.kube.schema import current
+from gateway.kube.translate.policy import ALLOW_ANNOTATION
+
+_WORKLOADS = (
+    "DaemonSet",
+    "Deployment",
+    "Job",
+    "ReplicaSet",
+    "ReplicationController",
+    "StatefulSet",
+)
+# Refusals that are about the caller or the moment, and would not meet the controller.
+_NOT_ABOUT_THE_POD = (b"cannot create resource", b"exceeded quota", b"status unknown for quota")
+
+
+def pod_of(workload: Object) -> Object | None:
+    """None for any other kind. `workload` has a name, and its kind is Kubernetes' own."""
+    kind, spec = workload["kind"], child(workload, "spec")
+    if kind == "CronJob":
+        spec = child(spec, "jobTemplate", "spec")
+    elif kind not in _WORKLOADS:
+        return None
+    if not (child(spec, "template", "spec") and current.schema(workload["apiVersion"], kind)):
+        return None
+    template, owner = copied(spec["template"]), workload["metadata"]
+    metadata = {key: child(template, "metadata", key) for key in ("labels", "annotations")}
+    if allowed := child(owner, "annotations").get(ALLOW_ANNOTATION):
+        metadata["annotations"][ALLOW_ANNOTATION] = allowed
+    claims = [
+        child(each, "metadata").get("name") for each in elements(spec, "volumeClaimTemplates")
+    ]
+    ensure(template, "spec")["volumes"] = [
+        *({"name": name, "persistentVolumeClaim": {"claimName": name}} for name in claims),
+        *(each for each in elements(template["spec"], "volumes") if each.get("name") not in claims),
+    ]
+    metadata_of_pod = {**metadata, "generateName": "preflight-", "namespace": owner["namespace"]}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata_of_pod,
+        "spec": template["spec"],
+    }
+
+
+def is_refusal_of_pod(response: Response) -> bool:
+    is_about_it = not any(text in response.body for text in _NOT_ABOUT_THE_POD)
+    return response.status in (403, 422) and is_about_it
