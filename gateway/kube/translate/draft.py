@@ -17,7 +17,7 @@ from gateway.kube.translate.objects.review import VALIDATES_FIELDS_FROM, Review,
 from gateway.kube.translate.objects.undo import adapted
 from gateway.kube.translate.objects.validation import MODES, Validation
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.quirks import apply, cel, namespaces, services
+from gateway.kube.translate.quirks import apply, cel, claims, namespaces, services
 from gateway.kube.translate.quirks.apply import merge, owners
 
 
@@ -174,6 +174,9 @@ class Body:
             )
             if view.kind.name == "Service" and view.facts.minor < services.AS_TODAY_FROM:
                 services.update_as_today(result.obj, stored)
+            is_claim = view.kind.name == "PersistentVolumeClaim" and self.validation.verb == "patch"
+            if is_claim and view.facts.minor < claims.AS_TODAY_FROM:
+                claims.keep_source(result.obj, stored)
         if namespaces.lacks_the_label(view):
             is_new = stored is None and self.validation.verb != "update"
             namespaces.label(result.obj, stored, is_new=is_new)
