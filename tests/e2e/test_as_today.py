@@ -85,6 +85,20 @@ def test_two_managers_conflict_over_a_field_and_not_over_its_note(cluster):
     assert cluster.apply(loosened, "fieldManager=three").status == 409
 
 
+def test_apply_leaves_a_label_that_another_manager_owns_too(cluster):
+    def scaler(most, **labels):
+        target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "shop"}
+        spec = {"scaleTargetRef": target, "maxReplicas": most}
+        manifest = new("autoscaling/v2", "HorizontalPodAutoscaler", spec=spec)
+        manifest["metadata"] |= {"labels": labels} if labels else {}
+        return manifest
+
+    cluster.apply(scaler(2))
+    cluster.patch(cluster.path(scaler(2)), {"metadata": {"labels": {"tier": "web"}}}, "merge")
+    cluster.apply(scaler(3, tier="web"))
+    assert cluster.apply(scaler(4)).json()["metadata"]["labels"] == {"tier": "web"}
+
+
 def test_apply_without_a_claims_source_leaves_it(cluster):
     source = {"kind": "PersistentVolumeClaim", "name": "original"}
     cluster.apply(new("v1", "PersistentVolumeClaim", spec=CLAIM | {"dataSource": source}))

@@ -83,12 +83,18 @@ class Body:
             or found.lost
             or self.needs_stored(view, found)
             or self.may_depend_on_refusal(view, found)
-            or undo.annotations_of(self.document)
-            or (namespaces.lacks_the_label(view) and not self.is_patch)
-            or (view.kind.name == "Secret" and owners.PREFIX.encode() in self.validation.body)
+            or self._has_marks_to_keep(view)
             or (view.facts.minor < VALIDATES_FIELDS_FROM and self._needs_validation)
         )
         return found if has_work else None
+
+    def _has_marks_to_keep(self, view: View) -> bool:
+        """Undo records, a namespace's name label, or a Secret's record of owners."""
+        return bool(
+            undo.annotations_of(self.document)
+            or (namespaces.lacks_the_label(view) and not self.is_patch)
+            or (view.kind.name == "Secret" and owners.PREFIX.encode() in self.validation.body)
+        )
 
     @property
     def _needs_validation(self) -> bool:
@@ -106,15 +112,19 @@ class Body:
             return True
         if self.is_apply:
             return view.is_added or minor < apply.AS_TODAY_FROM or patches.can_have_stand_ins(view)
-        if self.is_patch:
-            return bool(
-                view.is_added
-                or found.may_lose
-                or found.lost
-                or found.outgrown
-                or (kind == "Secret" and minor < owners.HAS_APPLY_FROM)
-                or patches.may_affect_stand_ins(self.document, self.validation.sent_as, view)
-            )
+        return (self._patch_needs_stored if self.is_patch else self._update_needs_stored)(
+            view, found
+        )
+
+    def _patch_needs_stored(self, view: View, found: Review) -> bool:
+        names_a_ruled_field = found.may_lose or found.lost or found.outgrown
+        may_have_digests = view.kind.name == "Secret" and view.facts.minor < owners.HAS_APPLY_FROM
+        if view.is_added or names_a_ruled_field or may_have_digests:
+            return True
+        return patches.may_affect_stand_ins(self.document, self.validation.sent_as, view)
+
+    def _update_needs_stored(self, view: View, found: Review) -> bool:
+        kind, minor = view.kind.name, view.facts.minor
         obj = self.document if isinstance(self.document, dict) else {}
         if view.is_added:
             omits = (not child(obj, "spec").get(name) for name in view.caller_side.immutable)

@@ -32,7 +32,7 @@ from gateway.kube.translate.quirks import apply, cel
 from gateway.kube.translate.quirks.apply import owners
 from gateway.kube.translate.rights import Rights
 
-WARNS_FROM = 25  # the minor release that first warns of unknown and repeated keys
+WARNS_FROM = 25  # the minor release that warns of unknown and repeated keys, unless its gate is off
 
 _TRIES_FOR_A_NEW_CLASS = 20
 

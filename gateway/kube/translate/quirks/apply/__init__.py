@@ -55,8 +55,14 @@ class Apply:
         if view.facts.minor >= AS_TODAY_FROM:
             return True
         # Old members also record an apply that changes nothing.
-        is_plain = not (self.conflicts or self.merged.drops_or_moves)
+        is_plain = not (self.conflicts or self.merged.drops_or_moves or self._gives_up_a_field)
         return is_plain and not contains(stored, translated)
+
+    @property
+    def _gives_up_a_field(self) -> bool:
+        """An old member may then remove it, although another manager owns it too."""
+        kept = {path[:length] for path in self.merged.owned for length in range(1, len(path) + 1)}
+        return not self.owners.own <= kept
 
     def recording(self, written: Object, *, to_status: bool) -> Object | None:
         """The metadata that gives the manager its fields in `written`. None if it has them."""
