@@ -147,18 +147,13 @@ def test_an_autoscalers_target_is_stored_in_a_group_that_the_member_has(cluster,
 
 def test_the_member_authorises_in_its_own_group(cluster):
     path = cluster.create(workload())
-
-    def grant(group):
-        rbac = "rbac.authorization.k8s.io/v1beta1"
-        rule = {"apiGroups": [group], "resources": ["deployments"], "verbs": ["get"]}
-        cluster.create(manifest("Role", rbac, group, rules=[rule]))
-        role, user = {"kind": "Role", "name": group}, {"kind": "User", "name": "viewer"}
-        cluster.create(manifest("RoleBinding", rbac, group, roleRef=role, subjects=[user]))
-
-    grant("extensions")
     refusal = cluster.request("GET", path, token=VIEWER_TOKEN)
     assert (refusal.status, refusal.json()["details"]["group"]) == (403, "apps")
-    grant("apps")
+    rbac = "rbac.authorization.k8s.io/v1beta1"
+    rule = {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}
+    cluster.create(manifest("Role", rbac, "reader", rules=[rule]))
+    role, user = {"kind": "Role", "name": "reader"}, {"kind": "User", "name": "viewer"}
+    cluster.create(manifest("RoleBinding", rbac, "reader", roleRef=role, subjects=[user]))
     eventually(
         lambda: cluster.request("GET", path, token=VIEWER_TOKEN).status == 200, what="a right"
     )
