@@ -20,7 +20,7 @@ class Court:
         self.current = Endpoint(current.url, current.ca_file, current.new_namespace())
         self.member = Endpoint(member.url, member.ca_file, namespace)
         self.gateway = Endpoint(gateway.url(lossy), gateway.ca_file, namespace)
-        self.has_dry_run = member.minor >= 13
+        self.has_dry_run, self.has_apply = member.minor >= 13, member.minor >= 16
         # The version in which the member holds each kind that the gateway offers.
         self.held_as = {
             name: next(filter(self.member.serves, kind.versions))

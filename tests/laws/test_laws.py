@@ -1,6 +1,8 @@
 """The judge's short run, with a fixed seed. `python -m tests.laws` is the long one."""
 
+import json
 import os
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,8 @@ from tests.laws.trial import Trial
 from tests.laws.writes import VERBS
 
 OPERATIONS = 500
+# Sequences with which long runs have found a fault, each with its release.
+REGRESSIONS = Path(__file__).with_name("regressions.jsonl").read_text().splitlines()
 
 
 @pytest.fixture(scope="module")
@@ -32,6 +36,14 @@ def test_the_laws_hold(lab, parts, release, tmp_path):
     accepted = [verb for verb, ok in docket.outcomes.elements() if ok]
     assert len(accepted) > OPERATIONS / 2, "a gateway that refuses everything breaks few laws"
     assert set(accepted) >= VERBS.keys() - {"scale", "remove element"}  # those two are rare
+
+
+@pytest.mark.parametrize("release", sorted({json.loads(line)["release"] for line in REGRESSIONS}))
+def test_faults_that_were_found_stay_fixed(lab, release, tmp_path):
+    lines = [line for line in REGRESSIONS if json.loads(line)["release"] == release]
+    with open_courts(lab.member(CURRENT), lab.member(release), tmp_path) as courts:
+        faults = [Trial(courts[each.lossy], each).run() for each in map(Sequence.from_json, lines)]
+    assert [str(fault) for fault in faults if fault] == []
 
 
 def test_a_rule_is_drawn_without_a_sample(parts):

@@ -10,8 +10,10 @@ from tests.laws.documents import put
 from tests.laws.kinds import KINDS
 from tests.laws.laws import LAWS, Breach, Operation, State
 from tests.laws.parts import said_by
-from tests.laws.sequences import Sequence
+from tests.laws.sequences import PATCHES, Sequence
 from tests.laws.writes import Writer
+
+_UPDATES = (*PATCHES, "edit", "update")
 
 
 class Fault(NamedTuple):
@@ -52,6 +54,8 @@ class Trial:
             writer = Writer(self._kind, self._name, step, state.read, state.on_current, state.read)
             if not writer.write():
                 continue
+            if step.verb == "apply" and self._has_unknown_owners(self._sequence.steps[:count]):
+                break
             op = self._operate(writer, state)
             self.outcomes.append((step.verb, op.answer.ok))
             for law, check in LAWS.items():
@@ -62,6 +66,17 @@ class Trial:
                 break  # only a current server finds it invalid, so the two sides have parted
             state = op.after
         return None
+
+    def _has_unknown_owners(self, steps):
+        """A member with no apply does not record who has made an update.
+
+        So nothing shows that an updater has set the very value that an apply sets, or any value of
+        a Secret. The manual states that limit, and the two sides may part there.
+        """
+        applied = [part for step in steps if step.verb == "apply" for part in step.parts]
+        updated = [part for step in steps if step.verb in _UPDATES for part in step.parts]
+        is_shared = any(part in applied or part.key == "Secret.data" for part in updated)
+        return is_shared and not self._court.has_apply
 
     def _operate(self, writer, before):
         """The gateway goes first, so that the current server stores only what it accepted."""

@@ -126,6 +126,9 @@ class Body:
     def _update_needs_stored(self, view: View, found: Review) -> bool:
         kind, minor = view.kind.name, view.facts.minor
         obj = self.document if isinstance(self.document, dict) else {}
+        comes_from_a_read = "uid" in child(obj, "metadata")
+        if view.facts.has_release and minor < owners.HAS_APPLY_FROM and not comes_from_a_read:
+            return True  # it lacks the records of owners
         if view.is_added:
             omits = (not child(obj, "spec").get(name) for name in view.caller_side.immutable)
             if self.to_status or child(obj, "metadata").get("managedFields") or any(omits):
@@ -184,6 +187,8 @@ class Body:
             )
             if view.kind.name == "Service" and view.facts.minor < services.AS_TODAY_FROM:
                 services.update_as_today(result.obj, stored)
+            if not owners.member_applies(view):
+                owners.keep_records(result.obj, stored)
             is_claim = view.kind.name == "PersistentVolumeClaim" and self.validation.verb == "patch"
             if is_claim and view.facts.minor < claims.AS_TODAY_FROM:
                 claims.keep_source(result.obj, stored)

@@ -6,6 +6,7 @@ anew would roll a workload's pods, and is refused where a template is immutable.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from gateway.kube.codec.documents import (
     Object,
@@ -106,7 +107,8 @@ def _keep_stand_ins(
     in_candidate, in_stored = Locator(candidate), Locator(stored)
 
     def has_value(record: Adapted, locator: Locator) -> bool:
-        return bool(locator.find((*record.at, record.name)) == record.value)
+        found = locator.find((*record.at, record.name))
+        return bool(_without_blanks(found) == _without_blanks(record.value))
 
     derived = {(r.at, r.name) for r in new if r.value is None}
     still_meant = (r for r in old if (r.at, r.name) in derived or r.value is not None)
@@ -133,6 +135,12 @@ def _keep_stand_ins(
     if is_fixed or contains(stored_unit, unit if steps else _content(unit)):
         follow(obj, steps).clear()
         follow(obj, steps).update(unit)
+
+
+def _without_blanks(value: Any) -> Any:
+    """A current server fills in some optional strings as empty ones."""
+    is_object = isinstance(value, dict)
+    return {k: v for k, v in value.items() if v not in ("", None)} if is_object else value
 
 
 def _keep_carried_text(obj: Object, stored: Object) -> None:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from gateway.kube.codec.documents import Object, child, copied, dump, dump_sorted, elements
+from gateway.kube.codec.documents import Object, child, copied, dump, dump_sorted, elements, ensure
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.undo.record import Restored, value_in
 from gateway.kube.translate.objects.view import View
@@ -28,6 +28,12 @@ HAS_APPLY_FROM = 16  # the minor release
 
 _APPLIES_API_SERVICES_FROM = 20
 _SECRET_VALUES = (".data.", ".stringData.")
+# Fields that a server fills in by itself inside the elements of a list.
+_DEFAULTED = re.compile(
+    "f:(apiVersion|cachingMode|defaultMode|divisor|expirationSeconds|failureThreshold|fsType"
+    "|iscsiInterface|keyring|kind|path|periodSeconds|pool|port|procMount|protocol|readOnly|scheme"
+    "|storageMode|successThreshold|timeoutSeconds|type|user)"
+)
 _SECOND_KEY = re.compile(r',(protocol="TCP"|whenUnsatisfiable="\w+")(?=\])')
 
 
@@ -68,14 +74,12 @@ def read(
         claims.setdefault(_label(entry, manager, to_status), set()).update(_paths(entry, nodes))
     for key, record in _records(stored):
         owners.is_ours = True
-        label = None if key == _record_key(manager) else f'the manager of "{key}"'
-        claims.setdefault(label, set()).update(_recorded_paths(record, nodes))
+        claims.setdefault(_record_label(key, manager), set()).update(_recorded_paths(record, nodes))
     if not entries:
         unclaimed = fields.owned_by_applying(nodes).difference(*claims.values())
         own = claims.get(None, set())
-        owners.maybe_defaults = {
-            p for p in unclaimed if _elements_in(p)[-1:] and _elements_in(p)[-1] in own
-        }
+        in_own = (p for p in unclaimed if own.intersection(_elements_in(p)[-1:]))
+        owners.maybe_defaults = {p for p in in_own if _DEFAULTED.fullmatch(p[-1])}
         claims[f'"{BEFORE_APPLY}"'] = {p for p in unclaimed if nodes[p].value != {}}
 
     present = fields.nodes_of(meant, view.served_schema) if restored else nodes
@@ -86,7 +90,10 @@ def read(
         for each in (
             [each for each in partly.values() if each >= holders] or appliers or partly.values()
         ):
-            each |= {path for path in paths if _shares_element(path, each, claims)}
+            is_nobody = not entries and each is claims[f'"{BEFORE_APPLY}"']
+            each |= {path for path in paths if is_nobody or _shares_element(path, each, claims)}
+    for key, record in _records(stored) if restored else ():
+        claims[_record_label(key, manager)].update(_recorded_paths(record, present))
     for label, paths in claims.items():
         paths = {path for path in paths if path in present and PREFIX not in path[-1]}
         if label is None:  # old members keep one entry for the object and its status
@@ -115,12 +122,15 @@ def recording(
         holders = (holders for inner, holders in held if inner & paths)
         return paths.union(*holders) & nodes.keys()
 
+    only_meant = {path: present[path] for path in owned & present.keys() - nodes.keys()}
     manager, owned = owners.manager, with_holders(owned)
     key, annotations = _record_key(manager), child(written, "metadata", "annotations")
     if not member_applies(view):
-        leaves = (path for path in owned if nodes[path].is_leaf)
-        record = {_record_text(path): _digest(nodes[path].value) for path in leaves}
-        text = _record_for(view.kind.name, record)
+        listed = {path: nodes[path] for path in owned}
+        # A stand-in in another field has no annotation to hold it.
+        listed |= {p: node for p, node in only_meant.items() if _has_field_for_stand_in(p, held)}
+        record = {_record_text(p): _digest(n.value) for p, n in listed.items() if n.is_leaf}
+        text = _record_for(view.kind.name, record) if record else None
         return None if annotations.get(key) == text else {"annotations": {key: text}}
 
     entries = _entries(written)
@@ -147,6 +157,13 @@ def recording(
     )
 
 
+def keep_records(obj: Object, stored: Object) -> None:
+    """A write that leaves them out does not end anybody's ownership, as with managedFields."""
+    for key, text in child(stored, "metadata", "annotations").items():
+        if key.startswith(PREFIX):
+            ensure(obj, "metadata", "annotations").setdefault(key, text)
+
+
 def remove_secret_digests(secret: Object) -> None:
     """Release 0.2.0 recorded them."""
     for key, record in _records(secret):
@@ -171,6 +188,11 @@ def _restored_paths(
         else:
             holder = fields.path_at(meant, schema, each.holders[0])
             yield inside[path], {fields.nearest(holder, present) or holder}
+
+
+def _has_field_for_stand_in(path: Path, held: list[tuple[set[Path], set[Path]]]) -> bool:
+    holders = (holder for inner, holders in held if path in inner for holder in holders)
+    return any("f:annotations" not in holder for holder in holders)
 
 
 def _shares_element(path: Path, owned: set[Path], claims: dict[str | None, set[Path]]) -> bool:
@@ -245,6 +267,10 @@ def _record_for(kind: str, record: Object) -> str:
 
 def _record_text(path: Path) -> str:
     return _SECOND_KEY.sub("", fields.path_text(path))
+
+
+def _record_label(key: str, manager: str) -> str | None:
+    return None if key == _record_key(manager) else f'the manager of "{key}"'
 
 
 def _record_key(manager: str) -> str:
