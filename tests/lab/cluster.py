@@ -80,6 +80,7 @@ class ApiServer(Daemon):
         yield "--endpoint-reconciler-type", "none"
         if self.minor < 10:
             yield "--storage-backend", "etcd3"
+            yield "--admission-control", "DefaultTolerationSeconds"  # later ones have it unasked
         else:  # no controller runs to make the service accounts that pods would be given
             yield "--disable-admission-plugins", "ServiceAccount"
         # The authority's key, so that servers of one cluster accept each other's tokens.

@@ -6,6 +6,7 @@
 4. The gateway's own annotations, except where nothing at all may change.
 """
 
+import re
 from dataclasses import dataclass, field
 
 from tests.laws.documents import field_of, leaves, without_keys
@@ -16,6 +17,7 @@ _ASSIGNED = {
     *("clusterIP", "clusterIPs", "nodePort", "healthCheckNodePort"),
     "batch.kubernetes.io/job-tracking",
 }
+_SECCOMP_ANNOTATION = re.compile(r"(container\.)?seccomp\.security\.alpha\.")
 _COUNTERS = {"generation", "deprecated.daemonset.template.generation"}
 
 
@@ -88,6 +90,9 @@ def unlike_fresh(fresh, held, on_current, record):
     defaults = {
         (field_of(steps), value) for steps, value in leaves(on_current).items()
     } - record.written
+    if held.get("kind") == "Pod" and "seccompProfile" in str(held["spec"]):
+        # Some releases copy the field into an annotation, when the Pod is created.
+        fresh, held = (without_keys(each, _SECCOMP_ANNOTATION.match) for each in (fresh, held))
     return {
         steps: (wanted, found)
         for steps, (wanted, found) in changes(fresh, held).items()

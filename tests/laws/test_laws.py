@@ -39,9 +39,11 @@ def test_the_laws_hold(lab, parts, release, tmp_path):
 
 
 @pytest.mark.parametrize("release", sorted({json.loads(line)["release"] for line in REGRESSIONS}))
-def test_faults_that_were_found_stay_fixed(lab, release, tmp_path):
+def test_faults_that_were_found_stay_fixed(lab, release, tmp_path, request):
     lines = [line for line in REGRESSIONS if json.loads(line)["release"] == release]
-    with open_courts(lab.member(CURRENT), lab.member(release), tmp_path) as courts:
+    member = lab.new_member(release)
+    request.addfinalizer(lab.stop_private_members)
+    with open_courts(lab.member(CURRENT), member, tmp_path) as courts:
         faults = [Trial(courts[each.lossy], each).run() for each in map(Sequence.from_json, lines)]
     assert [str(fault) for fault in faults if fault] == []
 

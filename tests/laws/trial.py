@@ -6,7 +6,7 @@ import uuid
 from typing import NamedTuple
 
 from tests.laws.comparison import Record, content, meaning
-from tests.laws.documents import put
+from tests.laws.documents import get, put
 from tests.laws.kinds import KINDS
 from tests.laws.laws import LAWS, Breach, Operation, State
 from tests.laws.parts import said_by
@@ -58,6 +58,8 @@ class Trial:
                 break
             op = self._operate(writer, state)
             self.outcomes.append((step.verb, op.answer.ok))
+            if step.verb == "delete" and op.both_wrote and _protects_alone(op):
+                break
             for law, check in LAWS.items():
                 for breach in check(op):
                     steps = self._sequence.steps[:count]
@@ -123,3 +125,9 @@ class Trial:
         answer = court.gateway.send("POST", self._asked, body)
         court.member.remove(f"{self._held}/{name}")
         return answer
+
+
+def _protects_alone(op):
+    """Whether only the current server has put a finalizer on the object, which keeps it."""
+    ours, theirs = (get(each, "metadata/finalizers") for each in op.before[:2])
+    return bool(ours) and not theirs

@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from tests.laws.documents import container_name, get, lists, pointer, put
+from tests.laws.documents import container_name, get, lists, pointer, put, without_keys
 from tests.laws.encodings import MEDIA_TYPES, encode
 from tests.laws.kinds import Kind
 from tests.laws.sequences import FIRST_MANAGER, Step
@@ -77,6 +77,10 @@ class Writer:
         return Write("PATCH", self._with_parts(start(self.name)), APPLY)
 
     def edit(self):
+        """It replaces no container, as a stand-in that is written back stays on purpose."""
+        for part in self.step.parts:
+            if part.key == "PodSpec.containers" and get(self.read, part.path):
+                return None
         return Write("PUT", self._with_parts(self.read))
 
     def merge_patch(self):
@@ -84,6 +88,8 @@ class Writer:
         (part,) = self.step.parts
         path = part.path.partition("/name=")[0]
         value = part.value if path == part.path else get(part.into(self.on_current), path)
+        if part.value is None:  # only a manifest can remove a field that a read never showed
+            value = without_keys(value, "terminationMessagePath".__eq__)
         return Write("PATCH", _nested(path, value), MERGE)
 
     def strategic_patch(self):

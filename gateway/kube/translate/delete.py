@@ -8,6 +8,7 @@ from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
 from gateway.kube.api.request_info import request_info
 from gateway.kube.api.subrequests import (
+    Refusal,
     ask,
     object_in,
     subrequest,
@@ -21,7 +22,7 @@ from gateway.kube.translate import bodies
 from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, Catalog
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks import services
-from gateway.kube.translate.rights import FREE_EFFORT
+from gateway.kube.translate.rights import FREE_EFFORT, Rights
 
 MAX_OPTIONS_BYTES = 4096
 
@@ -47,11 +48,12 @@ async def in_served_version(
     return None
 
 
-async def refuse_ignored_dry_run(held: HeldRequest, catalog: Catalog) -> None:
+async def refuse_ignored_dry_run(member: Handler, catalog: Catalog, held: HeldRequest) -> None:
     request = held.request
     if not (_may_be_dry_run(request) and await catalog.is_before(request, DRY_RUNS_FROM)):
         return
     if "dryRun" in request_info(request).query or (await _options(held)).get("dryRun"):
+        await _confirm_rights(member, request)
         message = "this member has no dry runs, and would store the write; they need 1.13 or later"
         raise Failure(message, 400, cause=Cause.TRANSLATE)
 
@@ -73,6 +75,17 @@ async def with_options(
         target = with_parameter(outgoing.target, f"propagationPolicy={policy}")
         outgoing = outgoing if has_body else replace(outgoing, target=target)
     return with_body(outgoing, JSON, options) if has_body else outgoing
+
+
+async def _confirm_rights(member: Handler, request: Request) -> None:
+    """Such a member may delete whatever the body says, so for a delete it is asked for a read."""
+    if request.method != b"DELETE":
+        await Rights(member, request, request.target).confirm()
+        return
+    target = request.target.partition(b"?")[0] + b"?limit=1"
+    response = await ask(member, subrequest(request, b"GET", target))
+    if response.status in (401, 403):
+        raise Refusal(response)
 
 
 async def _options(held: HeldRequest) -> Object:

@@ -92,7 +92,7 @@ class Translator:
         request, info = held.request, request_info(held.request)
         response = None
         if info.verb in (*_WRITES, *_DELETES) and not request.upgrade:
-            await delete.refuse_ignored_dry_run(held, self._catalog)
+            await delete.refuse_ignored_dry_run(self._member, self._catalog, held)
             if info.verb == "delete":
                 response = await delete.in_served_version(self._member, self._catalog, held)
             elif info.verb in _WRITES and (view := _served_view(info)):
@@ -149,7 +149,7 @@ class Translator:
         outgoing.long_lived = request.long_lived
         try:
             if info.verb in (*_WRITES, *_DELETES):
-                await delete.refuse_ignored_dry_run(held, self._catalog)
+                await delete.refuse_ignored_dry_run(self._member, self._catalog, held)
             if info.verb in _WRITES:
                 return await self._write(held, _body_view(view, info), target, accept)
             if info.verb in _DELETES:

@@ -46,6 +46,8 @@ def _for_own_container(place: Place, prefix: str) -> StandIn | None:
 def _annotations(place: Place, keys: list[str]) -> StandIn | None:
     kind, path = place.value.get("type"), place.value.get("localhostProfile")
     profile = f"localhost/{path}" if kind == "Localhost" and path else _PROFILES.get(kind)
+    if (kind, place.name) == ("RuntimeDefault", "seccompProfile") and place.facts.minor < 11:
+        profile = "docker/default"  # its name in those releases
     return StandIn(annotations=dict.fromkeys(keys, profile)) if profile else None
 
 

@@ -1,7 +1,7 @@
 """Server-side apply, where the member's own would not end as it does on a current server.
 
 - Up to 1.15 there is none, and up to 1.19 applying an APIService closes the connection.
-- Up to 1.18 a field that its manager has dropped stays, and up to 1.21 new elements go last.
+- Up to 1.18 a field that its manager has dropped stays, and up to 1.23 new elements go last.
 - 1.16 reports a conflict with `before-first-apply` for an object that does not exist.
 - On any release, managers would conflict over our undo records, and own the defaults that we send.
 
@@ -27,7 +27,7 @@ from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks.apply import merge, owners
 from gateway.kube.translate.quirks.apply.fields import Path, nodes_of, path_text
 
-AS_TODAY_FROM = 22  # the minor release
+AS_TODAY_FROM = 24  # the minor release
 _TAKES_ANY_SPELLING_FROM = 21
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

@@ -131,7 +131,11 @@ def recording(
         listed |= {p: node for p, node in only_meant.items() if _has_field_for_stand_in(p, held)}
         record = {_record_text(p): _digest(n.value) for p, n in listed.items() if n.is_leaf}
         text = _record_for(view.kind.name, record) if record else None
-        return None if annotations.get(key) == text else {"annotations": {key: text}}
+        old = fields.nodes_of(before, view.served_schema)
+        changed = {_record_text(p) for p in owned if p in old and old[p] != nodes[p]}
+        texts = dict(_without_taken(written, record, changed)) | {key: text}
+        texts = {each: text for each, text in texts.items() if annotations.get(each) != text}
+        return {"annotations": texts} if texts else None
 
     entries = _entries(written)
     ours = [entry for entry in entries if _label(entry, manager, to_status) is None]
@@ -188,6 +192,14 @@ def _restored_paths(
         else:
             holder = fields.path_at(meant, schema, each.holders[0])
             yield inside[path], {fields.nearest(holder, present) or holder}
+
+
+def _without_taken(obj: Object, own: Object, changed: set[str]) -> Iterator[tuple[str, str | None]]:
+    """The records that still list a field to which a forced apply has given another value."""
+    for key, record in _records(obj):
+        kept = {t: d for t, d in record.items() if t not in changed and d in ("", own.get(t, d))}
+        if kept != record:
+            yield key, dump_sorted(kept) if kept else None
 
 
 def _has_field_for_stand_in(path: Path, held: list[tuple[set[Path], set[Path]]]) -> bool:
