@@ -126,6 +126,7 @@ class Adapted:
             if siblings[after : after + len(added)] != added:
                 return []
             del siblings[after : after + len(added)]
+            return [steps[:-1]]
         if into:
             _set(parent, into, self.replaced)
         return [(*steps, *into) if into else annotation_steps(PREFIX + self.name, self.template)]
