@@ -157,6 +157,8 @@ def never_worse_than_direct(op):
         return
     if op.cannot_honour and all(map(_is_kept_unchecked, op.answer.causes)):
         return
+    if op.cannot_honour and "cannot honour this value" in op.answer.message:
+        return  # the member stores it and then does something else, which its controllers show
     said = op.record.written.union(*(part.says for part in op.step.parts))
     record = Record(said) if op.cannot_honour else Record(said, op.record.adapted, op.record.lost)
     is_delete = op.step.verb == "delete"

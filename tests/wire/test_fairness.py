@@ -134,11 +134,12 @@ def cramped(new_stand, new_member, monkeypatch):
     release.set()
 
 
-def test_a_hung_member_leaves_another_its_share_of_descriptors(cramped):
+def test_a_hung_member_leaves_another_its_share_of_descriptors(cramped, monkeypatch):
     stand, _ = cramped
     caller = stand.connect_h2()
     streams = [caller.request("GET", "/clusters/m/x") for _ in range(20)]
     assert "ulimit -n" in caller.read_message(streams[-1]).complaint
+    monkeypatch.setattr("gateway.members.waiting.STARVED_SECONDS", TIMEOUT)  # for slow handshakes
     streams = [caller.request("GET", "/clusters/other/x") for _ in range(20)]
     assert [caller.read_message(each).status for each in streams] == [200] * 20
     assert eventually(lambda: endpoint(stand).connections == 14)

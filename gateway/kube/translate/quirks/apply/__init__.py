@@ -25,7 +25,7 @@ from gateway.kube.translate.objects.undo.carried import ENVELOPE
 from gateway.kube.translate.objects.undo.record import value_in
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks.apply import merge, owners
-from gateway.kube.translate.quirks.apply.fields import Path, nodes_of, path_text
+from gateway.kube.translate.quirks.apply.fields import Path, nodes_of, path_text, with_prefixes
 
 AS_TODAY_FROM = 24  # the minor release
 _TAKES_ANY_SPELLING_FROM = 21
@@ -61,8 +61,7 @@ class Apply:
     @property
     def _gives_up_a_field(self) -> bool:
         """An old member may then remove it, although another manager owns it too."""
-        kept = {path[:length] for path in self.merged.owned for length in range(1, len(path) + 1)}
-        return not self.owners.own <= kept
+        return not self.owners.own <= with_prefixes(self.merged.owned)
 
     def recording(self, written: Object, *, to_status: bool) -> Object | None:
         """The metadata that gives the manager its fields in `written`. None if it has them."""

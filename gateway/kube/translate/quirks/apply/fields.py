@@ -83,6 +83,10 @@ def nearest(path: Path, nodes: dict[Path, Node]) -> Path | None:
     return None
 
 
+def with_prefixes(paths: set[Path]) -> set[Path]:
+    return {path[:length] for path in paths for length in range(1, len(path) + 1)}
+
+
 def path_at(obj: Any, schema: Schema, steps: Steps) -> Path:
     path: Path = ()
     for step in steps:

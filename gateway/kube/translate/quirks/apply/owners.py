@@ -83,9 +83,10 @@ def read(
         claims[f'"{BEFORE_APPLY}"'] = {p for p in unclaimed if nodes[p].value != {}}
 
     present = fields.nodes_of(meant, view.served_schema) if restored else nodes
+    reach = {label: fields.with_prefixes(each) for label, each in claims.items() if restored}
     for paths, holders in _restored_paths(view, meant, present, restored):
         # A pod's profile has a holder for each container, also for one that an update has added.
-        partly = {label: each for label, each in claims.items() if each & holders}
+        partly = {label: each for label, each in claims.items() if reach[label] & holders}
         appliers = [each for label, each in partly.items() if " using " not in str(label)]
         for each in (
             [each for each in partly.values() if each >= holders] or appliers or partly.values()
