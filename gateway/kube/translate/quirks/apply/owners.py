@@ -83,14 +83,17 @@ def read(
         claims[f'"{BEFORE_APPLY}"'] = {p for p in unclaimed if nodes[p].value != {}}
 
     present = fields.nodes_of(meant, view.served_schema) if restored else nodes
-    reach = {label: fields.with_prefixes(each) for label, each in claims.items() if restored}
+    reach = claims
+    if entries and restored:  # they may list only the parts of a stand-in
+        reach = {label: fields.with_prefixes(each) for label, each in claims.items()}
     for paths, holders in _restored_paths(view, meant, present, restored):
         # A pod's profile has a holder for each container, also for one that an update has added.
         partly = {label: each for label, each in claims.items() if reach[label] & holders}
         appliers = [each for label, each in partly.items() if " using " not in str(label)]
-        for each in (
-            [each for each in partly.values() if each >= holders] or appliers or partly.values()
-        ):
+        whole = [each for each in partly.values() if each >= holders]
+        if not entries:  # a record gains no holder that another manager's write has added
+            whole = [each for label, each in partly.items() if label != f'"{BEFORE_APPLY}"']
+        for each in whole or appliers or partly.values():
             is_nobody = not entries and each is claims[f'"{BEFORE_APPLY}"']
             each |= {path for path in paths if is_nobody or _shares_element(path, each, claims)}
     for key, record in _records(stored) if restored else ():
