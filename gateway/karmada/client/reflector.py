@@ -63,8 +63,8 @@ class Reflector(Generic[T]):
         items: dict[str, T] = {}
         async for page in api.pages(self._path, self._query, PAGE_SIZE):
             items |= {each["metadata"]["name"]: self._reduce(each) for each in page["items"] or ()}
-        if items != self.items or self.synced_at is None:
-            self.items = items
+        before, self.items = self.items, items  # equal ones too: not every field is compared
+        if items != before or self.synced_at is None:
             self._changed()
         self.synced_at, self.error, self.error_status = datetime.now(UTC), "", 0
         self.is_broken, self._server_errors_since = False, None

@@ -25,6 +25,9 @@ ROUTE_SINCE = "route.skewgate/since"  # components started earlier still use the
 
 ENROLL_LABEL = "skewgate/enroll"  # its value is the mode that `reconcile` keeps the Cluster in
 
+REPAIR = "skewgate/repair"  # whether `reconcile` repairs stale objects, or only reports them
+REPAIR_AUTO, REPAIR_MANUAL = "auto", "manual"
+
 SETTINGS = {
     "skewgate/tls-min-version": ("tls", "minVersion"),
     "skewgate/tls-max-version": ("tls", "maxVersion"),
@@ -49,7 +52,7 @@ _BY_KEY: dict[tuple[str | int, ...], str] = {key: name for name, key in SETTINGS
 
 
 def read_policy(annotations: Mapping[str, str]) -> tuple[dict[str, Any], list[Problem]]:
-    """The annotations as sections of a cluster's entry, and those that are unknown."""
+    """The annotations as sections of a cluster's entry, and those that are unknown or wrong."""
     sections: dict[str, Any] = {}
     problems = []
     for name, value in annotations.items():
@@ -57,8 +60,12 @@ def read_policy(annotations: Mapping[str, str]) -> tuple[dict[str, Any], list[Pr
             section, key = SETTINGS[name]
             setting = value.replace(",", " ").split() if key in _LISTS else value.strip()
             sections.setdefault(section, {})[key] = setting
+        elif name == REPAIR:
+            if value.strip() not in (REPAIR_AUTO, REPAIR_MANUAL):
+                message = f"give {REPAIR_AUTO} or {REPAIR_MANUAL}; until then nothing is repaired"
+                problems.append(Problem((name,), message))
         elif name not in ENROLMENT:
-            guess = nearest(name, SETTINGS, cutoff=0)
+            guess = nearest(name, [*SETTINGS, REPAIR], cutoff=0)
             problems.append(Problem((name,), f"unknown annotation; the nearest is {guess}"))
     return sections, problems
 

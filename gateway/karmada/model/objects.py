@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from gateway.karmada.model import annotations
+from gateway.karmada.model import annotations, audit_summary
+from gateway.karmada.model.audit_summary import AuditSummary
 
 Json = dict[str, Any]
 
@@ -58,11 +59,19 @@ class ClusterObject:
     ready: str = ""  # True, False or Unknown; empty until a controller has seen the Cluster
     ready_reason: str = ""
     kubernetes_version: str = ""  # as Karmada last saw it
+    # Not compared, so that a new audit is no reason to judge or enroll the Cluster again.
+    audit: AuditSummary | None = field(default=None, compare=False)
 
     @property
     def mode(self) -> str | None:
         """The mode that it is enrolled in."""
         return self.annotations.get(annotations.MODE)
+
+    @property
+    def repairs_manually(self) -> bool:
+        """True for a mistyped value too: a repair rolls workloads, so it needs a plain consent."""
+        wish = self.annotations.get(annotations.REPAIR, annotations.REPAIR_AUTO)
+        return wish.strip() != annotations.REPAIR_AUTO
 
     @property
     def has_no_endpoint(self) -> bool:
@@ -96,6 +105,7 @@ class ClusterObject:
             ready=str(ready.get("status") or unwritten),
             ready_reason=str(ready.get("reason") or ""),
             kubernetes_version=str(status.get("kubernetesVersion") or ""),
+            audit=AuditSummary.from_annotation(written.get(audit_summary.ANNOTATION)),
         )
 
 
