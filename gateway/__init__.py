@@ -1,3 +1,3 @@
 """skewgate. The command is the interface: only ``__version__`` is public Python."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -1,8 +1,10 @@
-"""Write the table of rules in docs/fields.md from their records.
+"""Write the table of rules in docs/reference/fields.md from their records.
 
 python -m tools.rule_table
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 from gateway.kube.schema import history
@@ -10,20 +12,25 @@ from gateway.kube.translate.rules import RULES
 from gateway.kube.translate.rules.model import ALWAYS, Rule
 from gateway.kube.translate.rules.place import CURRENT_MINOR
 
-PAGE = Path(__file__).parents[1] / "docs" / "fields.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/fields.md"
 HEAD = "| Field | Members | Outcome |\n|---|---|---|\n"
 
 
 def page() -> str:
-    rules = (rule for key in sorted(RULES) for rule in RULES[key])
-    rows = (f"| {_subject(rule)} | {_members(rule)} | {_outcome(rule)} |\n" for rule in rules)
-    return PAGE.read_text().partition(HEAD)[0] + HEAD + "".join(rows)
+    return PAGE.read_text().partition(HEAD)[0] + HEAD + "".join(_rows())
 
 
-def _subject(rule: Rule) -> str:
-    return f"`{rule.key or rule.field}`" + (
-        "" if rule.when is ALWAYS else f": {rule.when.description}"
-    )
+def _rows() -> Iterator[str]:
+    """Rules that differ only in their field or their releases share a row, if that stays true."""
+    members: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for rule in (rule for key in sorted(RULES) for rule in RULES[key]):
+        condition = "" if rule.when is ALWAYS else f": {rule.when.description}"
+        members[rule.key or rule.field, condition, _outcome(rule)].append(_members(rule))
+    fields: dict[tuple[str, str, str], list[str]] = defaultdict(list)
+    for (field, condition, outcome), releases in members.items():
+        fields[condition, "; ".join(releases), outcome].append(f"`{field}`")
+    for (condition, where, outcome), names in fields.items():
+        yield f"| {', '.join(names)}{condition} | {where} | {outcome} |\n"
 
 
 def _members(rule: Rule) -> str:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from pathlib import Path
 
 import pytest
 
@@ -14,12 +13,11 @@ from gateway.kube.translate.rules.model import ALWAYS
 from gateway.kube.translate.rules.place import field_key
 from tests.e2e.checking import APPLY, checking_gateway, warnings
 from tests.e2e.translating import holds
-from tests.e2e.version_table import version_table
+from tests.e2e.version_table import PAGE, page_with_versions
 from tests.lab import field_history
 from tests.unit.translate.current_objects import collection_of, new, newer_fields, plain_objects
 
 RELEASES = os.environ.get("FIELD_RELEASES", "1.15 1.16 1.18 1.25 1.34").split()
-PAGE = Path(__file__).parents[2] / "docs" / "translation.md"
 JSON, YAML = "application/json", "application/yaml"
 
 
@@ -194,9 +192,7 @@ def test_field_validation_answers_as_a_current_server_does(old_and_new, case, mo
 
 def test_the_table_in_the_docs_is_current(members):
     """UPDATE_DOCS=1 rewrites it."""
-    before, start, _ = PAGE.read_text().partition("| Kind and version |")
-    assert start
-    page = before + version_table(members)
+    page = page_with_versions(members)
     if os.environ.get("UPDATE_DOCS"):
         PAGE.write_text(page)
     assert PAGE.read_text() == page

@@ -407,6 +407,6 @@ def test_a_caller_is_verified_as_an_api_server_verifies_it(callers, name):
 
 
 def test_each_deliberate_difference_is_in_the_docs():
-    pages = (DOCS / "kubeconfigs.md").read_text() + (DOCS / "tls.md").read_text()
+    pages = (DOCS / "reference/configuration.md").read_text() + (DOCS / "tls.md").read_text()
     differences = [name for name, case in CASES.items() if case.ours is not ...]
     assert [name for name in differences if name.lower() not in pages.lower()] == []

@@ -1,25 +1,43 @@
-"""Makes the table of versions in docs/translation.md from what real members serve."""
+"""Makes the table of versions in docs/reference/fields.md from what real members serve."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
 
 from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
 
-
-def version_table(members):
-    rows = [
-        ["Kind and version", *(member.release for member in members)],
-        ["---"] * (len(members) + 1),
-        *_kind_rows(members),
-    ]
-    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+PAGE = Path(__file__).parents[2] / "docs/reference/fields.md"
+HEAD = "| Version | Kinds | Added on |\n|---|---|---|\n"
 
 
-def _kind_rows(members):
+def page_with_versions(members):
+    before, head, rest = PAGE.read_text().partition(HEAD)
+    assert head
+    return before + HEAD + _table(_added_versions(members)) + re.sub(r"\A(\|.*\n)*", "", rest)
+
+
+def _table(added_versions):
+    """Kinds that gain one version on the same releases share a row."""
+    rows = defaultdict(list)
+    for version, kind, releases in sorted(added_versions):
+        rows[version, ", ".join(releases)].append(kind)
+    return "".join(
+        f"| `{version}` | {', '.join(kinds)} | {releases} |\n"
+        for (version, releases), kinds in rows.items()
+    )
+
+
+def _added_versions(members):
     versions = {version for kind in KINDS for version in kind.api_versions}
-    served = [{version: _resources(member, version) for version in versions} for member in members]
-    for kind in sorted(KINDS, key=lambda kind: kind.name):
+    served = {
+        member.release: {version: _resources(member, version) for version in versions}
+        for member in members
+    }
+    for kind in KINDS:
         for version in kind.api_versions:
-            cells = [_availability(kind, version, each) for each in served]
-            if "added" in cells and (kind in CURRENT_KINDS or version != kind.api_versions[0]):
-                yield [f"{kind.name} `{version}`", *cells]
+            releases = [each for each in served if _is_added(kind, version, served[each])]
+            if releases and (kind in CURRENT_KINDS or version != kind.api_versions[0]):
+                yield version, kind.name, releases
 
 
 def _resources(member, version):
@@ -27,8 +45,6 @@ def _resources(member, version):
     return {each["name"] for each in reply.json()["resources"]} if reply.status == 200 else set()
 
 
-def _availability(kind, version, served):
-    if kind.resource in served[version]:
-        return "✓"
-    is_translated = any(kind.resource in served[other] for other in kind.api_versions)
-    return "added" if is_translated else "none"
+def _is_added(kind, version, served):
+    has_kind = any(kind.resource in served[other] for other in kind.api_versions)
+    return has_kind and kind.resource not in served[version]

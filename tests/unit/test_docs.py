@@ -17,8 +17,8 @@ from tests.unit.config.samples import load_sample
 from tools import rule_table
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-REFERENCE = (ROOT / "docs" / "configuration.md").read_text()
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+REFERENCE = (ROOT / "docs/reference/configuration.md").read_text()
 ARCHITECTURE = (ROOT / "docs" / "architecture.md").read_text()
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^|[;(|&]|\$ )\s*(?:\w+=\S+ +)*(?:\S*bin/)?skewgate +(?=[a-z-])(.*)")
@@ -165,7 +165,7 @@ def test_the_files_that_the_architecture_names_exist():
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[2:] if f"](docs/{page.name}) |" not in readme] == []
+    assert [page for page in PAGES[2:] if f"]({page.relative_to(ROOT)}) |" not in readme] == []
 
 
 def test_the_table_of_rules_is_current():

@@ -221,7 +221,7 @@ def test_alerts_and_docs_name_exactly_the_metrics_that_exist(start_gateway, memb
         return set(re.findall(r"\b(?:skewgate|process)_[a-z_]+", (ROOT / path).read_text()))
 
     assert set() < named("config/alerts.yaml") <= exported
-    assert named("docs/observability.md") == exported
+    assert named("docs/operate.md") == exported
 
 
 def test_the_count_of_refused_connections_is_exported_before_the_first(start_gateway):

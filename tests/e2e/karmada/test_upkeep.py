@@ -123,7 +123,7 @@ async def test_reconcile_backs_off_from_another_writer(karmada, member, gateway,
 def test_a_ca_in_a_secret_rotates_while_reconcile_follows(
     karmada, member, start_gateway, skewgate, tmp_path
 ):
-    """The recipe of docs/fleet.md. The control plane's API server is the host cluster too."""
+    """The recipe of docs/tls.md. The control plane's API server is the host cluster too."""
     secrets, old = "/api/v1/namespaces/karmada-system/secrets", Authority(tmp_path)
     secret = {"metadata": {"name": "skewgate-ca"}, "type": "kubernetes.io/tls"}
     karmada.server.create(secrets, secret | {"stringData": ca_secret(old)})
