@@ -13,7 +13,7 @@ from gateway.kube.codec.patches import merge_patch_between
 from gateway.kube.schema.field_types import mismatches_in
 from gateway.kube.translate.objects import patches, undo, updates
 from gateway.kube.translate.objects.convert import as_meant, to_member
-from gateway.kube.translate.objects.review import VALIDATES_FIELDS_FROM, Review, review
+from gateway.kube.translate.objects.review import VALIDATES_FIELDS_FROM, FieldReview, review
 from gateway.kube.translate.objects.undo import adapted
 from gateway.kube.translate.objects.validation import MODES, Validation
 from gateway.kube.translate.objects.view import View
@@ -30,7 +30,7 @@ class Draft:
     applied: apply.Apply | None = None
     warnings: Headers = field(default_factory=list)
     obj: Object = field(default_factory=dict)  # for the member to store
-    review: Review = field(default_factory=Review)
+    review: FieldReview = field(default_factory=FieldReview)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Body:
 
     # Deciding how much work it takes.
 
-    def glance(self, view: View) -> Review | None:
+    def glance(self, view: View) -> FieldReview | None:
         """What the rules make of the body alone. None if it can go on byte for byte."""
         if self.is_patch:
             sent_as = self.validation.sent_as
@@ -100,7 +100,7 @@ class Body:
     def _needs_validation(self) -> bool:
         return self.validation.mode not in MODES or self.repeats_keys
 
-    def needs_stored(self, view: View, found: Review) -> bool:
+    def needs_stored(self, view: View, found: FieldReview) -> bool:
         """Whether the right result depends on the object as it is stored."""
         verb, kind, minor = self.validation.verb, view.kind.name, view.facts.minor
         if verb == "create" or (kind == "Scale" and not view.is_added):
@@ -116,14 +116,14 @@ class Body:
             view, found
         )
 
-    def _patch_needs_stored(self, view: View, found: Review) -> bool:
+    def _patch_needs_stored(self, view: View, found: FieldReview) -> bool:
         names_a_ruled_field = found.may_lose or found.lost or found.outgrown
         may_have_digests = view.kind.name == "Secret" and view.facts.minor < owners.HAS_APPLY_FROM
         if view.is_added or names_a_ruled_field or may_have_digests:
             return True
         return patches.may_affect_stand_ins(self.document, self.validation.sent_as, view)
 
-    def _update_needs_stored(self, view: View, found: Review) -> bool:
+    def _update_needs_stored(self, view: View, found: FieldReview) -> bool:
         kind, minor = view.kind.name, view.facts.minor
         obj = self.document if isinstance(self.document, dict) else {}
         comes_from_a_read = "uid" in child(obj, "metadata")
@@ -139,7 +139,7 @@ class Body:
         still_honoured = (minor < (each.ignored_from or 0) for each in found.outgrown)
         return bool(undo.annotations_of(obj)) or any(still_honoured)
 
-    def may_depend_on_refusal(self, view: View, found: Review) -> bool:
+    def may_depend_on_refusal(self, view: View, found: FieldReview) -> bool:
         """Whether a 422 could be cured: by an immutable template's own stand-ins, or by a quirk."""
         is_fixed = view.kind.name in updates.IMMUTABLE_PODS and self.validation.verb != "create"
         has_stand_ins = is_fixed and bool(found.outgrown or found.stand_ins)

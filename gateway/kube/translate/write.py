@@ -40,7 +40,7 @@ from gateway.kube.translate.member.facts import Inquirer
 from gateway.kube.translate.member.prerequisites import Prerequisites
 from gateway.kube.translate.objects import updates
 from gateway.kube.translate.objects.refusals import WrittenObject, invalid
-from gateway.kube.translate.objects.review import Review
+from gateway.kube.translate.objects.review import FieldReview
 from gateway.kube.translate.objects.validation import Validation
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.policy import LossPolicy
@@ -160,7 +160,7 @@ class Write:
         validation = Validation(self._subject, info.verb, mode, sent_as, request.body)
         return Body(document, validation, query, info.subresource in ("status", "approval"))
 
-    async def _glance(self, body: Body) -> Review | None:
+    async def _glance(self, body: Body) -> FieldReview | None:
         """Look up as much about the member as this body needs. None: it needs nothing."""
         catalog, request = self._writer.catalog, self._request
         self._view = view = catalog.as_known(self._view)
@@ -212,7 +212,7 @@ class Write:
             or self._writer.policy.refusing(draft.obj, findings)
         )
 
-    def _may_read(self, body: Body, found: Review) -> bool:
+    def _may_read(self, body: Body, found: FieldReview) -> bool:
         return self._info.verb != "create" and body.may_depend_on_refusal(self._view, found)
 
     # Translating.

@@ -20,9 +20,9 @@ from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds import structural_schema
 from gateway.kube.translate.kinds.model import (
     Conversion,
+    Inexpressible,
     Kind,
     Problem,
-    RefusedValue,
     Representation,
     Workaround,
     set_defaults,
@@ -136,7 +136,7 @@ def _preserve_in_spec(definition: Object) -> None:
             del version["schema"]
 
 
-def _non_structural(definition: Object) -> Iterator[RefusedValue]:
+def _non_structural(definition: Object) -> Iterator[Inexpressible]:
     for index, version in numbered(child(definition, "spec"), "versions"):
         location = ("spec", "versions", index, "schema", "openAPIV3Schema")
         root = child(version, "schema", "openAPIV3Schema")
@@ -164,7 +164,7 @@ def _unmark_unapproved(definition: Object) -> None:
 
 V1 = Representation(
     ("apiextensions.k8s.io/v1",),
-    refused_values=_non_structural,
+    inexpressible=_non_structural,
     workarounds=(
         Workaround(
             "spec.preserveUnknownFields",

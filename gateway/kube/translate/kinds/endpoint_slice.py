@@ -17,8 +17,8 @@ from gateway.kube.codec.documents import (
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds.model import (
     Conversion,
+    Inexpressible,
     Kind,
-    RefusedValue,
     Representation,
     Workaround,
 )
@@ -91,16 +91,16 @@ def _hostname_from_node(endpoint_slice: Object) -> None:
             ensure(endpoint, "deprecatedTopology")[HOSTNAME] = node
 
 
-def _other_topology(endpoint_slice: Object) -> Iterator[RefusedValue]:
+def _other_topology(endpoint_slice: Object) -> Iterator[Inexpressible]:
     for index, endpoint in numbered(endpoint_slice, "endpoints"):
         if "deprecatedTopology" in endpoint:
             location = ("endpoints", index, "deprecatedTopology")
-            yield RefusedValue(location, Outcome.LOSSY, "proxies do not see these labels")
+            yield Inexpressible(location, Outcome.LOSSY, "proxies do not see these labels")
 
 
 V1 = Representation(
     ("discovery.k8s.io/v1",),
-    refused_values=_other_topology,
+    inexpressible=_other_topology,
     workarounds=(Workaround("endpoints", "nodeName", _hostname_to_node, _hostname_from_node),),
 )
 

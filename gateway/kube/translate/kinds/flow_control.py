@@ -7,7 +7,7 @@ stand for the default, unless the object has the annotation that Kubernetes made
 from collections.abc import Iterator
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty, ensure, rename
-from gateway.kube.translate.kinds.model import Conversion, Kind, RefusedValue, Representation
+from gateway.kube.translate.kinds.model import Conversion, Inexpressible, Kind, Representation
 from gateway.kube.translate.rules.model import Outcome
 
 GROUP = "flowcontrol.apiserver.k8s.io"
@@ -37,10 +37,10 @@ def _beta(shares: str, *versions: str) -> Representation:
         if has_none(level):
             ensure(level, "metadata", "annotations")[ZERO_IS_MEANT] = ""
 
-    def refused(level: Object) -> Iterator[RefusedValue]:
+    def no_shares(level: Object) -> Iterator[Inexpressible]:
         if has_none(level):
             location = ("spec", "limited", shares)
-            yield RefusedValue(location, Outcome.LOSSY, "the level gets one share instead of none")
+            yield Inexpressible(location, Outcome.LOSSY, "the level gets one share instead of none")
 
     return Representation(
         tuple(f"{GROUP}/{version}" for version in versions),
@@ -48,7 +48,7 @@ def _beta(shares: str, *versions: str) -> Representation:
         from_newest=_renaming(NOMINAL, shares),
         fill_on_write=default_or_unmark,
         fill_on_read=mark,
-        refused_values=refused,
+        inexpressible=no_shares,
         substitutes={shares: FEWEST_SHARES},
     )
 

@@ -46,8 +46,11 @@ class Workaround:
 
 
 @dataclass(frozen=True, slots=True)
-class RefusedValue:
-    """A value that a version refuses, although it has the field."""
+class Inexpressible:
+    """A value that one API version of a kind cannot hold, in any release. It is carried.
+
+    A value that only some releases honour is not a matter of conversion: give it a `Rule`.
+    """
 
     location: Steps
     outcome: Outcome | None  # None if the object means the same without it
@@ -81,7 +84,7 @@ class Representation:
     replaced: frozenset[str] = frozenset()  # objects that a strategic patch replaces whole
 
     # Used when this is the member's version:
-    refused_values: Callable[[Object], Iterable[RefusedValue]] = lambda obj: ()
+    inexpressible: Callable[[Object], Iterable[Inexpressible]] = lambda obj: ()
     substitutes: Mapping[str, object] = field(default_factory=dict)  # for those, by field name
     workarounds: tuple[Workaround, ...] = ()
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty, ensure, names_in_use
-from gateway.kube.translate.kinds.model import RefusedValue, set_defaults
+from gateway.kube.translate.kinds.model import Inexpressible, set_defaults
 from gateway.kube.translate.rules.model import Outcome
 from gateway.kube.translate.rules.place import Steps
 
@@ -68,7 +68,7 @@ def remove_markers(root: Object) -> None:
             node.pop(INT_OR_STRING, None)
 
 
-def refused_keywords(root: Object, location: Steps) -> Iterator[RefusedValue]:
+def refused_keywords(root: Object, location: Steps) -> Iterator[Inexpressible]:
     """The keywords that a structural schema cannot have. Without them it only accepts more."""
     if "additionalProperties" in root:
         yield _left_out((*location, "additionalProperties"))
@@ -84,11 +84,11 @@ def refused_keywords(root: Object, location: Steps) -> Iterator[RefusedValue]:
                 yield _left_out((*location, *steps, keyword), checks=not is_marked)
 
 
-def _left_out(location: Steps, *, checks: bool = True) -> RefusedValue:
-    return RefusedValue(location, Outcome.ADVISORY if checks else None, "it is not enforced")
+def _left_out(location: Steps, *, checks: bool = True) -> Inexpressible:
+    return Inexpressible(location, Outcome.ADVISORY if checks else None, "it is not enforced")
 
 
-def _refused_in_node(node: Object, location: Steps) -> Iterator[RefusedValue]:
+def _refused_in_node(node: Object, location: Steps) -> Iterator[Inexpressible]:
     if node.get("$schema"):
         yield _left_out((*location, "$schema"), checks=False)
     if node.get("type") not in (None, "", "null") and not _has_type(node) and node.get(PRESERVE):
@@ -97,7 +97,7 @@ def _refused_in_node(node: Object, location: Steps) -> Iterator[RefusedValue]:
         yield _left_out((*location, "pattern"))
     if _lacks_identities(node):
         consequence = "duplicates are accepted, and server-side apply replaces the list whole"
-        yield RefusedValue((*location, LIST_TYPE), Outcome.ADVISORY, consequence)
+        yield Inexpressible((*location, LIST_TYPE), Outcome.ADVISORY, consequence)
         if LIST_KEYS in node:
             yield _left_out((*location, LIST_KEYS), checks=False)
 
@@ -131,7 +131,7 @@ def _lacks_identities(node: Object) -> bool:
     return bool(items.get("nullable")) or not all(is_always_set(str(key)) for key in keys)
 
 
-def _refused_in_metadata(metadata: Object, location: Steps) -> Iterator[RefusedValue]:
+def _refused_in_metadata(metadata: Object, location: Steps) -> Iterator[Inexpressible]:
     """v1 lets a schema restrict only the name. Generators used to copy in all of ObjectMeta."""
     for keyword, value in metadata.items():
         if keyword not in ("type", "properties") and value is not None:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from gateway.kube.codec.documents import Object, elements, numbered
 from gateway.kube.translate.kinds.model import (
+    Inexpressible,
     Kind,
     Problem,
-    RefusedValue,
     Representation,
     set_defaults,
 )
@@ -38,19 +38,19 @@ def _check_v1(configuration: Object) -> Iterator[Problem]:
                 yield Problem(f"webhooks[{index}].{name}", "this API version requires it")
 
 
-def _side_effects(configuration: Object) -> Iterator[RefusedValue]:
+def _side_effects(configuration: Object) -> Iterator[Inexpressible]:
     """These two values made a dry run fail instead of calling the webhook."""
     for index, webhook in numbered(configuration, "webhooks"):
         if webhook.get("sideEffects") in ("Some", "Unknown"):
             location = ("webhooks", index, "sideEffects")
-            yield RefusedValue(location, Outcome.LOSSY, "the webhook is called for dry runs too")
+            yield Inexpressible(location, Outcome.LOSSY, "the webhook is called for dry runs too")
 
 
 V1 = Representation(
     ("admissionregistration.k8s.io/v1",),
     check=_check_v1,
     fill_on_write=_v1_defaults,
-    refused_values=_side_effects,
+    inexpressible=_side_effects,
     substitutes={"sideEffects": "NoneOnDryRun"},
 )
 V1BETA1 = Representation(("admissionregistration.k8s.io/v1beta1",), fill_on_write=_v1beta1_defaults)

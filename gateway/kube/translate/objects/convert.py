@@ -8,7 +8,7 @@ from gateway.kube.translate.kinds import scale
 from gateway.kube.translate.kinds.model import Conversion
 from gateway.kube.translate.objects import managed_fields, undo
 from gateway.kube.translate.objects.findings import Finding, finding_at
-from gateway.kube.translate.objects.review import Review, review
+from gateway.kube.translate.objects.review import FieldReview, review
 from gateway.kube.translate.objects.undo import adapted, carried
 from gateway.kube.translate.objects.view import View, group_of
 from gateway.kube.translate.rules.model import Outcome
@@ -18,7 +18,7 @@ from gateway.kube.translate.rules.place import Steps, follow, path_of
 @dataclass(slots=True)
 class Translated:
     obj: Object  # for the member
-    review: Review
+    review: FieldReview
 
 
 def to_member(view: View, written: Object, *, to_status: bool = False) -> Translated:
@@ -31,8 +31,8 @@ def to_member(view: View, written: Object, *, to_status: bool = False) -> Transl
         undo.restore(obj, view)
     if view.is_added:
         findings = _work_around(obj, view)
-    refused = list(view.member_side.refused_values(obj)) if view.is_added else []
-    for steps, outcome, detail in ((v.location, v.outcome, v.consequence) for v in refused):
+    unheld = list(view.member_side.inexpressible(obj)) if view.is_added else []
+    for steps, outcome, detail in ((v.location, v.outcome, v.consequence) for v in unheld):
         if outcome:
             findings.append(finding_at(view, path_of(steps), follow(obj, steps), outcome, detail))
 
@@ -41,7 +41,7 @@ def to_member(view: View, written: Object, *, to_status: bool = False) -> Transl
     stand_ins = [adapted.Adapted.of(*each) for each in result.stand_ins]
     if view.is_added:
         lost = [(*place.steps, place.name) for place in result.lost]
-        carried.carry(obj, _outermost([*(each.location for each in refused), *lost]), view)
+        carried.carry(obj, _outermost([*(each.location for each in unheld), *lost]), view)
         _managed_fields_to_member(obj, view)
     else:
         for place in result.lost:

@@ -15,7 +15,7 @@ from gateway.kube.schema.model import ANYTHING, Schema, types_in
 from gateway.kube.schema.strategic import strategic_patch
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.convert import as_meant
-from gateway.kube.translate.objects.review import Review, applies_to, review
+from gateway.kube.translate.objects.review import FieldReview, applies_to, review
 from gateway.kube.translate.objects.undo import adapted
 from gateway.kube.translate.objects.undo.record import Locator
 from gateway.kube.translate.objects.view import View
@@ -30,9 +30,9 @@ NO_STAND_INS_FROM = 30
 _SERVERS_DEFAULT = b'"terminationMessagePath"'
 
 
-def review_patch(patch: Any, sent_as: str, view: View, *, to_status: bool) -> Review:
+def review_patch(patch: Any, sent_as: str, view: View, *, to_status: bool) -> FieldReview:
     """Of the fields that the patch names, without the object."""
-    result = Review()
+    result = FieldReview()
     for part in _parts(patch, view.asked_schema) if sent_as == JSON_PATCH else [patch]:
         review(part, view, to_status=to_status, result=result)
     result.lost = [place for place in result.lost if not place.name.startswith("$")]

@@ -45,7 +45,9 @@ class GateQuestion(NamedTuple):
 
 
 @dataclass(slots=True)
-class Review:
+class FieldReview:
+    """What the rules make of the fields of one object."""
+
     findings: list[Finding] = field(default_factory=list)
     lost: list[Place] = field(default_factory=list)  # to be taken out of the object
     stand_ins: list[tuple[Place, Adaptation, StandIn]] = field(default_factory=list)
@@ -60,10 +62,10 @@ class Review:
 
 
 def review(
-    obj: Any, view: View, *, to_status: bool = False, result: Review | None = None
-) -> Review:
+    obj: Any, view: View, *, to_status: bool = False, result: FieldReview | None = None
+) -> FieldReview:
     """Only the status counts in a write to it, and only the rest in any other."""
-    result = result or Review()
+    result = result or FieldReview()
     gone: Steps | None = None
     for place in find_places(obj, view.member, view.served_schema, watched_fields()):
         if gone and place.steps[: len(gone)] == gone:
@@ -130,7 +132,7 @@ def gate_of(place: Place, rule: Rule) -> Gate | None:
     return None
 
 
-def _judge(place: Place, view: View, result: Review) -> bool:
+def _judge(place: Place, view: View, result: FieldReview) -> bool:
     """Add to the result. Returns whether the member will not get this field."""
     rules = RULES.get(place.key, ())
     is_about_values = rules and all(rule.releases for rule in rules) and not gate_of(place, NO_RULE)
@@ -173,7 +175,7 @@ def applies_to(rule: Rule, facts: MemberFacts) -> bool:
     )
 
 
-def _judge_value(place: Place, view: View, result: Review) -> None:
+def _judge_value(place: Place, view: View, result: FieldReview) -> None:
     """A field, and each of its labels or annotations, is judged by the first rule that holds."""
     rules = [rule for rule in RULES.get(place.key, ()) if applies_to(rule, place.facts)]
     parts = [place] if rules and place.value is not None else []
@@ -187,7 +189,9 @@ def _judge_value(place: Place, view: View, result: Review) -> None:
             _report(part, view, rule, result)
 
 
-def _report(place: Place, view: View, rule: Rule, result: Review, gate: Gate | None = None) -> bool:
+def _report(
+    place: Place, view: View, rule: Rule, result: FieldReview, gate: Gate | None = None
+) -> bool:
     """Returns whether the field gets a stand-in."""
     adaptation = rule.adaptation
     stand_in = adaptation.make(place) if adaptation else None
