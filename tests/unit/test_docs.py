@@ -3,6 +3,7 @@
 import re
 import shlex
 import tomllib
+from itertools import takewhile
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -11,17 +12,20 @@ import typer
 import yaml
 
 from gateway.cli.app import build_app
+from gateway.karmada.model.annotations import SETTINGS
 from gateway.text import nearest
 from tests.unit.config.keys import SCHEMA, every_key
 from tests.unit.config.samples import load_sample
 from tools import rule_table
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 REFERENCE = (ROOT / "docs/reference/configuration.md").read_text()
 ARCHITECTURE = (ROOT / "docs" / "architecture.md").read_text()
 FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"(?:^|[;(|&]|\$ )\s*(?:\w+=\S+ +)*(?:\S*bin/)?skewgate +(?=[a-z-])(.*)")
+# The folders whose comments and messages may point at the manual.
+SOURCES = ("benchmarks", "config", "gateway", "tests", "tools")
 CLI = typer.main.get_command(build_app())
 
 
@@ -84,6 +88,27 @@ def parse(arguments):
         command.make_context(command.name, arguments)
 
 
+def every_command(command=CLI, name=""):
+    if not hasattr(command, "commands"):
+        return {name.strip(): command}
+    nested = (every_command(each, f"{name} {key}") for key, each in command.commands.items())
+    return {name: each for commands in nested for name, each in commands.items()}
+
+
+def flags(command):
+    return {flag for each in command.params for flag in each.opts if flag.startswith("--")}
+
+
+def inline_code(page):
+    return re.findall(r"`([^`]+)`", FENCE.sub("", page.read_text()))
+
+
+def is_target(link, folder):
+    path, _, anchor = unquote(link).partition("#")
+    target = folder / path
+    return target.exists() and (not anchor or target.suffix != ".md" or anchor in anchors(target))
+
+
 def anchors(page):
     headings = re.findall(r"(?m)^#+ +(.*)", FENCE.sub("", page.read_text()))
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
@@ -109,11 +134,55 @@ def test_a_wrong_command_would_be_noticed(arguments):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_relative_links_resolve(page):
     prose = re.sub(r"`[^`\n]*`", "", FENCE.sub("", page.read_text()))
-    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)", prose):
-        path, _, anchor = unquote(link).partition("#")
-        target = page.parent / path if path else page
-        assert target.exists(), link
-        assert not anchor or target.suffix != ".md" or anchor in anchors(target), link
+    links = re.findall(r"\]\((?!\w+:)([^)\s]+)", prose)
+    links = [page.name + link if link.startswith("#") else link for link in links]
+    assert [link for link in links if not is_target(link, page.parent)] == []
+
+
+@pytest.mark.parametrize("link", ["docs/gone.md", "README.md#gone"])
+def test_a_wrong_link_would_be_noticed(link):
+    assert not is_target(link, ROOT)
+
+
+def test_the_pages_that_the_source_names_exist():
+    files = (path for folder in SOURCES for path in (ROOT / folder).rglob("*.*"))
+    texts = (
+        path.read_text()
+        for path in files
+        if path.suffix in (".py", ".yaml", ".txt", ".sh", ".tpl") and path != Path(__file__)
+    )
+    links = {link for text in texts for link in re.findall(r"docs/[\w/]+\.md(?:#[\w-]+)?", text)}
+    assert links
+    assert [link for link in links if not is_target(link, ROOT)] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_command_in_a_sentence_has_the_flags_that_it_shows(page):
+    """Such a command may leave out required flags and its group: `enroll --needed`."""
+    commands, wrong = every_command(), []
+    for code in inline_code(page):
+        name = " ".join(takewhile(str.isalpha, code.removeprefix("skewgate ").split()))
+        meant = [each for key, each in commands.items() if f" {key}".endswith(f" {name}")]
+        shown = set(re.findall(r"--[\w-]+", code)) - {"--help", "--version"}
+        if meant:
+            wrong += [code] * all(shown - flags(each) for each in meant)
+        elif code.startswith("skewgate ") and name and name.split()[0] not in CLI.commands:
+            wrong.append(code)
+    assert wrong == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_files_and_modules_that_a_page_names_exist(page):
+    text = page.read_text()
+    paths = re.findall(r"(?<![\w./-])((?:config|gateway|tests|tools|benchmarks)/[\w./-]*\w)", text)
+    modules = [name.replace(".", "/") for name in re.findall(r"python -m ([\w.]+)", text)]
+    paths += [name if (ROOT / name).is_dir() else f"{name}.py" for name in modules]
+    found = {path for path in paths for top in (ROOT, ROOT / "gateway") if (top / path).exists()}
+    assert set(paths) - found == set()
+
+
+def test_the_reference_has_every_annotation_that_sets_a_key():
+    assert [name for name in SETTINGS if f"`{name}`" not in REFERENCE] == []
 
 
 def test_the_reference_has_every_key_with_its_default():
@@ -142,8 +211,11 @@ def test_the_reference_has_every_key_with_its_default():
     }
 
 
-def test_the_reference_has_every_command():
-    assert [name for name in CLI.commands if f"\n| `{name}` |" not in REFERENCE] == []
+def test_the_reference_has_every_command_with_its_flags():
+    table = REFERENCE.partition("| Command | Does | Flags |")[2].partition("\n\n")[0]
+    rows = re.findall(r"(?m)^\| `(.*?)` \|.*\|(.*)\|$", table)
+    documented = {name: set(re.findall("`(.*?)`", listed)) for name, listed in rows}
+    assert documented == {name: flags(each) for name, each in every_command().items()}
 
 
 def test_the_package_tables_are_the_import_linters_layers():
@@ -164,8 +236,9 @@ def test_the_files_that_the_architecture_names_exist():
 
 
 def test_the_readme_lists_every_page():
-    readme = PAGES[0].read_text()
-    assert [page for page in PAGES[2:] if f"]({page.relative_to(ROOT)}) |" not in readme] == []
+    readme = (ROOT / "README.md").read_text()
+    unlisted = [page for page in PAGES if f"]({page.relative_to(ROOT)})" not in readme]
+    assert unlisted == [ROOT / "README.md"]
 
 
 def test_the_table_of_rules_is_current():
