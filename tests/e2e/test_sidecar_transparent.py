@@ -14,7 +14,7 @@ import struct
 import pytest
 
 from tests.lab.engines import ENGINES
-from tests.lab.gateway import skewgate
+from tests.lab.gateway import skewgate, skewgate_in_process
 from tests.lab.karmada import ControlPlane
 from tests.lab.manifests import sidecar as render
 from tests.lab.netns import Namespace, relay_to
@@ -94,6 +94,13 @@ def sidecar(running):
     result = running.redirect()
     assert result.returncode == 0, result.stderr
     return running
+
+
+def test_status_finds_the_sidecars_admin_port(running):
+    with running.pod.entered():
+        result = skewgate_in_process("status", "-o", "json")
+    assert result.returncode == 0, result.stderr
+    assert '"clusters"' in result.stdout
 
 
 def greet_then_echo(connection):

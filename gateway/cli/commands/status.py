@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +16,8 @@ from gateway.text import printable
 if TYPE_CHECKING:
     from gateway.config.values import Address
 
+CONFIG_IN_CONTAINER = Path("/etc/skewgate/config/skewgate.yaml")
+SIDECAR_ADMIN = "127.0.0.1:15090"  # also where a port-forward to a sidecar ends
 TIMEOUT_SECONDS = 20
 MAX_STATUS_BYTES = 256 * 2**20
 
@@ -27,7 +30,10 @@ def status(
     admin: Annotated[
         str | None,
         typer.Option(
-            "--admin", metavar="ADDR", help="The admin port.", show_default="127.0.0.1:9090"
+            "--admin",
+            metavar="ADDR",
+            help="The admin port.",
+            show_default="in the gateway's container its own, else 127.0.0.1:9090, then :15090",
         ),
     ] = None,
     config: options.ConfigOption = None,
@@ -42,8 +48,19 @@ def status(
     from gateway.admin.summary import Summary
     from gateway.admin.tables import print_summary
 
+    if not (admin or config) and os.path.isfile(CONFIG_IN_CONTAINER):  # noqa: PTH113
+        config = CONFIG_IN_CONTAINER
     address = _admin_address(admin, config)
-    body = _fetch(address)
+    try:
+        body = _fetch(address)
+    except CommandError as error:
+        if admin or config:
+            raise
+        address = _admin_address(SIDECAR_ADMIN, None)
+        try:
+            body = _fetch(address)
+        except CommandError:
+            raise error from None
     try:
         document: Any = json.loads(body)
         summary = Summary(document)
