@@ -61,7 +61,7 @@ class Gateway:
         loop.add_signal_handler(signal.SIGTERM, self.stop)
         loop.add_signal_handler(signal.SIGINT, self.stop)
 
-        count = host.usable_cores() if config.workers == "auto" else config.workers
+        count = host.auto_workers(config.limits) if config.workers == "auto" else config.workers
         bound = [
             host.bind(listener.address, "the listener's address (--listen)", count)
             for listener in config.listeners

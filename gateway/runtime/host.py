@@ -14,13 +14,16 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from gateway.config.schema import Limits
 from gateway.config.values import Address
 from gateway.errors import CommandError
+from gateway.net.cgroup import memory_limit
 from gateway.net.sockets import watch_for_silence
 from gateway.runtime.worker import BACKLOG
 
 CALLER_SILENCE_SECONDS = 30
 MAX_DESCRIPTORS = 2**20
+PROCESS_BYTES = 96 * 2**20  # outside the budget: the program, members' schemas, sockets' buffers
 THREAD_SWITCH_SECONDS = 0.0002
 
 T = TypeVar("T")
@@ -66,6 +69,15 @@ def _listen(address: Address, *, shared: bool) -> socket.socket:
     )
     watch_for_silence(sock, CALLER_SILENCE_SECONDS)  # accepted sockets inherit this
     return sock
+
+
+def auto_workers(limits: Limits) -> int:
+    """One for each core, as far as they and their parent fit beside the memory budget."""
+    cores, limit = usable_cores(), memory_limit()
+    if limit is None:
+        return cores
+    processes = (limit - (limits.memory_bytes or limit // 2)) // PROCESS_BYTES
+    return max(1, min(cores, processes - 1))
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:

@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from gateway.config.schema import Limits
+from gateway.runtime import host
 from gateway.runtime.host import usable_cores
 
 
@@ -23,3 +25,21 @@ def test_auto_workers_follow_the_cpu_quota(tmp_path, monkeypatch, files, cores):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path) == cores
+
+
+@pytest.mark.parametrize(
+    ("cores", "limit_mib", "budget", "workers"),
+    [
+        (64, None, None, 64),
+        (64, 1024, None, 4),
+        (64, 1024, "128Mi", 8),
+        (64, 1024, "2Gi", 1),
+        (64, 256, None, 1),
+        (2, 8192, None, 2),
+    ],
+)
+def test_auto_workers_fit_the_memory_limit(monkeypatch, cores, limit_mib, budget, workers):
+    monkeypatch.setattr(host, "usable_cores", lambda: cores)
+    monkeypatch.setattr(host, "memory_limit", lambda: limit_mib and limit_mib * 2**20)
+    limits = Limits.model_validate({"memoryBytes": budget} if budget else {})
+    assert host.auto_workers(limits) == workers
