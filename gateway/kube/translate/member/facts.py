@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from datetime import UTC, datetime
 from functools import partial
 from urllib.parse import quote
 
@@ -11,6 +12,7 @@ from gateway.kube.api.subrequests import (
     Refusal,
     ask,
     causes_in,
+    object_in,
     subrequest,
     succeeded,
     with_body,
@@ -22,8 +24,9 @@ from gateway.kube.translate.member.feature_gates import FeatureGates
 from gateway.kube.translate.objects.review import GateQuestion
 from gateway.kube.translate.objects.samples import NAME
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.rules import questions
-from gateway.kube.translate.rules.questions import NodeKeys
+from gateway.kube.translate.rules import in_cluster, questions
+from gateway.kube.translate.rules.questions import InstalledGateway, NodeKeys
+from gateway.tls.certificates import timestamp
 
 NODES_REMEMBERED_SECONDS = 10
 PAGE_SIZE = 50
@@ -55,11 +58,23 @@ class Inquirer:
             case questions.HasConfigMap(name):
                 path = f"{collection_path('v1', 'configmaps', view.facts.namespace)}/{name}"
                 return succeeded(await ask(self._member, subrequest(caller, b"GET", path.encode())))
+            case questions.GatewayInMember():
+                return await self._installed_gateway(caller)
             case questions.RefusedValues(spec):
                 causes = causes_in(await try_pod(self._member, view, caller, load(spec)))
                 refused = (each for each in causes if each.get("reason") in _ABOUT_A_VALUE)
                 return [f"{each.get('field')}: {each.get('message')}" for each in refused]
         raise TypeError(question)
+
+    async def _installed_gateway(self, caller: Request) -> InstalledGateway | None:
+        """Every user may get its Service once it is there. Any other error proves nothing."""
+        path = in_cluster.SERVICE_PATH.encode()
+        response = await ask(self._member, subrequest(caller, b"GET", path))
+        if response.status in (403, 404):
+            return None
+        if not succeeded(response):
+            raise Refusal(response)
+        return installed_gateway(object_in(response))
 
     async def _node_keys(self, keys: frozenset[str], caller: Request) -> frozenset[NodeKeys]:
         """For a caller who may not list nodes, what another has last seen, however long ago."""
@@ -82,6 +97,16 @@ class Inquirer:
                 NodeKeys(frozenset((k, str(v)) for k, v in labels if k in keys), keys & taints)
             )
         return frozenset(nodes)
+
+
+def installed_gateway(service: Object) -> InstalledGateway | None:
+    """None unless the gateway has a certificate for the address that its Service has now."""
+    marks = child(service, "metadata", "annotations")
+    address = child(service, "spec").get("clusterIP")
+    if not address or marks.get(in_cluster.CERTIFIED_ADDRESS) != address:
+        return None
+    is_due = str(marks.get(in_cluster.RENEW_FROM, "")) <= timestamp(datetime.now(UTC))
+    return InstalledGateway(address, str(marks.get(in_cluster.EXPIRES, "")) if is_due else "")
 
 
 async def listed(member: Handler, caller: Request, path: str) -> AsyncIterator[Object]:

@@ -111,7 +111,7 @@ def _keep_stand_ins(
         return bool(_without_blanks(found) == _without_blanks(record.value))
 
     derived = {(r.at, r.name) for r in new if r.value is None}
-    still_meant = (r for r in old if (r.at, r.name) in derived or r.value is not None)
+    still_meant = (r for r in old if (r.at, r.name) in derived or r.value is not None or is_fixed)
     kept = {
         (r.at, r.name): r for r in still_meant if r.template == steps and has_value(r, in_candidate)
     }

@@ -33,6 +33,16 @@ class HasConfigMap:
     name: str
 
 
+class InstalledGateway(NamedTuple):
+    address: str  # of its Service, which its certificate names
+    expires_soon_at: str = ""  # set once that certificate is due for renewal
+
+
+@dataclass(frozen=True, slots=True)
+class GatewayInMember:
+    """Does the member have a gateway for its own pods? An InstalledGateway, or None."""
+
+
 @dataclass(frozen=True, slots=True)
 class RefusedValues:
     """Which values of this pod spec, in JSON, does the member refuse in a Pod?"""

@@ -24,8 +24,10 @@ from gateway.kube.codec.documents import (
 )
 from gateway.kube.schema.field_types import mismatches_in
 from gateway.kube.schema.model import ANYTHING, Schema
+from gateway.kube.translate.objects.undo import variables
 from gateway.kube.translate.objects.undo.record import Locator, Restored, annotation_steps, value_in
 from gateway.kube.translate.rules import RULES
+from gateway.kube.translate.rules.in_cluster import deciding_annotation
 from gateway.kube.translate.rules.model import Adaptation, StandIn
 from gateway.kube.translate.rules.place import Place, Steps, field_key, follow
 
@@ -40,8 +42,9 @@ TEMPLATES: tuple[Steps, ...] = (
     (),
 )
 
-_ADAPTATIONS = (rule.adaptation for rules in RULES.values() for rule in rules if rule.adaptation)
+_ADAPTATIONS = [rule.adaptation for rules in RULES.values() for rule in rules if rule.adaptation]
 _BY_FIELD_SET = {each.sets: each for each in _ADAPTATIONS if each.sets}
+_ADDING_VARIABLES = {each.adds_variables: each for each in _ADAPTATIONS if each.adds_variables}
 _BY_NAME = ("containers", "initContainers")
 
 
@@ -62,6 +65,8 @@ class Adapted:
             name = follow(place.root, (*steps[: position + 1], "name"))
             if step in _BY_NAME and isinstance(name, str):
                 at[position] = name
+        if adaptation.adds_variables:
+            return cls(adaptation, steps, adaptation.adds_variables, None, stand_in)
         if adaptation.sets:
             return cls.derived(adaptation, tuple(at), stand_in)
         replaced = follow(place.parent, adaptation.into) if len(adaptation.into) > 1 else None
@@ -84,9 +89,12 @@ class Adapted:
 
     @property
     def adds_elements(self) -> bool:
-        return not self.adaptation.into and bool(self.at) and isinstance(self.at[-1], int)
+        is_in_a_list = not self.adaptation.into and bool(self.at) and isinstance(self.at[-1], int)
+        return is_in_a_list or bool(self.adaptation.adds_variables)
 
     def undo(self, locator: Locator) -> list[Restored]:
+        if self.adaptation.adds_variables:
+            return self._take_out_variables(locator.root)
         steps = locator.numbered(self.at)
         if self.stand_in.annotations:
             holders = self._take_out_annotations(locator.root, steps)
@@ -95,6 +103,15 @@ class Adapted:
         if holders and self.value is not None:
             follow(locator.root, steps).setdefault(self.name, self.value)
         return [Restored((*steps, self.name), holders)] if holders else []
+
+    def _take_out_variables(self, root: Object) -> list[Restored]:
+        """They belong to whoever owns the annotation that asks for them."""
+        spec = follow(root, self.at)
+        removed = variables.take_out(spec, self.stand_in.value) if isinstance(spec, dict) else []
+        note = annotation_steps(PREFIX + self.name, self.template)
+        field = deciding_annotation(root, self.template)
+        holders = [note, *((*self.at, *steps) for steps in removed)]
+        return [Restored(field or (*self.at, self.name), holders)] if removed else []
 
     def _take_out_annotations(self, root: Object, steps: Steps) -> list[Steps]:
         written, owner = self.stand_in.annotations, follow(root, steps[:-1])
@@ -135,7 +152,7 @@ class Adapted:
         entry = {"at": self.at[len(self.template) :], "value": load(dump_sorted(self.value))}
         if self.stand_in.annotations:
             entry["annotations"] = dict(sorted(self.stand_in.annotations.items()))
-        if self.replaces_value or len(self.adaptation.into) > 1:
+        if self.replaces_value or len(self.adaptation.into) > 1 or self.adaptation.adds_variables:
             entry["stored"] = load(dump_sorted(self.stand_in.value))
         return entry if self.replaced is None else entry | {"replaced": self.replaced}
 
@@ -154,6 +171,8 @@ def put(obj: Object, records: list[Adapted]) -> None:
             parent.pop(record.name, None)
         if record.adaptation.into:
             _set(parent, record.adaptation.into, record.stand_in.value)
+        if record.adaptation.adds_variables:
+            variables.add(parent, record.stand_in.value)
         if wanted := record.stand_in.annotations:
             annotations = ensure(template, "metadata", "annotations")
             missing = {key: text for key, text in wanted.items() if annotations.get(key) != text}
@@ -204,11 +223,15 @@ def _record(schema: Schema, template: Steps, name: str, entry: Object) -> Adapte
     )
     if template_of(steps) != template:
         return None
+    if name in _ADDING_VARIABLES:
+        is_whole = parent.type_name == "PodSpec" and variables.is_whole(stand_in.value)
+        stored = StandIn(value=stand_in.value)
+        return Adapted(_ADDING_VARIABLES[name], steps, name, None, stored) if is_whole else None
     if value is None:
-        is_whole = key in _BY_FIELD_SET and stand_in.value and not stand_in.annotations
+        is_whole = key in _BY_FIELD_SET and bool(stand_in.value) and not stand_in.annotations
         return Adapted.derived(_BY_FIELD_SET[key], steps, stand_in) if is_whole else None
     adaptation = next((rule.adaptation for rule in RULES.get(key, ()) if rule.adaptation), None)
-    if not adaptation or adaptation.sets:
+    if not adaptation or adaptation.sets or adaptation.adds_variables:
         return None
     if mismatches_in(value, parent.fields[name], name) or type(replaced) in (dict, list):
         return None

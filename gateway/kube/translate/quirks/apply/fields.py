@@ -99,6 +99,18 @@ def path_at(obj: Any, schema: Schema, steps: Steps) -> Path:
     return path
 
 
+def path_by_names(schema: Schema, steps: Steps) -> Path:
+    """For steps that select the elements of lists by name, so that no object is needed."""
+    path: Path = ()
+    for step in steps:
+        if schema.is_list and path[-1][0] == "f":
+            path += (_key_of({"name": step}, schema),)
+        else:
+            path += (f"f:{step}",)
+            schema = schema.field(str(step)) or ANYTHING
+    return path
+
+
 def paths_in(fields: Object, path: Path = ()) -> Iterator[Path]:
     """From an entry's fieldsV1."""
     if path and (not fields or "." in fields):

@@ -192,7 +192,7 @@ def _restored_paths(
             inside.get(path[:length], set()).add(path)
     for path, each in zip(at, restored, strict=True):
         if each.holders[0][-2:-1] == ("annotations",):
-            yield inside[path], {tuple(f"f:{step}" for step in steps) for steps in each.holders}
+            yield inside[path], {fields.path_by_names(schema, steps) for steps in each.holders}
         else:
             holder = fields.path_at(meant, schema, each.holders[0])
             yield inside[path], {fields.nearest(holder, present) or holder}
