@@ -8,7 +8,7 @@ Nothing is stored, so what the manifests would create first is missing when the 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from urllib.parse import quote
 
@@ -19,8 +19,11 @@ from gateway.kube.codec.documents import Malformed, Object, child, elements
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
 from gateway.kube.schema.model import ANYTHING
-from gateway.kube.translate.kinds import KINDS
+from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
+from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.member.catalog import version_path
+from gateway.kube.translate.rules.in_cluster import SERVES_ALL_FROM
+from gateway.preflight import in_cluster
 from gateway.preflight.client import DryRun, DryRunClient, Resource
 from gateway.preflight.client_side_apply import LAST_APPLIED, apply_patch, as_applied
 from gateway.preflight.losses import silent_loss, unknown_fields
@@ -94,7 +97,27 @@ class ClusterCheck:
             advance()
 
         await map_concurrently(check, manifests, REQUESTS_AT_ONCE)
-        return {each: results.get(each) or self._not_served(each, results) for each in manifests}
+        results = {each: results.get(each) or self._not_served(each, results) for each in manifests}
+        namespace, added = self._installation.namespace, await self._watched_and_added()
+        for manifest, suggestion in in_cluster.suggestions(manifests, namespace, added).items():
+            results[manifest] = replace(results[manifest], suggestions=(suggestion,))
+        return results
+
+    async def _watched_and_added(self) -> list[Kind]:
+        """The kinds that a role may watch, and that the member has only in an older version."""
+
+        async def serves(kind: Kind, versions: Sequence[str]) -> bool:
+            listings = [await self._client.resources(each, added=False) for each in versions]
+            return any(kind.name in each for each in listings)
+
+        roles = self._installation.manifests if self._release.minor < SERVES_ALL_FROM else ()
+        watched = {k.name: k for role in roles for k in in_cluster.watched_by(role, CURRENT_KINDS)}
+        return [
+            kind
+            for kind in watched.values()
+            if not await serves(kind, kind.api_versions[:1])
+            and await serves(kind, kind.api_versions[1:])
+        ]
 
     async def _find_new_namespaces(self) -> None:
         installation = self._installation

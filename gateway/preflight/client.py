@@ -70,10 +70,11 @@ class DryRunClient:
         self._can_dry_run = True
         return release
 
-    async def resources(self, api_version: str) -> dict[str, Resource]:
-        """By kind, with what the gateway adds. Empty if the version is not served."""
+    async def resources(self, api_version: str, *, added: bool = True) -> dict[str, Resource]:
+        """By kind, with what the gateway adds or without. Empty if the version is not served."""
         path = f"/{version_path(api_version)}"
-        response = await self.get(path)
+        handler = self._gateway if added else self._member.handle
+        response = await self._ask(handler, self._request(b"GET", path))
         if response.status == 404:
             return {}
         if not succeeded(response):

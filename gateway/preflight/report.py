@@ -38,6 +38,7 @@ def as_json(clusters: Sequence[ClusterResults]) -> dict[str, Any]:
                 "verdict": result.verdict,
                 "fields": result.fields,
                 "reasons": result.reasons,
+                "suggestions": result.suggestions,
             }
             for cluster in clusters
             for manifest, result in cluster.results.items()
@@ -65,7 +66,7 @@ def _grouped(clusters: Sequence[ClusterResults]) -> list[_Group]:
     groups: dict[object, _Group] = {}
     for cluster in clusters:
         key = tuple(
-            (result.verdict, result.fields, _reasons(cluster, manifest))
+            (result.verdict, result.fields, _reasons(cluster, manifest), result.suggestions)
             for manifest, result in cluster.results.items()
         )
         groups.setdefault(key, []).append(cluster)
@@ -94,12 +95,14 @@ def _print_details(console: Console, group: _Group) -> None:
     tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in Verdict if counts[verdict])
     console.print("", _text(f"{names}: {tally}", "bold"), sep="\n", soft_wrap=True)
     for manifest, result in first.results.items():
-        if result.verdict is not Verdict.WORKS:
+        if result.verdict is not Verdict.WORKS or result.suggestions:
             verdict = _text(result.verdict, _STYLES[result.verdict])
             what = _text(f"{_title(manifest)} ({manifest.source})")
             console.print(Text.assemble("  ", verdict, " ", what), soft_wrap=True)
             for reason in _reasons(first, manifest):
                 console.print(_text(f"    {reason}"), soft_wrap=True)
+            for suggestion in result.suggestions:
+                console.print(_text(f"    suggestion: {suggestion}"), soft_wrap=True)
 
 
 def _reasons(cluster: ClusterResults, manifest: Manifest) -> tuple[str, ...]:

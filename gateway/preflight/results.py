@@ -32,6 +32,7 @@ class Result:
     verdict: Verdict
     fields: tuple[str, ...] = ()
     reasons: tuple[str, ...] = ()
+    suggestions: tuple[str, ...] = ()  # they do not change the verdict
 
 
 @dataclass(slots=True)
