@@ -97,7 +97,7 @@ class MemberProbes:
     async def refresh(self, plan: Plan, handshakes: Mapping[str, int], timeout: float) -> None:
         """Start the probes that are due, and wait this long for them. They go on afterwards."""
         self.keep_only(plan)
-        self._streams = {each.cluster for each in plan.config.listeners if each.cluster}
+        self._streams = {name for each in plan.config.listeners if (name := each.streamed_cluster)}
         now = time.time()
         for name, cluster in plan.clusters.items():
             probe = self.of(cluster)

@@ -190,8 +190,10 @@ def check_listener(listener: Listener, config: Config | None, files: Files) -> I
         yield from _check_trust(("tls", "clientCAFile"), files, tls.client_ca_file)
     if listener.mode == "stream" and not listener.cluster:
         yield Problem(("mode",), "a stream leads to one cluster; name it with `cluster`")
-    if listener.mode != "stream" and listener.cluster:
-        yield Problem(("cluster",), "only mode stream leads to one cluster; remove this")
+    if listener.intercepts and listener.cluster:
+        yield Problem(
+            ("cluster",), "only modes reverse and stream lead to one cluster; remove this"
+        )
     if listener.mode == "stream" and "alpn" in tls.model_fields_set:
         yield _warning(("tls", "alpn"), "no effect: a stream uses the protocol its member picks")
     if listener.mode == "transparent" and listener.proxy_protocol:
@@ -262,10 +264,10 @@ def check_together(
             yield Problem(("clusters", index, "auth", "mode"), f"{message} tls.clientCAFile")
 
     for index, listener in listeners.items():
-        if listener.cluster in by_name:
+        if listener.cluster in by_name and listener.mode == "stream":
             for problem in _check_stream(listener, by_name[listener.cluster]):
                 yield problem.under("listeners", index)
-        elif listener.cluster and complete:
+        elif listener.cluster and listener.cluster not in by_name and complete:
             message = "no cluster in this file has that name; add it under clusters"
             yield Problem(("listeners", index, "cluster"), message)
 

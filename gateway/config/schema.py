@@ -95,7 +95,7 @@ class Listener(Section):
     mode: Annotated[Literal["reverse", "connect", "transparent", "stream"], AnyCase] = "reverse"
     """How callers name a cluster: by path or SNI, by CONNECT, by a redirect, or not at all."""
     cluster: f.ClusterName | None = None
-    """For mode stream: the one cluster that it leads to."""
+    """The one cluster that it leads to. Mode stream needs it, and reverse then serves it at /."""
     tls: ListenerTls = ListenerTls()
     """TLS between callers and the gateway."""
     proxy_protocol: ProxyProtocol | None = None
@@ -105,6 +105,10 @@ class Listener(Section):
     def intercepts(self) -> bool:
         """Whether callers take this listener for the member itself."""
         return self.mode in ("connect", "transparent")
+
+    @property
+    def streamed_cluster(self) -> str | None:
+        return self.cluster if self.mode == "stream" else None
 
 
 class MemberTls(_Tls):
@@ -232,7 +236,7 @@ class Cluster(ClusterDefaults):
     name: f.ClusterName
     """Served at /clusters/NAME/."""
     server: Annotated[tuple[f.Server, ...], OneOrMany, Field(min_length=1)]
-    """The member's URL, or a list of equivalent ones."""
+    """The member's URL, or a list of equivalent ones. in-cluster: that of the pod's own cluster."""
     hosts: f.Hosts = ()
     """Also served at / for callers that send one of these SNI names."""
 
@@ -313,7 +317,7 @@ class Config(Section):
         PlainValidator(_workers),
         WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"const": "auto"}]}),
     ] = 1
-    """Processes that share the listeners. auto: one per core of the CPU quota."""
+    """Processes that share the listeners. auto: one per core, as far as the memory limit allows."""
     admin: Admin = Admin()
     """The port for health, metrics and status."""
     log: Log = Log()

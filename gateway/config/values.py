@@ -4,6 +4,7 @@ An error repeats only a short word: longer text may be a secret in the wrong pla
 """
 
 import ipaddress
+import os
 import re
 from dataclasses import dataclass, field
 from urllib.parse import SplitResult, quote, unquote, urlsplit
@@ -141,6 +142,19 @@ def parse_server(value: str) -> Server:
     if "@" in url.netloc or url.query or url.fragment:
         raise ValueError("a server has a host, a port and a path; remove its user, ? or # part")
     return Server(host, url.port or 443, quote(url.path.rstrip("/"), safe="/%:@!$&'()*+,;="))
+
+
+def parse_member(value: str) -> Server:
+    """A URL, or `in-cluster` for the address that the kubelet gives a pod, which needs no DNS."""
+    if value.strip() != "in-cluster":
+        return parse_server(value)
+    host, port = (os.environ.get(f"KUBERNETES_SERVICE_{part}", "") for part in ("HOST", "PORT"))
+    if not (host and port.isdecimal()):
+        raise ValueError(
+            "in-cluster needs KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT, "
+            "which a pod has; elsewhere give the member's URL"
+        )
+    return parse_server(join_address(host, int(port)))
 
 
 @dataclass(frozen=True, slots=True)

@@ -108,7 +108,7 @@ class HttpCaller(Caller):
 
     def established(self) -> Application:
         caller_info, state = self._record_caller(), self._state
-        caller_info.site = self.site
+        caller_info.site = self.site or self.listener.settings.cluster
         kind = Http2Server if caller_info.negotiated.protocol == "h2" else Http1Server
         # This object is both the server's Link and its Service.
         server = kind(self, self, state.limits, state.deadlines)

@@ -18,7 +18,7 @@ class CallerInfo:
     address: str
     negotiated: Negotiated
     server_name: str = ""
-    site: Site | None = None
+    site: Site | str | None = None  # the member that the caller takes us for, or its cluster's name
     identity: Identity | None = None
     has_proven_token: bool = False  # a member has accepted one that it sent
     noted_by: Admission | None = None  # which has learned what it can from this connection

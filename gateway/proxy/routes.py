@@ -84,7 +84,7 @@ class Routes:
         self._recent: dict[object, tuple[ServedCluster, bytes, RequestInfo]] = {}
 
     def route(
-        self, request: Request, server_name: str, site: Site | None
+        self, request: Request, server_name: str, site: Site | str | None
     ) -> tuple[ServedCluster, bytes, RequestInfo]:
         """Like `find`, with what the rest of the target means. Raises Failure.
 
@@ -111,12 +111,14 @@ class Routes:
         return next(((host, port) for port in sorted(self.ports) if self.knows((host, port))), None)
 
     def find(
-        self, target: bytes, server_name: str, site: Site | None
+        self, target: bytes, server_name: str, site: Site | str | None
     ) -> tuple[ServedCluster, bytes, bytes]:
         """The cluster, the prefix that named it, and the target after that. Raises Failure."""
         if target[:1] != b"/":
             target = _origin_form(target)
-        if site:
+        if isinstance(site, str):  # the listener's one cluster
+            cluster, prefix = self._by_encoded_name(site.encode()), b""
+        elif site:
             cluster, prefix = self._at_site(site, target)
         elif match := _NAME.match(target):
             prefix, name = match[0], match[1]

@@ -125,7 +125,7 @@ class Worker:
             yield
         # A cluster that lends its certificate to a stream listener is on no route, so that
         # callers whom another listener has verified cannot borrow it.
-        streamed = (new[each.cluster] for each in plan.config.listeners if each.cluster)
+        streamed = (new[one] for each in plan.config.listeners if (one := each.streamed_cluster))
         reserved = {
             each.name: "it is for its stream listener" for each in streamed if each.holds_credential
         }

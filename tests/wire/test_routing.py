@@ -44,6 +44,15 @@ def test_an_unknown_cluster_is_a_503_and_never_a_404(stand, target):
     assert "cluster" in answer.complaint
 
 
+def test_a_listener_with_a_cluster_leads_to_that_alone(new_stand, new_member, member):
+    other = new_member(answer=OK)
+    clusters = member.cluster(), other.cluster("o", hosts=["localhost"])
+    stand = new_stand(*clusters, listeners=[{"cluster": "m"}])
+    assert stand.ask("/api").status == stand.ask("/clusters/o/x", name="localhost").status == 200
+    assert [each.target for each in member.requests] == ["/api", "/clusters/o/x"]
+    assert other.requests == []
+
+
 def test_sni_names_a_cluster_and_host_does_not(new_stand, new_member, member):
     other = new_member(answer=OK)
     stand = new_stand(member.cluster(hosts=["M.gw.example"]), other.cluster("o", hosts=["front"]))

@@ -111,7 +111,8 @@ REFUSED = [
     (config(listener="}, {address: '0.0.0.0:8443'"), "listeners[0] has the address"),
     (config(listener="mode: stream"), "name it with `cluster`"),
     (config(listener="mode: stream, cluster: n"), "no cluster in this file has that name"),
-    (config(listener="cluster: m"), "only mode stream"),
+    (config(listener="mode: connect, cluster: m"), "only modes reverse and stream"),
+    (config(listener="cluster: n"), "no cluster in this file has that name"),
     (config(listener="mode: connect, tls: {hosts: a}"), "issues a certificate for each"),
     (config(listener="tls: {certFile: tls.crt}"), "needs keyFile beside it"),
     # Files.

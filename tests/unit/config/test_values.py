@@ -71,3 +71,12 @@ def test_a_size_prints_as_it_is_written(text):
 @pytest.mark.parametrize("bound", [":1", "0.0.0.0:1", "[::]:1", "127.0.0.1:1"])
 def test_every_interface_is_reached_on_loopback(bound):
     assert str(s.parse_address(bound).local) == "127.0.0.1:1"
+
+
+def test_in_cluster_is_the_address_that_the_kubelet_gives(monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "fd00::1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "443")
+    assert s.parse_member("in-cluster") == s.Server("fd00::1", 443)
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST")
+    with pytest.raises(ValueError, match="which a pod has"):
+        s.parse_member("in-cluster")
