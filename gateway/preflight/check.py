@@ -18,6 +18,7 @@ from gateway.kube.api.versions import Release
 from gateway.kube.codec.documents import Malformed, Object, child, elements
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
+from gateway.kube.schema.client_side_apply import LAST_APPLIED, apply_patch, as_applied
 from gateway.kube.schema.model import ANYTHING
 from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
 from gateway.kube.translate.kinds.model import Kind
@@ -25,7 +26,6 @@ from gateway.kube.translate.member.catalog import version_path
 from gateway.kube.translate.rules.in_cluster import SERVES_ALL_FROM
 from gateway.preflight import in_cluster
 from gateway.preflight.client import DryRun, DryRunClient, Resource
-from gateway.preflight.client_side_apply import LAST_APPLIED, apply_patch, as_applied
 from gateway.preflight.losses import silent_loss, unknown_fields
 from gateway.preflight.manifests import Manifest
 from gateway.preflight.pods import is_refusal_of_pod, pod_of

@@ -11,8 +11,8 @@ import pytest
 
 from gateway.kube.codec.media_types import MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
+from gateway.kube.schema.client_side_apply import apply_patch, as_applied
 from gateway.kube.schema.model import ANYTHING
-from gateway.preflight.client_side_apply import apply_patch, as_applied
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import eventually, skewgate
 from tests.lab.kubectl import Kubectl

@@ -56,7 +56,7 @@ class Api:
         """`peer` names the server in messages. It is another for a member or the host cluster."""
         self._settings = settings
         self._files = files
-        self._peer = peer
+        self.peer = peer
         self._opening = asyncio.Semaphore(MAX_OPENING)
         self._plugins = PluginCache()
         self._transport: Transport | None = None
@@ -79,6 +79,15 @@ class Api:
     ) -> Json:
         async with self._open(method, path, body, query, REQUEST_SECONDS) as response:
             return decode(await read_body(response))
+
+    async def find(self, path: str) -> Json | None:
+        """None if there is no such object."""
+        try:
+            return await self.request("GET", path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
 
     async def pages(
         self, path: str, query: Mapping[str, str] = {}, size: int = 100
@@ -146,7 +155,7 @@ class Api:
                         self._plugins.reject(credential)
                     yield response
         except (aiohttp.ClientError, OSError) as error:
-            what = f"cannot reach {self._peer} at {destination.server}: {describe_failure(error)}"
+            what = f"cannot reach {self.peer} at {destination.server}: {describe_failure(error)}"
             raise ApiError(f"{what}; check that it runs, and its kubeconfig") from None
 
     @contextlib.asynccontextmanager
@@ -177,7 +186,7 @@ class Api:
         cluster = cluster_of(context)
         tls, proxy = cluster.tls, cluster.proxy_url
         if proxy and proxy.scheme == "socks5":
-            raise context.cluster.error(f"for {self._peer}, use an http or https proxy-url")
+            raise context.cluster.error(f"for {self.peer}, use an http or https proxy-url")
         try:
             trust = self._files.load(parse_trust, tls.ca_file) if tls.ca_file else tls.ca_data
             verify, identity = not tls.insecure_skip_verify, credential.key_pair
@@ -192,13 +201,13 @@ class Api:
     def _refusal(self, status: int, body: bytes) -> ApiError:
         reason = status_message(body) or "no reason given"
         fixes = {401: "; renew the credential in the kubeconfig"}
-        if self._peer == KARMADA:
+        if self.peer == KARMADA:
             fixes[403] = "; grant that, as config/karmada-rbac.yaml does"
             if reason.startswith(("no reason", "the server could not find")):
                 fixes[404] = (
                     "; check that the kubeconfig leads to karmada-apiserver, not to its host"
                 )
-        message = f"{self._peer} answered {status}: {reason}{fixes.get(status, '')}"
+        message = f"{self.peer} answered {status}: {reason}{fixes.get(status, '')}"
         return ApiError(message, status, reason)
 
 
