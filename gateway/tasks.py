@@ -77,7 +77,9 @@ async def map_concurrently(
         return await asyncio.gather(*running)
     finally:
         for task in running:
-            task.cancel()
+            if not task.cancelling():  # a second cancellation would cut its clean-up short
+                task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
 
 
 def _finished(task: asyncio.Task[Any]) -> None:

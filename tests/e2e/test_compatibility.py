@@ -82,7 +82,9 @@ def test_a_released_enrolment_is_served_and_can_be_undone(gateway, karmada, lab,
     translated = "/apis/batch/v1/cronjobs"
     eventually(lambda: gateway.request(name, "GET", translated, token=ADMIN_TOKEN).status == 200)
 
-    done = skewgate("karmada", "unenroll", name, "--kubeconfig", karmada.enroller_kubeconfig)
+    done = skewgate(
+        "karmada", "unenroll", name, "--force", "--kubeconfig", karmada.enroller_kubeconfig
+    )
     assert done.returncode == 0, done.stderr
     cluster = karmada.cluster(name)
     assert (cluster["spec"]["apiEndpoint"], cluster["spec"].get("proxyURL")) == (member.url, None)

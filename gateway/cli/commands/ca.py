@@ -113,7 +113,7 @@ def rotate(
         bool, typer.Option("--drop-old", help="After that: stop trusting the old CA.")
     ] = False,
     force: Annotated[
-        bool, typer.Option("--force", help="Go on even if that breaks an enrolled member.")
+        bool, typer.Option("--force", help="Go on even if that breaks an enrolled member, or may.")
     ] = False,
     kubeconfig: karmada.Kubeconfig = None,
     context: karmada.Context = None,
@@ -126,6 +126,7 @@ def rotate(
     With no option, it publishes a new CA beside the old one.
     Each step can be repeated, and a running gateway follows by itself.
     """
+    from gateway.karmada.diagnosis.rotation import KARMADA_MARK
     from gateway.runtime.state import StateFolder
     from gateway.tls import rotation
 
@@ -148,8 +149,9 @@ def rotate(
         authorities = store.authorities()
         if ("next" if switch else "previous") in authorities:  # else the step changes nothing
             # The chart and the sidecar are there for Karmada, so a Secret is always checked.
-            if kubeconfig or settings.karmada or secret:
-                _check_members(settings, kubeconfig, context, authorities)
+            has_served_karmada = switch and (settings.state_dir / KARMADA_MARK).exists()
+            if kubeconfig or settings.karmada or secret or has_served_karmada:
+                _check_members(settings, kubeconfig, context, authorities, must_know=switch)
             else:
                 note("if members of Karmada are enrolled, give --kubeconfig to have them checked")
     if drop_old:
@@ -186,17 +188,27 @@ def _check_members(
     kubeconfig: str | None,
     context: str | None,
     authorities: "Authorities",
+    *,
+    must_know: bool,
 ) -> None:
+    """With `must_know`, a part of the check that cannot be made is a refusal too."""
     from gateway.karmada.diagnosis.rotation import check_members_trust
 
     new = authorities.get("next") or authorities["signing"]
     ours = [each.certificate for each in authorities.values()]
     try:
-        warning = karmada.run_with_api(
+        if not (kubeconfig or settings.karmada):
+            raise CommandError(
+                "members of Karmada may depend on this CA, and cannot be checked; give "
+                "--kubeconfig, or a --config that has karmada.kubeconfig"
+            )
+        unchecked = karmada.run_with_api(
             karmada.karmada_settings(settings, kubeconfig, context),
             lambda api: check_members_trust(api, new.certificate, ours),
         )
+        if unchecked and must_know:
+            raise CommandError(unchecked)
     except CommandError as error:
         raise CommandError(f"{error}\nNothing is changed. --force skips this check.") from None
-    if warning:
-        note(warning)
+    if unchecked:
+        note(unchecked)

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from gateway.config.files import Files
-from gateway.karmada.client.answers import ApiError, decode
+from gateway.karmada.client.answers import ApiError
 from gateway.karmada.client.api import Api
-from gateway.karmada.client.direct import Inspection, get, inspect_member
+from gateway.karmada.client.direct import Inspection
 from gateway.karmada.client.members import KarmadaMember, read_member, true_release
+from gateway.karmada.diagnosis.agent import WATCH_LIST, agent_is_direct
+from gateway.karmada.diagnosis.release import inspect
 from gateway.karmada.model import patches
-from gateway.karmada.model.needs import Needs
+from gateway.karmada.model.needs import Needs, some_fields
 from gateway.karmada.model.objects import ClusterObject, Json, cluster_path
 from gateway.karmada.model.problems import Commands, Evidence, MemberProblem, find_problems
 from gateway.kube.api.versions import TRUE_VERSION_KEY, Release
@@ -19,7 +21,6 @@ from gateway.plan.load import Loaded
 from gateway.text import printable
 
 PROXY_SECONDS = 10
-AGENT_DEPLOYMENT = "/apis/apps/v1/namespaces/karmada-system/deployments/karmada-agent"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +41,7 @@ class Diagnosis:
     proxy: ProxyResult
     problems: list[MemberProblem]
     notes: list[str]
+    translation: str | None = None  # the mode. None: the gateway is not in the member's path
 
     @property
     def needs_gateway(self) -> bool | None:
@@ -53,8 +55,10 @@ class Diagnosis:
             "needsGateway": self.needs_gateway,
             "reasons": self.needs.codes,
             "missingAPIs": list(self.needs.missing_apis),
+            "missingFields": [*self.needs.missing_fields, *self.needs.gated_fields],
             "syncMode": "Pull" if cluster.pulls else "Push",
             "mode": cluster.mode,
+            "translation": self.translation,
             "ready": cluster.ready or None,
             "proxy": {"ok": proxy.ok, "summary": proxy.summary, "detail": proxy.detail},
             "problems": [each.to_json() for each in self.problems],
@@ -73,47 +77,30 @@ class Doctor:
 
     async def diagnose(self, cluster: ClusterObject) -> Diagnosis:
         member = await read_member(self.api, cluster, self.loaded, self.files, self.own_ca)
-        seen, proxy = await asyncio.gather(self._inspect(member), self._try_proxy(cluster))
+        seen, proxy = await asyncio.gather(inspect(member, self.files), self._try_proxy(cluster))
         reported = proxy.git_version or cluster.kubernetes_version
         release = seen.release or true_release(reported, member.settings)
         refused_tls13 = not cluster.mode and "protocol version not supported" in proxy.detail
         needs = Needs.of(release, False if refused_tls13 else seen.has_tls13)
 
         known, started = release is not None, self.controller_started
-        direct = cluster.pulls and needs.streaming_lists and await self._agent_is_direct(member)
-        evidence = Evidence(cluster, needs, known, member.trust, self.own_ca, started, direct)
+        # A status that froze while Ready shows nothing, so the agent's Deployment has to tell.
+        agent_matters = cluster.pulls and needs.streaming_lists
+        direct = agent_matters and await agent_is_direct(member, self.files)
+        evidence = Evidence(cluster, needs, known, member.trust, self.own_ca, started, bool(direct))
         problems = find_problems(evidence, self.commands)
-        if member.error and (cluster.mode or patches.points_at_gateway(cluster)):
+        if member.error and _uses_gateway(cluster):
             unused = "a wrong annotation" if member.settings else "its settings"
             message = f"the gateway cannot use {unused}: {member.error}"
             problems.insert(0, MemberProblem("notServed", message, _edit(cluster)))
         # A symptom is reported only where no cause has been found.
         problems = problems or list(_symptoms(cluster, proxy, "" if known else seen.error))
         notes = [printable(each) for each in _notes(member, needs, seen, proxy)]
-        return Diagnosis(cluster, release, needs, proxy, problems, notes)
-
-    async def _inspect(self, member: KarmadaMember) -> Inspection:
-        if member.settings is None:
-            return Inspection(error=member.error)
-        return await inspect_member(member.settings, self.files, member.token)
-
-    async def _agent_is_direct(self, member: KarmadaMember) -> bool:
-        """False if its Deployment cannot be read. A status that froze while Ready shows nothing."""
-        if member.settings is None:
-            return False
-        try:
-            _, body = await get(member.settings, self.files, AGENT_DEPLOYMENT, member.token)
-            containers = decode(body)["spec"]["template"]["spec"]["containers"]
-        except (ApiError, KeyError):
-            return False
-        variables = {v["name"] for each in containers for v in each.get("env", ())}
-        words = [
-            w for each in containers for w in (*each.get("command", ()), *each.get("args", ()))
-        ]
-        has_own_kubeconfig = any(word.startswith("--kubeconfig") for word in words)
-        return not (
-            has_own_kubeconfig or {"KUBECONFIG", "KUBE_FEATURE_WatchListClient"} & variables
-        )
+        if direct is None:
+            notes.append(f"whether its karmada-agent has a gateway or {WATCH_LIST} is not known")
+        settings = member.settings if _uses_gateway(cluster) else None
+        translation = settings.translate.mode if settings else None
+        return Diagnosis(cluster, release, needs, proxy, problems, notes, translation)
 
     async def _try_proxy(self, cluster: ClusterObject) -> ProxyResult:
         if not cluster.api_endpoint:
@@ -160,9 +147,19 @@ def _notes(
         yield f"it was not inspected directly: {seen.error}"
     if proxy.ok is None and proxy.detail:
         yield f"cluster proxy: {proxy.detail}"
-    if needs.missing_apis and not cluster.pulls and settings and not settings.translate.active:
+    lacks_something = needs.missing_apis or needs.missing_fields
+    if lacks_something and not cluster.pulls and settings and not settings.translate.active:
         annotate = f"kubectl annotate cluster {cluster.name} skewgate/translate-"
-        yield f"translation is off; for the API versions that it lacks: {annotate}"
+        yield f"translation is off; for the API versions and fields that it lacks: {annotate}"
+    if needs.gated_fields and not needs and not _uses_gateway(cluster):
+        yield (
+            f"it silently drops {some_fields(needs.gated_fields)}, which current Kubernetes "
+            "still has behind feature gates; if your manifests use them, enroll it by name"
+        )
+
+
+def _uses_gateway(cluster: ClusterObject) -> bool:
+    return bool(cluster.mode) or patches.points_at_gateway(cluster)
 
 
 def _proxy_path(cluster: ClusterObject) -> str:

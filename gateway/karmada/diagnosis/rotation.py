@@ -1,6 +1,8 @@
 """Whether a step of a CA rotation would break an enrolled member."""
 
+import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 
 from cryptography import x509
 
@@ -13,6 +15,15 @@ from gateway.karmada.model.objects import ClusterObject, Trust
 from gateway.karmada.model.problems import RESTART, awaits_restart
 from gateway.tasks import map_concurrently
 
+# A gateway that follows Karmada leaves this file in its state folder. It tells `ca rotate`, which
+# may be given only the folder, that there are members to check.
+KARMADA_MARK = "serves-karmada"
+
+
+def mark_state_folder(folder: Path) -> None:
+    with contextlib.suppress(OSError):  # in a read-only folder, nothing rotates either
+        (folder / KARMADA_MARK).touch(0o600)
+
 
 async def check_members_trust(
     api: Api, signing: x509.Certificate, ours: Sequence[x509.Certificate]
@@ -20,7 +31,7 @@ async def check_members_trust(
     """Raises CommandError unless every enrolled member would accept what `signing` issues.
 
     `ours` are all of the gateway's CAs, by which members enrolled by hand are known.
-    Returns a warning if a part of the check could not be made.
+    Returns what could not be checked, if anything.
     """
     try:
         clusters = await list_clusters(api)
@@ -62,6 +73,7 @@ async def check_members_trust(
     if started is None and any(patches.current_route(c) for c in clusters if not c.pulls):
         return (
             "karmada-controller-manager must have restarted since the new CA was enrolled. That "
-            "was not checked, as its Lease cannot be read; config/karmada-rbac.yaml grants that"
+            "was not checked, as its Lease is missing or cannot be read; "
+            "config/karmada-rbac.yaml grants the right"
         )
     return None

@@ -74,6 +74,7 @@ def _lines(reduced: ClusterObject | Trust) -> Iterator[str]:
         yield hide_password(f'annotation {name}: "{value}"')
     if reduced.enroll_label is not None:
         yield f'label {ENROLL_LABEL}: "{reduced.enroll_label}"'
+    yield from (f'label {name}: "{value}"' for name, value in sorted(reduced.capabilities.items()))
     yield f"spec.apiEndpoint: {reduced.api_endpoint}"
     if reduced.proxy_url:
         yield hide_password(f"spec.proxyURL: {reduced.proxy_url}")

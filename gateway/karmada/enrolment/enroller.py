@@ -1,24 +1,29 @@
 """Putting the gateway in a member's path, and taking it out, in steps that can be interrupted."""
 
-import ipaddress
+import contextlib
 import shlex
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, replace
 
 from gateway.config.files import Files
-from gateway.config.values import Address, is_ip, parse_proxy, parse_server
-from gateway.errors import CommandError, UsageError
-from gateway.karmada.client.answers import ApiError
+from gateway.config.problems import ConfigError
+from gateway.errors import CommandError
+from gateway.karmada.client.answers import ApiError, explain
 from gateway.karmada.client.api import Api
 from gateway.karmada.client.members import no_such_cluster, read_member
-from gateway.karmada.diagnosis.departure import departure_warnings
+from gateway.karmada.diagnosis.departure import Departure, find_harms
+from gateway.karmada.diagnosis.release import present_release
 from gateway.karmada.enrolment.editor import Editor
 from gateway.karmada.enrolment.reach import check_reach
+from gateway.karmada.enrolment.route import EnrollOptions, choose_route, is_loopback
 from gateway.karmada.model import patches
 from gateway.karmada.model.annotations import ENROLL_LABEL, MODE
+from gateway.karmada.model.labels import relabel
 from gateway.karmada.model.objects import ClusterObject, Trust, cluster_path
-from gateway.karmada.model.patches import GatewayRoute, Mode
+from gateway.karmada.model.patches import GatewayRoute
 from gateway.karmada.model.problems import PATCH_AGENT
+from gateway.karmada.model.trust import check_succession, take_back
+from gateway.kube.translate.objects.capabilities import LABEL_PREFIX
 from gateway.plan.load import Loaded
 from gateway.text import hide_password, printable
 
@@ -30,18 +35,6 @@ AGENT_PATCH_ADVICE = (
     "Its agent reaches the member by itself. On Kubernetes 1.18 or older, or for translation, it "
     f"needs a gateway in its own pod: {PATCH_AGENT}"
 )
-
-
-@dataclass(frozen=True, slots=True)
-class EnrollOptions:
-    """What `enroll` was asked for. With no mode or URL, an enrolled cluster keeps its own."""
-
-    ca: bytes
-    mode: Mode | None
-    default_mode: Mode
-    gateway_url: str | None
-    via: Address | None
-    timeout: float | None  # None: do not check
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,33 +70,38 @@ class Enroller:
         route = choose_route(cluster, options)
         patches.check_fit(cluster, route)
 
-        trusted = not cluster.insecure and await self._edit_secret(
-            lambda trust: patches.add_trust(trust, options.ca)
-        )
-        self._report(trusted, f"Added the gateway's CA to caBundle in the Secret {cluster.secret}.")
-        recorded = await self._cluster.change(lambda now: patches.record(now, route))
-        self._report(recorded, f"Recorded the enrolment in the annotations of {self._name}.")
-
-        if route.url and options.timeout is not None and not self._dry_run:
-            member_url = patches.own_spec(cluster)["apiEndpoint"]
-            try:
-                await check_reach(
-                    self._name, member_url, route, options.ca, options.via, options.timeout
-                )
-            except CommandError as error:
-                outcome = "Karmada's route is unchanged. Run this again, or unenroll to tidy up."
-                raise CommandError(f"{error}\n{outcome}") from None
-            self._say(f"The gateway reaches {self._name}.")
+        files = Files()
+        member = await read_member(self._api, cluster, options.loaded, files, options.ca)
+        trust = None
+        if self._secret and not cluster.insecure:
+            trust = member.trust or await self._secret.read()  # which raises the reason
+            patches.add_trust(trust, options.ca)  # raises now if it would later
+            if not options.force:
+                check_succession(trust, options.ca, is_checked=options.checks(route))
 
         spec = route.spec(self._name)
-        written = await self._cluster.change(lambda now: patches.switch(now, route))
-        switched = written and not cluster.pulls
-        self._report(switched, f"Pointed spec.{next(iter(spec), '')} at the gateway.")
-        # Last, so that a wrong --ca-file fails the check before it costs the right CA.
-        dropped = not cluster.insecure and await self._edit_secret(
-            lambda trust: patches.drop_trust(trust, keep=options.ca)
-        )
-        self._report(dropped, "Removed the gateway's former CA from caBundle.")
+        switched = not cluster.pulls and patches.spec_differs(cluster, spec)
+        # Trust changes only after the check, so not even a killed run leaves a wrong CA behind.
+        async with self._undoing_on_failure(cluster, trust, spec, options.ca):
+            recorded = await self._cluster.change(lambda now: patches.record(now, route))
+            self._report(recorded, f"Recorded the enrolment in the annotations of {self._name}.")
+            await self._check(cluster, route, options)
+            release = await present_release(member, files)
+            trusted = trust is not None and await self._edit_secret(
+                lambda now: patches.add_trust(now, options.ca)
+            )
+            place = f"caBundle in the Secret {cluster.secret}"
+            self._report(trusted, f"Added the gateway's CA to {place}.")
+            written = await self._cluster.change(
+                lambda now: patches.combined(patches.switch(now, route), relabel(now, release))
+            )
+            self._report(switched, f"Pointed spec.{next(iter(spec), '')} at the gateway.")
+            labelled = bool(relabel(replace(cluster, annotations={MODE: route.mode}), release))
+            self._report(labelled, f"Labelled it with what it can run, under {LABEL_PREFIX}.")
+            dropped = trust is not None and await self._edit_secret(
+                lambda now: patches.drop_trust(now, keep=options.ca)
+            )
+            self._report(dropped, "Removed the gateway's former CA from caBundle.")
 
         flags = patches.agent_flags(cluster, spec) if cluster.pulls else []
         changed = trusted or recorded or written or dropped
@@ -119,12 +117,14 @@ class Enroller:
             restart = (*_watchers(cluster), "karmada-metrics-adapter")
         elif trusted:
             self._say("No restart is needed: karmada-aggregated-apiserver rereads caBundle.")
-        loopback = route.url and (switched or flags) and _is_loopback(route)
+        loopback = route.url and (switched or flags) and is_loopback(route)
         return EnrolmentResult(
             changed, restart, tuple(flags), (LOOPBACK_WARNING,) if loopback else ()
         )
 
-    async def unenroll(self, loaded: Loaded | None = None) -> EnrolmentResult:
+    async def unenroll(
+        self, loaded: Loaded | None = None, *, force: bool = False
+    ) -> EnrolmentResult:
         """`loaded` is the gateway's config, where the user has given it."""
         cluster, files = await self._open(), Files()
         member = await read_member(self._api, cluster, loaded, files)
@@ -138,15 +138,25 @@ class Enroller:
             raise CommandError(f"nothing is changed yet. {advice} Then run this again.")
         # The controllers' watches stay on the gateway even after the spec has been reverted.
         controllers_leave = not cluster.pulls and bool(differs or cluster.route_url)
-        warnings = []
+        harms, release = [], None
         if controllers_leave or cluster.mode:
-            warnings = await departure_warnings(
+            departure = await Departure.of(
                 self._api, member, files, controllers_leave=controllers_leave
             )
+            harms, release = await find_harms(departure), departure.release
+        if not force and any(each.refuses for each in harms):
+            reasons = (f"- {printable(each.text)}" for each in harms)
+            outcome = "Nothing is changed. --force unenrolls it all the same."
+            raise CommandError("\n".join([f"{self._name} stays enrolled:", *reasons, outcome]))
 
-        restored = await self._cluster.change(patches.restore)
+        restored = await self._cluster.change(
+            lambda now: patches.combined(
+                relabel(replace(now, annotations={}), release), patches.restore(now)
+            )
+        )
+        cluster_now = await self._cluster.read()
         # A webhook or another writer may have put the gateway back. Its CA must then stay.
-        if patches.spec_differs(await self._cluster.read(), own_spec):
+        if patches.spec_differs(cluster_now, own_spec):
             raise CommandError(
                 f"another writer has changed the spec of {self._name} again, so it may still "
                 f"point at the gateway; have it set spec.apiEndpoint to "
@@ -155,6 +165,11 @@ class Enroller:
             )
         self._report(restored, f"Restored the Cluster {self._name}.")
         self._report(cluster.enroll_label is not None, f"Removed its label {ENROLL_LABEL}.")
+        self._report(
+            restored and bool(cluster_now.capabilities),
+            f'Kept the labels under {LABEL_PREFIX} that say "false", so that policies still steer '
+            "round it. After an upgrade, `reconcile` or `kubectl label` removes them.",
+        )
         try:
             dropped = await self._edit_secret(patches.drop_trust)
         except ApiError as error:
@@ -164,7 +179,44 @@ class Enroller:
         self._report(dropped, "Removed the gateway's CA from caBundle.")
         self._summarise(restored or dropped)
         restart = _watchers(cluster) if controllers_leave else ()
-        return EnrolmentResult(restored or dropped, restart, warnings=tuple(warnings))
+        return EnrolmentResult(restored or dropped, restart, warnings=tuple(h.text for h in harms))
+
+    async def _check(
+        self, cluster: ClusterObject, route: GatewayRoute, options: EnrollOptions
+    ) -> None:
+        if route.url and options.timeout is not None and not self._dry_run:
+            url = patches.own_spec(cluster)["apiEndpoint"]
+            await check_reach(self._name, url, route, options.ca, options.via, options.timeout)
+            self._say(f"The gateway reaches {self._name}.")
+
+    @contextlib.asynccontextmanager
+    async def _undoing_on_failure(
+        self, before: ClusterObject, trust: Trust | None, spec: dict[str, str], ca: bytes
+    ) -> AsyncIterator[None]:
+        """Also when cancelled."""
+        try:
+            yield
+        except BaseException as error:
+            outcome = await self._undo(before, trust, spec, ca)
+            if isinstance(error, CommandError) and not isinstance(error, ConfigError):
+                raise CommandError(f"{error}\n{outcome}") from None
+            self._say(outcome)
+            raise
+
+    async def _undo(
+        self, before: ClusterObject, trust: Trust | None, spec: dict[str, str], ca: bytes
+    ) -> str:
+        try:
+            # A write whose answer was lost may have gone through, and Karmada then needs the CA.
+            now = await self._cluster.read()
+            if patches.spec_differs(before, spec) and not patches.spec_differs(now, spec):
+                return "Karmada uses the gateway already. Run this again to finish."
+            if trust:
+                await self._edit_secret(lambda now: take_back(now, trust, ca))
+            await self._cluster.change(lambda now: patches.unrecord(now, before))
+        except Exception as error:
+            return f"Undoing it failed too: {explain(error)}. Run this again, or unenroll."
+        return "Karmada's route and trust are as they were."
 
     async def _open(self) -> ClusterObject:
         try:
@@ -195,35 +247,6 @@ class Enroller:
             for line in (*(self._secret.diff() if self._secret else ()), *self._cluster.diff()):
                 self._say(line)
             self._say("A dry run: nothing was written, and the gateway was not asked.")
-
-
-def choose_route(cluster: ClusterObject, options: EnrollOptions) -> GatewayRoute:
-    modes: dict[str | None, Mode] = {each: each for each in patches.MODES}
-    mode = options.mode or modes.get(cluster.annotations.get(MODE), options.default_mode)
-    same_mode = cluster.annotations.get(MODE, mode) == mode
-    url = options.gateway_url or patches.current_route(cluster) or cluster.route_url
-    if not same_mode:
-        return GatewayRoute(mode)  # which check_fit refuses
-    if mode == "transparent" and url:
-        raise UsageError("mode transparent leaves the Cluster's addresses; drop --gateway-url")
-    if mode == "standalone" and not url:
-        raise UsageError(
-            "give --gateway-url, the address at which Karmada reaches the gateway, "
-            "such as https://skewgate.karmada-system.svc:8443"
-        )
-    try:
-        if mode == "standalone":
-            return GatewayRoute(mode, str(parse_server(url)))
-        if url and parse_proxy(url).scheme != "http":
-            raise ValueError("a listener in mode connect has an http:// address")
-        return GatewayRoute(mode, url and str(parse_proxy(url)))
-    except ValueError as error:
-        raise UsageError(f"--gateway-url: {error}") from None
-
-
-def _is_loopback(route: GatewayRoute) -> bool:
-    host = (parse_server if route.mode == "standalone" else parse_proxy)(route.url).host
-    return host == "localhost" or (is_ip(host) and ipaddress.ip_address(host).is_loopback)
 
 
 def _agent_advice(name: str, flags: list[str]) -> str:

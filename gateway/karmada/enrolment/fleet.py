@@ -9,6 +9,7 @@ from gateway.karmada.client.answers import explain
 from gateway.karmada.client.api import Api
 from gateway.karmada.diagnosis.doctor import Doctor
 from gateway.karmada.enrolment.enroller import AGENT_PATCH_ADVICE, Enroller, EnrolmentResult
+from gateway.karmada.model.needs import some_fields
 from gateway.karmada.model.objects import ClusterObject, Json
 from gateway.karmada.model.problems import needs_enrolment
 from gateway.tasks import map_concurrently
@@ -84,5 +85,10 @@ async def not_needed(doctor: Doctor, clusters: Sequence[ClusterObject]) -> list[
             error = CommandError(f"cannot tell whether {name} needs the gateway: {why}")
             results.append(MemberResult(name, [], error=error))
         else:
-            results.append(MemberResult(name, ["It does not need the gateway."], skipped=True))
+            messages = ["It does not need the gateway."]
+            if fields := found.needs.gated_fields:
+                messages.append(
+                    f"It drops {some_fields(fields)}. To guard those, leave out --needed."
+                )
+            results.append(MemberResult(name, messages, skipped=True))
     return results

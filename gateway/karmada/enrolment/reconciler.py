@@ -14,8 +14,9 @@ from gateway.errors import CommandError
 from gateway.karmada.client.api import Api
 from gateway.karmada.client.events import Event, EventRecorder
 from gateway.karmada.client.reflector import Reflector, SecretReflectors
-from gateway.karmada.enrolment.enroller import EnrollOptions, choose_route
 from gateway.karmada.enrolment.fleet import MemberResult, apply_to_member
+from gateway.karmada.enrolment.labeller import Labeller
+from gateway.karmada.enrolment.route import EnrollOptions, choose_route
 from gateway.karmada.model import patches
 from gateway.karmada.model.annotations import ENROLL_LABEL
 from gateway.karmada.model.objects import CLUSTERS, ClusterObject
@@ -72,6 +73,7 @@ class Reconciler:
         async with asyncio.TaskGroup() as group:
             for part in (self._clusters, self._secrets, self._events):
                 group.create_task(part.run(self._api))
+            group.create_task(Labeller(self._api, self._options.loaded).run())
             while True:
                 self._changed.clear()
                 clusters, ca = self._clusters.items, self._read_ca()
@@ -113,7 +115,8 @@ class Reconciler:
         if mode is None:
             raise CommandError(f"set the label {ENROLL_LABEL} to one of {', '.join(patches.MODES)}")
         url = self._urls.get(mode)
-        return dataclasses.replace(self._options, ca=ca, mode=mode, gateway_url=url)
+        # Its CA file is the gateway's own, and may have been replaced while this did not run.
+        return dataclasses.replace(self._options, ca=ca, mode=mode, gateway_url=url, force=True)
 
     async def _repair(self, cluster: ClusterObject, ca: bytes, history: _History) -> None:
         async with self._slots:

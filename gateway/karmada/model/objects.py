@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 from gateway.karmada.model import annotations, audit_summary
 from gateway.karmada.model.audit_summary import AuditSummary
+from gateway.kube.translate.objects.capabilities import LABEL_PREFIX
 
 Json = dict[str, Any]
 
@@ -59,7 +60,8 @@ class ClusterObject:
     ready: str = ""  # True, False or Unknown; empty until a controller has seen the Cluster
     ready_reason: str = ""
     kubernetes_version: str = ""  # as Karmada last saw it
-    # Not compared, so that a new audit is no reason to judge or enroll the Cluster again.
+    # These two are not compared, as their changes are no reason to judge or enroll it again.
+    capabilities: dict[str, str] = field(default_factory=dict, compare=False)  # our labels
     audit: AuditSummary | None = field(default=None, compare=False)
 
     @property
@@ -83,7 +85,7 @@ class ClusterObject:
         metadata, spec = cluster["metadata"], _section(cluster, "spec")
         secret = _section(spec, "secretRef")
         ref = SecretRef(str(secret.get("namespace", "")), str(secret.get("name", "")))
-        written = _section(metadata, "annotations")
+        written, labels = _section(metadata, "annotations"), _section(metadata, "labels")
         status = _section(cluster, "status")
         conditions = {each.get("type"): each for each in status.get("conditions") or ()}
         ready = conditions.get("Ready", {})
@@ -99,12 +101,13 @@ class ClusterObject:
             secret=ref if secret else None,
             insecure=spec.get("insecureSkipTLSVerification") is True,
             pulls=spec.get("syncMode") == "Pull",
-            enroll_label=_section(metadata, "labels").get(annotations.ENROLL_LABEL),
+            enroll_label=labels.get(annotations.ENROLL_LABEL),
             route_url=written.get(annotations.ROUTE_URL, ""),
             route_since=read_time(written.get(annotations.ROUTE_SINCE)),
             ready=str(ready.get("status") or unwritten),
             ready_reason=str(ready.get("reason") or ""),
             kubernetes_version=str(status.get("kubernetesVersion") or ""),
+            capabilities={k: v for k, v in labels.items() if k.startswith(LABEL_PREFIX)},
             audit=AuditSummary.from_annotation(written.get(audit_summary.ANNOTATION)),
         )
 

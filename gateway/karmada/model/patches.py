@@ -147,6 +147,13 @@ def record(cluster: ClusterObject, route: GatewayRoute) -> Json:
     return {"metadata": {"annotations": changes}} if changes else {}
 
 
+def unrecord(cluster: ClusterObject, before: ClusterObject) -> Json:
+    """Undoes `record`."""
+    earlier = {key: before.annotations.get(key) for key in ENROLMENT}
+    changes = {k: value for k, value in earlier.items() if cluster.annotations.get(k) != value}
+    return {"metadata": {"annotations": changes}} if changes else {}
+
+
 def switch(cluster: ClusterObject, route: GatewayRoute) -> Json:
     if record(cluster, route):
         raise CommandError(f"{cluster.name} was edited meanwhile; run this again")
@@ -155,6 +162,12 @@ def switch(cluster: ClusterObject, route: GatewayRoute) -> Json:
     if patch and cluster.route_url != route.url:
         notes = {"metadata": {"annotations": {ROUTE_URL: route.url, ROUTE_SINCE: _now()}}}
     return notes if cluster.pulls else patch | notes  # a pull member's agent sets its spec
+
+
+def combined(first: Json, second: Json) -> Json:
+    """One merge patch that does both. They must not set the same value."""
+    shared = {key: combined(first[key], second[key]) for key in first.keys() & second.keys()}
+    return first | second | shared
 
 
 def is_complete(

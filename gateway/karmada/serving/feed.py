@@ -10,6 +10,7 @@ from gateway.config.schema import Cluster
 from gateway.karmada.client.api import Api
 from gateway.karmada.client.events import Event, EventRecorder, WriteEvents
 from gateway.karmada.client.reflector import Reflector, SecretReflectors
+from gateway.karmada.diagnosis.rotation import mark_state_folder
 from gateway.karmada.model.objects import CLUSTERS, ClusterObject
 from gateway.karmada.model.problems import Commands, guess_gateway_url
 from gateway.karmada.model.verdicts import CaSource, ClusterVerdict, ca_from_file, judge
@@ -48,6 +49,7 @@ class KarmadaFeed:
         self._write_events = WriteEvents(self._events)
         self._monitor = Monitor(self._events, Files())
         self._judged: dict[str, _Judged] = {}
+        self._has_marked_state = False
 
     async def run(self) -> None:
         """Follows Karmada until cancelled."""
@@ -62,6 +64,9 @@ class KarmadaFeed:
         self, loaded: Loaded, own_ca: bytes | None
     ) -> tuple[list[Cluster], dict[str, str]]:
         """The clusters to serve, and by name why others are refused."""
+        if own_ca and not (self._has_marked_state or loaded.config.ca.cert_file):
+            mark_state_folder(loaded.config.state_dir)
+            self._has_marked_state = True
         listed, objects = self._objects.synced_at is not None, dict(self._objects.items)
         in_file = {cluster.name: cluster for cluster in loaded.config.clusters}
         names = sorted(objects.keys() - in_file.keys())

@@ -9,6 +9,7 @@ from gateway.http.messages import Header, Response
 from gateway.kube.api.status import warning
 from gateway.kube.api.subrequests import succeeded
 from gateway.kube.codec.documents import Object, child
+from gateway.kube.translate.objects.capabilities import label_for
 from gateway.kube.translate.objects.findings import Finding
 from gateway.kube.translate.objects.refusals import (
     MAX_CAUSES,
@@ -20,6 +21,7 @@ from gateway.kube.translate.objects.refusals import (
 from gateway.kube.translate.rules.model import Outcome
 
 ALLOW_ANNOTATION = "skewgate/allow-lossy"
+KARMADA_LABEL = "karmada.io/managed"  # on all that Karmada propagates
 
 MAX_WARNINGS = 20  # each in a header of its own. One more names all other fields
 
@@ -32,7 +34,8 @@ class LossPolicy:
     def enforce(self, subject: WrittenObject, obj: Object, findings: list[Finding]) -> None:
         """Raises Refusal, with all the fields that stand in the way."""
         if in_the_way := _distinct(self.refusing(obj, findings)):
-            causes = [(each.path, self._refusal(each)) for each in in_the_way]
+            is_propagated = child(obj, "metadata", "labels").get(KARMADA_LABEL) == "true"
+            causes = [(each.path, self._refusal(each, is_propagated)) for each in in_the_way]
             response = invalid(subject.named_by(obj), causes)
             raise refused(replace(response, fields=_patterns(in_the_way)))
 
@@ -63,7 +66,7 @@ class LossPolicy:
         fields = _patterns(lost or distinct)
         return replace(response, verdict=verdict, fields=fields, object_name=subject.name)
 
-    def _refusal(self, finding: Finding) -> str:
+    def _refusal(self, finding: Finding, is_propagated: bool) -> str:
         text = self._cannot_honour(
             "this value" if finding.is_about_value else "this field", finding
         )
@@ -73,7 +76,18 @@ class LossPolicy:
         if finding.outcome is Outcome.LOSSY:
             setting += " or set translate.lossy: warn"
         annotation = f"annotate the object with {ALLOW_ANNOTATION}: {finding.name}"
-        return f"{text}; do without it, or {annotation}, or {setting} in the gateway"
+        steer = f"{self._steering(finding)}, or " if is_propagated else ""
+        return f"{text}; {steer}do without it, or {annotation}, or {setting} in the gateway"
+
+    def _steering(self, finding: Finding) -> str:
+        """NotIn also matches a Cluster without the label, as a current member may be."""
+        place, exclude = "in its PropagationPolicy's clusterAffinity", f"exclude: [{self.cluster}]"
+        if not (label := label_for(finding)):
+            return f"{place} set {exclude}"
+        expression = f"{{key: {label}, operator: NotIn, values: ['false']}}"
+        # A label follows the release's default, and the member may have switched the gate off.
+        otherwise = "" if finding.gate is None else f" ({exclude} if its label says true)"
+        return f"{place} set labelSelector: {{matchExpressions: [{expression}]}}{otherwise}"
 
     def _warning(self, finding: Finding, is_stored: bool) -> Header:
         path = finding.path[-MAX_FIELD_LENGTH:]

@@ -40,8 +40,8 @@ def test_each_member_has_its_release_and_its_reasons(karmada, lab, command, skew
     assert {
         name: (m["release"][:5], m["needsGateway"], m["reasons"]) for name, m in found.items()
     } == {
-        "v16": ("v1.16", True, ["tls", "streamingLists", "apiVersions"]),
-        "v18": ("v1.18", True, ["streamingLists", "apiVersions"]),
+        "v16": ("v1.16", True, ["tls", "streamingLists", "apiVersions", "fields"]),
+        "v18": ("v1.18", True, ["streamingLists", "apiVersions", "fields"]),
         "v34": ("v1.34", False, []),
     }
     assert (found["v34"]["ready"], found["v34"]["problems"]) == ("True", [])
@@ -49,12 +49,16 @@ def test_each_member_has_its_release_and_its_reasons(karmada, lab, command, skew
     output = command("doctor", code=1)
     assert "(3/3)" in output
     (row,) = (line.split() for line in output.splitlines() if line.startswith("v18 "))
-    assert " ".join(row[2:]) == "streaming lists, API versions direct - not allowed notEnrolled"
+    assert " ".join(row[2:]) == (
+        "streaming lists, API versions, fields direct - - not allowed notEnrolled"
+    )
     assert karmada.server.request("GET", CLUSTERS).json()["items"] == before
 
     for name in ("v16", "v18"):
         run_fix(skewgate, found[name]["problems"][0])
-    assert examine(command, code=0)["v16"]["mode"] == "standalone"
+    karmada.annotate("v18", {"skewgate/translate-emulate": "both"})
+    modes = [(m["mode"], m["translation"]) for m in examine(command, code=0).values()]
+    assert modes == [("standalone", "current"), ("standalone", "both"), (None, None)]
     assert "no cluster absent" in command("doctor", "absent", code=1)
 
 

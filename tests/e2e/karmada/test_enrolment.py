@@ -1,5 +1,6 @@
 """Putting the gateway in members' paths, and taking it out."""
 
+import asyncio
 import socket
 import ssl
 from collections import Counter
@@ -8,9 +9,13 @@ import pytest
 
 from gateway.config.files import Files
 from gateway.errors import CommandError
+from gateway.karmada.client.answers import ApiError
 from gateway.karmada.client.api import Api
-from gateway.karmada.enrolment.enroller import Enroller, EnrollOptions
-from tests.e2e.karmada.helpers import answer, as_karmada, settings, state
+from gateway.karmada.enrolment.enroller import Enroller
+from gateway.karmada.enrolment.fleet import apply_to_member
+from gateway.karmada.enrolment.route import EnrollOptions
+from gateway.tasks import map_concurrently
+from tests.e2e.karmada.helpers import answer, as_karmada, running, settings, state, until
 from tests.lab.client import client_context, request
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import eventually, free_port
@@ -41,7 +46,7 @@ def test_enroll_makes_an_old_member_reachable_and_unenroll_restores_it(
     # Or the check would pass for a member that has gone down since.
     assert not gateway.metric("skewgate_discovery_cache_total", cluster="legacy", result="hit")
 
-    command("unenroll", "legacy")
+    command("unenroll", "legacy", "--force")
     assert state(karmada, "legacy") == before
 
 
@@ -49,10 +54,52 @@ def test_a_wrong_ca_file_fails_the_check_and_costs_no_trust(
     karmada, member, gateway, command, tmp_path
 ):
     karmada.join("careful", member)
-    command("enroll", "careful", "--gateway-url", gateway.url())
-    wrong = ["--ca-file", Authority(tmp_path).cert_file, "--timeout", "0"]
-    assert "certificate is refused" in command("enroll", "careful", *wrong, code=1)
+    enroll = ["enroll", "careful", "--gateway-url", gateway.url()]
+    wrong = [*enroll, "--ca-file", Authority(tmp_path).cert_file, "--timeout", "0"]
+    for _ in ("not enrolled", "enrolled"):
+        before = state(karmada, "careful"), karmada.secret("careful")
+        assert "certificate is refused" in command(*wrong, code=1)
+        assert (state(karmada, "careful"), karmada.secret("careful")) == before
+        command(*enroll)
+    assert "--force" in command(*wrong, "--skip-check", code=1)
+    assert karmada.secret("careful") == before[1]
     assert as_karmada(karmada, "careful").status == 200
+    assert "former CA" in command(*wrong, "--skip-check", "--force")
+
+
+@pytest.mark.parametrize("fault", ["refused", "cancelled", "answer lost"])
+async def test_a_switch_that_fails_takes_the_ca_back(karmada, member, gateway, fault):
+    names = [f"{fault.replace(' ', '-')}-{number}" for number in range(3)]
+    for name in names:
+        karmada.join(name, member)
+    before, switching = [state(karmada, name) for name in names], []
+    ca = gateway.ca_file.read_bytes()
+    options = EnrollOptions(ca, None, "standalone", gateway.url(), None, None)
+
+    class Failing(Api):
+        async def request(self, method, path, body=None, *arguments):
+            if method != "PATCH" or "spec" not in body:
+                return await super().request(method, path, body, *arguments)
+            switching.append(path)
+            if fault == "cancelled":
+                await asyncio.Future()
+            if fault == "answer lost":
+                await super().request(method, path, body, *arguments)
+            raise ApiError(fault)
+
+    async with Failing(settings(karmada.enroller_kubeconfig), Files()) as api:
+        enrolling = map_concurrently(
+            lambda name: apply_to_member(api, name, lambda each: each.enroll(options)), names
+        )
+        if fault == "cancelled":
+            async with running(enrolling):
+                await until(lambda: len(switching) == len(names))
+        else:
+            assert all(each.error for each in await enrolling)
+    if fault == "answer lost":
+        assert all(ca in karmada.bundle(name) for name in names)
+    else:
+        assert [state(karmada, name) for name in names] == before
 
 
 def test_wrong_arguments_name_their_fix(karmada, member, gateway, command, skewgate):
@@ -114,7 +161,7 @@ async def test_an_interrupted_enroll_is_finished_by_the_next(karmada, member, ga
     async with Contended(settings(karmada.enroller_kubeconfig), Files()) as api:
         await Enroller(api, name, print, dry_run=False).enroll(options)
         assert as_karmada(karmada, name).status == 200
-        await Enroller(api, name, print, dry_run=False).unenroll()
+        await Enroller(api, name, print, dry_run=False).unenroll(force=True)
     assert state(karmada, name) == before
 
 
@@ -146,7 +193,7 @@ def test_mode_connect_sets_the_proxy_and_keeps_the_endpoint(karmada, member, gat
         "get", "--raw", "/api/v1/namespaces/default"
     )
     eventually(lambda: gateway.logs(cluster="tunnelled", resource="namespaces"))
-    command("unenroll", "tunnelled")
+    command("unenroll", "tunnelled", "--force")
     assert state(karmada, "tunnelled") == before
 
 
@@ -209,7 +256,7 @@ def test_sixty_members_take_one_command_and_a_failure_stops_no_other(
     monkeypatch.setattr(Api, "request", counted)
     report = command("enroll", "--all", "--gateway-url", gateway.url(), "-o", "json", code=1)
     assert max(overlaps) == 32  # members at a time
-    assert max(requests[name] for name in names) <= 8
+    assert max(requests[name] for name in names) <= 9
     assert requests["clusters"] == 1
     others = {"broken": "failed", "no-endpoint": "unchanged"}
     assert results(report) == dict.fromkeys(names, "changed") | others
@@ -221,7 +268,7 @@ def test_sixty_members_take_one_command_and_a_failure_stops_no_other(
     endpoints = {each["spec"]["apiEndpoint"] for each in clusters}
     assert endpoints >= {f"{gateway.url(name)}/" for name in names}
 
-    output = command("unenroll", "--all")
+    output = command("unenroll", "--all", "--force")
     assert "60 changed" in output
     assert output.count("Restart these") == 1
     assert state(karmada, "fleet-59") == before
@@ -242,7 +289,7 @@ def test_names_a_selector_and_needed_choose_the_members(karmada, member, lab, ga
         assert "--selector" in command("unenroll", *wrong, code=2)
 
 
-def test_unenroll_warns_of_orphans_and_of_a_frozen_status(karmada, member, gateway, command):
+def test_unenroll_refuses_to_orphan_objects_or_freeze_a_status(karmada, member, gateway, command):
     karmada.join("leaves", member, token=ADMIN_TOKEN, labels={"skewgate/enroll": "standalone"})
     command("enroll", "leaves", "--gateway-url", gateway.url())
     kinds = {"apps/v1": "Deployment", "batch/v1": "CronJob", "networking.k8s.io/v1": "Ingress"}
@@ -251,18 +298,39 @@ def test_unenroll_warns_of_orphans_and_of_a_frozen_status(karmada, member, gatew
         "leaves", *({"apiVersion": v, "kind": k, "metadata": metadata} for v, k in kinds.items())
     )
     orphans = "orphan them: batch/v1 CronJob shop/web, networking.k8s.io/v1 Ingress shop/web\n"
-    assert orphans in command("unenroll", "leaves", "--dry-run")
-    output = command("unenroll", "leaves")
+    before = karmada.cluster("leaves"), karmada.secret("leaves")
+    assert orphans in command("unenroll", "leaves", "--dry-run", code=1)
+    assert "--force" in command("unenroll", "leaves", code=1)
+    assert (karmada.cluster("leaves"), karmada.secret("leaves")) == before
+    output = command("unenroll", "leaves", "--force")
     assert orphans in output
     assert "status will freeze" in output
-    assert not karmada.cluster("leaves")["metadata"].get("labels")
+    labels = karmada.cluster("leaves")["metadata"]["labels"]
+    assert "skewgate/enroll" not in labels
+    assert labels["runs.skewgate/native-sidecars"] == "false"
+
+
+def test_a_current_member_leaves_without_force_unless_it_cannot_be_checked(
+    karmada, lab, gateway, command, skewgate
+):
+    karmada.join("current", lab.member("1.34"), token=ADMIN_TOKEN)
+    command("enroll", "current", "--gateway-url", gateway.url())
+    labels = karmada.cluster("current")["metadata"]["labels"]
+    assert labels["runs.skewgate/native-sidecars"] == "true"
+    karmada.propagate("current", {"apiVersion": "batch/v1", "kind": "CronJob"})
+    endpoint = karmada.cluster("current")["metadata"]["annotations"]["skewgate/endpoint"]
+    karmada.annotate("current", {"skewgate/endpoint": f"https://127.0.0.1:{free_port()}"})
+    assert "is not known" in command("unenroll", "current", code=1)
+    karmada.annotate("current", {"skewgate/endpoint": endpoint})
+    assert "Warning" not in command("unenroll", "current")
+    assert not karmada.cluster("current")["metadata"].get("labels")
 
 
 def test_unenroll_still_warns_once_the_spec_has_been_reverted(karmada, member, gateway, command):
     karmada.join("reverted", member)
     command("enroll", "reverted", "--gateway-url", gateway.url())
     karmada.set_spec("reverted", apiEndpoint=member.url)
-    output = command("unenroll", "reverted")
+    output = command("unenroll", "reverted", "--force")
     assert "status will freeze" in output
     assert "Restart these" in output
 
@@ -275,7 +343,7 @@ def test_unenroll_fails_while_the_cluster_would_keep_the_gateway(karmada, member
     assert "skewgate/endpoint=URL" in command("unenroll", "stripped", code=1)
     assert karmada.bundle("stripped").count(b"BEGIN") == 2
     karmada.annotate("stripped", {"skewgate/endpoint": member.url})
-    command("unenroll", "stripped")
+    command("unenroll", "stripped", "--force")
     assert state(karmada, "stripped") == before
 
 
@@ -295,11 +363,13 @@ async def test_unenroll_fails_when_another_writer_puts_the_gateway_back(karmada,
         await Enroller(api, "fought", print, dry_run=False).enroll(options)
     async with Undone(settings(karmada.enroller_kubeconfig), Files()) as api:
         with pytest.raises(CommandError, match="another writer"):
-            await Enroller(api, "fought", print, dry_run=False).unenroll()
+            await Enroller(api, "fought", print, dry_run=False).unenroll(force=True)
     assert ca in karmada.bundle("fought")
 
 
-def test_join_makes_a_cluster_that_never_had_the_direct_route(karmada, member, gateway, skewgate):
+def test_join_makes_a_cluster_that_never_had_the_direct_route(
+    karmada, member, gateway, skewgate, tmp_path, monkeypatch
+):
     # No controller runs to fill in token Secrets, so they are there already.
     member.request("POST", "/api/v1/namespaces", {"metadata": {"name": "karmada-cluster"}})
     data = {"ca.crt": encode(member.ca_file.read_bytes()), "token": encode(MEMBER_TOKEN.encode())}
@@ -311,9 +381,26 @@ def test_join_makes_a_cluster_that_never_had_the_direct_route(karmada, member, g
         *("--kubeconfig", karmada.admin_kubeconfig, "--ca-file", gateway.ca_file),
         *("--gateway-url", gateway.url(), "--annotation", "skewgate/translate=true"),
     ]
-    assert "No restart is needed" in skewgate("karmada", "join", "fresh", *arguments)
+    join = ["karmada", "join", "fresh", *arguments]
+    wrong_ca = ["--ca-file", Authority(tmp_path).cert_file]
+    assert "certificate is refused" in skewgate(*join, *wrong_ca, code=1)
+    assert karmada.cluster("fresh")["code"] == karmada.secret("fresh")["code"] == 404
+
+    async def unreached(*_):
+        raise CommandError("it did not answer in time")
+
+    with monkeypatch.context() as patched:
+        patched.setattr("gateway.karmada.enrolment.join.check_reach", unreached)
+        skewgate(*join, code=1)
+    assert karmada.bundle("fresh") == member.ca_file.read_bytes()
+    assert "Restart" in skewgate(*join)
+    assert as_karmada(karmada, "fresh").status == 200
+    karmada.server.request("DELETE", f"{CLUSTERS}/fresh")
+
+    assert "No restart is needed" in skewgate(*join)
     cluster = karmada.cluster("fresh")
     assert cluster["metadata"]["generation"] == 1
+    assert cluster["metadata"]["labels"]["runs.skewgate/native-sidecars"] == "false"
     assert cluster["metadata"]["annotations"]["skewgate/translate"] == "true"
     assert as_karmada(karmada, "fresh").status == 200
     (owner,) = karmada.secret("fresh-impersonator")["metadata"]["ownerReferences"]
@@ -323,5 +410,5 @@ def test_join_makes_a_cluster_that_never_had_the_direct_route(karmada, member, g
 
     assert "already" in skewgate("karmada", "join", "fresh", *arguments)
     assert "as fresh" in skewgate("karmada", "join", "twice", *arguments, code=1)
-    skewgate("karmada", "unenroll", "fresh", "--kubeconfig", karmada.enroller_kubeconfig)
+    skewgate("karmada", "unenroll", "fresh", "--force", "--kubeconfig", karmada.enroller_kubeconfig)
     assert karmada.cluster("fresh")["spec"]["apiEndpoint"] == member.url

@@ -7,26 +7,35 @@ import ssl
 import subprocess
 import time
 from datetime import UTC, datetime, timedelta
+from urllib.parse import quote
 
 from gateway.config.files import Files
 from gateway.karmada.client.api import Api
-from gateway.karmada.enrolment.enroller import EnrollOptions
 from gateway.karmada.enrolment.reconciler import Reconciler
+from gateway.karmada.enrolment.route import EnrollOptions
 from tests.e2e.karmada.helpers import as_karmada, running, settings, until
+from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import COMMAND, eventually
+from tests.lab.karmada import CLUSTERS
 from tests.lab.manifests import ca_secret
 from tests.lab.pki import Authority
 
 
 def test_enroll_follows_a_rotation_of_our_ca(karmada, member, gateway, command, skewgate):
-    def rotate(*step):
-        skewgate("ca", "rotate", "--config", gateway.config_file, *step)
+    def rotate(*step, code=0):
+        return skewgate("ca", "rotate", "--config", gateway.config_file, *step, code=code)
 
     karmada.join("rotated", member)
     command("enroll", "rotated", "--gateway-url", gateway.url())
     rotate()
     assert "Restart" in command("enroll", "rotated")
     assert karmada.bundle("rotated").count(b"BEGIN") == 3
+    published = gateway.ca_file.read_bytes()
+    assert "Lease" in rotate("--switch", code=1)
+    folder_alone = ["ca", "rotate", "--state-dir", gateway.ca_file.parent, "--switch"]
+    assert "--kubeconfig" in skewgate(*folder_alone, code=1)
+    assert gateway.ca_file.read_bytes() == published
+    karmada.start_controller(datetime.now(UTC))
     rotate("--switch")
     rotate("--drop-old")
     assert "former CA" in command("enroll", "rotated")
@@ -93,6 +102,31 @@ def test_reconcile_enrolls_labelled_clusters_and_repairs_drift(karmada, member, 
         (event,) = eventually(lambda: karmada.events("mislabelled"))
     assert "one of standalone, transparent, connect" in event["message"]
     assert endpoint(karmada, "unlabelled") == endpoint(karmada, "mislabelled") == member.url
+
+
+async def test_reconcile_labels_every_old_member_and_follows_an_upgrade(karmada, lab, monkeypatch):
+    monkeypatch.setattr("gateway.karmada.enrolment.labeller.POLL_SECONDS", 0.02)
+    old, new = lab.member("1.16"), lab.member("1.34")
+    both_cas = old.ca_file.read_bytes() + new.ca_file.read_bytes()
+    karmada.join("upgraded", old, ca=both_cas, token=ADMIN_TOKEN, labels={"region": "eu"})
+    untouched = karmada.join("modern", new, token=ADMIN_TOKEN)
+
+    def selected():
+        query = "?labelSelector=" + quote("runs.skewgate/native-sidecars notin (false)")
+        found = karmada.server.request("GET", CLUSTERS + query).json()["items"]
+        return [each["metadata"]["name"] for each in found]
+
+    options = EnrollOptions(b"", None, "standalone", None, None, None)
+    async with (
+        Api(settings(karmada.kubeconfig_of("skewgate-reconciler")), Files()) as api,
+        running(Reconciler(api, options, [], lambda: b"").run()),
+    ):
+        await until(lambda: selected() == ["modern"])
+        karmada.set_spec("upgraded", apiEndpoint=new.url)
+        karmada.set_ready("upgraded", "True", kubernetesVersion="v1.34.0")
+        await until(lambda: selected() == ["modern", "upgraded"])
+    assert karmada.cluster("upgraded")["metadata"]["labels"] == {"region": "eu"}
+    assert karmada.cluster("modern") == untouched
 
 
 async def test_reconcile_backs_off_from_another_writer(karmada, member, gateway, monkeypatch):
@@ -165,6 +199,7 @@ def test_a_ca_in_a_secret_rotates_while_reconcile_follows(
         assert project() == ["next.key", "tls.crt", "tls.key"]
         eventually(lambda: our_cas() == 2)
 
+        karmada.start_controller(datetime.now(UTC))
         rotate("--switch")
         shown = skewgate("ca", "show", *where, "-o", "json")["certificates"]
         assert [each["role"] for each in shown] == ["signing", "previous"]

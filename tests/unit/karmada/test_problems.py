@@ -32,7 +32,8 @@ def cluster(annotations=None, endpoint=OWN, **fields):
     [
         (cluster(ready="True"), "v1.18.1", ["notEnrolled"]),  # a frozen status
         (cluster(), "v1.22.1", ["notEnrolled"]),
-        (cluster(), "v1.23.1", []),
+        (cluster(), "v1.25.1", ["notEnrolled"]),  # it drops native sidecars
+        (cluster(), "v1.33.1", []),
         (cluster(pulls=True, ready="True"), "v1.18.1", []),
         (cluster(pulls=True, ready="Unknown"), "v1.16.1", ["notEnrolled", "agentBypassesGateway"]),
         (cluster(pulls=True, ready="Unknown"), "v1.30.1", []),
@@ -86,7 +87,7 @@ async def test_the_cluster_proxy_tells_of_a_member_that_we_cannot_reach(
     async def out_of_reach(*arguments):
         return Inspection(error="no route to host")
 
-    monkeypatch.setattr("gateway.karmada.diagnosis.doctor.inspect_member", out_of_reach)
+    monkeypatch.setattr("gateway.karmada.diagnosis.release.inspect_member", out_of_reach)
     subject = cluster(ready="True")
     found = await Doctor(Karmada(), None, Files()).diagnose(subject)
     assert (found.proxy.ok, [each.code for each in found.problems]) == (ok, codes)

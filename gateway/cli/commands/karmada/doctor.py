@@ -19,7 +19,16 @@ if TYPE_CHECKING:
     from gateway.karmada.model.problems import MemberProblem
     from gateway.plan.load import Loaded
 
-_REASONS = {"tls": "TLS", "streamingLists": "streaming lists", "apiVersions": "API versions"}
+_REASONS = {
+    "tls": "TLS",
+    "streamingLists": "streaming lists",
+    "apiVersions": "API versions",
+    "fields": "fields",
+}
+_HEADINGS = (
+    *("NAME", "RELEASE", "NEEDS GATEWAY", "MODE"),
+    *("TRANSLATION", "READY", "PROXY", "PROBLEMS"),
+)
 
 
 def doctor(
@@ -114,8 +123,7 @@ def _print_table(diagnoses: "Sequence[Diagnosis]") -> None:
     from rich.table import Column, Table
     from rich.text import Text
 
-    headings = ("NAME", "RELEASE", "NEEDS GATEWAY", "MODE", "READY", "PROXY", "PROBLEMS")
-    table = Table(*(Column(each, overflow="fold") for each in headings), box=None, pad_edge=False)
+    table = Table(*(Column(each, overflow="fold") for each in _HEADINGS), box=None, pad_edge=False)
     for found in diagnoses:
         cluster = found.cluster
         reasons = ", ".join(_REASONS[code] for code in found.needs.codes)
@@ -124,6 +132,7 @@ def _print_table(diagnoses: "Sequence[Diagnosis]") -> None:
             found.release.git_version if found.release else "?",
             reasons or ("no" if found.release else "?"),
             ", ".join(filter(None, ("pull" if cluster.pulls else "", cluster.mode))) or "direct",
+            found.translation or "-",
             cluster.ready or "-",
             found.proxy.summary,
             ", ".join(each.code for each in found.problems) or "-",

@@ -1,5 +1,5 @@
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -50,12 +50,15 @@ def enroll(
     via: options.Via = None,
     timeout: options.Timeout = "30s",
     skip_check: options.SkipCheck = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Take a CA that does not follow the enrolled one.")
+    ] = False,
     dry_run: DryRun = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Have Karmada trust the gateway and, once that reaches the member, use it.
 
-    It is safe to interrupt and to repeat. Repeat it after each step of `ca rotate`.
+    If it fails, trust stays as it was. Repeat it after each step of `ca rotate`.
     """
     loaded = options.load_config(config)
     batch = _Batch(options.check_names(names, selector), every, selector, needed, dry_run, output)
@@ -63,7 +66,7 @@ def enroll(
     wanted = options.enroll_options(loaded, ca_file, via, limit, mode, gateway_url)
     results = options.run_with_api(
         options.karmada_settings(loaded.config if loaded else None, kubeconfig, context),
-        lambda api: batch.run(api, loaded, lambda each: each.enroll(wanted)),
+        lambda api: batch.run(api, loaded, lambda each: each.enroll(replace(wanted, force=force))),
     )
     batch.finish(results, "the previous route or caBundle")
 
@@ -75,18 +78,21 @@ def unenroll(
     config: ConfigOption = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go on even if that harms the member, or may.")
+    ] = False,
     dry_run: DryRun = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Restore the Cluster and its caBundle, and say what the member loses.
 
-    This needs no running gateway.
+    It refuses if the member would freeze or lose objects. It needs no running gateway.
     """
     loaded = options.load_config(config)
     batch = _Batch(options.check_names(names, selector), every, selector, False, dry_run, output)
     results = options.run_with_api(
         options.karmada_settings(loaded.config if loaded else None, kubeconfig, context),
-        lambda api: batch.run(api, loaded, lambda each: each.unenroll(loaded)),
+        lambda api: batch.run(api, loaded, lambda each: each.unenroll(loaded, force=force)),
     )
     batch.finish(results, "the gateway", " Keep the gateway running until then.")
 

@@ -5,7 +5,7 @@ import typer
 
 from gateway.cli.commands.karmada import options
 from gateway.cli.source import ConfigOption
-from gateway.errors import CommandError, UsageError
+from gateway.errors import UsageError
 
 _KARMADA_NAME = re.compile(r"[a-z0-9]([a-z0-9-]{0,46}[a-z0-9])?")
 
@@ -42,10 +42,9 @@ def join(
     Use it in place of `karmadactl join`. It is safe to interrupt and to repeat.
     """
     from gateway.config.files import Files
-    from gateway.karmada.client.api import Api, cluster_of
+    from gateway.karmada.client.api import Api
     from gateway.karmada.enrolment import join as joining
-    from gateway.karmada.enrolment.enroller import choose_route
-    from gateway.karmada.enrolment.reach import check_reach
+    from gateway.karmada.enrolment.route import choose_route
     from gateway.karmada.model.objects import ClusterObject
 
     if not _KARMADA_NAME.fullmatch(name):
@@ -54,20 +53,12 @@ def join(
     mode = options.Mode.CONNECT if gateway_url.startswith("http://") else options.Mode.STANDALONE
     limit = None if skip_check else timeout
     wanted = options.enroll_options(loaded, ca_file, via, limit, mode, gateway_url)
-    route = choose_route(ClusterObject(name), wanted)
+    choose_route(ClusterObject(name), wanted)  # a wrong URL is refused before any request
     member_settings = options.kubeconfig_settings(cluster_kubeconfig, cluster_context)
 
     async def run(karmada: Api) -> None:
         async with Api(member_settings, Files(), "the member") as member:
-            await joining.join(karmada, member, name, route, wanted.ca, annotations, typer.echo)
-            member_url = str(cluster_of(member.context()).server[0])
-        if wanted.timeout is not None:
-            try:
-                await check_reach(name, member_url, route, wanted.ca, wanted.via, wanted.timeout)
-            except CommandError as error:
-                outcome = "It stays joined. `skewgate karmada enroll` can correct its URL or CA."
-                raise CommandError(f"{error}\n{outcome}") from None
-            typer.echo(f"The gateway reaches {name}. No restart is needed.")
+            await joining.join(karmada, member, name, wanted, annotations, typer.echo)
 
     options.run_with_api(
         options.karmada_settings(loaded.config if loaded else None, kubeconfig, context), run

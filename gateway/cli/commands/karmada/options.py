@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from gateway.config.karmada import Karmada
     from gateway.config.schema import Config
     from gateway.karmada.client.api import Api
-    from gateway.karmada.enrolment.enroller import EnrollOptions
+    from gateway.karmada.enrolment.route import EnrollOptions
     from gateway.karmada.model.objects import ClusterObject
     from gateway.plan.load import Loaded
 
@@ -123,7 +123,7 @@ def enroll_options(
 ) -> "EnrollOptions":
     """With no `timeout`, the gateway is not checked."""
     from gateway.config.values import parse_address, parse_duration
-    from gateway.karmada.enrolment.enroller import EnrollOptions
+    from gateway.karmada.enrolment.route import EnrollOptions
 
     first = loaded.config.listeners[0].mode if loaded else "reverse"
     with blaming("--via"):
@@ -137,6 +137,7 @@ def enroll_options(
         gateway_url=gateway_url,
         via=address,
         timeout=seconds,
+        loaded=loaded,
     )
 
 
