@@ -2,7 +2,8 @@
 #
 # The gateway is the ServiceAccount karmada-system/skewgate, which changes nothing but Events.
 # `skewgate karmada reconcile` is karmada-system/skewgate-reconciler. Whoever runs `doctor`, `enroll`
-# or `unenroll` is in the group skewgate:enrollers. Change the subjects to suit your credentials.
+# or `unenroll` is in the group skewgate:enrollers, and whoever runs `preflight`, `audit` or `repair`
+# in skewgate:auditors. `skewgate karmada install` applies all of this by itself.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: skewgate, namespace: karmada-system}
@@ -38,9 +39,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata: {name: skewgate-events, namespace: default}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: skewgate-events}
-subjects:
-  - {kind: ServiceAccount, name: skewgate, namespace: karmada-system}
-  - {kind: ServiceAccount, name: skewgate-reconciler, namespace: karmada-system}
+subjects: [{kind: ServiceAccount, name: skewgate, namespace: karmada-system}]
 ---
 # Members' CAs. These Secrets also hold the members' admin tokens, which the gateway discards but
 # is allowed to read. Narrow this with resourceNames, or leave it out and set karmada.caDirectory.
@@ -108,8 +107,39 @@ subjects:
   - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "skewgate:enrollers"}
   - {kind: ServiceAccount, name: skewgate, namespace: karmada-system}
 ---
-# `unenroll` names the objects that would be orphaned. Works hold all that is propagated, Secrets
-# included. Without this right it warns that it could not check.
+# The gateway's URL and CA, as `install` records them. The reconciler follows rotations there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: skewgate-record-reader, namespace: karmada-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [skewgate]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: skewgate-record-reader, namespace: karmada-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: skewgate-record-reader}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "skewgate:enrollers"}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: skewgate-record-writer, namespace: karmada-system}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [skewgate]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: skewgate-record-writer, namespace: karmada-system}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: skewgate-record-writer}
+subjects: [{kind: ServiceAccount, name: skewgate-reconciler, namespace: karmada-system}]
+---
+# Works say what Karmada means a member to have, and their bindings say whose that is. Works hold
+# all that is propagated, Secrets included.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: skewgate-works}
@@ -117,9 +147,62 @@ rules:
   - apiGroups: [work.karmada.io]
     resources: [works]
     verbs: [list]
+  - apiGroups: [work.karmada.io]
+    resources: [resourcebindings, clusterresourcebindings]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: skewgate-works}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: skewgate-works}
-subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "skewgate:enrollers"}]
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "skewgate:enrollers"}
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "skewgate:auditors"}
+  - {kind: ServiceAccount, name: skewgate-reconciler, namespace: karmada-system}
+---
+# The reconciler follows Works, and tells each object's owner in that object's namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: skewgate-reconciler}
+rules:
+  - apiGroups: [work.karmada.io]
+    resources: [works]
+    verbs: [watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: skewgate-reconciler}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: skewgate-reconciler}
+subjects: [{kind: ServiceAccount, name: skewgate-reconciler, namespace: karmada-system}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: skewgate-auditor}
+rules:
+  - apiGroups: [cluster.karmada.io]
+    resources: [clusters]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: skewgate-auditor}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: skewgate-auditor}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "skewgate:auditors"}]
+---
+# An auditor reaches each member with Karmada's own token, and so is an administrator there.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: skewgate-auditor, namespace: karmada-cluster}
+rules:
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: skewgate-auditor, namespace: karmada-cluster}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: skewgate-auditor}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "skewgate:auditors"}]
