@@ -57,6 +57,12 @@ def anchors_for(
         return bundle
 
 
+def is_trusted(chain: Sequence[x509.Certificate], bundle: bytes, purpose: Purpose) -> bool:
+    """For checking a certificate before it is used. Its names are not looked at."""
+    anchors = _anchors(bundle)
+    return bool(anchors and _verified_path(chain, anchors, purpose))
+
+
 def has_signed(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
     """For choosing among CAs and for explaining. It never makes a chain trusted."""
     try:

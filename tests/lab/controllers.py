@@ -12,7 +12,7 @@ MERGE = {"Content-Type": "application/merge-patch+json"}
 
 
 @contextlib.contextmanager
-def running_controllers(member, *names):
+def running_controllers(member, *names, scheduler=True):
     """The scheduler too. They listen on no port, so wait for what they do."""
     cluster = {"server": member.url, "certificate-authority": str(member.ca_file)}
     contexts = kubeconfig_of({"own": (cluster, {"token": ADMIN_TOKEN})})
@@ -20,11 +20,16 @@ def running_controllers(member, *names):
     kubeconfig.write_text(json.dumps(contexts | {"current-context": "own"}))
     common = [f"--kubeconfig={kubeconfig}", "--leader-elect=false", "--secure-port=0"]
     common += ["--port=0"] if member.minor < 22 else []
+    manager = [f"--controllers={','.join(names)}"]
+    cert_file, key_file = member.ca_file, member.authority.key_file
+    if "csrsigning" in names:
+        manager += [f"--cluster-signing-cert-file={cert_file}"]
+        manager += [f"--cluster-signing-key-file={key_file}"]
+    if "serviceaccount-token" in names:
+        manager += [f"--root-ca-file={cert_file}", f"--service-account-private-key-file={key_file}"]
+    programs = {"kube-controller-manager": manager} | ({"kube-scheduler": []} if scheduler else {})
     with contextlib.ExitStack() as running:
-        for name, flags in {
-            "kube-controller-manager": [f"--controllers={','.join(names)}"],
-            "kube-scheduler": [],
-        }.items():
+        for name, flags in programs.items():
             command = [program(name, member.release, package="kubernetes-server"), *common, *flags]
             running.callback(Daemon(command, member.folder / f"{name}.log").start(wait=False).kill)
         yield

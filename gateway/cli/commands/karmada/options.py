@@ -168,7 +168,9 @@ async def select(api: "Api", names: Sequence[str], selector: str | None) -> "lis
     return [each for each in clusters if each.name in names] if names else clusters
 
 
-def run_with_api(settings: "Karmada", work: Callable[["Api"], Awaitable[T]]) -> T:
+def run_with_api(
+    settings: "Karmada", work: Callable[["Api"], Awaitable[T]], peer: str = "Karmada"
+) -> T:
     import asyncio
 
     from gateway.config.files import Files
@@ -176,7 +178,7 @@ def run_with_api(settings: "Karmada", work: Callable[["Api"], Awaitable[T]]) -> 
     from gateway.karmada.client.api import Api
 
     async def main() -> T:
-        async with Api(settings, Files()) as api:
+        async with Api(settings, Files(), peer) as api:
             return await work(api)
 
     try:

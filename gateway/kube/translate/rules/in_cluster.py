@@ -20,6 +20,7 @@ from gateway.kube.translate.rules.place import Place, Steps, follow
 from gateway.kube.translate.rules.questions import GatewayInMember, InstalledGateway
 
 ANNOTATION = "skewgate/in-cluster"
+NOTE = "in-cluster"  # the name of its undo record
 HOST, PORT = "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"
 CONTAINER_LISTS = ("initContainers", "containers")
 
@@ -155,7 +156,7 @@ RULES = [
         adaptation=Adaptation(
             "the containers are pointed at the gateway inside the member{}",
             _variables,
-            adds_variables="in-cluster",
+            adds_variables=NOTE,
         ),
     ),
 ]
