@@ -15,11 +15,10 @@ from gateway.kube.codec.documents import (
     Malformed,
     Object,
     as_object,
-    bounded,
     child,
     dump,
     elements,
-    load,
+    load_bounded,
 )
 from gateway.kube.codec.media_types import JSON
 
@@ -91,7 +90,7 @@ def succeeded(response: Response) -> bool:
 
 
 def object_in(response: Response) -> Object:
-    return as_object(bounded(load(response.body)))
+    return as_object(load_bounded(response.body))
 
 
 def causes_in(response: Response) -> list[Object]:

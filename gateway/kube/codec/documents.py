@@ -4,7 +4,6 @@ Conversions run on whatever a caller sent, before the member has validated it. S
 has the wrong type and leave it for the member to refuse.
 """
 
-import contextlib
 import re
 from collections.abc import Iterator
 from typing import Any, TypeVar
@@ -21,9 +20,9 @@ MAX_OBJECT_BYTES = 16 * 1024 * 1024  # one object or event; etcd's default limit
 MAX_DEPTH = 64
 MAX_VALUES = 200_000  # in what a caller sends; a full EndpointSlice has a tenth of that
 
-_SMALL_JSON_BYTES = 16 * 1024  # far fewer than MAX_VALUES, and 4 MiB at most when indented
 _ESCAPE = re.compile(r"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|(?P<half>u[dD][89a-fA-F]\w\w))")
-_TOO_DEEP_INDENT = b"\n" + b"  " * MAX_DEPTH
+_BRACES_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 
 
 def load(data: bytes | str) -> Any:
@@ -53,7 +52,10 @@ def as_object(value: Any) -> Object:
 
 def load_as_server(data: bytes) -> Any:
     """Like `load`. As in Go, a stray byte or half a surrogate pair becomes U+FFFD."""
-    text = data.decode(errors="replace")
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        text = data.decode(errors="replace")
     return load(_ESCAPE.sub(lambda match: r"\ufffd" if match["half"] else match[0], text))
 
 
@@ -78,13 +80,24 @@ def contains(whole: Any, part: Any) -> bool:
 
 
 def load_bounded(data: bytes) -> Any:
-    """For a request's body. For small JSON the indentation shows the depth, with no walk."""
+    """`bounded(load_as_server(data))`, mostly without a walk."""
     value = load_as_server(data)
-    if len(data) <= _SMALL_JSON_BYTES:
-        with contextlib.suppress(orjson.JSONEncodeError):  # deeper than orjson writes
-            if orjson.dumps(value, option=orjson.OPT_INDENT_2).find(_TOO_DEEP_INDENT) < 0:
-                return value
-    return bounded(value)
+    return value if _is_plainly_bounded(data) else bounded(value)
+
+
+def _is_plainly_bounded(data: bytes) -> bool:
+    """For valid JSON. It takes the brackets outside strings, and peels off the innermost pairs."""
+    if len(data) > 2 * MAX_VALUES and sum(map(data.count, b",[{")) > MAX_VALUES:
+        return False
+    if data.find(b"\\") >= 0:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = data.translate(_BRACES_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(marks.split(b'"')[::2])
+    for _ in range(MAX_DEPTH - 1):
+        brackets = brackets.replace(b"[]", b"")
+        if not brackets:
+            break
+    return not brackets
 
 
 def bounded(value: Any) -> Any:
@@ -136,7 +149,8 @@ def ensure(obj: Object, *keys: str) -> Object:
 
 def elements(obj: Object, key: str) -> list[Object]:
     """The objects in the list under this key."""
-    return [element for _, element in numbered(obj, key)]
+    values = obj.get(key)
+    return [each for each in values if isinstance(each, dict)] if isinstance(values, list) else []
 
 
 def numbered(obj: Object, key: str) -> list[tuple[int, Object]]:

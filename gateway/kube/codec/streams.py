@@ -1,6 +1,6 @@
 """Bodies that are rewritten as they pass: watch events, and lists and documents of any length.
 
-Each rewriter holds one event or item at a time, so memory does not grow with the body.
+Each rewriter holds one event or piece of input at a time, so memory does not grow with the body.
 """
 
 import codecs
@@ -59,6 +59,7 @@ def _no_constants(name: str) -> NoReturn:
 _DECODER = json.JSONDecoder(parse_constant=_no_constants)
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _TO_NEXT_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+([{}])')
+_FIRST_KEY = re.compile(r'\{"\w+":')
 _AFTER_VALUE = frozenset(" \t\r\n,:]}")
 
 
@@ -194,26 +195,43 @@ class _ObjectRewriter:
 class ListRewriter(_ObjectRewriter):
     """Edits a JSON object as a series of fragments, each an object with one field.
 
-    A fragment for `items` or `rows` has a list of just one element.
+    A fragment for `items` or `rows` has a list of the elements that have arrived.
     """
 
     def __init__(self, edit: Callable[[Object], None]) -> None:
         super().__init__()
         self._edit = edit
+        self._tried = ""  # the text in which `_many_elements` has looked
 
     def _field(self) -> _Parsing[None]:
         name = yield from self._name()
         if name in ("items", "rows") and (yield from self._peek()) == "[":
-            yield from self._sequence("[", lambda: self._element(name), "]")
+            yield from self._sequence("[", lambda: self._elements(name), "]")
         else:
             fragment = {name: (yield from self._value())}
             self._edit(fragment)
             self._output.append(dump(fragment[name]))
 
-    def _element(self, name: str) -> _Parsing[None]:
-        element = yield from self._value()
-        self._edit({name: [element]})
-        self._output.append(dump(element))
+    def _elements(self, name: str) -> _Parsing[None]:
+        elements = self._many_elements() or [(yield from self._value())]
+        self._edit({name: elements})
+        self._output.append(dump(elements)[1:-1])
+
+    def _many_elements(self) -> list[Any]:
+        """All that are whole, in one parse. It guesses their end, and a wrong guess is not JSON.
+
+        The elements of a server's list all start with the same key.
+        """
+        text, start = self._text, self._position
+        first_key = text is not self._tried and _FIRST_KEY.match(text, start)
+        self._tried = text
+        end = text.rfind(f"}},{first_key[0]}", start) + 1 if first_key else 0
+        try:
+            elements: list[Any] = load(f"[{text[start:end]}]")
+        except Malformed:
+            return []
+        self._position = end or start
+        return elements
 
 
 class SectionRewriter(_ObjectRewriter):

@@ -39,6 +39,19 @@ def mismatches_in(value: Any, schema: Schema, path: str) -> list[str]:
     return [each.path for each in _within({path: value}, Schema(values=schema), "")]
 
 
+def fits(value: Any, schema: Schema) -> bool:
+    """Whether `mismatches_in` would find nothing. It makes no paths, so it is cheaper."""
+    if value is None:
+        return True
+    if not _has_type(value, schema):
+        return False
+    for obj in value if isinstance(value, list) and schema.fields else (value,):
+        for name, inner in obj.items() if isinstance(obj, dict) else ():
+            if (known := schema.fields.get(name) or schema.values) and not fits(inner, known):
+                return False
+    return True
+
+
 def _within(
     obj: Object, schema: Schema, prefix: str, skipped: str | None = None
 ) -> Iterator[TypeMismatch]:

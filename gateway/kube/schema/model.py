@@ -4,7 +4,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 SCALARS = frozenset(
     {"any", "bool", "bytes", "int32", "int64", "number", "string"}
@@ -29,15 +29,6 @@ class Field(NamedTuple):
     required: bool = False
 
 
-@dataclass(slots=True, eq=False)
-class PlainFields:
-    """What `translate.objects.places` remembers of a type: two arguments, and their result."""
-
-    current_fields: object = None
-    watched: object = None
-    names: frozenset[str] = frozenset()
-
-
 @dataclass(slots=True, eq=False, repr=False)
 class Schema:
     """One place in a kind. A list stands for its elements as well. Schemas are never changed."""
@@ -51,7 +42,8 @@ class Schema:
     merge_key: str = ""
     list_keys: tuple[str, ...] = ()  # what identifies an element in server-side apply
     gate: str = ""  # the feature gate, which only current Kubernetes' table names
-    plain_fields: PlainFields = dataclasses.field(default_factory=PlainFields)
+    # For what others work out about the type. All its places share this, as they do `fields`.
+    memo: dict[object, Any] = dataclasses.field(default_factory=dict)
 
     def field(self, name: str) -> "Schema | None":
         """None if there is no such field. A map or a free-form value has every field."""
@@ -88,7 +80,7 @@ class Linker:
     def __init__(self, fields_of: Callable[[str], Iterable[Field]]) -> None:
         self._fields_of = fields_of
         self._linked: dict[str, dict[str, Schema]] = {}
-        self._plain_fields: defaultdict[str, PlainFields] = defaultdict(PlainFields)
+        self._memos: defaultdict[str, dict[object, Any]] = defaultdict(dict)
 
     def schema(self, key: str) -> Schema:
         pending: list[str] = []
@@ -116,7 +108,7 @@ class Linker:
             key.rpartition(".")[2],
             self._linked[key],
             alternative=alternative,
-            plain_fields=self._plain_fields[key],
+            memo=self._memos[key],
         )
         if field.mark == "{}":
             schema = Schema(schema.type_name, values=schema)

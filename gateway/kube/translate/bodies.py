@@ -21,6 +21,7 @@ from gateway.kube.codec.media_types import (
 from gateway.kube.codec.patches import Inapplicable
 from gateway.kube.codec.yaml_bodies import load_yaml
 from gateway.kube.schema import protobuf
+from gateway.net.budget import SMALL_BYTES
 from gateway.net.threads import run_in_thread
 
 T = TypeVar("T")
@@ -29,6 +30,9 @@ T = TypeVar("T")
 SMALL_EFFORT = 16 * 1024  # this much takes less time than a switch of threads
 # How many times its size a JSON body takes as Python objects, with the copies that we make of it.
 PARSED_SIZE_FACTOR = 20
+
+# The work on this much never waits for room in the budget.
+INSTANT_EFFORT = SMALL_BYTES // PARSED_SIZE_FACTOR
 
 _SLOWNESS = {YAML: 16, APPLY_PATCH: 16, PROTOBUF: 4}
 _GROWING_EFFORT = 1024 * 1024  # of a small body that can grow to the limits

@@ -1,18 +1,23 @@
 """The pure steps of a write: from the caller's document and the stored object to what is sent."""
 
+import contextlib
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from gateway.http.messages import Headers
-from gateway.kube.api.request_info import is_set
+from gateway.http.messages import Headers, Request
+from gateway.http.negotiation import media_type
+from gateway.kube.api.request_info import is_set, request_info
+from gateway.kube.api.subrequests import Refusal
 from gateway.kube.codec.documents import Malformed, Object, as_object, child, copied, dump, ensure
-from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
+from gateway.kube.codec.media_types import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH
 from gateway.kube.codec.patches import merge_patch_between
 from gateway.kube.schema.field_types import mismatches_in
+from gateway.kube.translate import bodies
 from gateway.kube.translate.objects import patches, undo, updates
 from gateway.kube.translate.objects.convert import as_meant, to_member
+from gateway.kube.translate.objects.refusals import WrittenObject, invalid
 from gateway.kube.translate.objects.review import VALIDATES_FIELDS_FROM, FieldReview, review
 from gateway.kube.translate.objects.undo import adapted
 from gateway.kube.translate.objects.validation import MODES, Validation
@@ -31,6 +36,16 @@ class Draft:
     warnings: Headers = field(default_factory=list)
     obj: Object = field(default_factory=dict)  # for the member to store
     review: FieldReview = field(default_factory=FieldReview)
+    glanced: FieldReview | None = None  # of the caller's document, until `to_member` has used it
+    direct: Object | None = None  # what the member would make of the caller's own bytes, if known
+
+
+class Glance(NamedTuple):
+    """A first look at a write, with only what was known about the member."""
+
+    body: "Body"
+    view: View
+    found: FieldReview | None
 
 
 @dataclass(frozen=True)
@@ -41,6 +56,23 @@ class Body:
     validation: Validation
     query: dict[str, str]
     to_status: bool
+
+    @classmethod
+    def of(cls, request: Request, view: View) -> "Body | None":
+        """None for another kind than the path's, which the member refuses."""
+        info, document = request_info(request), bodies.decode(request, view.kind.name, view.asked)
+        kind = document.get("kind") if isinstance(document, dict) else None
+        if not (view.is_added or info.verb == "patch") and kind not in (None, "", view.kind.name):
+            return None
+        query, sent_as = info.query, media_type(request.headers) or JSON
+        if sent_as == APPLY_PATCH and not query.get("fieldManager"):
+            options = WrittenObject("meta.k8s.io/v1", "PatchOptions")
+            required = ("fieldManager", "Required value: is required for apply patch")
+            raise Refusal(invalid(options, [required]))
+        subject = WrittenObject(view.asked, view.kind.name, info.name)
+        mode = query.get("fieldValidation", "")
+        validation = Validation(subject, info.verb, mode, sent_as, request.body)
+        return cls(document, validation, query, info.subresource in ("status", "approval"))
 
     @property
     def is_apply(self) -> bool:
@@ -149,11 +181,18 @@ class Body:
 
     def applied_to(self, stored: Object | None, view: View, *, merges: bool) -> Draft:
         """`merges`: work out an apply here, also where there is no stored object."""
+        sent_as = self.validation.sent_as
+        if stored and not view.is_added and sent_as not in (APPLY_PATCH, JSON_PATCH):
+            # They can be half of the object, and a member keeps them if a write has none.
+            child(stored, "metadata").pop("managedFields", None)
         if self.is_patch:
             assert stored is not None
-            sent_as = self.validation.sent_as
-            return Draft(stored, copied(patches.apply_patch(view, stored, self.document, sent_as)))
+            draft = Draft(stored, patches.apply_patch(view, stored, self.document, sent_as))
+            with contextlib.suppress(Malformed):
+                draft.direct = patches.patched(stored, self.document, sent_as, view.served_schema)
+            return draft
         draft = Draft(stored, copied(as_object(self.document)))
+        draft.direct = None if self.is_apply else self.document
         if self.is_apply and merges:
             draft.warnings = self._check_fields(draft, view)
             self._check_types(draft.written, view)
@@ -178,12 +217,18 @@ class Body:
             self.validation.check_version(draft.written, view, to_status=self.to_status)
 
     def to_member(self, draft: Draft, view: View) -> None:
-        stored = draft.stored
+        stored, glanced, draft.glanced = draft.stored, draft.glanced, None
         if stored is None:
-            result = to_member(view, draft.written, to_status=self.to_status)
+            reviewed = glanced if draft.written == self.document else None
+            result = to_member(view, draft.written, to_status=self.to_status, reviewed=reviewed)
         else:
             result = updates.to_member_over(
-                view, draft.written, stored, self.states, to_status=self.to_status
+                view,
+                draft.written,
+                stored,
+                self.states,
+                to_status=self.to_status,
+                direct=draft.direct,
             )
             if view.kind.name == "Service" and view.facts.minor < services.AS_TODAY_FROM:
                 services.update_as_today(result.obj, stored)
@@ -214,17 +259,9 @@ class Body:
             return sent_as, self.document if dump(spelled) == self._text else spelled
         if stored is None or self.validation.verb == "update":
             return JSON, self.document if not draft.warnings and self.document == obj else obj
-        if self.is_patch and not draft.warnings and self._patches_alike(stored, obj, view):
-            return sent_as, self.document
+        if self.is_patch and not draft.warnings and draft.direct == obj:
+            return sent_as, self.document  # which needs no condition
         return MERGE_PATCH, difference(stored, obj)
-
-    def _patches_alike(self, stored: Object, obj: Object, view: View) -> bool:
-        """Whether the member would make `obj` of the caller's patch, which needs no condition."""
-        try:
-            sent_as = self.validation.sent_as
-            return patches.patched(stored, self.document, sent_as, view.served_schema) == obj
-        except Malformed:
-            return False
 
     def _check_fields(self, draft: Draft, view: View) -> Headers:
         return self.validation.check_fields(draft.written, view, repeats_keys=self.repeats_keys)

@@ -1,11 +1,13 @@
 """The handler in front of one member. It resolves a request to a view, or passes it on."""
 
+import contextlib
 import functools
 from dataclasses import replace
 from functools import partial
 
 from gateway.config.schema import Cluster
 from gateway.http.failures import Cause, Failure
+from gateway.http.gathering import Gathering, can_gather
 from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, Response, header
 from gateway.http.negotiation import accepts_gzip
@@ -15,13 +17,14 @@ from gateway.kube.api.subrequests import Refusal, answering, ask, subrequest
 from gateway.kube.codec.media_types import JSON, json_accept
 from gateway.kube.discovery import Memo, Store
 from gateway.kube.schema import current
-from gateway.kube.translate import custom, delete, read
+from gateway.kube.translate import bodies, custom, delete, read
 from gateway.kube.translate.advertise.advertiser import Advertiser
 from gateway.kube.translate.contention import Locks
+from gateway.kube.translate.draft import Body, Glance
 from gateway.kube.translate.kinds import KINDS, scale
 from gateway.kube.translate.kinds.model import Kind, Representation
 from gateway.kube.translate.member.added_versions import AddedVersions
-from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog
+from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, NOT_KUBERNETES, Catalog
 from gateway.kube.translate.member.facts import Inquirer
 from gateway.kube.translate.member.prerequisites import Prerequisites
 from gateway.kube.translate.objects.view import View
@@ -64,17 +67,44 @@ class Translator:
         info = request_info(request)
         if not info.resource:
             return self._advertiser.handle(request, reply)
-        if self._added.may_add(_version_of(info), info.resource) or (
-            request.method != b"GET" and not request.upgrade and self._looks_at(request, info)
-        ):
+        if self._added.may_add(_version_of(info), info.resource):
             return HeldRequest(request, reply, self._answer)
-        return self._member(request, reply)
+        if request.method == b"GET" or request.upgrade or not self._looks_at(request, info):
+            return self._member(request, reply)
+        if not request.complete and can_gather(request, bodies.INSTANT_EFFORT):
+            return Gathering(request, reply, self._change)
+        return self._change(request, reply)
 
     def _looks_at(self, request: Request, info: RequestInfo) -> bool:
         """For a request in a version that the member serves."""
+        if self._catalog.least_minor == NOT_KUBERNETES:
+            return False
         if info.verb in _WRITES and (_served_view(info) or self._may_have_owners(request, info)):
             return True
         return info.verb in (*_WRITES, *_DELETES) and delete.may_need_help(request, self._catalog)
+
+    def _change(self, request: Request, reply: Reply) -> Stream:
+        """Most writes are small and need nothing, and those go on without a task."""
+        info, first = request_info(request), None
+        if info.verb in _WRITES and not delete.may_need_help(request, self._catalog):
+            if view := _served_view(info):
+                first = self._glance_at_once(request, view)
+                is_contended = (info.resource, info.namespace, info.name) in self._writer.locks
+                if first and not first.found and not is_contended:
+                    return self._member(request, reply)
+            elif not self._may_have_owners(request, info):
+                return self._member(request, reply)
+        return HeldRequest(request, reply, partial(self._answer, first=first))
+
+    def _glance_at_once(self, request: Request, view: View) -> Glance | None:
+        """None if it cannot be had so cheaply. The pipeline meets any error again, and answers."""
+        is_small = request.complete and bodies.effort_of(request) <= bodies.INSTANT_EFFORT
+        if is_small and view.kind.name != "Eviction":  # whose view takes a look-up
+            with contextlib.suppress(Exception):
+                view = self._catalog.as_known(self._with_facts(view, request))
+                if body := Body.of(request, view):
+                    return Glance(body, view, body.glance(view))
+        return None
 
     def _may_have_owners(self, request: Request, info: RequestInfo) -> bool:
         is_custom = (
@@ -83,12 +113,12 @@ class Translator:
         may_name_one = not request.complete or b"ownerReferences" in request.body
         return is_custom and may_name_one and self._added.may_add_any
 
-    async def _answer(self, held: HeldRequest) -> None:
+    async def _answer(self, held: HeldRequest, first: Glance | None = None) -> None:
         async with answering(held.caller.reply):
-            if not await self._answer_added(held):
-                await self._answer_served(held)
+            if first or not await self._answer_added(held):
+                await self._answer_served(held, first)
 
-    async def _answer_served(self, held: HeldRequest) -> None:
+    async def _answer_served(self, held: HeldRequest, first: Glance | None) -> None:
         request, info = held.request, request_info(held.request)
         response = None
         if info.verb in (*_WRITES, *_DELETES) and not request.upgrade:
@@ -99,7 +129,7 @@ class Translator:
                 if view.kind.name == "Eviction":
                     view = await self._added.eviction(request) or view
                 accept = header(request.headers, b"accept") or JSON.encode()
-                response = await self._write(held, view, request.target, accept)
+                response = await self._write(held, view, request.target, accept, first)
             elif info.verb in _WRITES and self._may_have_owners(request, info):
                 response = await custom.write(
                     self._member, self._added, held, self._writer.policy.cluster
@@ -164,10 +194,19 @@ class Translator:
         return None
 
     async def _write(
-        self, held: HeldRequest, view: View, target: bytes, accept: bytes
+        self,
+        held: HeldRequest,
+        view: View,
+        target: bytes,
+        accept: bytes,
+        first: Glance | None = None,
     ) -> Response | None:
-        facts = replace(self._facts, namespace=request_info(held.request).namespace)
-        return await Write(self._writer, replace(view, facts=facts), held, target, accept).run()
+        view = self._with_facts(view, held.request)
+        return await Write(self._writer, view, held, target, accept).run(first)
+
+    def _with_facts(self, view: View, request: Request) -> View:
+        facts = replace(self._facts, namespace=request_info(request).namespace)
+        return View(view.kind, view.asked, view.served, facts=facts)
 
 
 def _version_of(info: RequestInfo) -> str:

@@ -18,7 +18,6 @@ from typing import Any, TypeVar
 from gateway.http.failures import Cause, Failure
 from gateway.http.held import HeldRequest
 from gateway.http.messages import Response
-from gateway.http.negotiation import media_type
 from gateway.http.stream import Handler
 from gateway.kube.api.request_info import request_info
 from gateway.kube.api.subrequests import (
@@ -31,17 +30,16 @@ from gateway.kube.api.subrequests import (
     succeeded,
 )
 from gateway.kube.codec.documents import MAX_BODY_BYTES, Object
-from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
+from gateway.kube.codec.media_types import JSON, MERGE_PATCH
 from gateway.kube.translate import bodies
 from gateway.kube.translate.contention import Locks, Turn
-from gateway.kube.translate.draft import Body, Draft, resource_version
+from gateway.kube.translate.draft import Body, Draft, Glance, resource_version
 from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, LOOKUP_ERRORS, Catalog
 from gateway.kube.translate.member.facts import Inquirer
 from gateway.kube.translate.member.prerequisites import Prerequisites
 from gateway.kube.translate.objects import updates
-from gateway.kube.translate.objects.refusals import WrittenObject, invalid
+from gateway.kube.translate.objects.refusals import WrittenObject
 from gateway.kube.translate.objects.review import FieldReview
-from gateway.kube.translate.objects.validation import Validation
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.policy import LossPolicy
 from gateway.kube.translate.rights import FREE_EFFORT, Rights
@@ -80,34 +78,36 @@ class Write:
             self._member, self._request, target, accept, self._rights, self._turn, self._compute
         )
 
-    async def run(self) -> Response | None:
+    async def run(self, first: Glance | None = None) -> Response | None:
         """The caller's answer, or None if the request can go on byte for byte."""
         try:
             async with self._turn:
-                return await self._pipeline()
+                return await self._pipeline(first)
         except (Refusal, Failure) as error:
             if _is_own_verdict(error):
                 await self._rights.confirm()
             raise
 
-    async def _pipeline(self) -> Response | None:
+    async def _pipeline(self, first: Glance | None) -> Response | None:
         if not await self._authorise():
             return None
-        body = await self._decode()
-        found = body and await self._glance(body)
+        body = first.body if first else await self._decode()
+        found = body and await self._glance(body, first)
         await self._turn.take_if_contended()
         if not (body and found):
             return await ask(self._member, self._request) if self._turn.is_taken else None
 
         reads = await self._compute(body.needs_stored, self._view, found)
+        stored = await self._read(body) if reads else None
         while True:
-            stored = await self._read(body) if reads else None
             draft = await self._compute(partial(body.applied_to, merges=reads), stored, self._view)
+            draft.glanced = None if reads else found
             await self._compute(body.validate, draft, self._view)
             await self._to_member(body, draft)
-            if not reads and self._should_have_read(draft):
-                reads = True
-                continue
+            if not reads and self._may_depend_on_stored(draft):
+                stored = await self._read(body)
+                if reads := not self._stands_over(draft, stored):
+                    continue
             await self._enforce_policy(body, draft)
             response = await self._sender.send(body, draft, self._view)
             if response.status == 422 and not reads and self._may_read(body, found):
@@ -116,6 +116,7 @@ class Write:
                 self._lost_a_race(body, draft, response) and await self._turn.wait_after_conflict()
             ):
                 return await self._to_caller(draft, response)
+            stored = await self._read(body)
 
     # Before the object is touched.
 
@@ -140,31 +141,18 @@ class Write:
             self._turn.enter_context(account.holding(size))
 
     async def _decode(self) -> Body | None:
-        request, view, info = self._request, self._view, self._info
         try:
-            document = await self._compute(bodies.decode, request, view.kind.name, view.asked)
+            return await self._compute(Body.of, self._request, self._view)
         except Failure:
-            if await self._writer.catalog.may_be_old(request) or view.is_added:
+            if await self._writer.catalog.may_be_old(self._request) or self._view.is_added:
                 raise
             return None  # the member may know the encoding, or says better what is wrong
-        kind = document.get("kind") if isinstance(document, dict) else None
-        is_patch = info.verb == "patch"
-        if not (view.is_added or is_patch) and kind not in (None, "", view.kind.name):
-            return None  # the member refuses it
-        query, sent_as = info.query, media_type(request.headers) or JSON
-        if sent_as == APPLY_PATCH and not query.get("fieldManager"):
-            options = WrittenObject("meta.k8s.io/v1", "PatchOptions")
-            required = ("fieldManager", "Required value: is required for apply patch")
-            raise Refusal(invalid(options, [required]))
-        mode = query.get("fieldValidation", "")
-        validation = Validation(self._subject, info.verb, mode, sent_as, request.body)
-        return Body(document, validation, query, info.subresource in ("status", "approval"))
 
-    async def _glance(self, body: Body) -> FieldReview | None:
+    async def _glance(self, body: Body, first: Glance | None) -> FieldReview | None:
         """Look up as much about the member as this body needs. None: it needs nothing."""
-        catalog, request = self._writer.catalog, self._request
-        self._view = view = catalog.as_known(self._view)
-        found, error = await self._compute(body.glance, view), None
+        catalog, request, error = self._writer.catalog, self._request, None
+        self._view = view = first.view if first else catalog.as_known(self._view)
+        found = first.found if first else await self._compute(body.glance, view)
         if found and not view.facts.has_release:  # which is often enough to tell
             with contextlib.suppress(*LOOKUP_ERRORS):
                 await catalog.minor(request)
@@ -203,14 +191,22 @@ class Write:
             return None
         raise Refusal(response)
 
-    def _should_have_read(self, draft: Draft) -> bool:
+    def _may_depend_on_stored(self, draft: Draft) -> bool:
         """What is stored already is no reason to refuse an update, or to spell it anew."""
-        findings = draft.review.findings
-        return self._info.verb != "create" and bool(
-            updates.may_be_spelled_otherwise(draft.obj)
-            or any(each.is_about_value for each in findings)
-            or self._writer.policy.refusing(draft.obj, findings)
+        return self._info.verb != "create" and (
+            updates.may_be_spelled_otherwise(draft.obj) or self._may_be_tolerated(draft)
         )
+
+    def _may_be_tolerated(self, draft: Draft) -> bool:
+        findings = draft.review.findings
+        is_about_values = any(each.is_about_value for each in findings)
+        return is_about_values or bool(self._writer.policy.refusing(draft.obj, findings))
+
+    def _stands_over(self, draft: Draft, stored: Object | None) -> bool:
+        """Whether an update that was translated without the stored object is right for it."""
+        if stored is None or self._info.verb != "update" or self._may_be_tolerated(draft):
+            return False
+        return updates.is_spelled_alike(draft.obj, stored)
 
     def _may_read(self, body: Body, found: FieldReview) -> bool:
         return self._info.verb != "create" and body.may_depend_on_refusal(self._view, found)

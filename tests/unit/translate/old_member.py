@@ -4,7 +4,7 @@ import functools
 from dataclasses import replace
 
 from gateway.kube.schema import current
-from gateway.kube.schema.model import PlainFields, types_in
+from gateway.kube.schema.model import types_in
 from gateway.kube.translate.kinds.model import Kind, Representation
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules import RULES
@@ -27,12 +27,12 @@ def _older(root, keeps):
 
     def copy(schema):
         is_new = id(schema.fields) not in copies
-        fields, plain = copies.setdefault(id(schema.fields), ({}, PlainFields()))
+        fields, memo = copies.setdefault(id(schema.fields), ({}, {}))
         for name, inner in schema.fields.items() if is_new else ():
             if name == keeps or field_key(schema.type_name, name) not in NEWER:
                 fields[name] = copy(inner)
         values = schema.values and copy(schema.values)
-        return replace(schema, fields=fields, values=values, plain_fields=plain)
+        return replace(schema, fields=fields, values=values, memo=memo)
 
     return copy(root)
 

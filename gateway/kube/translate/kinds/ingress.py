@@ -2,7 +2,15 @@
 
 from collections.abc import Iterator
 
-from gateway.kube.codec.documents import Object, child, drop_if_empty, ensure, numbered, rename
+from gateway.kube.codec.documents import (
+    Object,
+    child,
+    drop_if_empty,
+    elements,
+    ensure,
+    numbered,
+    rename,
+)
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds.model import (
     Conversion,
@@ -18,30 +26,30 @@ DEFAULT_PATH_TYPE = "ImplementationSpecific"
 PATH_TYPES = ("Exact", "Prefix", DEFAULT_PATH_TYPE)
 
 
-def _paths(ingress: Object) -> Iterator[tuple[str, Object]]:
-    for rule_index, rule in numbered(child(ingress, "spec"), "rules"):
-        for path_index, path in numbered(child(rule, "http"), "paths"):
-            yield f"spec.rules[{rule_index}].http.paths[{path_index}]", path
+def _paths(ingress: Object) -> list[Object]:
+    rules = elements(child(ingress, "spec"), "rules")
+    return [path for rule in rules for path in elements(child(rule, "http"), "paths")]
 
 
-def _backends(ingress: Object, default: str) -> Iterator[tuple[str, Object]]:
-    yield f"spec.{default}", child(ingress, "spec", default)
-    for where, path in _paths(ingress):
-        yield f"{where}.backend", child(path, "backend")
+def _backends(ingress: Object) -> list[Object]:
+    found = [path.get("backend") for path in _paths(ingress)]
+    return [child(ingress, "spec", "defaultBackend"), *(b for b in found if isinstance(b, dict))]
 
 
 def _to_v1(ingress: Object) -> None:
     rename(child(ingress, "spec"), "backend", "defaultBackend")
-    for _, backend in _backends(ingress, "defaultBackend"):
-        # A resource backend comes with "servicePort": 0.
+    for backend in _backends(ingress):
+        service = {}
         if name := backend.pop("serviceName", None):
-            ensure(backend, "service")["name"] = name
-        if port := backend.pop("servicePort", None):
-            ensure(backend, "service", "port")["name" if isinstance(port, str) else "number"] = port
+            service["name"] = name
+        if port := backend.pop("servicePort", None):  # 0 in a resource backend
+            service["port"] = {"name" if isinstance(port, str) else "number": port}
+        if service:
+            backend["service"] = service
 
 
 def _from_v1(ingress: Object) -> None:
-    for _, backend in _backends(ingress, "defaultBackend"):
+    for backend in _backends(ingress):
         service = child(backend, "service")
         port = child(service, "port")
         if name := service.pop("name", None):
@@ -55,10 +63,14 @@ def _from_v1(ingress: Object) -> None:
 
 
 def _check_v1(ingress: Object) -> Iterator[Problem]:
-    for where, path in _paths(ingress):
-        if path.get("pathType") not in PATH_TYPES:
-            yield Problem(f"{where}.pathType", f"must be one of {', '.join(PATH_TYPES)}")
-    for where, backend in _backends(ingress, "defaultBackend"):
+    backends = {"spec.defaultBackend": child(ingress, "spec", "defaultBackend")}
+    for rule_index, rule in numbered(child(ingress, "spec"), "rules"):
+        for path_index, path in numbered(child(rule, "http"), "paths"):
+            where = f"spec.rules[{rule_index}].http.paths[{path_index}]"
+            backends[f"{where}.backend"] = child(path, "backend")
+            if path.get("pathType") not in PATH_TYPES:
+                yield Problem(f"{where}.pathType", f"must be one of {', '.join(PATH_TYPES)}")
+    for where, backend in backends.items():
         port = child(backend, "service", "port")
         if port.get("name") and port.get("number"):
             yield Problem(f"{where}.service.port", "give a name or a number, not both")
@@ -85,7 +97,7 @@ def _field_set_from_v1(fields: Object) -> None:
 
 
 def _add_path_types(ingress: Object) -> None:
-    for _, path in _paths(ingress):
+    for path in _paths(ingress):
         if path.get("pathType") is None:
             path["pathType"] = DEFAULT_PATH_TYPE
 
@@ -94,13 +106,13 @@ def _add_path_types(ingress: Object) -> None:
 
 
 def _omission_to_default(ingress: Object, schema: Schema) -> bool:
-    written = [path.get("pathType") for _, path in _paths(ingress)]
+    written = [path.get("pathType") for path in _paths(ingress)]
     _add_path_types(ingress)
     return None in written and DEFAULT_PATH_TYPE not in written
 
 
 def _omission_from_default(ingress: Object) -> None:
-    for _, path in _paths(ingress):
+    for path in _paths(ingress):
         if path.get("pathType") == DEFAULT_PATH_TYPE:
             del path["pathType"]
 

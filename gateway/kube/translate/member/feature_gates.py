@@ -21,7 +21,12 @@ from gateway.kube.api.subrequests import (
 from gateway.kube.codec.media_types import JSON
 from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, collection_path
 from gateway.kube.translate.objects.places import find_places
-from gateway.kube.translate.objects.review import GateQuestion, field_rule, is_done_anyway
+from gateway.kube.translate.objects.review import (
+    GateQuestion,
+    field_rule,
+    is_done_anyway,
+    watched_fields,
+)
 from gateway.kube.translate.objects.samples import sample
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import Steps, path_of
@@ -74,7 +79,7 @@ def is_kept(
 ) -> bool | None:
     """None if the answer to this dry run does not tell. `parent` leads to the field's parent."""
     if succeeded(answer):
-        places = find_places(object_in(answer), view.member, view.served_schema, {question.field})
+        places = find_places(object_in(answer), view.member, view.served_schema, watched_fields())
         found = (place for place in places if place.key == question.field)
         return any(
             field_rule(place).gate == question.rule.gate

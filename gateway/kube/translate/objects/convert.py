@@ -21,8 +21,15 @@ class Translated:
     review: FieldReview
 
 
-def to_member(view: View, written: Object, *, to_status: bool = False) -> Translated:
-    """The object to store. It is not final while the review has questions."""
+def to_member(
+    view: View, written: Object, *, to_status: bool = False, reviewed: FieldReview | None = None
+) -> Translated:
+    """The object to store. It is not final while the review has questions.
+
+    `reviewed` is the review of `written` as it stands, where there is one. It may save another.
+    """
+    if view.is_added or undo.annotations_of(written):
+        reviewed = None
     obj = in_served_version(view, written)
     findings: list[Finding] = []
     if view.is_added:
@@ -36,7 +43,7 @@ def to_member(view: View, written: Object, *, to_status: bool = False) -> Transl
         if outcome:
             findings.append(finding_at(view, path_of(steps), follow(obj, steps), outcome, detail))
 
-    result = review(obj, view, to_status=to_status)
+    result = reviewed or review(obj, view, to_status=to_status)
     result.findings += [] if to_status else findings
     stand_ins = [adapted.Adapted.of(*each) for each in result.stand_ins]
     if view.is_added:
@@ -45,7 +52,7 @@ def to_member(view: View, written: Object, *, to_status: bool = False) -> Transl
         _managed_fields_to_member(obj, view)
     else:
         for place in result.lost:
-            del place.parent[place.name]
+            del follow(obj, place.steps)[place.name]
     adapted.put(obj, stand_ins)
     return Translated(obj, result)
 
@@ -70,7 +77,7 @@ def in_asked_version(view: View, obj: Object) -> None:
 def to_caller(view: View, answer: Object) -> None:
     """Convert whatever a member answers: an object, a list, a Table, a Scale or a Status.
 
-    It edits in place, as it runs once for each item of a list.
+    It edits in place, as a list may be large.
     """
     if answer.get("kind") == "Status":
         _status_to_caller(view, answer)
@@ -78,7 +85,7 @@ def to_caller(view: View, answer: Object) -> None:
         _convert(answer, (), view.served, view.asked)
         in_asked_version(View(scale.KIND, view.asked, "autoscaling/v1"), answer)
     else:
-        rows = (child(row, "object") for row in elements(answer, "rows"))
+        rows = [child(row, "object") for row in elements(answer, "rows")]
         for obj in (*elements(answer, "items"), *rows, answer):
             _object_to_caller(view, obj)
 

@@ -14,6 +14,8 @@ from gateway.kube.translate.rules.questions import Prerequisite
 
 UNKNOWN_FIELD = "(unknown)"
 
+_INDEX = re.compile(r"\[\d+\]")
+
 
 @dataclass(slots=True)
 class Finding:
@@ -29,7 +31,7 @@ class Finding:
 
     @property
     def name(self) -> str:
-        return re.split("[./]", self.path)[-1][:64]
+        return self.path.rpartition(".")[2].rpartition("/")[2][:64]
 
 
 def finding_at(view: View, path: str, value: Any, outcome: Outcome, detail: str) -> Finding:
@@ -43,7 +45,7 @@ def pattern_of(path: str, kind: Schema) -> str:
 
     It has only names from the Kubernetes API, so metrics can use it.
     """
-    steps = re.sub(r"\[\d+\]", "[]", path).split(".")
+    steps = _INDEX.sub("[]", path).split(".")
     schema = kind
     for position, step in enumerate(steps):
         if schema.values or (schema.type_name == "JSONSchemaProps" and schema.fields):

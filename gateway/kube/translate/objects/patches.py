@@ -61,7 +61,8 @@ def can_have_stand_ins(view: View) -> bool:
 
 
 def apply_patch(view: View, stored: Object, patch: Any, sent_as: str) -> Object:
-    """The object that the caller means to have, in its own version."""
+    """The object that the caller means to have, in its own version. It shares no parts."""
+    patch = copied(patch)
     if view.is_added:
         seen, replaced = as_meant(view, stored), view.caller_side.replaced
         return patched(seen, patch, sent_as, view.asked_schema, replaced)
@@ -71,7 +72,7 @@ def apply_patch(view: View, stored: Object, patch: Any, sent_as: str) -> Object:
     undo.undo(seen, (record for record, late in zip(records, as_read, strict=True) if not late))
     if sent_as == JSON_PATCH:
         patch = _with_nulls_for_lacking_fields(patch, view)
-    result = copied(patched(seen, patch, sent_as, view.asked_schema))
+    result = patched(seen, patch, sent_as, view.asked_schema)
     later = [record for record, late in zip(records, as_read, strict=True) if late]
     locator = Locator(result)
     removed = [locator.numbered(each.at) for each in later if locator.find(each.at) is None]

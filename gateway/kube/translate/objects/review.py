@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gateway.kube.codec.documents import Malformed
 from gateway.kube.schema import history
-from gateway.kube.schema.field_types import mismatches_in
+from gateway.kube.schema.field_types import fits, mismatches_in
 from gateway.kube.schema.model import Schema, types_in
 from gateway.kube.translate.objects.findings import Finding, finding_at, pattern_of
 from gateway.kube.translate.objects.places import find_places
@@ -30,6 +30,8 @@ VALIDATES_FIELDS_FROM = 27  # from this minor release on, a member reports unkno
 _LONGEST_BETA = 6  # in releases: for how long a gate with no rule may still be switched off
 
 NO_RULE = lossy("", "")
+
+_WITH_ONLY_VALUE_RULES = {key for key, rules in RULES.items() if all(r.releases for r in rules)}
 
 # A member stores these types in these kinds whatever its gates say, and drops the gated fields only
 # from the objects that it makes of the template. So no question about the kind can tell.
@@ -116,8 +118,10 @@ def is_done_anyway(place: Place, rule: Rule) -> bool:
 
 def field_rule(place: Place) -> Rule:
     """The rule for a member that lacks this field."""
-    rules = (rule for rule in RULES.get(place.key, ()) if rule.releases is None)
-    return next((r for r in rules if place.value is None or r.when.holds(place)), NO_RULE)
+    for rule in RULES.get(place.key, ()):
+        if rule.releases is None and (place.value is None or rule.when.holds(place)):
+            return rule
+    return NO_RULE
 
 
 def gate_of(place: Place, rule: Rule) -> Gate | None:
@@ -134,14 +138,13 @@ def gate_of(place: Place, rule: Rule) -> Gate | None:
 
 def _judge(place: Place, view: View, result: FieldReview) -> bool:
     """Add to the result. Returns whether the member will not get this field."""
-    rules = RULES.get(place.key, ())
-    is_about_values = rules and all(rule.releases for rule in rules) and not gate_of(place, NO_RULE)
-    if place.in_member and is_about_values and not any(applies_to(r, place.facts) for r in rules):
+    if place.in_member and _is_only_about_values(place):
+        _judge_value(place, view, result)
         return False
-    if place.schema and (wrong := mismatches_in(place.value, place.schema, place.path)):
+    if place.schema and not fits(place.value, place.schema):
         if not place.in_member:  # otherwise the member refuses it
-            result.wrong_types += wrong
-        return not place.in_member or not is_about_values
+            result.wrong_types += mismatches_in(place.value, place.schema, place.path)
+        return True
     rule = field_rule(place)
     gate = gate_of(place, rule) if place.in_member else None
     if place.in_member and (not gate or is_done_anyway(place, rule) or _keeps(place, view, rule)):
@@ -154,6 +157,10 @@ def _judge(place: Place, view: View, result: FieldReview) -> bool:
     if not (gate and (view.kind.name, place.parent_type) in _UNCHECKED_TEMPLATES):
         result.lost.append(place)
     return True
+
+
+def _is_only_about_values(place: Place) -> bool:
+    return place.key in _WITH_ONLY_VALUE_RULES and not gate_of(place, NO_RULE)
 
 
 def _keeps(place: Place, view: View, rule: Rule) -> bool:
@@ -175,14 +182,27 @@ def applies_to(rule: Rule, facts: MemberFacts) -> bool:
     )
 
 
+@functools.lru_cache(4096)
+def _value_rules(field: str, *settings: Any) -> tuple[list[Rule], tuple[str, ...]]:
+    """Those that apply to such a member, and the labels or annotations that they are about."""
+    facts = MemberFacts(*settings)
+    rules = [rule for rule in RULES.get(field, ()) if applies_to(rule, facts)]
+    return rules, tuple(rule.key for rule in rules)
+
+
 def _judge_value(place: Place, view: View, result: FieldReview) -> None:
     """A field, and each of its labels or annotations, is judged by the first rule that holds."""
-    rules = [rule for rule in RULES.get(place.key, ()) if applies_to(rule, place.facts)]
+    facts = place.facts
+    settings = facts.minor, facts.has_release, facts.emulates_current, facts.emulates_legacy
+    rules, keys = _value_rules(place.key, *settings)
     parts = [place] if rules and place.value is not None else []
     if parts and rules[0].key:
-        keys, steps = tuple(rule.key for rule in rules), (*place.steps, place.name)
-        named = ((k, v) for k, v in place.value.items() if k.startswith(keys) and v is not None)
+        steps = (*place.steps, place.name)
+        pairs = place.value.items() if isinstance(place.value, dict) else ()
+        named = ((k, v) for k, v in pairs if k.startswith(keys) and v is not None)
         parts = [replace(place, steps=steps, parent=place.value, name=k, value=v) for k, v in named]
+    if parts and place.schema and not fits(place.value, place.schema):
+        return  # the member refuses it
     for part in parts:
         about = (r for r in rules if r.key in ("", part.name, part.name.rpartition("/")[0] + "/"))
         if rule := next((rule for rule in about if rule.when.holds(part)), None):

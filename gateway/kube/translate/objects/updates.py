@@ -5,6 +5,7 @@ the gateway wrote it, the member has been upgraded since, or somebody wrote it d
 anew would roll a workload's pods, and is refused where a template is immutable.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,19 +25,33 @@ from gateway.kube.translate.objects.undo import adapted, carried
 from gateway.kube.translate.objects.undo.adapted import Adapted
 from gateway.kube.translate.objects.undo.record import Locator, value_in
 from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.model import Outcome
 from gateway.kube.translate.rules.place import Steps, follow
 
 IMMUTABLE_PODS = ("Job", "Pod")
 
 
 def to_member_over(
-    view: View, written: Object, stored: Object, states: Callable[[str], bool], *, to_status: bool
+    view: View,
+    written: Object,
+    stored: Object,
+    states: Callable[[str], bool],
+    *,
+    to_status: bool,
+    direct: Object | None = None,
 ) -> Translated:
-    """Like `to_member`. `states` tells whether the caller's own body names a field."""
-    seen = as_meant(view, stored)
-    before = to_member(view, seen, to_status=to_status)
-    after = to_member(view, _with_other_section(written, seen, to_status), to_status=to_status)
-    review = after.review
+    """Like `to_member`. `states` tells whether the caller's own body names a field.
+
+    `direct` is what the member would make of that body without help, where that is known.
+    """
+    seen = as_meant(view, stored) if view.is_added or to_status else None
+    whole = _with_other_section(written, seen or stored, to_status)
+    after = to_member(view, whole, to_status=to_status)
+    review, states = after.review, functools.cache(states)
+    if direct and not seen and _needs_no_help(after, direct, stored):
+        review.findings = findings.beyond(review.findings, review.findings, states)
+        return after
+    before = to_member(view, seen or as_meant(view, stored), to_status=to_status)
     review.questions |= before.review.questions
     review.findings = findings.beyond(review.findings, before.review.findings, states)
 
@@ -49,6 +64,21 @@ def to_member_over(
         _keep_stand_ins(after.obj, stored, old, view, is_fixed=is_fixed)
         _keep_carried_text(after.obj, stored)
     return after
+
+
+def _needs_no_help(after: Translated, direct: Object, stored: Object) -> bool:
+    """Whether the write leaves every stand-in as it is stored, and nothing else is amiss."""
+    return (
+        all(each.outcome is Outcome.ADAPTED for each in after.review.findings)
+        and not after.review.questions
+        and is_spelled_alike(after.obj, stored)
+        and after.obj == _with_other_section(direct, stored, to_status=False)
+    )
+
+
+def is_spelled_alike(obj: Object, stored: Object) -> bool:
+    """Whether both have the same undo records, byte for byte."""
+    return undo.annotations_of(obj) == undo.annotations_of(stored)
 
 
 def may_be_spelled_otherwise(obj: Object) -> bool:

@@ -95,7 +95,7 @@ def field_key(type_name: str, name: str) -> str:
 
 def path_of(steps: Steps) -> str:
     """As Kubernetes writes it: spec.ports[0].appProtocol."""
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)[1:]
+    return "".join([f".{step}" if type(step) is str else f"[{step}]" for step in steps])[1:]
 
 
 def follow(value: Any, steps: Steps) -> Any:

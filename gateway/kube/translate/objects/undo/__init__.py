@@ -15,12 +15,17 @@ from gateway.kube.translate.rules.place import follow
 
 PREFIXES = (adapted.PREFIX, *carried.PREFIXES)
 
+_ANNOTATIONS = [(*steps, "metadata", "annotations") for steps in adapted.TEMPLATES]
+
 
 def annotations_of(obj: object) -> Object:
     """Those of ours, on the object and on its pod template."""
-    found = (follow(obj, (*steps, "metadata", "annotations")) for steps in adapted.TEMPLATES)
-    pairs = (pair for each in found if isinstance(each, dict) for pair in each.items())
-    return {key: text for key, text in pairs if key.startswith(PREFIXES)}
+    ours = {}
+    for annotations in [follow(obj, steps) for steps in _ANNOTATIONS]:
+        for key in annotations if isinstance(annotations, dict) else ():
+            if key.startswith(PREFIXES):
+                ours[key] = annotations[key]
+    return ours
 
 
 def take_records(obj: Object, view: View) -> list[UndoRecord]:

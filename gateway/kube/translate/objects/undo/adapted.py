@@ -22,7 +22,7 @@ from gateway.kube.codec.documents import (
     ensure,
     load,
 )
-from gateway.kube.schema.field_types import mismatches_in
+from gateway.kube.schema.field_types import fits
 from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.translate.objects.undo import variables
 from gateway.kube.translate.objects.undo.record import Locator, Restored, annotation_steps, value_in
@@ -62,8 +62,8 @@ class Adapted:
         steps = stand_in.at or place.steps
         at = list(steps)
         for position, step in enumerate(steps[:-1], 1):  # patches reorder containers
-            name = follow(place.root, (*steps[: position + 1], "name"))
-            if step in _BY_NAME and isinstance(name, str):
+            name = step in _BY_NAME and follow(place.root, (*steps[: position + 1], "name"))
+            if isinstance(name, str):
                 at[position] = name
         if adaptation.adds_variables:
             return cls(adaptation, steps, adaptation.adds_variables, None, stand_in)
@@ -202,7 +202,10 @@ def take(obj: Object, schema: Schema) -> list[Adapted]:
 
 
 def template_of(steps: Steps) -> Steps:
-    return next(template for template in TEMPLATES if steps[: len(template)] == template)
+    for template in TEMPLATES:
+        if steps[: len(template)] == template:
+            break
+    return template
 
 
 def _entries(note: Any) -> list[Object]:
@@ -233,7 +236,7 @@ def _record(schema: Schema, template: Steps, name: str, entry: Object) -> Adapte
     adaptation = next((rule.adaptation for rule in RULES.get(key, ()) if rule.adaptation), None)
     if not adaptation or adaptation.sets or adaptation.adds_variables:
         return None
-    if mismatches_in(value, parent.fields[name], name) or type(replaced) in (dict, list):
+    if not fits(value, parent.fields[name]) or type(replaced) in (dict, list):
         return None
     return Adapted(adaptation, steps, name, value, stand_in, replaced)
 

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
-from gateway.kube.codec.documents import Malformed, Object, bounded, load
+from gateway.kube.codec.documents import Malformed, Object, load_bounded
 from gateway.kube.translate.rules.place import Steps, follow
 
 
@@ -25,16 +25,22 @@ class Locator:
 
     def numbered(self, steps: Steps) -> Steps:
         """The same steps with indexes for names, and -1 for a name that no element has."""
-        value, result = self.root, []
-        for step in steps:
-            if isinstance(value, list) and isinstance(step, str):
-                step = self._indexes_in(value).get(step, -1)
-            result.append(step)
-            value = follow(value, (step,))
-        return tuple(result)
+        return self._walk(steps)[0]
 
     def find(self, steps: Steps) -> Any:
-        return follow(self.root, self.numbered(steps))
+        return self._walk(steps)[1]
+
+    def _walk(self, steps: Steps) -> tuple[Steps, Any]:
+        value: Any = self.root
+        numbered = list(steps)
+        for position, step in enumerate(steps):
+            if isinstance(value, dict):
+                value = value.get(step)
+                continue
+            if isinstance(value, list) and isinstance(step, str):
+                step = numbered[position] = self._indexes_in(value).get(step, -1)
+            value = follow(value, (step,))
+        return tuple(numbered), value
 
     def _indexes_in(self, values: list[Any]) -> dict[object, int]:
         if id(values) not in self._indexes:
@@ -50,6 +56,6 @@ def annotation_steps(key: str, template: Steps = ()) -> Steps:
 def value_in(annotation: object) -> Any:
     """The JSON in one of our annotations, or None if it is broken."""
     try:
-        return bounded(load(annotation)) if isinstance(annotation, str) else None
+        return load_bounded(annotation.encode()) if isinstance(annotation, str) else None
     except Malformed:
         return None
