@@ -11,7 +11,13 @@ from gateway.http.negotiation import media_type
 from gateway.kube.api.request_info import is_set, request_info
 from gateway.kube.api.subrequests import Refusal
 from gateway.kube.codec.documents import Malformed, Object, as_object, child, copied, dump, ensure
-from gateway.kube.codec.media_types import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH
+from gateway.kube.codec.media_types import (
+    APPLY_PATCH,
+    JSON,
+    JSON_PATCH,
+    MERGE_PATCH,
+    STRATEGIC_PATCH,
+)
 from gateway.kube.codec.patches import merge_patch_between
 from gateway.kube.schema.field_types import mismatches_in
 from gateway.kube.translate import bodies
@@ -154,6 +160,16 @@ class Body:
         if view.is_added or names_a_ruled_field or may_have_digests:
             return True
         return patches.may_affect_stand_ins(self.document, self.validation.sent_as, view)
+
+    def can_go_as_it_is(self, stored: Object, view: View, found: FieldReview) -> bool:
+        """For a patch that needed the stored object only to tell which containers are new."""
+        return (
+            self.validation.sent_as == STRATEGIC_PATCH
+            and not (view.is_added or found.may_lose or found.lost or found.outgrown)
+            and not (self._has_marks_to_keep(view) or self._needs_validation)
+            and patches.may_affect_stand_ins(self.document, STRATEGIC_PATCH, view)
+            and patches.only_sets_values(self.document, stored, view)
+        )
 
     def _update_needs_stored(self, view: View, found: FieldReview) -> bool:
         kind, minor = view.kind.name, view.facts.minor

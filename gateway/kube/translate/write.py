@@ -95,10 +95,12 @@ class Write:
         found = body and await self._glance(body, first)
         await self._turn.take_if_contended()
         if not (body and found):
-            return await ask(self._member, self._request) if self._turn.is_taken else None
+            return await self._as_it_is()
 
         reads = await self._compute(body.needs_stored, self._view, found)
         stored = await self._read(body) if reads else None
+        if stored and await self._compute(body.can_go_as_it_is, stored, self._view, found):
+            return await self._as_it_is()
         while True:
             draft = await self._compute(partial(body.applied_to, merges=reads), stored, self._view)
             draft.glanced = None if reads else found
@@ -117,6 +119,9 @@ class Write:
             ):
                 return await self._to_caller(draft, response)
             stored = await self._read(body)
+
+    async def _as_it_is(self) -> Response | None:
+        return await ask(self._member, self._request) if self._turn.is_taken else None
 
     # Before the object is touched.
 

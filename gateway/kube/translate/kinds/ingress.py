@@ -1,6 +1,7 @@
 """Ingress: v1 renamed the default backend and nested each backend's service and port."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from gateway.kube.codec.documents import (
     Object,
@@ -27,13 +28,17 @@ PATH_TYPES = ("Exact", "Prefix", DEFAULT_PATH_TYPE)
 
 
 def _paths(ingress: Object) -> list[Object]:
-    rules = elements(child(ingress, "spec"), "rules")
-    return [path for rule in rules for path in elements(child(rule, "http"), "paths")]
+    """It runs for each item of a list, so it does without the usual accessors."""
+    found: list[Any] = []
+    for rule in elements(child(ingress, "spec"), "rules"):
+        if type(http := rule.get("http")) is dict and type(paths := http.get("paths")) is list:
+            found += paths
+    return [path for path in found if type(path) is dict]
 
 
 def _backends(ingress: Object) -> list[Object]:
-    found = [path.get("backend") for path in _paths(ingress)]
-    return [child(ingress, "spec", "defaultBackend"), *(b for b in found if isinstance(b, dict))]
+    found = [backend for path in _paths(ingress) if type(backend := path.get("backend")) is dict]
+    return [child(ingress, "spec", "defaultBackend"), *found]
 
 
 def _to_v1(ingress: Object) -> None:
@@ -43,7 +48,7 @@ def _to_v1(ingress: Object) -> None:
         if name := backend.pop("serviceName", None):
             service["name"] = name
         if port := backend.pop("servicePort", None):  # 0 in a resource backend
-            service["port"] = {"name" if isinstance(port, str) else "number": port}
+            service["port"] = {"name" if type(port) is str else "number": port}
         if service:
             backend["service"] = service
 

@@ -1,5 +1,6 @@
 """What is reported about a field that a member will not get as it was written."""
 
+import functools
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -45,7 +46,12 @@ def pattern_of(path: str, kind: Schema) -> str:
 
     It has only names from the Kubernetes API, so metrics can use it.
     """
-    steps = _INDEX.sub("[]", path).split(".")
+    path = _INDEX.sub("[]", path)
+    return (_remembered_pattern if len(path) < 200 else _pattern)(path, kind)
+
+
+def _pattern(path: str, kind: Schema) -> str:
+    steps = path.split(".")
     schema = kind
     for position, step in enumerate(steps):
         if schema.values or (schema.type_name == "JSONSchemaProps" and schema.fields):
@@ -56,6 +62,9 @@ def pattern_of(path: str, kind: Schema) -> str:
             return UNKNOWN_FIELD
         schema = inner
     return ".".join(steps)
+
+
+_remembered_pattern = functools.lru_cache(1024)(_pattern)
 
 
 def beyond(

@@ -11,6 +11,7 @@ from typing import Any
 from gateway.kube.codec.documents import Object, as_object, child, copied, dump
 from gateway.kube.codec.media_types import JSON_PATCH, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.codec.patches import json_patch, merge_patch
+from gateway.kube.schema import history
 from gateway.kube.schema.model import ANYTHING, Schema, types_in
 from gateway.kube.schema.strategic import strategic_patch
 from gateway.kube.translate.objects import undo
@@ -28,6 +29,11 @@ NO_STAND_INS_FROM = 30
 
 # A server fills it in and manifests leave it out, so containers that have it come from a read.
 _SERVERS_DEFAULT = b'"terminationMessagePath"'
+_CONTAINERS = {
+    directive + name
+    for directive in ("", "$setElementOrder/")
+    for name in ("containers", "initContainers")
+}
 
 
 def review_patch(patch: Any, sent_as: str, view: View, *, to_status: bool) -> FieldReview:
@@ -50,6 +56,16 @@ def may_affect_stand_ins(patch: Any, sent_as: str, view: View) -> bool:
         return not _is_plain_edit(patch)
     replaces_objects = any(isinstance(op.get("value"), dict) for op in _operations(patch))
     return replaces_objects or not all(map(_is_plain_edit, _parts(patch, view.asked_schema)))
+
+
+def only_sets_values(patch: Any, stored: Object, view: View) -> bool:
+    """Whether a strategic patch, such as that of `kubectl set image`, needs no help after all.
+
+    It only sets single values, also in containers that exist, and no stand-in is outgrown.
+    """
+    notes = (key.removeprefix(adapted.PREFIX) for key in undo.annotations_of(stored))
+    still_lacking = _lacking_names(view.served_schema, view.facts.minor).issuperset(notes)
+    return still_lacking and not view.facts.emulates_legacy and _is_plain_edit(patch, stored)
 
 
 def can_have_stand_ins(view: View) -> bool:
@@ -150,17 +166,42 @@ def _parts(patch: Any, root: Schema) -> list[Any]:
     return parts
 
 
-def _is_plain_edit(patch: Any) -> bool:
+def _is_plain_edit(patch: Any, stored: Object | None = None) -> bool:
     if not isinstance(patch, dict):
         return False
     annotations = child(patch, "metadata").get("annotations", {})
-    return _only_sets({**patch, "metadata": annotations})
+    return _only_sets({**patch, "metadata": annotations}, stored)
 
 
-def _only_sets(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(not name.startswith("$") and _only_sets(each) for name, each in value.items())
-    return value is not None and not isinstance(value, list)
+def _only_sets(value: Any, stored: Any) -> bool:
+    if not isinstance(value, dict):
+        return value is not None and not isinstance(value, list)
+    return all(
+        _only_sets_in_containers(each, stored.get(name.removeprefix("$setElementOrder/")))
+        if name in _CONTAINERS and isinstance(stored, dict)
+        else not name.startswith("$") and _only_sets(each, follow(stored, (name,)))
+        for name, each in value.items()
+    )
+
+
+def _only_sets_in_containers(changes: Any, stored: Any) -> bool:
+    """Stand-ins lie deeper in a container than its own single values, and a new one needs some."""
+    if not (isinstance(changes, list) and isinstance(stored, list)):
+        return False
+    names = {str(follow(each, ("name",))) for each in stored}
+    return all(
+        isinstance(each, dict)
+        and all(type(v) in (str, bool) and not k.startswith("$") for k, v in each.items())
+        and each.get("name") in names
+        for each in changes
+    )
+
+
+@functools.lru_cache(1024)
+def _lacking_names(kind: Schema, minor: int) -> frozenset[str]:
+    """Of the fields with stand-ins that this release does not have."""
+    rules = (rule for rule in _rules_with_stand_ins(kind) if not rule.releases)
+    return frozenset(r.name for r in rules if history.since(*r.field.split(".")) > minor)
 
 
 @functools.cache

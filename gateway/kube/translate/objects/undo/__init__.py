@@ -6,6 +6,7 @@ counts only while what it describes is really there, and a broken one is ignored
 """
 
 from collections.abc import Iterable
+from typing import Any
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty
 from gateway.kube.translate.objects.undo import adapted, carried
@@ -20,11 +21,15 @@ _ANNOTATIONS = [(*steps, "metadata", "annotations") for steps in adapted.TEMPLAT
 
 def annotations_of(obj: object) -> Object:
     """Those of ours, on the object and on its pod template."""
-    ours = {}
-    for annotations in [follow(obj, steps) for steps in _ANNOTATIONS]:
-        for key in annotations if isinstance(annotations, dict) else ():
-            if key.startswith(PREFIXES):
-                ours[key] = annotations[key]
+    ours: Object = {}
+    for steps in _ANNOTATIONS:
+        found: Any = obj
+        for step in steps:
+            if type(found) is not dict or not (found := found.get(step)):
+                break
+        else:
+            pairs = found.items() if type(found) is dict else ()
+            ours |= {key: text for key, text in pairs if key.startswith(PREFIXES)}
     return ours
 
 

@@ -10,7 +10,7 @@ values were stored, but only the field's rule says where, so a forged one cannot
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gateway.kube.codec.documents import (
@@ -56,6 +56,10 @@ class Adapted:
     value: Any
     stand_in: StandIn
     replaced: Any = None  # what was at the adaptation's `into`
+    template: Steps = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.template = template_of(self.at)
 
     @classmethod
     def of(cls, place: Place, adaptation: Adaptation, stand_in: StandIn) -> "Adapted":
@@ -77,10 +81,6 @@ class Adapted:
         """A field that is set for an annotation's sake: one whose meant value is None."""
         name = adaptation.sets.partition(".")[2]
         return cls(replace(adaptation, into=(name,)), at, name, None, stand_in)
-
-    @property
-    def template(self) -> Steps:
-        return template_of(self.at)
 
     @property
     def replaces_value(self) -> bool:
@@ -109,9 +109,9 @@ class Adapted:
         spec = follow(root, self.at)
         removed = variables.take_out(spec, self.stand_in.value) if isinstance(spec, dict) else []
         note = annotation_steps(PREFIX + self.name, self.template)
-        field = deciding_annotation(root, self.template)
+        asking = deciding_annotation(root, self.template)
         holders = [note, *((*self.at, *steps) for steps in removed)]
-        return [Restored(field or (*self.at, self.name), holders)] if removed else []
+        return [Restored(asking or (*self.at, self.name), holders)] if removed else []
 
     def _take_out_annotations(self, root: Object, steps: Steps) -> list[Steps]:
         written, owner = self.stand_in.annotations, follow(root, steps[:-1])
