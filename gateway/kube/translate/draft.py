@@ -161,10 +161,11 @@ class Body:
             return True
         return patches.may_affect_stand_ins(self.document, self.validation.sent_as, view)
 
-    def can_go_as_it_is(self, stored: Object, view: View, found: FieldReview) -> bool:
+    def can_go_as_it_is(self, stored: Object | None, view: View, found: FieldReview) -> bool:
         """For a patch that needed the stored object only to tell which containers are new."""
         return (
-            self.validation.sent_as == STRATEGIC_PATCH
+            stored is not None
+            and self.validation.sent_as == STRATEGIC_PATCH
             and not (view.is_added or found.may_lose or found.lost or found.outgrown)
             and not (self._has_marks_to_keep(view) or self._needs_validation)
             and patches.may_affect_stand_ins(self.document, STRATEGIC_PATCH, view)

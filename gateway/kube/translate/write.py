@@ -99,7 +99,7 @@ class Write:
 
         reads = await self._compute(body.needs_stored, self._view, found)
         stored = await self._read(body) if reads else None
-        if stored and await self._compute(body.can_go_as_it_is, stored, self._view, found):
+        if reads and await self._compute(body.can_go_as_it_is, stored, self._view, found):
             return await self._as_it_is()
         while True:
             draft = await self._compute(partial(body.applied_to, merges=reads), stored, self._view)

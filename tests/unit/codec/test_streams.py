@@ -29,6 +29,15 @@ def test_a_list_may_be_cut_anywhere(size, indent):
     assert json.loads(rewrite(ListRewriter(mark), data, size)) == expected
 
 
+@pytest.mark.parametrize("size", [9, 50, 130, 1000])
+def test_what_looks_like_the_start_of_an_item_need_not_be_one(size):
+    alike = [{"name": 1}, {"name": '},{"name":'}, {"name": [{"name": 2}, {"name": 3}]}]
+    listed = {"items": [*alike, *alike], "others": alike}
+    expected = listed | {"items": [item | {"seen": True} for item in listed["items"]]}
+    data = json.dumps(listed, separators=(",", ":")).encode()
+    assert json.loads(rewrite(ListRewriter(mark), data, size)) == expected
+
+
 @pytest.mark.parametrize("data", [b"{}", b'{"items":[]}', b'{"items":null}'])
 def test_an_empty_list_stays_as_it_is(data):
     assert rewrite(ListRewriter(mark), data, 5) == data + b"\n"
