@@ -51,6 +51,28 @@ StateDirOption = Annotated[
         show_default="~/.local/state/skewgate",
     ),
 ]
+FleetOption = Annotated[
+    str | None,
+    typer.Option(
+        "--kubeconfig",
+        metavar="FILE",
+        help="Alone: one cluster per context, or a Karmada context's members. "
+        "With --config: credentials for its clusters.",
+    ),
+]
+NamesOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--cluster",
+        "--context",
+        metavar="NAME",
+        help="Only this cluster or context. May be repeated.",
+    ),
+]
+TokenFileOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A token for every cluster that has no other credential."),
+]
 
 
 def split_paths(kubeconfig: str) -> tuple[Path, ...]:

@@ -1,6 +1,6 @@
 """`skewgate preflight`: what each cluster would make of some manifests.
 
-`manifests` reads the objects, and `clusters` finds where to send them and as whom. `check` sends
-each as a dry run of a client-side apply, through a `client`, which holds the gateway's own
-handlers. `losses` finds what a member drops in silence. `report` prints the `results`.
+`manifests` reads the objects. `check` sends each as a dry run of a client-side apply, through a
+`client`, which holds the gateway's own handlers. `losses` finds what a member drops in silence.
+`report` prints the `results`.
 """

@@ -24,6 +24,7 @@ from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.member.catalog import version_path
 from gateway.kube.translate.rules.in_cluster import SERVES_ALL_FROM
+from gateway.members.client import error_message
 from gateway.preflight import in_cluster
 from gateway.preflight.client import DryRun, DryRunClient, Resource
 from gateway.preflight.losses import silent_loss, unknown_fields
@@ -33,7 +34,6 @@ from gateway.preflight.results import (
     STRICT_ERROR,
     Result,
     Verdict,
-    error_message,
     read_result,
     refused,
 )

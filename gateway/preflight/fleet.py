@@ -2,11 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from gateway.counters import Counters
-from gateway.credentials.cache import PluginCache
-from gateway.credentials.plugins import PluginError
 from gateway.errors import CommandError
 from gateway.http.failures import Failure
 from gateway.kube.codec.documents import Malformed
@@ -25,24 +22,21 @@ async def check_fleet(
     clusters: Sequence[ProbeTarget], installation: Installation, advance: Callable[[], None]
 ) -> list[ClusterResults]:
     """`advance` is called for each object that has been checked against a cluster."""
-    dial_context, plugins = DialContext(Deadlines(), Counters()), PluginCache()
+    dial_context = DialContext(Deadlines(), Counters())
 
     async def check(cluster: ProbeTarget) -> ClusterResults:
         found, plan = ClusterResults(cluster.name, error=cluster.fault), cluster.plan
         if plan is None:
             return found
         try:
-            if plan.credential:
-                plan = replace(plan, credential=await plugins.get(plan.credential))
             with contextlib.closing(DryRunClient(plan, dial_context)) as client:
                 release = await client.connect()
                 found.version = release.git_version
                 found.results = await ClusterCheck(client, release, installation).run(advance)
-        except (CommandError, Failure, PluginError) as error:
+        except (CommandError, Failure) as error:
             found.error = str(error)
         except Malformed as error:
             found.error = f"its answer cannot be read: {error}"
         return found
 
-    with contextlib.closing(plugins):
-        return await map_concurrently(check, clusters, CLUSTERS_AT_ONCE)
+    return await map_concurrently(check, clusters, CLUSTERS_AT_ONCE)

@@ -1,16 +1,15 @@
 """What a cluster would make of one object, read from the gateway's answer to a dry run."""
 
-import contextlib
 import enum
 import re
 from dataclasses import dataclass, field
 
 from gateway.http.messages import Response, header_values
 from gateway.kube.api.subrequests import succeeded
-from gateway.kube.codec.documents import Malformed, Object, as_object, child, elements, load
+from gateway.kube.codec.documents import child, elements
+from gateway.members.client import MAX_REASON_LENGTH, error_message, status_in
 from gateway.preflight.manifests import Manifest
 
-MAX_REASON_LENGTH = 1000
 STRICT_ERROR = "strict decoding error: "
 
 _QUOTED_PATCH = re.compile(r'(?<=patch: )Invalid value: "(?:\\.|[^"\\])*": ')
@@ -51,7 +50,7 @@ def read_result(response: Response, manifest: Manifest) -> Result:
     warnings = warnings_in(response)
     if succeeded(response):
         return Result(Verdict(response.verdict or Verdict.WORKS), response.fields, warnings)
-    status = _status(response)
+    status = status_in(response)
     causes = [
         (str(each["field"]), str(each.get("message", "")))
         for each in elements(child(status, "details"), "causes")
@@ -76,17 +75,6 @@ def _decoding_error(message: str, manifest: Manifest) -> str:
     elif manifest.kind == "Secret":
         return "the member cannot decode this Secret; check that its data is base64"
     return message[:MAX_REASON_LENGTH]
-
-
-def error_message(response: Response) -> str:
-    message = _status(response).get("message") or f"the member answered {response.status}"
-    return str(message)[:MAX_REASON_LENGTH]
-
-
-def _status(response: Response) -> Object:
-    with contextlib.suppress(Malformed):
-        return as_object(load(response.body))
-    return {}
 
 
 def warnings_in(response: Response) -> tuple[str, ...]:

@@ -39,7 +39,7 @@ class ApiServer(Daemon):
     certificate and vouches for client certificates. A flag in `flags` overrides ours.
     """
 
-    def __init__(self, folder, release, etcd, *, authority=None, prefix=None, flags=()):
+    def __init__(self, folder, release, etcd, *, authority=None, prefix=None, port=None, flags=()):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.release = release
@@ -49,7 +49,7 @@ class ApiServer(Daemon):
         self.prefix = prefix or f"/{uuid.uuid4().hex}"
         self.authority = authority or Authority(folder, f"{folder.name}-ca")
         self.ca_file = self.authority.cert_file
-        self.port = free_port()
+        self.port = port or free_port()
         self.url = f"https://127.0.0.1:{self.port}"
         overridden = {flag.partition("=")[0] for flag in flags}
         ours = [f"{name}={value}" for name, value in self._flags() if name not in overridden]
@@ -149,6 +149,11 @@ class Lab:
         )
         self._private.append(server)
         return server
+
+    def upgrade(self, member, release):
+        """Replaces a private server with one of this release, at the same address."""
+        member.kill()
+        return self.new_member(release, twin_of=member, port=member.port)
 
     def _start(self, release, etcd, **options):
         folder = self.folder / f"{release}-{next(self._numbers)}"

@@ -2,16 +2,12 @@
 
 import enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from gateway.cli import source as options
-from gateway.cli.output import Format, FormatOption, blaming, print_json
-from gateway.errors import UsageError
-
-if TYPE_CHECKING:
-    from gateway.probe.targets import ProbeTarget
+from gateway.cli.output import Format, FormatOption, print_json
 
 
 class Emulate(enum.StrEnum):
@@ -46,28 +42,9 @@ def preflight(
         ),
     ],
     config: options.ConfigOption = None,
-    kubeconfig: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE",
-            help="Alone: one cluster per context. With --config: credentials for its clusters.",
-        ),
-    ] = None,
-    names: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--cluster",
-            "--context",
-            metavar="NAME",
-            help="Only this cluster or context. May be repeated.",
-        ),
-    ] = None,
-    token_file: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE", help="A token for every cluster that has no other credential."
-        ),
-    ] = None,
+    kubeconfig: options.FleetOption = None,
+    names: options.NamesOption = None,
+    token_file: options.TokenFileOption = None,
     namespace: Annotated[
         str, typer.Option("--namespace", "-n", metavar="NAME", help="For objects that name none.")
     ] = "default",
@@ -107,17 +84,17 @@ def preflight(
 
     from gateway import log
     from gateway.cli.progress import progress
+    from gateway.cli.targets import find_targets
     from gateway.preflight import report
     from gateway.preflight.check import Installation
     from gateway.preflight.fleet import check_fleet
     from gateway.preflight.manifests import read_manifests
 
-    if not (config or kubeconfig):
-        raise UsageError("give the clusters with --config FILE or --kubeconfig FILE")
     log.configure("critical")  # whatever goes wrong is in the report
     installation = Installation(read_manifests(paths), namespace, create_namespace, server_side)
     translate = {k: v.value for k, v in {"emulate": emulate, "lossy": lossy}.items() if v}
-    clusters = uvloop.run(_clusters(config, kubeconfig, names or [], token_file, translate))
+    found = uvloop.run(find_targets(config, kubeconfig, names or [], token_file, translate))
+    clusters = [each.target for each in found]
 
     with progress("Checking objects", len(clusters) * len(installation.manifests)) as advance:
         checked = uvloop.run(check_fleet(clusters, installation, advance))
@@ -133,25 +110,3 @@ def preflight(
     failing = list(FailOn)[list(FailOn).index(fail_on) :]
     if verdicts.intersection(failing) or any(each.error for each in checked):
         raise typer.Exit(1)
-
-
-async def _clusters(
-    config: Path | None,
-    kubeconfig: str | None,
-    names: list[str],
-    token_file: Path | None,
-    translate: dict[str, str],
-) -> list["ProbeTarget"]:
-    from gateway.config.files import Files
-    from gateway.credentials.tokens import read_token
-    from gateway.preflight import clusters
-    from gateway.probe.targets import from_kubeconfig
-
-    with blaming("--token-file"):
-        token = read_token(token_file, Files()) if token_file else ""
-    contexts = from_kubeconfig(options.split_paths(kubeconfig), None) if kubeconfig else []
-    found = await clusters.of_config(config, names) if config else contexts
-    lenders = contexts if config else []  # of credentials
-    return [
-        clusters.prepared(each, lenders, token, translate) for each in clusters.named(found, names)
-    ]

@@ -1,11 +1,14 @@
-"""Telling a Cluster's owner what is wrong with it, where `kubectl describe` shows it."""
+"""Telling the owner of a Cluster or a resource template, where `kubectl describe` shows it."""
 
 import asyncio
 import hashlib
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import NamedTuple
+from urllib.parse import quote
 
 import structlog
 
@@ -19,7 +22,6 @@ from gateway.tls.certificates import timestamp
 
 log = structlog.get_logger()
 
-EVENTS = "/api/v1/namespaces/default/events"  # where those of cluster-scoped objects go
 MAX_MESSAGE_LENGTH = 1024
 RETRY_SECONDS = 10
 WRITE_EVENT_SECONDS = 600
@@ -32,6 +34,15 @@ _WRITE_OUTCOMES = {
 }
 
 
+class Template(NamedTuple):
+    """A resource template in Karmada."""
+
+    apiVersion: str
+    kind: str
+    namespace: str
+    name: str
+
+
 @dataclass(frozen=True, slots=True)
 class Event:
     cluster: str  # empty for one about the gateway itself
@@ -41,6 +52,13 @@ class Event:
     type: str = "Warning"
     delay: float = 0  # how long it must last before it is posted
     key: str = ""  # Events with one reason and key are one Event. Default: the message
+    template: Template | None = None  # what it is about in place of the Cluster, and has `uid`
+
+    @property
+    def collection(self) -> str:
+        """Those of cluster-scoped objects go into the namespace default."""
+        namespace = (self.template and self.template.namespace) or "default"
+        return f"/api/v1/namespaces/{quote(namespace, safe='')}/events"
 
     def to_json(self) -> Json:
         # Every replica arrives at the same name, so the first one's Event is the only one.
@@ -48,10 +66,14 @@ class Event:
         digest = hashlib.sha256(identity.encode()).hexdigest()
         now = timestamp(datetime.now(UTC))
         about = {"apiVersion": API_VERSION, "kind": "Cluster", "name": self.cluster}
-        if not self.cluster:
+        if self.template:
+            about = self.template._asdict()
+        elif not self.cluster:
             about = {"apiVersion": "v1", "kind": "Namespace", "name": "karmada-system"}
+        # A name such as system:viewer cannot begin an Event's.
+        prefix = re.sub(r"[^a-z0-9.-].*", "", about["name"][:200]).strip(".-")
         return {
-            "metadata": {"name": f"{about['name'][:200]}.skewgate-{digest[:16]}"},
+            "metadata": {"name": f"{prefix or 'event'}.skewgate-{digest[:16]}"},
             "involvedObject": about | {"uid": self.uid},
             "type": self.type,
             "reason": self.reason,
@@ -66,8 +88,10 @@ class Event:
 class EventRecorder:
     """Posts each Event once, for as long as its cause lasts."""
 
-    def __init__(self) -> None:
+    def __init__(self, pause: float = 0) -> None:
+        """`pause` is the time between two posts, in seconds."""
         self.error = ""
+        self._pause = pause
         self._current: dict[object, set[Event]] = {}
         self._due: dict[Event, float] = {}  # those still to be posted
         self._updated = asyncio.Event()
@@ -83,6 +107,11 @@ class EventRecorder:
             self._due[event] = time.monotonic() + event.delay
             self._updated.set()
 
+    def post_once(self, event: Event) -> None:
+        """For something that has happened, and does not last."""
+        self._due[event] = time.monotonic()
+        self._updated.set()
+
     async def run(self, api: Api) -> None:
         while True:
             self._updated.clear()
@@ -91,6 +120,7 @@ class EventRecorder:
                     continue
                 if await self._post(api, event):
                     self._due.pop(event, None)
+                    await asyncio.sleep(self._pause)
                 else:
                     await asyncio.sleep(RETRY_SECONDS)
             wait = min(self._due.values()) - time.monotonic() if self._due else None
@@ -98,10 +128,10 @@ class EventRecorder:
 
     async def _post(self, api: Api, event: Event) -> bool:
         """False if it is worth trying again."""
-        if event.type == "Warning":
+        if event.type == "Warning" and not event.template:
             log.warning("check the Cluster", cluster=event.cluster, reason=event.message)
         try:
-            await api.request("POST", EVENTS, event.to_json())
+            await api.request("POST", event.collection, event.to_json())
         except Exception as error:
             status = error.status if isinstance(error, ApiError) else 0
             if status != 409:

@@ -17,6 +17,7 @@ from gateway.karmada.model.objects import CLUSTERS, ClusterObject, Json, SecretR
 from gateway.karmada.model.verdicts import CaSource, build_settings, ca_from_file
 from gateway.kube.api.versions import Release, parse_release
 from gateway.plan.load import Loaded
+from gateway.probe.targets import ProbeTarget, from_cluster
 from gateway.tasks import map_concurrently
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/karmada-system/leases/karmada-controller-manager"
@@ -36,10 +37,10 @@ class KarmadaMember:
 
 
 async def list_members(
-    loaded: Loaded, files: Files, karmada: Karmada | None = None
+    loaded: Loaded | None, files: Files, karmada: Karmada | None = None
 ) -> list[KarmadaMember]:
     """Raises CommandError."""
-    karmada = karmada or loaded.config.karmada
+    karmada = karmada or (loaded.config.karmada if loaded else None)
     assert karmada
     async with Api(karmada, files) as api:
         clusters = await list_clusters(api)
@@ -80,6 +81,14 @@ async def read_member(
         ca = ca_from_file(config.karmada.ca_directory, cluster.name, files) or ca
     verdict = build_settings(cluster, ca, loaded, own_ca, files)
     return KarmadaMember(cluster, verdict.cluster, verdict.error, trust, token)
+
+
+def target_of(member: KarmadaMember, files: Files) -> ProbeTarget:
+    """For a command's own requests to the member, with the token that Karmada has for it."""
+    if member.settings:
+        return from_cluster(member.settings, files, member.token)
+    fault = "it is in pull mode, and Karmada has no address for it; use its own kubeconfig"
+    return ProbeTarget(member.name, fault=fault if member.cluster.has_no_endpoint else member.error)
 
 
 async def read_secret(api: Api, ref: SecretRef) -> Json:

@@ -9,11 +9,14 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from gateway.audit.results import State
 from gateway.config.files import Files
 from gateway.karmada.client import direct
 from gateway.karmada.client.answers import ApiError, decode
 from gateway.karmada.client.api import Api
 from gateway.karmada.client.members import KarmadaMember, true_release
+from gateway.karmada.client.works import works_path
+from gateway.karmada.diagnosis import objects
 from gateway.karmada.diagnosis.release import inspect
 from gateway.karmada.model.needs import FIRST_TO_SERVE, Needs, some_fields
 from gateway.kube.api.versions import Release
@@ -117,20 +120,36 @@ async def _orphans(departure: Departure) -> AsyncIterator[Harm]:
         )
 
 
+async def _stand_ins(departure: Departure) -> AsyncIterator[Harm]:
+    member, settings = departure.member, departure.member.settings
+    is_translated = departure.controllers_leave and settings and settings.translate.active
+    if not (is_translated and departure.release):
+        return
+    audit = await objects.audit_objects(departure.api, member, departure.files)
+    if audit.in_state(State.STALE):
+        names = objects.names_in(audit, State.STALE)
+        yield Harm(f"nothing would repair these stale objects; see `skewgate repair`: {names}")
+    if audit.in_state(State.ADAPTED):
+        names = objects.names_in(audit, State.ADAPTED)
+        yield Harm(f"these lose their stand-ins when Karmada next writes them: {names}", False)
+    if unread := objects.what_is_unread(audit):
+        yield Harm(f"{member.name} was not checked for stale objects: {unread}")
+
+
 CHECKS: tuple[Callable[[Departure], AsyncIterator[Harm]], ...] = (
     _unknown_release,
     _frozen_status,
     _no_cluster_proxy,
     _dropped_fields,
     _orphans,
+    _stand_ins,
 )
 
 
 async def _propagated_objects(api: Api, cluster: str) -> dict[ApiKind, list[str]]:
     found = defaultdict(list)
-    path = f"/apis/work.karmada.io/v1alpha1/namespaces/karmada-es-{cluster}/works"
     try:
-        async for work in api.items(path):
+        async for work in api.items(works_path(cluster)):
             for manifest in work.get("spec", {}).get("workload", {}).get("manifests") or ():
                 metadata = manifest.get("metadata", {})
                 name = "/".join(filter(None, (metadata.get("namespace"), metadata.get("name"))))

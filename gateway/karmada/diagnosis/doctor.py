@@ -10,9 +10,11 @@ from gateway.karmada.client.answers import ApiError
 from gateway.karmada.client.api import Api
 from gateway.karmada.client.direct import Inspection
 from gateway.karmada.client.members import KarmadaMember, read_member, true_release
+from gateway.karmada.diagnosis import objects
 from gateway.karmada.diagnosis.agent import WATCH_LIST, agent_is_direct
 from gateway.karmada.diagnosis.release import inspect
 from gateway.karmada.model import patches
+from gateway.karmada.model.audit_summary import AuditSummary
 from gateway.karmada.model.needs import Needs, some_fields
 from gateway.karmada.model.objects import ClusterObject, Json, cluster_path
 from gateway.karmada.model.problems import Commands, Evidence, MemberProblem, find_problems
@@ -42,6 +44,7 @@ class Diagnosis:
     problems: list[MemberProblem]
     notes: list[str]
     translation: str | None = None  # the mode. None: the gateway is not in the member's path
+    audit: AuditSummary | None = None  # this run's, or else the last one of `reconcile`
 
     @property
     def needs_gateway(self) -> bool | None:
@@ -59,6 +62,7 @@ class Diagnosis:
             "syncMode": "Pull" if cluster.pulls else "Push",
             "mode": cluster.mode,
             "translation": self.translation,
+            "audit": self.audit.to_json() if self.audit else None,
             "ready": cluster.ready or None,
             "proxy": {"ok": proxy.ok, "summary": proxy.summary, "detail": proxy.detail},
             "problems": [each.to_json() for each in self.problems],
@@ -74,6 +78,7 @@ class Doctor:
     own_ca: bytes | None = None
     commands: Commands = field(default_factory=Commands)
     controller_started: datetime | None = None
+    audits: asyncio.Semaphore | None = None  # None: members' objects are not read
 
     async def diagnose(self, cluster: ClusterObject) -> Diagnosis:
         member = await read_member(self.api, cluster, self.loaded, self.files, self.own_ca)
@@ -100,7 +105,15 @@ class Doctor:
             notes.append(f"whether its karmada-agent has a gateway or {WATCH_LIST} is not known")
         settings = member.settings if _uses_gateway(cluster) else None
         translation = settings.translate.mode if settings else None
-        return Diagnosis(cluster, release, needs, proxy, problems, notes, translation)
+        summary = cluster.audit
+        if self.audits and settings and settings.translate.active and seen.release:
+            async with self.audits:
+                audit = await objects.audit_objects(self.api, member, self.files)
+            problems += objects.problems_in(audit, self.commands)
+            if unread := objects.what_is_unread(audit):
+                notes.append(printable(f"not all of its objects were audited: {unread}"))
+            summary = AuditSummary.of(audit)
+        return Diagnosis(cluster, release, needs, proxy, problems, notes, translation, summary)
 
     async def _try_proxy(self, cluster: ClusterObject) -> ProxyResult:
         if not cluster.api_endpoint:

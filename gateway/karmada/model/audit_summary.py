@@ -9,6 +9,7 @@ from typing import Any
 
 import orjson
 
+from gateway.audit.results import MemberAudit, State
 from gateway.tls.certificates import timestamp
 
 ANNOTATION = "audit.skewgate/summary"
@@ -34,6 +35,19 @@ class AuditSummary:
     refused_works: int = 0
     stranded_replicas: int = 0
     unread: int = 0  # kinds that could not be read
+
+    @classmethod
+    def of(cls, audit: MemberAudit) -> "AuditSummary":
+        return cls(
+            datetime.now(UTC),
+            audit.release.git_version if audit.release else "",
+            adapted=len(audit.in_state(State.ADAPTED)),
+            lost=len(audit.in_state(State.LOST)),
+            stale=len(audit.in_state(State.STALE)),
+            refused_works=len(audit.in_state(State.REFUSED)),
+            stranded_replicas=audit.stranded_replicas,
+            unread=len(audit.unread),
+        )
 
     def to_json(self) -> dict[str, Any]:
         counts = {key: getattr(self, name) for key, name in _COUNTS.items()}

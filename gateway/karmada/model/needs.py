@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gateway.kube.api.versions import Release
+from gateway.kube.schema.lifetimes import served_in
 from gateway.kube.streaming_lists import FIRST_TO_REFUSE
 from gateway.kube.translate.objects.capabilities import dropped_fields
 
@@ -10,13 +11,16 @@ FIRST_WITH_TLS13 = (1, 17)
 
 # The first release that serves each of these by default. Manifests use them today.
 FIRST_TO_SERVE = {
-    ("networking.k8s.io/v1", "Ingress"): (1, 19),
-    ("networking.k8s.io/v1", "IngressClass"): (1, 19),
-    ("node.k8s.io/v1", "RuntimeClass"): (1, 20),
-    ("batch/v1", "CronJob"): (1, 21),
-    ("policy/v1", "PodDisruptionBudget"): (1, 21),
-    ("discovery.k8s.io/v1", "EndpointSlice"): (1, 21),
-    ("autoscaling/v2", "HorizontalPodAutoscaler"): (1, 23),
+    (version, kind): (1, served_in(version, resource).start)
+    for version, kind, resource in (
+        ("networking.k8s.io/v1", "Ingress", "ingresses"),
+        ("networking.k8s.io/v1", "IngressClass", "ingressclasses"),
+        ("node.k8s.io/v1", "RuntimeClass", "runtimeclasses"),
+        ("batch/v1", "CronJob", "cronjobs"),
+        ("policy/v1", "PodDisruptionBudget", "poddisruptionbudgets"),
+        ("discovery.k8s.io/v1", "EndpointSlice", "endpointslices"),
+        ("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"),
+    )
 }
 
 

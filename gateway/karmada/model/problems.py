@@ -27,11 +27,13 @@ Code = Literal[
     "agentBypassesGateway",
     "controllersBypassGateway",
     "credentialExpiring",
-    # Only the doctor reports these four.
+    # Only the doctor reports these.
     "unreachable",
     "notServed",
     "notReady",
     "proxyFails",
+    "staleObjects",
+    "refusedWorks",
 ]
 
 RESTART = "kubectl --context HOST -n karmada-system rollout restart deployment"
@@ -69,6 +71,14 @@ class Commands:
 
     def unenroll(self, name: str) -> str:
         return shlex.join(["skewgate", "karmada", "unenroll", name, *self.unenroll_options])
+
+    def for_objects(self, command: str, name: str) -> str:
+        """`audit` or `repair`. They find the control plane among a kubeconfig's contexts."""
+        given = dict(zip(self.unenroll_options[::2], self.unenroll_options[1::2], strict=True))
+        source = "--kubeconfig" if "--kubeconfig" in given else "--config"
+        return shlex.join(
+            ["skewgate", command, "--cluster", name, source, given.get(source, "CONFIG")]
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -313,7 +313,8 @@ def test_unenroll_refuses_to_orphan_objects_or_freeze_a_status(karmada, member, 
 def test_a_current_member_leaves_without_force_unless_it_cannot_be_checked(
     karmada, lab, gateway, command, skewgate
 ):
-    karmada.join("current", lab.member("1.34"), token=ADMIN_TOKEN)
+    untranslated = {"skewgate/translate": "false"}  # other tests' objects are on this member
+    karmada.join("current", lab.member("1.34"), token=ADMIN_TOKEN, annotations=untranslated)
     command("enroll", "current", "--gateway-url", gateway.url())
     labels = karmada.cluster("current")["metadata"]["labels"]
     assert labels["runs.skewgate/native-sidecars"] == "true"

@@ -2,7 +2,7 @@ import itertools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -27,7 +27,7 @@ _REASONS = {
 }
 _HEADINGS = (
     *("NAME", "RELEASE", "NEEDS GATEWAY", "MODE"),
-    *("TRANSLATION", "READY", "PROXY", "PROBLEMS"),
+    *("TRANSLATION", "OBJECTS", "READY", "PROXY", "PROBLEMS"),
 )
 
 
@@ -38,12 +38,18 @@ def doctor(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     ca_file: options.CaFile = None,
+    skip_audit: Annotated[
+        bool, typer.Option("--skip-audit", help="Do not read the objects of enrolled members.")
+    ] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """For each member: does it need the gateway, and can Karmada use it now?
 
     It changes nothing, prints the command that fixes each problem, and exits 1 if there is one.
     """
+    import asyncio
+
+    from gateway.audit.fleet import MEMBERS_AT_ONCE
     from gateway.cli.progress import progress
     from gateway.config.files import Files
     from gateway.karmada.client.members import controller_started, no_such_cluster
@@ -65,7 +71,9 @@ def doctor(
         clusters = [each for each in fleet if each.name in names] if names else fleet
         url = guess_gateway_url(loaded.config if loaded else None, fleet)
         commands = Commands((*shared, *with_ca), shared, url)
-        examiner = Doctor(api, loaded, Files(), own_ca, commands, await controller_started(api))
+        audits = None if skip_audit else asyncio.Semaphore(MEMBERS_AT_ONCE)
+        started = await controller_started(api)
+        examiner = Doctor(api, loaded, Files(), own_ca, commands, started, audits)
         checked = itertools.count(1)
         with progress("Checking members", len(clusters)) as advance:
 
@@ -133,6 +141,7 @@ def _print_table(diagnoses: "Sequence[Diagnosis]") -> None:
             reasons or ("no" if found.release else "?"),
             ", ".join(filter(None, ("pull" if cluster.pulls else "", cluster.mode))) or "direct",
             found.translation or "-",
+            _objects(found),
             cluster.ready or "-",
             found.proxy.summary,
             ", ".join(each.code for each in found.problems) or "-",
@@ -140,6 +149,20 @@ def _print_table(diagnoses: "Sequence[Diagnosis]") -> None:
         style = "yellow" if found.problems else ""
         table.add_row(*(Text(printable(each)) for each in cells), style=style)
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def _objects(found: "Diagnosis") -> str:
+    if not (audit := found.audit):
+        return "?" if found.translation else "-"
+    counts = {
+        "refused": audit.refused_works,
+        "replicas stranded": audit.stranded_replicas,
+        "stale": audit.stale,
+        "lost": audit.lost,
+        "adapted": audit.adapted,
+    }
+    parts = [f"{count} {what}" for what, count in counts.items() if count]
+    return ", ".join([*parts, *(["not all read"] if audit.unread else [])]) or "clean"
 
 
 def _print_findings(diagnoses: "Sequence[Diagnosis]", own: list[dict[str, str]]) -> None:

@@ -30,7 +30,8 @@ def reconcile(
 ) -> None:
     """Keep the Clusters labelled skewgate/enroll=MODE enrolled, until stopped.
 
-    It repairs what another writer reverts, and follows rotations of the gateway's CA.
+    It restores what another writer reverts, and follows rotations of the gateway's CA. It also
+    audits every enrolled member, tells owners by Events, and repairs what an upgrade makes stale.
     """
     import asyncio
     import contextlib
@@ -42,6 +43,7 @@ def reconcile(
     from gateway.config.files import Files
     from gateway.config.values import parse_proxy, parse_server
     from gateway.karmada.enrolment.reconciler import Reconciler
+    from gateway.karmada.upkeep.keeper import Keeper
     from gateway.text import hide_password
     from gateway.tls.certificates import parse_bundle
 
@@ -53,11 +55,14 @@ def reconcile(
         for url in urls:
             (parse_proxy if url.startswith("http://") else parse_server)(url)
 
+    async def both(reconciler: Reconciler, keeper: Keeper) -> None:
+        await asyncio.gather(reconciler.run(), keeper.run())
+
     async def run(api: "Api") -> None:
         api.credential()  # a kubeconfig that cannot work ends the command
         log.configure(loaded.config.log.level if loaded else "info")
         reconciler = Reconciler(api, wanted, urls, lambda: files.load(parse_bundle, ca_path))
-        task = asyncio.create_task(reconciler.run())
+        task = asyncio.create_task(both(reconciler, Keeper(api, loaded, files)))
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         gateways = [hide_password(url) for url in urls]
         structlog.get_logger().info("reconciling", ca=str(ca_path), gateways=gateways)

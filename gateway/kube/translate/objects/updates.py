@@ -56,7 +56,7 @@ def to_member_over(
     review.findings = findings.beyond(review.findings, before.review.findings, states)
 
     is_fixed = to_status or view.kind.name in IMMUTABLE_PODS
-    old = _intact_records(stored, view)
+    old = undo.restore_stand_ins(copied(stored), view)
     still_needed = {Adapted.of(*each).name for each in review.stand_ins}
     outgrown = (each for each in old if each.name not in still_needed and states(each.name))
     if is_fixed or not any(_falls_short(each, view) for each in outgrown):
@@ -133,7 +133,7 @@ def _keep_stand_ins(
     if not (old or undo.annotations_of(obj)) or follow(obj, steps) == follow(stored, steps):
         return
     candidate = copied(obj)
-    new = _restore(candidate, view)
+    new = undo.restore_stand_ins(candidate, view)
     in_candidate, in_stored = Locator(candidate), Locator(stored)
 
     def has_value(record: Adapted, locator: Locator) -> bool:
@@ -180,17 +180,6 @@ def _keep_carried_text(obj: Object, stored: Object) -> None:
         is_in_both = key.startswith(carried.CARRIED) and key in annotations
         if is_in_both and value_in(text) == value_in(annotations[key]):
             annotations[key] = text
-
-
-def _intact_records(stored: Object, view: View) -> list[Adapted]:
-    return _restore(copied(stored), view) if undo.annotations_of(stored) else []
-
-
-def _restore(obj: Object, view: View) -> list[Adapted]:
-    locator = Locator(obj)
-    records = [each for each in adapted.take(obj, view.served_schema) if each.undo(locator)]
-    undo.drop_empty_annotations(obj)
-    return records
 
 
 def _template_in(obj: Object) -> Steps:

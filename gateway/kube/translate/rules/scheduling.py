@@ -10,7 +10,7 @@ CRITICAL_CLASS = "skewgate-critical"
 HIGHEST_PRIORITY = 10**9  # that a class which is not the system's may have
 
 _SYSTEM_CLASSES = ("system-cluster-critical", "system-node-critical")
-_ONLY_IN_KUBE_SYSTEM = range(11, 17)
+ONLY_IN_KUBE_SYSTEM = range(11, 17)
 
 
 def _outside_kube_system(description: str, holds: Callable[[Any], bool]) -> When:
@@ -104,7 +104,7 @@ RULES = [
         "PodSpec.priorityClassName",
         "the member refuses the pods, as it has no PriorityClass to stand in",
         when=_outside_kube_system("a system class", _SYSTEM_CLASSES.__contains__),
-        releases=_ONLY_IN_KUBE_SYSTEM,
+        releases=ONLY_IN_KUBE_SYSTEM,
         adaptation=Adaptation(
             f"the PriorityClass {CRITICAL_CLASS} stands in, with the highest priority allowed",
             lambda place: StandIn(value=CRITICAL_CLASS, prerequisite=CriticalClass()),
@@ -116,7 +116,7 @@ RULES = [
         "PodSpec.priority",
         "the member refuses the pods",
         when=_outside_kube_system("a system class's", lambda value: value > HIGHEST_PRIORITY),
-        releases=_ONLY_IN_KUBE_SYSTEM,
+        releases=ONLY_IN_KUBE_SYSTEM,
         adaptation=Adaptation(
             f"it is that of {CRITICAL_CLASS}",
             lambda place: StandIn(value=HIGHEST_PRIORITY),
@@ -132,7 +132,7 @@ RULES = [
                 CRITICAL_CLASS not in names and any(name in names for name in _SYSTEM_CLASSES)
             ),
         ),
-        releases=_ONLY_IN_KUBE_SYSTEM,
+        releases=ONLY_IN_KUBE_SYSTEM,
         adaptation=Adaptation(
             f"{CRITICAL_CLASS} is added, which stands in for that class",
             lambda place: StandIn(value=[*place.value, CRITICAL_CLASS]),

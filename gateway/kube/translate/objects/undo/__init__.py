@@ -52,6 +52,16 @@ def restore(obj: Object, view: View) -> list[Restored]:
     return restored
 
 
+def restore_stand_ins(obj: Object, view: View) -> list[adapted.Adapted]:
+    """Undo only the `adapted.` records. Returns those that were intact."""
+    if not annotations_of(obj):
+        return []
+    locator = Locator(obj)
+    records = [each for each in adapted.take(obj, view.served_schema) if each.undo(locator)]
+    drop_empty_annotations(obj)
+    return records
+
+
 def drop_empty_annotations(obj: Object) -> None:
     for steps in adapted.TEMPLATES:
         if isinstance(unit := follow(obj, steps), dict):

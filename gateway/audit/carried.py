@@ -1,0 +1,128 @@
+"""Fields that `carried.` and `moved.` annotations hold for a member that lacked them.
+
+An annotation describes the version that the member served when it was written, which the member
+may have given up since. So it is tried on the object in each version of its kind.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from gateway.audit.abilities import reviewed
+from gateway.audit.examination import HONOURED_NOW, Examination, is_within
+from gateway.kube.codec.documents import Object, child, copied
+from gateway.kube.codec.patches import merge_patch, merge_patch_between
+from gateway.kube.translate.kinds.model import Workaround
+from gateway.kube.translate.objects import undo
+from gateway.kube.translate.objects.convert import in_asked_version, in_served_version
+from gateway.kube.translate.objects.places import find_places
+from gateway.kube.translate.objects.undo import carried
+from gateway.kube.translate.objects.undo.record import Locator, annotation_steps
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.place import Steps, follow, path_of
+
+_LEFT_OVER = "the gateway's annotation no longer describes anything"
+
+
+def examine(exam: Examination) -> None:
+    annotations = child(exam.stored, "metadata", "annotations")
+    for key in sorted(key for key in annotations if key.startswith(carried.PREFIXES)):
+        exam.meant = _undone(exam.meant, key, exam.view)
+        if key.startswith(carried.MOVED):
+            _examine_moved(exam, key)
+        elif carried.annotated_field(key)[:1] != ["status"]:  # its writer keeps that up
+            _examine_carried(exam, key)
+
+
+def _examine_moved(exam: Examination, key: str) -> None:
+    view, before = exam.view, exam.repaired
+    after = _undone(before, key, view)
+    own = _workaround(before, key, view.member_side.workarounds)
+    if own and own.apply(copied(after), view.member):
+        if own.warning:
+            exam.add_adapted(own.field, own.warning)
+    elif exam.add_stale(tuple(carried.annotated_field(key)), HONOURED_NOW):
+        exam.repaired = after
+
+
+def _examine_carried(exam: Examination, key: str) -> None:
+    view, before = exam.view, exam.repaired
+    after = _undone(before, key, view)
+    fields = [each for each in _differences(before, after, ()) if each[0] != "metadata"]
+    lacking = _lacking(after, view)
+    kept = [each for each in lacking if any(is_within(path_of(each), path_of(f)) for f in fields)]
+    for steps in kept:
+        exam.add_lost(path_of(steps), lacking[steps])
+    honoured = [each for each in fields if each not in kept]
+    stale = dict.fromkeys(honoured, HONOURED_NOW) if fields else {annotation_steps(key): _LEFT_OVER}
+    for steps, cause in stale.items():
+        exam.add_stale(steps, cause)
+    if stale and all(map(exam.can_change, stale)):
+        carried.carry(after, kept, view)
+        exam.repaired = after
+
+
+def _lacking(obj: Object, view: View) -> dict[Steps, str]:
+    """The outermost fields that the member would not honour, and what follows from that."""
+    found = reviewed(obj, view)
+    unknown = (p for p in find_places(obj, view.member, view.served_schema) if not p.in_member)
+    about_fields = (place for place, _, _ in found.stand_ins if not place.in_member)
+    details = {each.path: each.detail for each in found.findings}
+    lacking = {
+        (*place.steps, place.name): details.get(place.path, "")
+        for place in (*found.lost, *about_fields, *unknown)
+    }
+    lacking |= {each.location: each.consequence for each in view.member_side.inexpressible(obj)}
+    return {
+        s: why for s, why in lacking.items() if not any(s[:n] in lacking for n in range(len(s)))
+    }
+
+
+def _undone(obj: Object, key: str, view: View) -> Object:
+    """A copy without this annotation, and with what it held."""
+    text, change = obj["metadata"]["annotations"][key], {}
+    older = (side.api_versions[0] for side in view.kind.representations)
+    for version in (view.served, *older):
+        then = replace(view, served=version)
+        converted = in_served_version(then, obj)
+        edited = copied(converted)
+        if key.startswith(carried.MOVED):
+            if workaround := _workaround(obj, key, then.member_side.workarounds):
+                carried.Moved(workaround).undo(Locator(edited))
+        elif carried.annotated_field(key):
+            carried.Carried(key, text, _placeholders(then)).undo(Locator(edited))
+        if edited != converted:
+            for each in (converted, edited):
+                in_asked_version(then, each)
+            change = merge_patch_between(converted, edited)
+            break
+    result: Object = copied(merge_patch(obj, change))
+    child(result, "metadata", "annotations").pop(key, None)
+    undo.drop_empty_annotations(result)
+    return result
+
+
+def _placeholders(view: View) -> dict[str, object]:
+    """What may stand where a carried value belongs: our substitute, or a newer server's default."""
+    defaults = view.kind.representations[0].defaults.items()
+    by_name = {path.rpartition(".")[2]: value for path, value in defaults}
+    return by_name | dict(view.member_side.substitutes)
+
+
+def _workaround(obj: Object, key: str, workarounds: tuple[Workaround, ...]) -> Workaround | None:
+    text = obj["metadata"]["annotations"][key]
+    named = (each for each in workarounds if carried.MOVED + each.field == key)
+    return next((each for each in named if each.description == text), None)
+
+
+def _differences(old: Any, new: Any, steps: Steps) -> Iterator[Steps]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        inner: list[str] | range = list(new)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        inner = range(len(new))
+    else:
+        if old != new:
+            yield steps
+        return
+    for step in inner:
+        yield from _differences(follow(old, (step,)), follow(new, (step,)), (*steps, step))
