@@ -221,6 +221,11 @@ def configure(level: str) -> None:
     )
 
 
+def discard() -> None:
+    """For a command whose own report has whatever goes wrong."""
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+
+
 def note_sole_writer() -> None:
     """No other process logs here, so lines may go out in fewer and larger writes.
 

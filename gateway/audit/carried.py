@@ -90,7 +90,7 @@ def _undone(obj: Object, key: str, view: View) -> Object:
             if workaround := _workaround(obj, key, then.member_side.workarounds):
                 carried.Moved(workaround).undo(Locator(edited))
         elif carried.annotated_field(key):
-            carried.Carried(key, text, _placeholders(then)).undo(Locator(edited))
+            carried.Carried(key, text, carried.placeholders(then)).undo(Locator(edited))
         if edited != converted:
             for each in (converted, edited):
                 in_asked_version(then, each)
@@ -100,13 +100,6 @@ def _undone(obj: Object, key: str, view: View) -> Object:
     child(result, "metadata", "annotations").pop(key, None)
     undo.drop_empty_annotations(result)
     return result
-
-
-def _placeholders(view: View) -> dict[str, object]:
-    """What may stand where a carried value belongs: our substitute, or a newer server's default."""
-    defaults = view.kind.representations[0].defaults.items()
-    by_name = {path.rpartition(".")[2]: value for path, value in defaults}
-    return by_name | dict(view.member_side.substitutes)
 
 
 def _workaround(obj: Object, key: str, workarounds: tuple[Workaround, ...]) -> Workaround | None:

@@ -44,7 +44,7 @@ def audit(
     from gateway.cli.targets import find_targets
 
     minor = _minor_of(to) if to is not None else None
-    log.configure("critical")  # whatever goes wrong is in the report
+    log.discard()
     targets = uvloop.run(find_targets(config, kubeconfig, names or [], token_file))
     audits = uvloop.run(audit_fleet(targets, minor))
     if output is Format.JSON:

@@ -90,7 +90,7 @@ def preflight(
     from gateway.preflight.fleet import check_fleet
     from gateway.preflight.manifests import read_manifests
 
-    log.configure("critical")  # whatever goes wrong is in the report
+    log.discard()
     installation = Installation(read_manifests(paths), namespace, create_namespace, server_side)
     translate = {k: v.value for k, v in {"emulate": emulate, "lossy": lossy}.items() if v}
     found = uvloop.run(find_targets(config, kubeconfig, names or [], token_file, translate))

@@ -51,7 +51,7 @@ def repair(
             runs = [RepairRun(t.target, reader_for(t), say, rollouts, dry_run) for t in targets]
             return await map_concurrently(RepairRun.run, runs, MEMBERS_AT_ONCE)
 
-    log.configure("critical")  # whatever goes wrong is in the report
+    log.discard()
     results = uvloop.run(run())
     if output is Format.JSON:
         print_json({"clusters": [each.to_json() for each in results]})

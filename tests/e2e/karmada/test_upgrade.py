@@ -15,11 +15,18 @@ from gateway.kube.translate.kinds import KINDS
 from tests.e2e.karmada import upgrading as the
 from tests.e2e.karmada.helpers import answer
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
-from tests.lab.gateway import COMMAND, eventually, skewgate
+from tests.lab.gateway import COMMAND, eventually, skewgate_in_process
 from tests.lab.karmada import crd
 from tests.lab.kubectl import Kubectl
+from tests.released.samples import Sample, load
 
 NAME = "ageing"
+# What 0.2.0 stored on a 1.16. One Deployment is enough, as `reconcile` pauses between rollouts.
+RELEASED = {
+    entry["name"]: entry
+    for entry in load("objects-0.2.0.yaml")
+    if entry["name"] in ("sleep", "end-port", "cron-job", "ingress-v1", "autoscaler")
+}
 APPLY = {"Content-Type": "application/apply-patch+yaml"}
 POD = "spec.template.spec"
 WIDGETS = f"/apis/example.com/v1alpha1/namespaces/{the.NAMESPACE}/widgets"
@@ -29,7 +36,7 @@ pytestmark = pytest.mark.timeout(400)
 
 
 def run(*arguments):
-    done = skewgate(*arguments)
+    done = skewgate_in_process(*arguments)
     print(*arguments[:2], done.stdout[:6000], done.stderr)  # pytest shows this beside a failure
     assert the.SECRET_VALUE not in done.stdout + done.stderr
     assert ADMIN_TOKEN not in done.stdout + done.stderr
@@ -37,7 +44,9 @@ def run(*arguments):
 
 
 def states(done):
+    """Without the samples of release 0.2.0, each of which has a namespace of its own."""
     findings = json.loads(done.stdout)["findings"]
+    findings = [each for each in findings if not each["namespace"].startswith("test-")]
     return {(f["name"], f["field"], f["state"]): f for f in findings}
 
 
@@ -138,6 +147,9 @@ def life(lab, karmada, gateway):
 
     with reconciling(karmada, gateway):
         seen.first_summary = summary(release="v1.16")
+        seen.samples = {name: Sample(entry, member, gateway) for name, entry in RELEASED.items()}
+        for sample in seen.samples.values():
+            sample.plant()
         events = f"/api/v1/namespaces/{the.NAMESPACE}/events"
         eventually(lambda: len(karmada.server.request("GET", events).json()["items"]) >= 4)
         seen.owners_events = karmada.server.request("GET", events).json()["items"]
@@ -152,12 +164,7 @@ def life(lab, karmada, gateway):
         member = seen.member = lab.upgrade(member, "1.34")
         seen.served[34] = versions_served(member)
         summary(release="v1.34")
-        eventually(
-            lambda: any(
-                "hardened" in e["message"] and e["reason"] == "StaleObjects"
-                for e in karmada.events(NAME)
-            )
-        )
+        eventually(lambda: "stale: PodDisruptionBudget shop/budget" in str(karmada.events(NAME)))
         seen.cluster_events = karmada.events(NAME)
 
     seen.doctor = run("karmada", "doctor", *ours)
@@ -276,7 +283,9 @@ def test_the_doctor_names_stale_objects_and_unenroll_refuses(life):
 
 
 def test_a_dry_run_says_what_will_roll_and_stores_nothing(life):
-    assert f"{NAME}: will roll: Deployment shop/hardened\n" in life.dry_run.stdout
+    (line,) = (each for each in life.dry_run.stdout.splitlines() if "will roll:" in each)
+    assert "Deployment shop/hardened" in line
+    assert "applied" not in line
     assert life.after_dry_run == life.before_dry_run
 
 
@@ -296,9 +305,16 @@ def test_a_repaired_object_is_what_a_current_server_would_hold(life, obj):
     assert content(life.member.request("GET", the.path(obj)).json()) == content(native)
 
 
+@pytest.mark.parametrize("name", RELEASED)
+def test_what_the_previous_release_adapted_is_repaired_too(life, name):
+    sample, sent = life.samples[name], RELEASED[name]["sent"]
+    native = life.member.create(the.collection(sent, life.member.new_namespace()), sent)
+    assert content(life.member.request("GET", sample.path(sent)).json()) == content(native)
+
+
 def test_nothing_of_ours_is_left(life):
     assert (life.again.returncode, life.again.stdout) == (0, f"{NAME}: nothing is stale\n")
-    assert (life.at_last.returncode, states(life.at_last)) == (0, {})
+    assert (life.at_last.returncode, json.loads(life.at_last.stdout)["findings"]) == (0, [])
     assert life.leaving.returncode == 0
     assert "skewgate/prerequisite" not in life.member.request("GET", "/api/v1/namespaces").text
     (owner,) = life.member.request("GET", f"{WIDGETS}/owned").json()["metadata"]["ownerReferences"]

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from gateway.kube.schema.history import presumed_schema
 from gateway.kube.schema.model import ANYTHING
 from gateway.kube.translate.kinds import webhooks
+from gateway.kube.translate.objects.convert import to_member
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.model import Outcome
 from tests.unit.translate.converting import read, refusal_of, store
@@ -106,6 +107,20 @@ def test_an_upgraded_members_own_value_beats_a_carried_one():
     stored, _ = store(NEW_INGRESS, ingress(), INGRESS_1_16)
     paths(stored)[0]["pathType"] = "Exact"
     assert paths(read(NEW_INGRESS, stored))[0]["pathType"] == "Exact"
+
+
+@pytest.mark.parametrize(
+    ("path_type", "stays"), [("Exact", False), ("ImplementationSpecific", True)]
+)
+def test_a_write_after_an_upgrade_drops_a_carried_value_unless_it_has_the_default(path_type, stays):
+    stored, _ = store(NEW_INGRESS, ingress(), INGRESS_1_16)
+    written = ingress()
+    written["metadata"]["annotations"] = stored["metadata"]["annotations"]
+    for path in paths(written):
+        path["pathType"] = path_type
+    served = View(KIND["Ingress"], INGRESS_V1, INGRESS_V1)
+    annotations = to_member(served, written).obj["metadata"].get("annotations", {})
+    assert ("carried.skewgate.io/spec.rules" in annotations) == stays
 
 
 @pytest.mark.parametrize(

@@ -173,6 +173,7 @@ def run_with_api(
 ) -> T:
     import asyncio
 
+    from gateway import log
     from gateway.config.files import Files
     from gateway.karmada.client.answers import explain
     from gateway.karmada.client.api import Api
@@ -181,6 +182,7 @@ def run_with_api(
         async with Api(settings, Files(), peer) as api:
             return await work(api)
 
+    log.discard()
     try:
         return asyncio.run(main())
     except KeyError as error:

@@ -89,14 +89,38 @@ def take(obj: Object, view: View) -> list[UndoRecord]:
     records: list[UndoRecord] = []
     for key in sorted(key for key in annotations if key.startswith(PREFIXES)):
         steps, workaround = annotated_field(key), workarounds.get(key)
-        is_whole = workaround.is_for_old_members if workaround else str(annotations[key])[:1] == "["
-        if view.is_added or (is_whole and steps and follow(obj, tuple(steps)) is not None):
+        if view.is_added or (steps and _is_superseded(obj, key, workaround, view)):
             text = annotations.pop(key)
             if workaround:
                 records.append(Moved(workaround))
             elif steps and key.startswith(CARRIED):
                 records.append(Carried(key, text, view.member_side.substitutes))
     return records
+
+
+def placeholders(view: View) -> dict[str, object]:
+    """What may stand where a carried value belongs: our substitute, or a newer server's default."""
+    defaults = view.kind.representations[0].defaults.items()
+    by_name = {path.rpartition(".")[2]: value for path, value in defaults}
+    return by_name | dict(view.member_side.substitutes)
+
+
+def _is_superseded(obj: Object, key: str, workaround: Workaround | None, view: View) -> bool:
+    *parents, last = annotated_field(key)
+    if workaround:
+        return workaround.is_for_old_members and child(obj, *parents).get(last) is not None
+    unset = placeholders(view)
+
+    def is_set(value: Any, carried: Object) -> bool:
+        indexes = _indexes(value) if isinstance(value, list) else {}
+        return all(
+            is_set(follow(value, (indexes.get(name, name),)), inner)
+            if isinstance(inner, dict)
+            else follow(value, (name,)) not in (None, unset.get(name))
+            for name, inner in carried.items()
+        )
+
+    return is_set(child(obj, *parents), {last: value_in(obj["metadata"]["annotations"][key])})
 
 
 def carry(obj: Object, fields: list[Steps], view: View) -> None:

@@ -1,0 +1,195 @@
+"""Audits and repairs of objects that an old member held, on a real 1.34 that others write to."""
+
+import asyncio
+import base64
+import contextlib
+import json
+
+import pytest
+
+from gateway.audit import kinds
+from gateway.audit.fleet import connected, prepare_scan
+from gateway.audit.repair import Repairer, Result
+from gateway.audit.results import State
+from gateway.audit.rollouts import Rollouts
+from gateway.kube.translate.objects.convert import to_member
+from gateway.kube.translate.rules.place import MemberFacts
+from gateway.probe.targets import from_kubeconfig
+from tests.e2e.karmada import upgrading as the
+from tests.lab.cluster import ADMIN_TOKEN
+from tests.lab.controllers import MERGE
+from tests.lab.gateway import skewgate_in_process
+from tests.lab.kubectl import Kubectl
+
+GRPC = {"readinessProbe": {"grpc": {"port": 9}}}
+
+
+@pytest.fixture(scope="module")
+def member(lab):
+    return lab.member("1.34")
+
+
+@pytest.fixture
+def shop(member, tmp_path):
+    shop = Shop(member, tmp_path)
+    yield shop
+    for path in shop.made:
+        member.request("DELETE", path)
+
+
+class Shop:
+    """A namespace of the test's own."""
+
+    def __init__(self, member, folder):
+        self.member, self.namespace, self.made = member, member.new_namespace(), []
+        kubectl = Kubectl(folder, member.url, member.ca_file, token=ADMIN_TOKEN)
+        self.kubeconfig = kubectl.kubeconfig
+
+    def create(self, collection, obj):
+        self.made.append(f"{collection}/{obj['metadata']['name']}")
+        self.member.create(collection, obj)
+        return self.made[-1]
+
+    def plant(self, obj):
+        """Stores it as the gateway would have for a 1.16."""
+        facts = MemberFacts(16, has_release=True, emulates_current=True)
+        view = kinds.presumed_view(kinds.built_in("apps/v1", "Deployment"), "apps/v1", facts)
+        return self.create(the.collection(obj, self.namespace), to_member(view, obj).obj)
+
+    def patch(self, path, patch):
+        assert self.member.request("PATCH", path, json.dumps(patch), headers=MERGE).status == 200
+
+    def pod_spec(self, path):
+        return self.member.request("GET", path).json()["spec"]["template"]["spec"]
+
+    @contextlib.asynccontextmanager
+    async def audited(self):
+        (target,) = from_kubeconfig((self.kubeconfig,), None)
+        async with connected(target) as client:
+            scan = await prepare_scan(client, None)
+            audit = await scan.run()
+            yield scan, [each for each in audit.objects if each.name.namespace == self.namespace]
+
+
+async def repair(scan, objects, at_once=3):
+    repairer = Repairer(scan, Rollouts(scan.client, at_once))
+    return [each async for each in repairer.repair_all(objects)]
+
+
+async def test_a_write_that_comes_between_read_and_patch_is_kept(shop):
+    path = shop.plant(the.deployment("raced", securityContext=the.SECCOMP))
+    async with shop.audited() as (scan, objects):
+        send, images = scan.client.send, ["app:2", "app:3"]
+
+        async def racing(method, target, *body):
+            if method == b"PATCH" and "dryRun" not in target and images:
+                pod = {"containers": [{"name": "app", "image": images.pop(0)}]}
+                shop.patch(path, {"spec": {"template": {"spec": pod}}})
+            return await send(method, target, *body)
+
+        scan.client.send = racing
+        assert [each.result for each in await repair(scan, objects)] == [Result.REPAIRED]
+    spec = shop.pod_spec(path)
+    assert (spec["containers"][0]["image"], spec["securityContext"]) == ("app:3", the.SECCOMP)
+
+
+async def test_a_stand_in_stays_while_a_node_needs_it_unless_the_member_ignores_it(shop):
+    node = {"metadata": {"name": shop.namespace}}
+    shop.create("/api/v1/nodes", node | {"status": {"nodeInfo": {"kubeletVersion": "v1.18.2"}}})
+    path = shop.plant(the.deployment("early", GRPC, securityContext=the.SECCOMP))
+    async with shop.audited() as (scan, objects):
+        found = {each.field.rpartition(".")[2]: each.state for each in objects[0].remarks}
+        assert found == {"grpc": State.ADAPTED, "seccompProfile": State.STALE}
+        await repair(scan, objects)
+    spec = shop.pod_spec(path)
+    assert spec["securityContext"] == the.SECCOMP
+    assert spec["containers"][0]["readinessProbe"]["tcpSocket"] == {"port": 9}
+
+
+async def test_no_more_rollouts_start_while_earlier_ones_are_stuck(shop, monkeypatch):
+    monkeypatch.setattr("gateway.audit.rollouts.PATIENCE_SECONDS", 0)
+    paths = [shop.plant(the.deployment(name, GRPC)) for name in "abc"]
+    ready = {"replicas": 3, "readyReplicas": 3, "updatedReplicas": 3, "observedGeneration": 1}
+    for path in paths:
+        shop.patch(f"{path}/status", {"status": ready})
+    async with shop.audited() as (scan, objects):
+        first, *others = await repair(scan, objects, at_once=1)
+        assert (first.result, {each.result for each in others}) == (
+            Result.REPAIRED,
+            {Result.FAILED},
+        )
+        assert "the rollouts of a have not finished" in others[0].error
+
+        monkeypatch.setattr("gateway.audit.rollouts.PATIENCE_SECONDS", 60)
+        monkeypatch.setattr("gateway.audit.rollouts.POLL_SECONDS", 0.02)
+        resumed = asyncio.create_task(repair(scan, objects, at_once=1))
+        while "grpc" not in shop.pod_spec(paths[1])["containers"][0]["readinessProbe"]:
+            await asyncio.sleep(0.02)
+        shop.patch(f"{paths[1]}/status", {"status": {"observedGeneration": 2}})
+        results = [each.result for each in await resumed]
+    assert results == [Result.UNCHANGED, Result.REPAIRED, Result.REPAIRED]
+
+
+async def test_a_running_pod_with_an_ignored_profile_is_named_and_its_history_is_not(shop):
+    workload = shop.member.request(
+        "GET", shop.plant(the.deployment("w", securityContext=the.SECCOMP))
+    ).json()
+    owner = {
+        "apiVersion": "apps/v1",
+        "kind": "ReplicaSet",
+        "name": "w-1",
+        "uid": "1",
+        "controller": True,
+    }
+    for name, node in (("running", "node"), ("pending", None)):
+        pod = json.loads(json.dumps(workload["spec"]["template"]))
+        pod["metadata"] |= {"name": name, "ownerReferences": [owner]}
+        pod["spec"] |= {"nodeName": node, "terminationGracePeriodSeconds": 0}
+        shop.create(f"/api/v1/namespaces/{shop.namespace}/pods", pod)
+    async with shop.audited() as (_, objects):
+        assert {each.name.name: each.is_repairable for each in objects} == {
+            "w": True,
+            "running": False,
+        }
+
+
+async def test_a_field_that_kubectl_applied_and_the_member_dropped_is_named(shop):
+    service = the.manifest(
+        "v1", "Service", "web", spec={"ports": [{"port": 80, "appProtocol": "http"}]}
+    )
+    applied = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(service)}
+    stored = {
+        "metadata": {"name": "web", "annotations": applied},
+        "spec": {"ports": [{"port": 80}]},
+    }
+    shop.create(the.collection(service, shop.namespace), stored)
+    async with shop.audited() as (_, (found,)):
+        (remark,) = found.remarks
+    assert (remark.field, remark.state) == ("spec.ports[0].appProtocol", State.STALE)
+    assert (remark.fix, remark.is_repairable) == ("apply the manifest again", False)
+
+
+async def test_pages_shrink_to_fit_large_objects(shop):
+    secrets = f"/api/v1/namespaces/{shop.namespace}/secrets"
+    data = {"blob": base64.b64encode(bytes(900_000)).decode()}
+    for number in range(6):
+        shop.create(secrets, {"metadata": {"name": f"s{number}"}, "data": data})
+    (target,) = from_kubeconfig((shop.kubeconfig,), None)
+    async with connected(target) as client:
+        names = [each["metadata"]["name"] async for each in client.items(secrets)]
+    assert names == [f"s{number}" for number in range(6)]
+
+
+def test_an_audit_through_a_gateway_is_refused(lab, shared_gateway, tmp_path):
+    url = shared_gateway.url("v1-16")
+    kubeconfig = Kubectl(tmp_path, url, shared_gateway.ca_file, token=ADMIN_TOKEN).kubeconfig
+    done = skewgate_in_process("audit", "--kubeconfig", kubeconfig)
+    assert done.returncode == 1
+    assert "this address is a gateway's; give the member's own" in done.stdout
+
+
+@pytest.mark.parametrize("release", ["34", "1.8", "1.99", "latest", ""])
+def test_a_release_that_is_not_known_is_refused(shop, release):
+    done = skewgate_in_process("audit", "--kubeconfig", shop.kubeconfig, "--to", release)
+    assert done.returncode == 2
+    assert "--to takes a release from 1.9 to 1.34" in done.stderr
