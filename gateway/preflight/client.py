@@ -56,8 +56,8 @@ class DryRunClient(MemberClient):
     async def resources(self, api_version: str, *, added: bool = True) -> dict[str, Resource]:
         """By kind, with what the gateway adds or without. Empty if the version is not served."""
         path = f"/{version_path(api_version)}"
-        handler = self._gateway if added else self._member.handle
-        response = await self._ask(handler, self._request(b"GET", path))
+        handler = self._gateway if added else self.direct
+        response = await self.ask(handler, subrequest(self.caller, b"GET", path.encode()))
         if response.status == 404:
             return {}
         if not succeeded(response):

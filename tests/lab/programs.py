@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pytest
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "skewgate-tests"
 
+INSTALL_SECONDS = 600
 PACKAGES = {
     "helm": "kubernetes-helm",
     "kube-apiserver": "kubernetes-server",
@@ -29,7 +31,12 @@ def program(name, release=None, *, package=None):
     spec = f"{package}={release}" if release else package
     prefix = CACHE / spec.replace("=", "-")
     if not (prefix / ".whole").exists():
-        _install(spec, prefix)
+        # Unpacking a release can take minutes, which must not count against the test's timeout.
+        remaining, _ = signal.setitimer(signal.ITIMER_REAL, 0)
+        try:
+            _install(spec, prefix)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, remaining)
     return prefix / "bin" / name
 
 
@@ -48,7 +55,7 @@ def _install(spec, prefix):
         # A conda prefix cannot be renamed into place, so a mark says that it is whole.
         shutil.rmtree(prefix, ignore_errors=True)
         command = [micromamba, "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", spec]
-        result = subprocess.run(command, capture_output=True, text=True)
+        result = subprocess.run(command, capture_output=True, text=True, timeout=INSTALL_SECONDS)
         if result.returncode:
             raise RuntimeError(f"micromamba could not install {spec}:\n{result.stderr}")
         (prefix / ".whole").touch()
