@@ -130,6 +130,16 @@ groups:
           summary: '{{ or $labels.cluster "The gateway" }} has the problem {{ $labels.code }}.'
           description: "`skewgate status` and `skewgate karmada doctor` print the fix."
 
+      - alert: SkewgateAuditFindings
+        expr: >-
+          max by (job, cluster, finding)
+            (skewgate_audit_findings{finding=~"stale|refusedWorks|strandedReplicas|unread"}) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: "The audit of {{ $labels.cluster }} counts {{ $labels.finding }}: {{ $value }}."
+          description: "`skewgate audit` names each object and its fix."
+
       - alert: SkewgateWritesLoseFields
         expr: >-
           increase(skewgate_write_verdicts_total{verdict=~"lossy|refused"}[30m]) > 0

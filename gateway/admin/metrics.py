@@ -7,7 +7,9 @@ number of values the workers limit.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from itertools import accumulate
+from typing import Any
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
@@ -53,6 +55,24 @@ def of_gateway(view: View) -> Iterator[Metric]:
             for problem in found
         }
         yield family(GaugeMetricFamily, "karmada_problems", "Always 1.", "cluster code", problems)
+        yield from _audits(view.karmada.audits())
+
+
+def _audits(audits: Mapping[str, Mapping[str, Any]]) -> Iterator[Metric]:
+    """A cluster with no audit has no series, since a zero would read as clean."""
+    counts: dict[Labels, float] = {
+        (cluster, finding): audit[finding]
+        for cluster, audit in audits.items()
+        for finding in audit.keys() - {"checkedAt", "release"}
+    }
+    meaning = "The counts of a member's last audit."
+    yield family(GaugeMetricFamily, "audit_findings", meaning, "cluster finding", counts)
+    times: dict[Labels, float] = {
+        (cluster,): datetime.fromisoformat(audit["checkedAt"]).timestamp()
+        for cluster, audit in audits.items()
+    }
+    meaning = "When a member was last audited."
+    yield family(GaugeMetricFamily, "audit_timestamp_seconds", meaning, "cluster", times)
 
 
 def of_reports(reports: list[Report], inventory: list[CertificateRecord]) -> Iterator[Metric]:

@@ -11,7 +11,7 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
-from gateway.admin.summary import CERTIFICATE_COLUMNS, CLUSTER_COLUMNS, WRITE_COLUMNS, Summary
+from gateway.admin.summary import CERTIFICATE_COLUMNS, WRITE_COLUMNS, Summary
 from gateway.text import printable
 
 FEW_CLUSTERS = 8
@@ -51,7 +51,6 @@ def render(summary: Summary) -> str:
         script=_SCRIPT,
         few_clusters=FEW_CLUSTERS,
         titles={"Conns": "Connections", "Cache": "Cache hits"},
-        cluster_columns=CLUSTER_COLUMNS,
         write_columns=WRITE_COLUMNS,
         certificate_columns=CERTIFICATE_COLUMNS,
     )

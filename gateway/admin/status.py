@@ -44,6 +44,9 @@ async def describe(
         (record.cluster, record.source): record for record in inventory if record.role == "member"
     }
     clusters = await in_slices(_cluster(m, counts[m.plan.settings.name], shown) for m in members)
+    audits = view.karmada.audits() if view.karmada else {}
+    for each in clusters:
+        each["audit"] = audits.get(each["name"])
     certificates = await in_slices(record.describe() for record in inventory)
 
     unready = view.unready()
@@ -101,6 +104,7 @@ def _cluster(
         "health": member.health,
         "kubernetesVersion": member.kubernetes or None,
         "kubernetesVersionError": None if member.kubernetes else why_unknown,
+        "translation": settings.translate.mode,
         "auth": settings.auth.mode,
         "credentialError": member.credential_fault or None,
         "policy": {

@@ -5,10 +5,10 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
 
+from gateway.admin.audits import NO_AUDIT, audit_cells
+from gateway.admin.cells import Cell, Row, Status, Tone
 from gateway.net.budget import SOFT_SHARE
 from gateway.proxy.recent_writes import MILD_VERDICTS
 from gateway.tls.versions import Version, describe_range
@@ -16,17 +16,13 @@ from gateway.tls.versions import Version, describe_range
 FEW_CERTIFICATES = 16
 MAX_WRITES = 50
 
-Status = dict[str, Any]
-Tone = Literal["", "quiet", "good", "hint", "warn", "bad"]
-
 CLUSTER_COLUMNS = (
-    *("Cluster", "Health", "Kubernetes", "Policy", "Negotiated", "Expires"),
+    *("Cluster", "Health", "Kubernetes", "Translation", "Policy", "Negotiated", "Expires"),
     *("Conns", "Watches", "Cache"),
 )
 WRITE_COLUMNS = ("Object", "Cluster", "Verdict", "Times", "Latest", "Fields")
 CERTIFICATE_COLUMNS = ("Certificate", "Role", "State", "Expires", "Source")
 
-_URGENCY = {"bad": 0, "warn": 1, "hint": 2}
 _HEALTH: dict[str, Tone] = {"up": "good", "unknown": "quiet", "degraded": "warn", "unready": "warn"}
 _STATES: dict[str, Tone] = {"valid": "good", "expiring": "warn", "stale": "warn"}
 _VERDICTS: dict[str, Tone] = {
@@ -50,23 +46,6 @@ _ROLES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
-    text: str
-    tone: Tone = ""
-    detail: str = ""
-
-
-@dataclass(slots=True)
-class Row:
-    cells: list[Cell]
-    notes: list[Cell] = field(default_factory=list)
-
-    @property
-    def urgency(self) -> int:
-        return min(_URGENCY.get(cell.tone, len(_URGENCY)) for cell in (*self.cells, *self.notes))
-
-
 _NOTHING = Cell("-", "quiet")
 
 
@@ -77,6 +56,9 @@ class Summary:
         self._now = datetime.fromisoformat(status["time"])
         self._warnings = (status["karmada"] or {}).get("warnings", {})
         self._problems = (status["karmada"] or {}).get("problems", {})
+        # Audits come from Karmada's Clusters, so a gateway without Karmada has no such column.
+        self._has_audits = bool(status["karmada"])
+        self.cluster_columns = CLUSTER_COLUMNS + ("Audit",) * self._has_audits
         self.time: str = status["time"]
         self.version: str = status["version"]
         self.readiness = Cell("ready", "good") if status["ready"] else Cell("not ready", "bad")
@@ -127,6 +109,7 @@ class Summary:
             Cell(version)
             if version
             else Cell("-", "quiet", cluster["kubernetesVersionError"] or ""),
+            Cell(cluster["translation"]) if "translation" in cluster else _NOTHING,
             _policy(cluster["policy"]),
             _negotiated([each["negotiated"] for each in endpoints if each["negotiated"]]),
             self._expiry(first_to_expire) if first_to_expire else _NOTHING,
@@ -134,7 +117,11 @@ class Summary:
             _count(cluster["watches"]),
             _NOTHING if rate is None else Cell(f"{rate:.0%}"),
         ]
-        return Row(cells, list(self._notes(cluster)))
+        notes = list(self._notes(cluster))
+        if audit := cluster.get("audit"):
+            cell, more = audit_cells(audit, version, self._when(audit["checkedAt"]))
+            return Row([*cells, cell], notes + more)
+        return Row(cells + [NO_AUDIT] * self._has_audits, notes)
 
     def _notes(self, cluster: Status) -> Iterator[Cell]:
         faults: list[str] = [each["error"] for each in cluster["endpoints"] if each["error"]]
@@ -157,7 +144,7 @@ class Summary:
             yield Cell(f"last error, {self._when(error['time'])}: {what}", "quiet")
 
     def _unserved(self, name: str, health: Cell, *notes: Cell) -> Row:
-        cells = [Cell(name), health, *[_NOTHING] * (len(CLUSTER_COLUMNS) - 2)]
+        cells = [Cell(name), health, *[_NOTHING] * (len(self.cluster_columns) - 2)]
         return Row(cells, [*notes, *map(_problem, self._problems.get(name, ()))])
 
     def _writes(self, clusters: list[Status]) -> list[Row]:

@@ -6,17 +6,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from gateway.admin.summary import (
-    CERTIFICATE_COLUMNS,
-    CLUSTER_COLUMNS,
-    WRITE_COLUMNS,
-    Cell,
-    Row,
-    Summary,
-)
+from gateway.admin.cells import Cell, Row
+from gateway.admin.summary import CERTIFICATE_COLUMNS, WRITE_COLUMNS, Summary
 from gateway.text import printable
 
-WIDE = 140  # columns that leave room for a suite's name
+WIDE = 165  # columns that leave room for a suite's name
 
 _STYLES = {"quiet": "dim", "good": "green", "hint": "cyan", "warn": "yellow", "bad": "red"}
 
@@ -32,7 +26,7 @@ def print_summary(console: Console, summary: Summary, *, all_certificates: bool)
         console.print(_text(notice), soft_wrap=True)
 
     detailed = "Negotiated" if console.width >= WIDE else ""
-    _print_rows(console, CLUSTER_COLUMNS, summary.clusters, detailed)
+    _print_rows(console, summary.cluster_columns, summary.clusters, detailed)
     _print_rows(console, WRITE_COLUMNS, summary.writes, "Object")
     more = summary.more_certificates
     rows = summary.certificates + more if all_certificates else summary.certificates

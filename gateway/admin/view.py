@@ -12,6 +12,9 @@ from gateway.proxy.reports import Report
 class Feed(Protocol):
     def status(self) -> dict[str, Any]: ...
 
+    def audits(self) -> dict[str, dict[str, Any]]:
+        """By cluster, the summary of its last audit, where one is known."""
+
 
 class View(Protocol):
     files: Files

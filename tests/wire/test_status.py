@@ -183,7 +183,9 @@ def test_the_command_shows_a_gateway_whose_config_no_longer_loads(
     done = skewgate_in_process("status", "--config", gateway.config_file)
     assert done.returncode == 0, done.stderr
     assert re.search(r"The last reload failed: .*wrokers", done.stdout)
-    assert re.search(r"\nm +up +v1.15.12 +TLS 1.2 to 1.3 +TLS 1.2 \(TLS_\w+\) +in 89d", done.stdout)
+    assert re.search(
+        r"\nm +up +v1.15.12 +current +TLS 1.2 to 1.3 +TLS 1.2 \(TLS_\w+\) +in 89d", done.stdout
+    )
     assert re.search(r"\nodd: TLS handshake .* CN=\[red\]\\x1b\[2J is for other", done.stdout)
     assert "\x1b" not in done.stdout
     done = skewgate_in_process("status", "--admin", gateway.admin_url, "-o", "json")

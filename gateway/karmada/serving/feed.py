@@ -11,7 +11,7 @@ from gateway.karmada.client.api import Api
 from gateway.karmada.client.events import Event, EventRecorder, WriteEvents
 from gateway.karmada.client.reflector import Reflector, SecretReflectors
 from gateway.karmada.diagnosis.rotation import mark_state_folder
-from gateway.karmada.model.objects import CLUSTERS, ClusterObject
+from gateway.karmada.model.objects import CLUSTERS, ClusterObject, Json
 from gateway.karmada.model.problems import Commands, guess_gateway_url
 from gateway.karmada.model.verdicts import CaSource, ClusterVerdict, ca_from_file, judge
 from gateway.karmada.serving.monitor import Monitor, Observed
@@ -112,6 +112,11 @@ class KarmadaFeed:
             ],
             "problems": dict(self._monitor.problems),
         }
+
+    def audits(self) -> dict[str, Json]:
+        """Read from the Clusters as they are now, so that a new audit needs no new plan."""
+        clusters = self._objects.items.values()
+        return {each.name: each.audit.to_json() for each in clusters if each.audit}
 
     def _awaits_secrets(self) -> bool:
         """A broken Secret is one member's trouble, unless no member at all can be served."""

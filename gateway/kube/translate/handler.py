@@ -27,6 +27,7 @@ from gateway.kube.translate.member.added_versions import AddedVersions
 from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, NOT_KUBERNETES, Catalog
 from gateway.kube.translate.member.facts import Inquirer
 from gateway.kube.translate.member.prerequisites import Prerequisites
+from gateway.kube.translate.objects import tables
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.policy import LossPolicy
 from gateway.kube.translate.rules.place import MemberFacts
@@ -185,7 +186,7 @@ class Translator:
             if info.verb in _DELETES:
                 outgoing = await delete.with_options(self._member, held, outgoing, view)
             if info.verb not in _STREAMED:
-                return await ask(self._member, outgoing)
+                return await ask(self._member, tables.for_member(outgoing, view))
             if accepts_gzip(request.headers):
                 outgoing.headers.append((b"Accept-Encoding", b"gzip"))
             await read.stream(self._member, outgoing, held.caller, view, watch=info.verb == "watch")

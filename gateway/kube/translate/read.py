@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import replace
-from functools import partial
 
 from gateway.http.bodies import Rewriter
 from gateway.http.compression import Gzipped, pieces_for
@@ -21,7 +20,7 @@ from gateway.kube.codec.documents import Malformed, as_object, child, dump, load
 from gateway.kube.codec.media_types import JSON
 from gateway.kube.codec.streams import ListRewriter, WatchRewriter
 from gateway.kube.translate.bodies import PARSED_SIZE_FACTOR, compute
-from gateway.kube.translate.objects import convert
+from gateway.kube.translate.objects import tables
 from gateway.kube.translate.objects.view import View
 
 
@@ -33,13 +32,13 @@ async def to_caller(request: Request, response: Response, view: View) -> Respons
         return response
     size = len(response.body)
     with request.account.holding(size * PARSED_SIZE_FACTOR):
-        body = await compute(request, size, _converted_body, response.body, view)
+        body = await compute(request, size, _converted_body, request, response.body, view)
     return with_new_body(response, body)
 
 
-def _converted_body(body: bytes, view: View) -> bytes:
+def _converted_body(request: Request, body: bytes, view: View) -> bytes:
     answer = as_object(load(body))
-    convert.to_caller(view, answer)
+    tables.converter(request, view)(answer)
     return dump(answer) + b"\n"
 
 
@@ -75,15 +74,16 @@ async def stream(
     watch: bool,
 ) -> None:
     """Answer with a list or a watch, converted as it arrives."""
-    async with fetch(member, request) as (head, body):
+    convert = tables.converter(request, view)
+    async with fetch(member, tables.for_member(request, view)) as (head, body):
         if not succeeded(head):
             raise Refusal(await read_whole(head, body))
         if media_type(head.headers) != JSON:
             raise Malformed("it is not JSON")
         rewriter: Rewriter = (
-            WatchRewriter(lambda event: convert.to_caller(view, child(event, "object")))
+            WatchRewriter(lambda event: convert(child(event, "object")))
             if watch
-            else ListRewriter(partial(convert.to_caller, view))
+            else ListRewriter(convert)
         )
         if content_coding(head.headers):
             rewriter = Gzipped(rewriter)

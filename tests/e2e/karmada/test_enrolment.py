@@ -1,11 +1,14 @@
 """Putting the gateway in members' paths, and taking it out."""
 
 import asyncio
+import re
 import socket
 import ssl
 from collections import Counter
+from urllib.parse import quote
 
 import pytest
+import yaml
 
 from gateway.config.files import Files
 from gateway.errors import CommandError
@@ -100,6 +103,25 @@ async def test_a_switch_that_fails_takes_the_ca_back(karmada, member, gateway, f
         assert all(ca in karmada.bundle(name) for name in names)
     else:
         assert [state(karmada, name) for name in names] == before
+
+
+def test_the_selector_in_a_refusal_leaves_out_that_member(karmada, member, gateway, command):
+    karmada.join("refuses", member)
+    karmada.join("unlabelled", member)
+    command("enroll", "refuses", "--gateway-url", gateway.url())
+    main = {"name": "main", "image": "main"}
+    sidecar = {"name": "side", "image": "side", "restartPolicy": "Always"}
+    pod = {
+        "metadata": {"name": "p", "labels": {"karmada.io/managed": "true"}},
+        "spec": {"containers": [main], "initContainers": [sidecar]},
+    }
+    pods = "/api/v1/namespaces/default/pods"
+    message = gateway.request("refuses", "POST", pods, pod, ADMIN_TOKEN).json()["message"]
+    selector = yaml.safe_load(re.search(r"labelSelector: (\{.*\]\})", message)[1])
+    (term,) = selector["matchExpressions"]
+    query = quote(f"{term['key']} {term['operator'].lower()} ({','.join(term['values'])})")
+    selected = karmada.server.request("GET", f"{CLUSTERS}?labelSelector={query}").json()["items"]
+    assert [each["metadata"]["name"] for each in selected] == ["unlabelled"]
 
 
 def test_wrong_arguments_name_their_fix(karmada, member, gateway, command, skewgate):

@@ -4,6 +4,7 @@ import asyncio
 import shutil
 import ssl
 import sys
+from datetime import UTC, datetime
 
 import orjson
 import pytest
@@ -13,6 +14,7 @@ from gateway.config.files import Files
 from gateway.karmada.client.answers import ApiError
 from gateway.karmada.client.api import Api
 from gateway.karmada.client.reflector import Reflector
+from gateway.karmada.model.audit_summary import ANNOTATION, AuditSummary
 from gateway.karmada.model.objects import ClusterObject
 from gateway.karmada.serving.feed import KarmadaFeed
 from gateway.plan.load import load_file
@@ -44,6 +46,38 @@ def test_an_edit_of_the_secret_changes_whom_we_trust(karmada, member, gateway, t
     karmada.set_bundle("renewed", gateway.ca_file.read_bytes())
     answer(gateway, "renewed", 503, "is not served")
     assert "only the gateway's" in gateway.admin("/status").json()["rejected"]["renewed"]
+
+
+def test_an_audit_shows_in_the_status_and_costs_no_connection(karmada, member, gateway, skewgate):
+    def shown():
+        (cluster,) = (c for c in gateway.admin("/status").json()["clusters"] if c["name"] == "told")
+        return cluster
+
+    def printed():
+        lines = skewgate("status", "--config", gateway.config_file).splitlines()
+        return "\n".join(line for line in lines if line.startswith("told"))
+
+    def handshakes():
+        assert gateway.request("told", "GET", "/api/v1/namespaces", token=ADMIN_TOKEN).status == 200
+        return gateway.metric("skewgate_tls_handshakes_total", cluster="told", side="member")
+
+    karmada.join("told", member, annotations={"skewgate/translate-emulate": "both"})
+    release = served(gateway, "told").json()["gitVersion"]
+    assert (shown()["translation"], shown()["audit"]) == ("both", None)
+    assert "not known" in printed()
+    before = handshakes()
+
+    audit = AuditSummary(datetime.now(UTC), release, stale=2, refused_works=3, stranded_replicas=7)
+    annotations = {ANNOTATION: audit.to_annotation(), "skewgate/repair": "manual"}
+    labels = {"runs.skewgate/native-sidecars": "false"}
+    karmada.patch(f"{CLUSTERS}/told", {"metadata": {"annotations": annotations, "labels": labels}})
+    eventually(lambda: shown()["audit"] == audit.to_json())
+    for text in (printed(), gateway.admin("/").text):
+        assert "refused Works: 3, stranded replicas: 7, stale objects: 2" in text
+        assert "both" in text
+    assert gateway.metric("skewgate_audit_findings", cluster="told", finding="stale") == 2
+    assert "told" not in gateway.admin("/status").json()["karmada"]["warnings"]
+    assert handshakes() == before > 0
 
 
 def test_an_entry_in_the_file_wins(karmada, member, gateway):
