@@ -16,4 +16,5 @@ An install is a list of manifests, and an `Installation` for each cluster that t
     settings       the fields in which a user's edit outlasts the next install
     installation   `Installation` and `refuse`
     rollout        `wait_until_ready`
+    karmada        the install beside Karmada
 """

@@ -90,6 +90,15 @@ class Installation:
         """Whether anything changed. Of a Secret, keys that the manifest lacks are left alone."""
         return any([await self._apply(each) for each in manifests])
 
+    async def create_once(self, manifest: Json) -> Json:
+        """The object that is there, whoever made it, or else this one: a CA is never replaced."""
+        if live := await self.read(manifest):
+            return live
+        wanted = with_owner(manifest, self._owner)
+        created = await self.api.request("POST", collection_path(wanted), wanted)
+        self._say(f"Created {title(wanted)}.")
+        return created
+
     async def remove(self, manifests: Sequence[Json]) -> bool:
         """Whether anything was there. A Namespace goes with all that anybody has put in it."""
         removed = False

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from gateway import __version__
 from gateway.errors import UsageError
+from gateway.install.manifests import VERSION_LABEL
 from gateway.karmada.model.objects import Json
 from gateway.kube.api.versions import Release
 from gateway.kube.codec.documents import child
@@ -29,11 +30,19 @@ def check_image(image: str) -> str:
     return image
 
 
+def check_pull_secrets(names: Sequence[str]) -> tuple[str, ...]:
+    for name in names:
+        if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", name):
+            raise UsageError(f"--image-pull-secret: {name!r} is not the name of a Secret")
+    return tuple(dict.fromkeys(names))
+
+
 def installed_image(deployment: Json) -> str:
     """The image of an earlier install. A tag that was its package's version follows the package."""
-    image: str = deployment["spec"]["template"]["spec"]["containers"][0]["image"]
+    containers = deployment["spec"]["template"]["spec"]["containers"]
+    image: str = next((c["image"] for c in containers if c["name"] == "skewgate"), DEFAULT_IMAGE)
     repository, _, tag = image.rpartition(":")
-    version = child(deployment, "metadata", "labels").get("app.kubernetes.io/version")
+    version = child(deployment, "metadata", "labels").get(VERSION_LABEL)
     return f"{repository}:{__version__}" if tag == version else image
 
 

@@ -11,6 +11,7 @@ import yaml
 
 import gateway
 from gateway.config.values import parse_size
+from gateway.install.karmada import objects
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.gateway import COMMAND, Gateway, free_port, skewgate
 from tests.lab.kubectl import Kubectl
@@ -92,8 +93,8 @@ FEWEST_PARTS = {
 CHART_VALUES = {"default": {}, "every-option": EVERY_OPTION, "fewest-parts": FEWEST_PARTS}
 
 
-def helm_template(values, *args):
-    command = [program("helm", "4"), "template", "gw", CHART, "--values=-", *args]
+def helm_template(values, *args, release="gw"):
+    command = [program("helm", "4"), "template", release, CHART, "--values=-", *args]
     return run_tool(*command, input=json.dumps(values))
 
 
@@ -202,6 +203,55 @@ def test_the_chart_and_the_image_agree_with_the_source(default):
     assert default.pod["spec"]["securityContext"]["runAsUser"] == int(user)
 
 
+def test_the_chart_makes_what_karmada_install_makes():
+    def comparable(manifests):
+        """Without what says who made it, and the one default that the install spells out."""
+        found = {}
+        for each in json.loads(json.dumps(manifests).replace(', "protocol": "TCP"', "")):
+            pod = each.get("spec", {}).get("template", {}).get("metadata", {})
+            pod.pop("annotations", None)  # the checksum that makes Helm replace pods
+            pod.get("labels", {}).pop("app.kubernetes.io/managed-by", None)
+            for label in ("managed-by", "version"):
+                each["metadata"]["labels"].pop(f"app.kubernetes.io/{label}", None)
+            each["data"] = {name: yaml.safe_load(v) for name, v in each.get("data", {}).items()}
+            found[each["kind"], each["metadata"]["name"]] = each
+        return found
+
+    values = {"karmada": {"reconciler": {"enabled": True}}, "imagePullSecrets": [{"name": "pull"}]}
+    rendered = Manifests(helm_template(values, "--namespace=fleet", release="skewgate"))
+    installed = objects.in_host("fleet", f"skewgate:{gateway.__version__}", ["pull"])
+    assert comparable(installed) == comparable(rendered)
+
+
+def test_the_package_holds_the_same_rbac_as_the_checkout():
+    assert objects.RBAC_FILE.read_text() == (CONFIG / "karmada-rbac.yaml").read_text()
+
+
+def test_numbers_in_values_are_printed_as_they_were_written(kubectl, namespace_at):
+    date, namespace = 20261229, namespace_at("restricted")
+    marks = {"built": date, "canary": True}
+    values = {
+        "image": {"tag": date},
+        "karmada": {"reconciler": {"enabled": True}},
+        "replicaCount": date,
+        "podDisruptionBudget": {"maxUnavailable": date},
+        "shutdown": {"graceSeconds": date},
+        "config": {"limits": {"memoryBytes": 4_000_000_000}},
+        "service": {"annotations": marks},
+        "serviceMonitor": {"enabled": True, "labels": marks, "interval": "30"},
+        "networkPolicy": {"monitors": [PROMETHEUS]},
+    } | dict.fromkeys(("podLabels", "podAnnotations", "nodeSelector"), marks)
+    scaled = {"autoscaling": {"enabled": True, "maxReplicas": date}}
+    for result in (helm_template(each, "-n", namespace) for each in (values | scaled, values)):
+        assert not re.search(r"\de\+\d", result.stdout)
+    serving = Manifests(result).select(lambda each: "reconciler" not in each["metadata"]["name"])
+    assert serving.container()["image"] == "skewgate:20261229"
+    assert serving.pod["spec"]["nodeSelector"] == {"built": "20261229", "canary": "true"}
+    assert serving.only("ServiceMonitor")["spec"]["endpoints"][0]["interval"] == "30"
+    kubectl.run("create", "--dry-run=server", "--validate=strict", "-f-", input=result.stdout)
+    assert chart({"image": {"tag": 0}}).container()["image"] == "skewgate:0"
+
+
 def test_the_autoscaler_owns_the_replica_count(default):
     assert default.only("Deployment")["spec"]["replicas"] == 2
     scaled = chart({"autoscaling": {"enabled": True}})
@@ -261,6 +311,8 @@ def test_pods_are_replaced_only_for_settings_that_cannot_reload(values, restarts
     [
         ({"replicaCount": 1}, "replicaCount"),
         ({"replicas": 3}, "replicas"),
+        ({"image": {"tag": 1.10}}, "tag"),
+        ({"image": {"tag": 20261229120000123}}, "tag"),
         ({"config": {"admin": {"address": ":1"}}}, "use the value adminPort"),
         ({"config": {"ca": {"certFile": "ca.crt"}}}, "ca.secretName"),
         ({"serviceMonitor": {"enabled": True}}, "networkPolicy.monitors"),

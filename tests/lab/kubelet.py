@@ -105,15 +105,17 @@ class Kubelet:
         if self._api_server.running:
             self._api_server.request("DELETE", f"/api/v1/nodes/{self.node}")
 
-    def new_pod(self, *, command=("cat",), ports=None):
+    def new_pod(self, *, command=("cat",), ports=None, template=None):
         name = f"pod-{next(self._numbers)}"
         pod = Pod(name, self.namespace, self._folder / name, list(command), ports or {})
         pod.folder.mkdir(parents=True)
         self._pods[name] = pod
         path = f"/api/v1/namespaces/{self.namespace}/pods"
         containers = [{"name": "main", "image": "stand-in", "stdin": True}]
-        spec = {"nodeName": self.node, "containers": containers}
-        created = self._api_server.create(path, {"metadata": {"name": name}, "spec": spec})
+        template = template or {"metadata": {}, "spec": {"containers": containers}}
+        metadata = template["metadata"] | {"name": name}
+        spec = template["spec"] | {"nodeName": self.node}
+        created = self._api_server.create(path, {"metadata": metadata, "spec": spec})
         created["status"]["phase"] = "Running"
         reply = self._api_server.request("PUT", f"{path}/{name}/status", created)
         assert reply.status == 200, reply.text
@@ -183,7 +185,7 @@ async def _exec_or_attach(request):
 
 async def _port_forward(request):
     if request.wants_websocket:
-        request.refuse()
+        await _port_forward_over_websocket(request)
         return
     session = request.switch_to_spdy("portforward.k8s.io")
 
@@ -198,6 +200,18 @@ async def _port_forward(request):
                     tasks.create_task(_forward(port, **pair))
 
     await _until_hang_up(session, accept_connections())
+
+
+async def _port_forward_over_websocket(request):
+    """One connection to one port, on channels 0 and 1. Each begins with the port's number."""
+    if websocket.PROTOCOL not in request.headers["Sec-WebSocket-Protocol"]:
+        request.refuse()
+        return
+    session, port = request.switch_to_websocket(), int(request.query["port"][0])
+    data, error, _, last = session.channels.values()
+    for channel in (data, error):
+        await channel.write(port.to_bytes(2, "little"))
+    await _until_hang_up(session, _forward(request.pod.ports[port], data, last))
 
 
 ACTIONS = {

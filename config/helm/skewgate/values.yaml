@@ -1,7 +1,7 @@
 image:
   # Build the Dockerfile, push it, and name it here.
   repository: skewgate
-  # Default: the chart's appVersion. A digest wins over a tag.
+  # Default: the chart's appVersion. A digest wins over a tag. Quote a tag such as 1.0 or 007.
   tag: ""
   digest: ""
   pullPolicy: IfNotPresent

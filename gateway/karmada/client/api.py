@@ -115,6 +115,20 @@ class Api:
             while line := await response.content.readline(max_line_length=MAX_BODY_BYTES):
                 yield decode(line)
 
+    @contextlib.asynccontextmanager
+    async def websocket(
+        self, path: str, query: Mapping[str, str], protocol: str
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        async with self._connected() as (transport, credential):
+            try:
+                async with asyncio.timeout(REQUEST_SECONDS):
+                    socket = await transport.upgrade(path, query, credential.token, protocol)
+            except aiohttp.WSServerHandshakeError as error:
+                message = f"{self.peer} answered {error.status} to a WebSocket for {path}"
+                raise ApiError(message, error.status) from None
+            async with socket:
+                yield socket
+
     def credential(self) -> Credential:
         """As the kubeconfig gives it. No plug-in is run."""
         return from_context(self.context(), self._files)
@@ -139,6 +153,18 @@ class Api:
     async def _send(
         self, method: str, path: str, body: Json | None, query: Mapping[str, str], seconds: int
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        async with self._connected() as (transport, credential):
+            async with self._opening, asyncio.timeout(REQUEST_SECONDS):
+                token = credential.token
+                response = await transport.send(method, path, query, body, token, seconds)
+            async with response:
+                if response.status == 401:
+                    self._plugins.reject(credential)
+                yield response
+
+    @contextlib.asynccontextmanager
+    async def _connected(self) -> AsyncIterator[tuple["Transport", Credential]]:
+        """As the kubeconfig is now. A connection that fails within the block is an ApiError."""
         context = self.context()
         try:
             credential = await self._plugins.get(from_context(context, self._files))
@@ -147,13 +173,7 @@ class Api:
         destination = self._destination(context, credential)
         try:
             async with self._using(destination) as transport:
-                async with self._opening, asyncio.timeout(REQUEST_SECONDS):
-                    token = credential.token
-                    response = await transport.send(method, path, query, body, token, seconds)
-                async with response:
-                    if response.status == 401:
-                        self._plugins.reject(credential)
-                    yield response
+                yield transport, credential
         except (aiohttp.ClientError, OSError) as error:
             what = f"cannot reach {self.peer} at {destination.server}: {describe_failure(error)}"
             raise ApiError(f"{what}; check that it runs, and its kubeconfig") from None
@@ -202,7 +222,7 @@ class Api:
         reason = status_message(body) or "no reason given"
         fixes = {401: "; renew the credential in the kubeconfig"}
         if self.peer == KARMADA:
-            fixes[403] = "; grant that, as config/karmada-rbac.yaml does"
+            fixes[403] = "; grant that, as `karmada install` and config/karmada-rbac.yaml do"
             if reason.startswith(("no reason", "the server could not find")):
                 fixes[404] = (
                     "; check that the kubeconfig leads to karmada-apiserver, not to its host"

@@ -32,18 +32,20 @@ class Transport:
     def __init__(self, destination: Destination) -> None:
         self.destination = destination
         self.users = 0
+        self._session_options: dict[str, Any] = {
+            # On the session, as the library's own headers cannot repeat a name.
+            "headers": [(k.decode(), v.decode()) for k, v in destination.impersonation],
+            "cookie_jar": aiohttp.DummyCookieJar(),
+            "middlewares": [_ignore_redirects],
+            "trust_env": False,  # or ~/.netrc could replace the kubeconfig's credential
+        }
+        self._websockets: aiohttp.ClientSession | None = None
         configuration = Configuration(
             destination.server,
             tls_server_name=destination.server_name,
             proxy=destination.proxy_url,
             connection_pool_maxsize=MAX_CONNECTIONS,
-            client_session_kwargs={
-                # On the session, as the library's own headers cannot repeat a name.
-                "headers": [(k.decode(), v.decode()) for k, v in destination.impersonation],
-                "cookie_jar": aiohttp.DummyCookieJar(),
-                "middlewares": [_ignore_redirects],
-                "trust_env": False,  # or ~/.netrc could replace the kubeconfig's credential
-            },
+            client_session_kwargs=self._session_options,
         )
         self._client = ApiClient(configuration)
         self._client.user_agent = f"skewgate/{__version__}"
@@ -64,7 +66,24 @@ class Transport:
         response: aiohttp.ClientResponse = sent.response
         return response
 
+    async def upgrade(
+        self, path: str, query: Mapping[str, str], token: str, protocol: str
+    ) -> aiohttp.ClientWebSocketResponse:
+        """A WebSocket, with the same TLS, proxy and identity as a request."""
+        self._websockets = self._websockets or aiohttp.ClientSession(**self._session_options)
+        return await self._websockets.ws_connect(
+            self.destination.server + path,
+            params=query,
+            protocols=[protocol],
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            ssl=self.destination.ssl_context,
+            server_hostname=self.destination.server_name,
+            proxy=self.destination.proxy_url,
+        )
+
     async def close(self) -> None:
+        if self._websockets:
+            await self._websockets.close()
         await self._client.rest_client.close()
 
 

@@ -22,11 +22,25 @@ labels:
   {{- include "skewgate.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* A string or a whole number. Helm reads numbers as floats, and prints a long one as 2e+07. */}}
+{{- define "skewgate.scalar" -}}
+{{- if kindIs "float64" . }}{{ int64 . }}{{ else if not (kindIs "invalid" .) }}{{ . }}{{ end -}}
+{{- end }}
+
+{{/* Labels, annotations or a node selector, whose values must be strings: `date: 20261229`. */}}
+{{- define "skewgate.strings" -}}
+{{- $strings := dict }}
+{{- range $key, $value := . }}
+  {{- $_ := set $strings $key (kindIs "string" $value | ternary $value (toJson $value)) }}
+{{- end }}
+{{- toYaml $strings }}
+{{- end }}
+
 {{- define "skewgate.image" -}}
 {{- if .Values.image.digest -}}
 {{ .Values.image.repository }}@{{ .Values.image.digest }}
 {{- else -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{ .Values.image.repository }}:{{ include "skewgate.scalar" .Values.image.tag | default .Chart.AppVersion }}
 {{- end -}}
 {{- end }}
 

@@ -17,8 +17,8 @@ spec:
   isCA: true
   commonName: skewgate CA
   secretName: {{ .Values.ca.secretName | quote }}
-  duration: {{ $certManager.duration }}
-  renewBefore: {{ $certManager.renewBefore }}
+  duration: {{ $certManager.duration | quote }}
+  renewBefore: {{ $certManager.renewBefore | quote }}
   privateKey:
     algorithm: ECDSA
     size: 256

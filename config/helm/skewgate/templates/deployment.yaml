@@ -4,9 +4,10 @@ metadata:
   {{- include "skewgate.metadata" . | nindent 2 }}
 spec:
   {{- if not .Values.autoscaling.enabled }}
-  replicas: {{ .Values.replicaCount }}
+  replicas: {{ int .Values.replicaCount }}
   {{- end }}
   strategy:
+    type: RollingUpdate
     rollingUpdate:
       maxUnavailable: 0
       maxSurge: 1
@@ -18,11 +19,11 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "skewgate.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "skewgate.labels" . | fromYaml) .Values.podLabels | include "skewgate.strings" | nindent 8 }}
       annotations:
         skewgate/restart-checksum: {{ include "skewgate.restartChecksum" . | quote }}
         {{- with .Values.podAnnotations }}
-        {{- toYaml . | nindent 8 }}
+        {{- include "skewgate.strings" . | nindent 8 }}
         {{- end }}
     spec:
       automountServiceAccountToken: false
@@ -100,7 +101,11 @@ spec:
               {{- include "skewgate.selector" $ | nindent 14 }}
         {{- end }}
         {{- end }}
-      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- include "skewgate.strings" . | nindent 8 }}
+      {{- end }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "tolerations" "affinity" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}

@@ -4,7 +4,7 @@ kind: PodDisruptionBudget
 metadata:
   {{- include "skewgate.metadata" . | nindent 2 }}
 spec:
-  maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable }}
+  maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable | include "skewgate.scalar" }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

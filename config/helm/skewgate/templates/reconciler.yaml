@@ -33,13 +33,14 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (deepCopy $labels) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (deepCopy $labels) .Values.podLabels | include "skewgate.strings" | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
-        {{- toYaml . | nindent 8 }}
+        {{- include "skewgate.strings" . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ $name }}
+      automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
@@ -77,7 +78,11 @@ spec:
         - name: karmada
           secret:
             secretName: {{ $reconciler.secretName | quote }}
-      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector:
+        {{- include "skewgate.strings" . | nindent 8 }}
+      {{- end }}
+      {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "tolerations" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}
       {{- end }}

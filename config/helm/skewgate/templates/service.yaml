@@ -4,7 +4,7 @@ metadata:
   {{- include "skewgate.metadata" . | nindent 2 }}
   {{- with .Values.service.annotations }}
   annotations:
-    {{- toYaml . | nindent 4 }}
+    {{- include "skewgate.strings" . | nindent 4 }}
   {{- end }}
 spec:
   type: {{ .Values.service.type }}

@@ -25,7 +25,7 @@ metadata:
   name: {{ include "skewgate.name" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels:
-    {{- merge (include "skewgate.labels" . | fromYaml) .Values.serviceMonitor.labels | toYaml | nindent 4 }}
+    {{- merge (include "skewgate.labels" . | fromYaml) .Values.serviceMonitor.labels | include "skewgate.strings" | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -34,5 +34,5 @@ spec:
   endpoints:
     - port: admin
       path: /metrics
-      interval: {{ .Values.serviceMonitor.interval }}
+      interval: {{ .Values.serviceMonitor.interval | quote }}
 {{- end }}
