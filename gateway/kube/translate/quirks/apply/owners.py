@@ -93,9 +93,10 @@ def read(
         whole = [each for each in partly.values() if each >= holders]
         if not entries:  # a record gains no holder that another manager's write has added
             whole = [each for label, each in partly.items() if label != f'"{BEFORE_APPLY}"']
+        holds_others = all(holder[-1].startswith(undo.PREFIXES, 2) for holder in holders)
         for each in whole or appliers or partly.values():
-            is_nobody = not entries and each is claims[f'"{BEFORE_APPLY}"']
-            each |= {path for path in paths if is_nobody or _shares_element(path, each, claims)}
+            takes_all = not holds_others or (not entries and each is claims[f'"{BEFORE_APPLY}"'])
+            each |= {path for path in paths if takes_all or _shares_element(path, each, claims)}
     for key, record in _records(stored) if restored else ():
         claims[_record_label(key, manager)].update(_recorded_paths(record, present))
     for label, paths in claims.items():
