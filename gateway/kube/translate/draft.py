@@ -28,8 +28,10 @@ from gateway.kube.translate.objects.review import VALIDATES_FIELDS_FROM, FieldRe
 from gateway.kube.translate.objects.undo import adapted
 from gateway.kube.translate.objects.validation import MODES, Validation
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.quirks import apply, cel, claims, namespaces, services
-from gateway.kube.translate.quirks.apply import merge, owners
+from gateway.kube.translate.quirks import apply, cel
+from gateway.kube.translate.quirks.apply import merge, owners, records
+from gateway.kube.translate.quirks.by_kind import quirk_of
+from gateway.kube.translate.quirks.model import Sent
 
 
 @dataclass(slots=True)
@@ -97,6 +99,10 @@ class Body:
     def _text(self) -> bytes:
         return dump(self.document)
 
+    @property
+    def _sent(self) -> Sent:
+        return Sent(self.validation.verb, self.is_apply, self.to_status, self.document, self._text)
+
     def states(self, name: str) -> bool:
         """Whether it names this field, or keeps it by a patch that could have removed it."""
         if adapted.PREFIX.encode() in self._text:  # it comes from a read
@@ -127,12 +133,8 @@ class Body:
         return found if has_work else None
 
     def _has_marks_to_keep(self, view: View) -> bool:
-        """Undo records, a namespace's name label, or a Secret's record of owners."""
-        return bool(
-            undo.annotations_of(self.document)
-            or (namespaces.lacks_the_label(view) and not self.is_patch)
-            or (view.kind.name == "Secret" and owners.PREFIX.encode() in self.validation.body)
-        )
+        quirk = quirk_of(view)
+        return bool(undo.annotations_of(self.document) or (quirk and quirk.has_work(self._sent)))
 
     @property
     def _needs_validation(self) -> bool:
@@ -143,10 +145,7 @@ class Body:
         verb, kind, minor = self.validation.verb, view.kind.name, view.facts.minor
         if verb == "create" or (kind == "Scale" and not view.is_added):
             return False
-        is_old_service = kind == "Service" and minor < services.AS_TODAY_FROM and not self.to_status
-        if is_old_service and services.depends_on_stored(verb, self.document):
-            return True
-        if namespaces.lacks_the_label(view) and (not self.is_patch or b"labels" in self._text):
+        if (quirk := quirk_of(view)) and quirk.needs_stored(self._sent, view):
             return True
         if self.is_apply:
             return view.is_added or minor < apply.AS_TODAY_FROM or patches.can_have_stand_ins(view)
@@ -155,9 +154,7 @@ class Body:
         )
 
     def _patch_needs_stored(self, view: View, found: FieldReview) -> bool:
-        names_a_ruled_field = found.may_lose or found.lost or found.outgrown
-        may_have_digests = view.kind.name == "Secret" and view.facts.minor < owners.HAS_APPLY_FROM
-        if view.is_added or names_a_ruled_field or may_have_digests:
+        if view.is_added or found.may_lose or found.lost or found.outgrown:
             return True
         return patches.may_affect_stand_ins(self.document, self.validation.sent_as, view)
 
@@ -247,18 +244,10 @@ class Body:
                 to_status=self.to_status,
                 direct=draft.direct,
             )
-            if view.kind.name == "Service" and view.facts.minor < services.AS_TODAY_FROM:
-                services.update_as_today(result.obj, stored)
             if not owners.member_applies(view):
-                owners.keep_records(result.obj, stored)
-            is_claim = view.kind.name == "PersistentVolumeClaim" and self.validation.verb == "patch"
-            if is_claim and view.facts.minor < claims.AS_TODAY_FROM:
-                claims.keep_source(result.obj, stored)
-        if namespaces.lacks_the_label(view):
-            is_new = stored is None and self.validation.verb != "update"
-            namespaces.label(result.obj, stored, is_new=is_new)
-        if view.kind.name == "Secret":
-            owners.remove_secret_digests(result.obj)
+                records.keep(result.obj, stored)
+        if quirk := quirk_of(view):
+            quirk.mend(result.obj, stored, self._sent)
         self.validation.check_types(result.review.wrong_types)
         for finding in result.review.findings:  # a status reports what has happened already
             finding.is_tolerated |= self.to_status
@@ -267,9 +256,8 @@ class Body:
     def for_member(self, draft: Draft, view: View) -> tuple[str, Any]:
         """The media type and the document to send. It is `document` itself if that will do."""
         sent_as, stored, obj = self.validation.sent_as, draft.stored, draft.obj
-        is_native = not draft.applied or (
-            draft.applied.suits_member(obj) and not namespaces.lacks_the_label(view)
-        )
+        is_barred = (quirk := quirk_of(view)) and quirk.bars_apply
+        is_native = not draft.applied or (draft.applied.suits_member(obj) and not is_barred)
         if self.is_apply and is_native:
             whole = to_member(view, self.document, to_status=self.to_status).obj if stored else obj
             spelled = apply.spelled_for(view, whole)

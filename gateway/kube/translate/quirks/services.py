@@ -5,8 +5,6 @@ another, and a change of type is refused until the fields of the former type are
 answer a delete with a Status, on which the Python client raises although the Service is gone.
 """
 
-from typing import Any
-
 from gateway.http.messages import Request, Response
 from gateway.http.negotiation import media_type
 from gateway.http.stream import Handler
@@ -14,13 +12,18 @@ from gateway.kube.api.request_info import request_info
 from gateway.kube.api.subrequests import ask, object_in, subrequest, succeeded, with_new_body
 from gateway.kube.codec.documents import Object, child, dump, elements, ensure
 from gateway.kube.codec.media_types import JSON
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.quirks.model import Quirk, Sent
 
 AS_TODAY_FROM = 23  # the minor release
 
 _WITH_NODE_PORTS = ("NodePort", "LoadBalancer")
 
 
-def depends_on_stored(verb: str, document: Any) -> bool:
+def _depends_on_stored(sent: Sent, view: View) -> bool:
+    verb, document = sent.verb, sent.document
+    if sent.to_status:
+        return False
     if verb != "update" or not isinstance(document, dict):
         return verb == "patch" and (not isinstance(document, dict) or "spec" in document)
     spec = child(document, "spec")
@@ -30,7 +33,9 @@ def depends_on_stored(verb: str, document: Any) -> bool:
     return not (is_plain and spec.get("clusterIP") and is_conditional) or has_node_ports
 
 
-def update_as_today(service: Object, stored: Object) -> None:
+def _update_as_today(service: Object, stored: Object | None, sent: Sent) -> None:
+    if stored is None:
+        return
     spec, old = child(service, "spec"), child(stored, "spec")
     ports, old_ports = elements(spec, "ports"), elements(old, "ports")
     if spec.get("type") != "ExternalName":
@@ -56,6 +61,9 @@ def update_as_today(service: Object, stored: Object) -> None:
     if not is_balanced:
         _release(spec, old, "allocateLoadBalancerNodePorts", "loadBalancerClass")
     _keep(ensure(service, "metadata"), child(stored, "metadata"), "resourceVersion")
+
+
+QUIRK = Quirk(lambda view: view.facts.minor < AS_TODAY_FROM, _update_as_today, _depends_on_stored)
 
 
 def _keep(new: Object, old: Object, *names: str) -> None:

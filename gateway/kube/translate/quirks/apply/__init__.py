@@ -16,7 +16,7 @@ from typing import Any
 from gateway.http.messages import Response
 from gateway.kube.api.status import status_response
 from gateway.kube.api.subrequests import causes_in
-from gateway.kube.codec.documents import Object, child, contains, copied, ensure
+from gateway.kube.codec.documents import Object, child, contains, copied
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.convert import in_asked_version, in_served_version
@@ -24,7 +24,7 @@ from gateway.kube.translate.objects.refusals import MAX_CAUSES
 from gateway.kube.translate.objects.undo.carried import ENVELOPE
 from gateway.kube.translate.objects.undo.record import value_in
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.quirks.apply import merge, owners
+from gateway.kube.translate.quirks.apply import merge, owners, records
 from gateway.kube.translate.quirks.apply.fields import Path, nodes_of, path_text, with_prefixes
 
 AS_TODAY_FROM = 24  # the minor release
@@ -98,9 +98,7 @@ def work_out(
         live, in_served_version(view, taken), schema, known.own, known.others, known.maybe_defaults
     )
     conflicts = [] if force else merged.conflicts
-    for key, text in child(live, "metadata", "annotations").items():
-        if key.startswith(owners.PREFIX):
-            ensure(merged.obj, "metadata", "annotations")[key] = text
+    records.keep(merged.obj, live, overwrite=True)
     annotations = child(merged.obj, "metadata", "annotations")
     if manager == "kubectl" and _LAST_APPLIED in annotations:  # it moves from client-side apply
         last = value_in(annotations[_LAST_APPLIED])

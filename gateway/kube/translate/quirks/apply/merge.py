@@ -1,7 +1,7 @@
 """What server-side apply makes of an object on a current server: merge, conflicts, then pruning."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from gateway.kube.translate.quirks.apply.fields import (
     owned_by_applying,
     parts_of,
     path_text,
+    with_prefixes,
 )
 
 
@@ -73,9 +74,9 @@ def apply(
     return result
 
 
-def _with_parents(paths: Iterable[Path]) -> set[Path]:
+def _with_parents(paths: set[Path]) -> set[Path]:
     """A field belongs to whoever owns anything inside it. An element of a list does not."""
-    return {p[:n] for p in paths for n in range(1, len(p) + 1) if n == len(p) or p[n - 1][0] == "f"}
+    return paths | {path for path in with_prefixes(paths) if path[-1][0] == "f"}
 
 
 def _in_order(present: list[str], named: list[str]) -> list[str]:

@@ -3,38 +3,32 @@
 A member that has apply keeps that in managedFields. It credits the gateway's write to a manager of
 its own, so a second write moves those fields to the caller's. They count as the caller's already.
 
-On any other member an annotation for each manager lists its fields, each with a digest that shows
-whether somebody has changed the value since. A Secret's values have none, as a digest would confirm
-a guess.
+On any other member the gateway keeps `records`. One that has been upgraded since may have both.
 """
 
-import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
 
-from gateway.kube.codec.documents import Object, child, copied, dump, dump_sorted, elements, ensure
+from gateway.kube.codec.documents import Object, child, copied, elements
 from gateway.kube.translate.objects import undo
-from gateway.kube.translate.objects.undo.record import Restored, value_in
+from gateway.kube.translate.objects.undo.record import Restored
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.quirks.apply import fields
+from gateway.kube.translate.quirks.apply import fields, records
 from gateway.kube.translate.quirks.apply.fields import Node, Path
 
-PREFIX = "applied.skewgate.io/"
 BEFORE_APPLY = "before-first-apply"  # owns all of an object whose owners were never recorded
 HAS_APPLY_FROM = 16  # the minor release
 
+_NOBODY = f'"{BEFORE_APPLY}"'  # as a conflict names that owner
 _APPLIES_API_SERVICES_FROM = 20
-_SECRET_VALUES = (".data.", ".stringData.")
 # Fields that a server fills in by itself inside the elements of a list.
 _DEFAULTED = re.compile(
     "f:(apiVersion|cachingMode|defaultMode|divisor|expirationSeconds|failureThreshold|fsType"
     "|iscsiInterface|keyring|kind|path|periodSeconds|pool|port|procMount|protocol|readOnly|scheme"
     "|storageMode|successThreshold|timeoutSeconds|type|user)"
 )
-_SECOND_KEY = re.compile(r',(protocol="TCP"|whenUnsatisfiable="\w+")(?=\])')
 
 
 @dataclass(slots=True)
@@ -72,15 +66,15 @@ def read(
     for entry in entries:
         owners.is_ours |= entry.get("manager") == writing_for(manager)
         claims.setdefault(_label(entry, manager, to_status), set()).update(_paths(entry, nodes))
-    for key, record in _records(stored):
+    for who, paths in records.claims(stored, nodes, manager):
         owners.is_ours = True
-        claims.setdefault(_record_label(key, manager), set()).update(_recorded_paths(record, nodes))
+        claims.setdefault(who, set()).update(paths)
     if not entries:
         unclaimed = fields.owned_by_applying(nodes).difference(*claims.values())
         own = claims.get(None, set())
         in_own = (p for p in unclaimed if own.intersection(_elements_in(p)[-1:]))
         owners.maybe_defaults = {p for p in in_own if _DEFAULTED.fullmatch(p[-1])}
-        claims[f'"{BEFORE_APPLY}"'] = {p for p in unclaimed if nodes[p].value != {}}
+        claims[_NOBODY] = {p for p in unclaimed if nodes[p].value != {}}
 
     present = fields.nodes_of(meant, view.served_schema) if restored else nodes
     reach = claims
@@ -92,15 +86,15 @@ def read(
         appliers = [each for label, each in partly.items() if " using " not in str(label)]
         whole = [each for each in partly.values() if each >= holders]
         if not entries:  # a record gains no holder that another manager's write has added
-            whole = [each for label, each in partly.items() if label != f'"{BEFORE_APPLY}"']
+            whole = [each for label, each in partly.items() if label != _NOBODY]
         holds_others = all(holder[-1].startswith(undo.PREFIXES, 2) for holder in holders)
         for each in whole or appliers or partly.values():
-            takes_all = not holds_others or (not entries and each is claims[f'"{BEFORE_APPLY}"'])
+            takes_all = not holds_others or (not entries and each is claims[_NOBODY])
             each |= {path for path in paths if takes_all or _shares_element(path, each, claims)}
-    for key, record in _records(stored) if restored else ():
-        claims[_record_label(key, manager)].update(_recorded_paths(record, present))
+    for who, paths in records.claims(stored, present, manager) if restored else ():
+        claims[who].update(paths)
     for label, paths in claims.items():
-        paths = {path for path in paths if path in present and PREFIX not in path[-1]}
+        paths = {path for path in paths if path in present and records.PREFIX not in path[-1]}
         if label is None:  # old members keep one entry for the object and its status
             owners.own = {path for path in paths if (path[0] == "f:status") == to_status}
         else:
@@ -129,19 +123,15 @@ def recording(
 
     only_meant = {path: present[path] for path in owned & present.keys() - nodes.keys()}
     manager, owned = owners.manager, with_holders(owned)
-    key, annotations = _record_key(manager), child(written, "metadata", "annotations")
     if not member_applies(view):
         listed = {path: nodes[path] for path in owned}
         # A stand-in in another field has no annotation to hold it.
         listed |= {p: node for p, node in only_meant.items() if _has_field_for_stand_in(p, held)}
-        record = {_record_text(p): _digest(n.value) for p, n in listed.items() if n.is_leaf}
-        text = _record_for(view.kind.name, record) if record else None
         old = fields.nodes_of(before, view.served_schema)
-        changed = {_record_text(p) for p in owned if p in old and old[p] != nodes[p]}
-        texts = dict(_without_taken(written, record, changed)) | {key: text}
-        texts = {each: text for each, text in texts.items() if annotations.get(each) != text}
-        return {"annotations": texts} if texts else None
+        changed = {path for path in owned if path in old and old[path] != nodes[path]}
+        return records.recording(view.kind.name, written, manager, listed, changed)
 
+    key, annotations = records.key_of(manager), child(written, "metadata", "annotations")
     entries = _entries(written)
     ours = [entry for entry in entries if _label(entry, manager, to_status) is None]
     had = set().union(*(_paths(entry, nodes) for entry in ours))
@@ -156,7 +146,7 @@ def recording(
         missing = with_holders(owners.others.get(str(_label(entry, manager, to_status)), set()))
         missing = {path for path in missing - paths if path[-1][2:].startswith(undo.PREFIXES)}
         others.append(entry | {"fieldsV1": fields.as_fields(paths | missing)} if missing else entry)
-    if not _entries(before) and (unowned := owners.others.get(f'"{BEFORE_APPLY}"')):
+    if not _entries(before) and (unowned := owners.others.get(_NOBODY)):
         old = fields.nodes_of(before, view.served_schema)
         same = {p for p in with_holders(unowned) if not nodes[p].is_leaf or old.get(p) == nodes[p]}
         others.append(_entry(view, BEFORE_APPLY, "Update", same))
@@ -164,20 +154,6 @@ def recording(
     return {"managedFields": [own, *others]} | (
         {"annotations": {key: None}} if key in annotations else {}
     )
-
-
-def keep_records(obj: Object, stored: Object) -> None:
-    """A write that leaves them out does not end anybody's ownership, as with managedFields."""
-    for key, text in child(stored, "metadata", "annotations").items():
-        if key.startswith(PREFIX):
-            ensure(obj, "metadata", "annotations").setdefault(key, text)
-
-
-def remove_secret_digests(secret: Object) -> None:
-    """Release 0.2.0 recorded them."""
-    for key, record in _records(secret):
-        if any(text.startswith(_SECRET_VALUES) and digest for text, digest in record.items()):
-            secret["metadata"]["annotations"][key] = _record_for("Secret", record)
 
 
 def _restored_paths(
@@ -197,14 +173,6 @@ def _restored_paths(
         else:
             holder = fields.path_at(meant, schema, each.holders[0])
             yield inside[path], {fields.nearest(holder, present) or holder}
-
-
-def _without_taken(obj: Object, own: Object, changed: set[str]) -> Iterator[tuple[str, str | None]]:
-    """The records that still list a field to which a forced apply has given another value."""
-    for key, record in _records(obj):
-        kept = {t: d for t, d in record.items() if t not in changed and d in ("", own.get(t, d))}
-        if kept != record:
-            yield key, dump_sorted(kept) if kept else None
 
 
 def _has_field_for_stand_in(path: Path, held: list[tuple[set[Path], set[Path]]]) -> bool:
@@ -256,43 +224,3 @@ def _entry(view: View, manager: str, operation: str, paths: set[Path]) -> Object
         "fieldsType": "FieldsV1",
         "fieldsV1": fields.as_fields(paths),
     }
-
-
-def _records(obj: Object) -> Iterator[tuple[str, Object]]:
-    for key, text in list(child(obj, "metadata", "annotations").items()):
-        if key.startswith(PREFIX) and isinstance(record := value_in(text), dict):
-            yield key, record
-
-
-def _recorded_paths(record: Object, nodes: dict[Path, Node]) -> Iterator[Path]:
-    def is_recorded(text: str, value: Any) -> bool:
-        if isinstance(value, dict) and text not in record:  # 0.2.0 divided all objects
-            return bool(value) and all(is_recorded(f"{text}.{k}", v) for k, v in value.items())
-        return record.get(text) in ("", _digest(value))
-
-    for path, node in nodes.items():
-        if node.is_leaf and is_recorded(_record_text(path), node.value):
-            yield path
-            if len(path) > 1 and path[-2][0] == "k" and f'"{path[-1][2:]}":' in path[-2]:
-                yield path[:-1]  # an element goes with its key
-
-
-def _record_for(kind: str, record: Object) -> str:
-    hidden = (text for text in record if kind == "Secret" and text.startswith(_SECRET_VALUES))
-    return dump_sorted(record | dict.fromkeys(hidden, ""))
-
-
-def _record_text(path: Path) -> str:
-    return _SECOND_KEY.sub("", fields.path_text(path))
-
-
-def _record_label(key: str, manager: str) -> str | None:
-    return None if key == _record_key(manager) else f'the manager of "{key}"'
-
-
-def _record_key(manager: str) -> str:
-    return PREFIX + _digest(manager)
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(dump(value)).hexdigest()[:12]
