@@ -238,6 +238,25 @@ def test_each_kind_of_patch_keeps_the_pods_pointed_until_one_says_false(cluster,
     assert env_of(cluster.patch(path, refusing, "merge").json()) is None
 
 
+def test_audit_shows_it_and_repair_undoes_it_once_the_annotation_is_gone(cluster, installed):
+    workload = deployment() | ASKING
+    workload["spec"]["paused"] = True
+    path = cluster.create(workload)
+
+    def states(*flags):
+        arguments = ("audit", "-o", "json", *flags, "--kubeconfig", installed.kubeconfig)
+        findings = json.loads(skewgate(*arguments).stdout)["findings"]
+        own = (each for each in findings if each["namespace"] == cluster.namespace)
+        return [(each["field"].endswith(ANNOTATION), each["state"]) for each in own]
+
+    assert states() == [(True, "adapted")]
+    assert states("--to", "1.34") == [(True, "stale")]
+    direct = Kubectl(cluster.folder, cluster.member.url, cluster.member.ca_file)
+    direct.run("annotate", "-n", cluster.namespace, "deployment/shop", f"{ANNOTATION}-")
+    skewgate("repair", "--kubeconfig", installed.kubeconfig)
+    assert env_of(cluster.stored(path)) is None
+
+
 def test_a_job_can_lose_the_annotation_though_its_template_cannot_change(cluster, installed):
     path = cluster.create(job() | ASKING)
     reply = cluster.patch(path, {"metadata": {"annotations": {ANNOTATION: None}}}, "merge")
