@@ -1,6 +1,8 @@
 """Pods of a real 1.18 that reach the API through the gateway inside it, the real Traefik's too."""
 
 import json
+import subprocess
+import sys
 from copy import deepcopy
 
 import pytest
@@ -8,10 +10,11 @@ import yaml
 
 from gateway.kube.translate.rules.in_cluster import ANNOTATION, HOST, NAMESPACE, PORT, SERVICE_PATH
 from tests.e2e.checking import checking_gateway, refused_fields, warnings
+from tests.e2e.test_demo import install_wheel
 from tests.lab.client import client_context, request
 from tests.lab.cluster import VIEWER_TOKEN
 from tests.lab.controllers import running_controllers
-from tests.lab.gateway import COMMAND, eventually, skewgate
+from tests.lab.gateway import eventually, skewgate
 from tests.lab.kubectl import Kubectl
 from tests.lab.node import Container, node_of
 from tests.lab.programs import program
@@ -20,17 +23,23 @@ from tests.unit.translate.current_objects import deployment, job, new, service
 RBAC = "rbac.authorization.k8s.io/v1"
 ASKING = {"metadata": {"name": "shop", "annotations": {ANNOTATION: "true"}}}
 OWN = {"name": "A", "value": "a"}
+ELSEWHERE = f"--field-selector=metadata.namespace!={NAMESPACE}"
 CONTROLLERS = ("csrsigning", "serviceaccount", "serviceaccount-token", "deployment", "replicaset")
 
 
 class Installed:
+    """By the built wheel, outside the checkout."""
+
     def __init__(self, member, folder):
         self.member, self.folder = member, folder
+        # -S leaves out the editable install, so whatever the wheel lacks is missed.
+        self.wheel = ["env", f"PYTHONPATH={install_wheel(folder)}", sys.executable, "-S"]
+        self.wheel.append(folder / "site/bin/skewgate")
         self.kubeconfig = Kubectl(folder, member.url, member.ca_file).kubeconfig
 
     def run(self, *arguments, code=0, **options):
-        arguments = (*arguments, "--kubeconfig", self.kubeconfig)
-        result = skewgate(*arguments, cwd=self.folder, **options)
+        command = [*self.wheel, *arguments, "--kubeconfig", self.kubeconfig]
+        result = subprocess.run(command, capture_output=True, text=True, cwd=self.folder, **options)
         assert result.returncode == code, result.stderr
         return result.stderr or result.stdout
 
@@ -161,7 +170,7 @@ def test_traefik_builds_its_route_only_through_the_gateway(cluster, member, inst
         assert [each["name"] for each in own_pod["spec"]["volumes"]] == ["config", "tls"]
         with (
             node.network.serving(address, 81, answer_hello),
-            Container(node, own_pod, COMMAND, tmp_path / "gateway") as gateway,
+            Container(node, own_pod, installed.wheel, tmp_path / "gateway") as gateway,
             traefik("pointed", lambda pod: "env" in pod["spec"]["containers"][0]),
         ):
             eventually(lambda: shop() == (200, "hello"), what="Traefik's route")
@@ -186,10 +195,6 @@ def test_traefik_builds_its_route_only_through_the_gateway(cluster, member, inst
             installed.run("member", "install", "--no-wait", "--renew")
             gateway.mount_volumes()
             eventually(lambda: served_certificate() != before, what="the renewed certificate")
-
-    assert f"Deployment {namespace}/shop" in installed.run("member", "uninstall", code=1)
-    kubectl.run("annotate", "deployment", "shop", f"{ANNOTATION}-")
-    assert f"Pod {namespace}/shop-" in installed.run("member", "uninstall", code=1)
 
 
 @pytest.mark.parametrize("flags", [[], ["--server-side"]], ids=["client-side", "server-side"])
@@ -267,3 +272,19 @@ def test_a_member_with_no_gateway_inside_refuses_and_names_the_command(through):
     reply = through("1.16").dry_run(deployment() | ASKING)
     assert refused_fields(reply) == [f"metadata.annotations.{ANNOTATION}"]
     assert "skewgate member install" in reply.text
+
+
+def test_uninstall_waits_for_the_workloads_and_then_for_their_pods(cluster, member, installed):
+    """It comes last, as it removes the module's gateway."""
+    kubectl, namespace = cluster.kubectl(), cluster.namespace
+    kubectl.run("delete", "deployments,jobs,replicasets,pods", "-A", ELSEWHERE)
+    account = f"/api/v1/namespaces/{namespace}/serviceaccounts/default"
+    eventually(lambda: cluster.stored(account).get("secrets"), what="a token for the pod")
+    cluster.create(deployment() | ASKING)
+    pod_in(member, namespace)
+    assert f"Deployment {namespace}/shop" in installed.run("member", "uninstall", code=1)
+    kubectl.run("delete", "deployment", "shop")
+    assert f"Pod {namespace}/shop-" in installed.run("member", "uninstall", code=1)
+    delete = ("delete", "replicasets,pods", "-A", ELSEWHERE, "--output=name")
+    eventually(lambda: not kubectl.run(*delete).stdout, what="the controllers to make no more")
+    assert f"Deleted Namespace {NAMESPACE}" in installed.run("member", "uninstall")
