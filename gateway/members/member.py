@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from typing import TypeVar
 
@@ -105,6 +106,11 @@ class Member:
         self._turn = turn = (self._turn + 1) % len(endpoints)
         left = [each for each in endpoints[turn:] + endpoints[:turn] if each not in tried]
         return sorted(left, key=lambda each: (each.health, each.in_doubt, each.load + each.streams))
+
+    def interrupted_at(self) -> float:
+        """The last time at which an API server may have restarted, as the connections tell."""
+        pools = (pool for endpoint in self.endpoints for pool in endpoint.pools.values())
+        return max((pool.interrupted_at for pool in pools), default=math.inf)
 
     def retried(self) -> None:
         self._dial_context.counters.retries[(self.settings.name,)] += 1

@@ -52,6 +52,8 @@ class Pool:
         self.pacer = dial_context.pacer
         self.account = dial_context.budget.account(settings.name)
         self.connections: set[Client] = set()
+        # When the member last ended a connection, or a time without any connection ended.
+        self.interrupted_at = monotonic()
         self._max_idle = settings.pool.max_idle
         self._http2_for_all = settings.pool.http2 == "always"
         self._http2_from = float("inf") if settings.pool.http2 == "never" else 0.0
@@ -154,6 +156,7 @@ class Pool:
 
     def _adopt(self, buffered: BufferingProtocol, client: Http1Client | Http2Client) -> None:
         if not self.connections:
+            self.interrupted_at = monotonic()
             self._descriptors.pools.add(self)
             self.account.add_droppable(self)
         self.connections.add(client)
@@ -228,6 +231,9 @@ class Pool:
     def stream_freed(self) -> None:
         if self._http2_line:
             self._http2_line.dispatch_soon()
+
+    def member_hung_up(self) -> None:
+        self.interrupted_at = monotonic()
 
     def lost(self, client: Client) -> None:
         self.connections.remove(client)

@@ -2,7 +2,7 @@
 
 from gateway.credentials.cache import CredentialSource
 from gateway.http.stream import Handler
-from gateway.kube.discovery import Discovery, Memo, SchemaChanges, Store
+from gateway.kube.discovery import Discovery, SchemaChanges, Store
 from gateway.kube.streaming_lists import StreamingLists
 from gateway.kube.translate.handler import Translator
 from gateway.members.dial import DialContext
@@ -37,14 +37,13 @@ class ServedCluster:
             changes,
             ttl=settings.discovery.ttl,
             stale_if_error=settings.discovery.stale_if_error,
+            interrupted_at=self.member.interrupted_at,
         )
-        self._memo = Memo(store)
         self.handle: Handler = self._discovery.handle
         if settings.translate.active:
-            self.handle = Translator(settings, self.handle, self._memo).handle
+            self.handle = Translator(settings, self.handle, self._discovery.memo).handle
         self.authenticator = Authenticator(plan, self.handle, self.member, credentials)
 
     def close(self) -> None:
         self._discovery.close()
-        self._memo.close()
         self.member.close()

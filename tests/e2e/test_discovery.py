@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import time
 import uuid
 
 import pytest
@@ -10,6 +11,7 @@ from gateway.kube.discovery import aggregated
 from tests.lab.cluster import ADMIN_TOKEN, TOKENS, VIEWER_TOKEN
 from tests.lab.kubectl import Kubectl
 from tests.lab.processes import eventually
+from tests.lab.programs import program
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
@@ -51,12 +53,17 @@ def get(gateway, path, token=ADMIN_TOKEN, headers=None):
     return gateway.request("m", "GET", path, token=token, headers=headers)
 
 
-def kubectl_requests(member):
+def requested_by(member, agent):
     events = map(json.loads, member.audit_log.read_text().split("\n")[:-1])
-    return sum(
-        event["stage"] == "RequestReceived" and event.get("userAgent", "").startswith("kubectl/")
+    return [
+        event["requestURI"]
         for event in events
-    )
+        if event["stage"] == "RequestReceived" and event.get("userAgent", "").startswith(agent)
+    ]
+
+
+def kubectl_requests(member):
+    return len(requested_by(member, "kubectl/"))
 
 
 def api_resources(folder, url, ca_file):
@@ -244,6 +251,67 @@ def test_an_aggregated_api_that_is_down_spoils_nothing_else_and_recovers(old, be
     eventually(lambda: group not in old.request("GET", "/apis").text)
 
 
+class Poller:
+    """Reads the version and aggregated discovery as Karmada does, each time after the TTL."""
+
+    TTL = 0.5
+
+    def __init__(self, member, before):
+        self.member, self.gateway = member, before(member, ttl=f"{self.TTL}s")
+
+    def poll(self):
+        """The resources of each group version, and the requests that reached the member."""
+        time.sleep(self.TTL)
+        agent = f"poll-{uuid.uuid4().hex}"
+        headers = {"User-Agent": agent}
+        assert get(self.gateway, "/version", headers=headers).status == 200
+        replies = [get(self.gateway, p, headers=headers | AGGREGATED) for p in ("/api", "/apis")]
+        served = {
+            f"{group['metadata'].get('name', '')}/{version['version']}": {
+                each["resource"] for each in version.get("resources", [])
+            }
+            for reply in replies
+            for group in reply.json()["items"]
+            for version in group["versions"]
+        }
+        return served, set(requested_by(self.member, agent))
+
+
+INDEXES = {"/version", "/api", "/apis"}
+
+
+def test_a_refresh_asks_only_what_can_have_changed_and_shows_each_change(old, before):
+    poller, crd = Poller(old, before), new_crd()
+    group = crd["spec"]["group"]
+    first, asked = poller.poll()
+    assert len(asked) == 35
+    assert poller.poll() == (first, INDEXES)
+
+    sibling = json.loads(json.dumps(crd).replace("idget", "adget"))
+    expected = set()
+    for each in (crd, sibling):
+        old.create(CRDS, each)
+        expected.add(plural := each["spec"]["names"]["plural"])
+        eventually(lambda name=plural: name in old.request("GET", f"/apis/{group}/v1").text)
+        served, asked = poller.poll()
+        assert (served[f"{group}/v1"], asked) == (expected, INDEXES | {f"/apis/{group}/v1"})
+
+    service = {"namespace": "default", "name": "missing"}
+    spec = {"group": group, "version": "v2", "service": service, "insecureSkipTLSVerify": True}
+    spec |= {"groupPriorityMinimum": 100, "versionPriority": 100}
+    old.create(API_SERVICES, {"metadata": {"name": f"v2.{group}"}, "spec": spec})
+    eventually(lambda: f"{group}/v2" in old.request("GET", "/apis").text)
+    served, asked = poller.poll()
+    assert served[f"{group}/v2"] == set()
+    assert asked == INDEXES | {f"/apis/{group}/v1", f"/apis/{group}/v2"}
+
+    old.request("DELETE", f"{API_SERVICES}/v2.{group}")
+    for plural in expected:
+        old.request("DELETE", f"{CRDS}/{plural}.{group}")
+    eventually(lambda: group not in old.request("GET", "/apis").text)
+    assert poller.poll() == (first, INDEXES)
+
+
 def test_known_callers_outlast_an_outage_and_a_revoked_one_does_not(old, before, tmp_path):
     gateway = before(old, ttl="1s")
     listed, _ = api_resources(tmp_path, gateway.url("m"), gateway.ca_file)
@@ -269,3 +337,27 @@ def test_known_callers_outlast_an_outage_and_a_revoked_one_does_not(old, before,
     eventually(lambda: "Warning" not in get(gateway, "/apis", SPARE_TOKEN).headers)
     assert get(gateway, "/apis").status == 200
     assert get(gateway, "/apis", SPARE_TOKEN).status == 401
+
+
+def test_a_restart_with_other_flags_and_an_upgrade_show_in_the_next_refresh(old, before):
+    """The last test of `old`, which ends as a 1.18."""
+    poller = Poller(old, before)
+    first, _ = poller.poll()
+    assert "deployments" not in first["extensions/v1beta1"]
+    indexes = {path: old.request("GET", path).body for path in INDEXES}
+
+    old.kill()
+    old.command.append("--runtime-config=extensions/v1beta1/deployments=true")
+    old.start()
+    eventually(lambda: indexes == {path: old.request("GET", path).body for path in INDEXES})
+    restarted, _ = poller.poll()
+    assert "deployments" in restarted["extensions/v1beta1"]
+    assert poller.poll() == (restarted, INDEXES)
+
+    old.kill()
+    old.command = [program("kube-apiserver", "1.18"), *old.command[1:-1]]
+    old.start()
+    upgraded, _ = poller.poll()
+    assert "ingressclasses" not in first["networking.k8s.io/v1beta1"]
+    assert "ingressclasses" in upgraded["networking.k8s.io/v1beta1"]
+    assert "ingressclasses" in upgraded["networking.k8s.io/v1"]

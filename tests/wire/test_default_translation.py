@@ -96,6 +96,17 @@ def test_a_member_that_may_be_current_answers_although_look_ups_fail(stand, memb
     assert (response.status, response.body) == (200, json.dumps(documents[path]).encode())
 
 
+def test_a_failed_version_is_remembered_for_that_caller_alone(stand, member):
+    documents, asked = member.answer, []
+    documents["/version"] = 500
+    member.answer = lambda request: asked.append(request.target) or documents(request)
+    for _ in range(3):
+        assert listed(stand.ask(BATCH, ADMIN)) == ["jobs", "cronjobs"]
+    assert asked.count("/version") == 1
+    stand.ask(BATCH, ADMIN, "Impersonate-User: other")
+    assert asked.count("/version") == 2
+
+
 def test_a_404_for_version_does_not_turn_translation_off_for_good(stand, member, monkeypatch):
     monkeypatch.setattr(catalog, "NOT_KUBERNETES_SECONDS", 0)
     version = member.answer.pop("/version")

@@ -194,6 +194,8 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             self.connection_lost(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if self._state is not DISCONNECTED:
+            self._owner.member_hung_up()
         if (reply := self._disconnect()) is not CLOSED:
             reply.abort(self._owner.explain_loss(self, exc))
 
@@ -252,6 +254,8 @@ class Http1Client(wire.Collector, asyncio.Protocol):
                 self._state = CHUNKED_BODY if hop.codings else PLAIN_BODY
             if not parser.should_keep_alive():
                 self._reusable = False
+                if not request.upgrade:
+                    self._owner.member_hung_up()
         elif hop.codings or int(header(headers, b"content-length") or 0):
             # The parser may read such a body, which would pass for the final answer's.
             raise _malformed("an interim answer has a body")

@@ -95,6 +95,7 @@ class Http2Client(Multiplex, asyncio.Protocol):
         self.broken(PROTOCOL, "it opened a stream")
 
     def go_away_received(self, last_stream_id: int) -> None:
+        self._owner.member_hung_up()
         self._retired = True
         for stream_id, stream in list(self.streams.items()):
             if stream_id > last_stream_id:
@@ -137,6 +138,8 @@ class Http2Client(Multiplex, asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         if not self.closed:
+            if not self._retired:
+                self._owner.member_hung_up()
             self._shut(self._owner.explain_loss(self, exc))
 
     def _end(self, failure: Failure) -> None:

@@ -3,9 +3,13 @@
 Each part is asked for through the cache as the caller, so the whole shows nothing that the caller
 could not have read piece by piece. Whenever it cannot be built well the caller gets the legacy
 index, which every client understands, and reads the groups itself.
+
+A refresh asks for the index, for /version, and for the groups of CRDs and APIServices. Built-in
+groups are asked for again only if the API server may have changed: see `continuity`.
 """
 
 import asyncio
+import hashlib
 from collections.abc import Iterator
 
 from gateway.http.failures import Failure
@@ -13,8 +17,10 @@ from gateway.kube.discovery import aggregated
 from gateway.kube.discovery.aggregated import GroupVersion, Listing
 from gateway.kube.discovery.bodies import Body, OptionalMemory
 from gateway.kube.discovery.cache import Bypass, Cache
-from gateway.kube.discovery.documents import DiscoveryAnswer, Document
-from gateway.kube.discovery.request import DiscoveryRequest, Key
+from gateway.kube.discovery.continuity import is_built_in
+from gateway.kube.discovery.documents import DiscoveryAnswer
+from gateway.kube.discovery.memo import Memo
+from gateway.kube.discovery.request import DiscoveryRequest, Key, digest
 
 FAN_OUT = 8
 MAX_GROUP_VERSIONS = 2048
@@ -30,7 +36,9 @@ def assembled_key(request: DiscoveryRequest) -> Key:
     return Key(caller, path, form + b" assembled")
 
 
-async def assemble(cache: Cache, request: DiscoveryRequest, version: str) -> DiscoveryAnswer:
+async def assemble(
+    cache: Cache, memo: Memo, request: DiscoveryRequest, version: str
+) -> DiscoveryAnswer:
     index = await cache.get(request)
     if aggregated.is_aggregated(index.document.header(b"content-type")):
         if index.document.status == 200:
@@ -38,13 +46,13 @@ async def assemble(cache: Cache, request: DiscoveryRequest, version: str) -> Dis
         return index
 
     source, legacy = request, index
-    if index.document.status in (200, 406) and not _is_plain_json(index.document):
+    if index.document.status in (200, 406) and not index.document.is_plain_json:
         source = request.in_plain_json(request.key.path) or request
         legacy = await cache.get(source)
-    if not _is_plain_json(legacy.document):
+    if not legacy.document.is_plain_json:
         return legacy
     with OptionalMemory(request.http.account) as memory:
-        assembly = _Assembly(cache, source, legacy, memory)
+        assembly = _Assembly(cache, memo, source, legacy, memory)
         return await assembly.build(version, assembled_key(request)) or index
 
 
@@ -52,93 +60,141 @@ class _Assembly:
     def __init__(
         self,
         cache: Cache,
+        memo: Memo,
         request: DiscoveryRequest,
         index: DiscoveryAnswer,
         memory: OptionalMemory,
     ) -> None:
         self._cache = cache
+        self._memo = memo
         self._request = request
         self._index = index
-        self._parts = {request.key: index}
-        self._listings: dict[GroupVersion, Listing] = {}
+        self._parts: dict[GroupVersion, DiscoveryAnswer] = {}  # those that could be had
+        self._keys: dict[GroupVersion, Key] = {}
         self._memory = memory
-        self._parsed_bytes = 0
-        self._parsing = asyncio.Lock()
+        self._admitted_bytes = 0
         self._abandoned = False
 
     async def build(self, version: str, key: Key) -> DiscoveryAnswer | None:
+        if not self._admit(self._index):
+            return None
         try:
-            names = aggregated.read_index(self._request.key.path, self._admit(self._index))
+            names = aggregated.read_index(self._request.key.path, bytes(self._index.document.body))
         except ValueError:
             return None
         if len(names) > MAX_GROUP_VERSIONS:
             return None
 
-        self._listings = dict.fromkeys(names, _UNKNOWN)
-        queue = iter(names)
-        async with asyncio.TaskGroup() as readers:
-            for _ in range(FAN_OUT):
-                readers.create_task(self._read_from(queue))
+        if self._index.result != "stale" and not self._request.no_cache:
+            await self._take_unchanged(names)
+        if missing := [name for name in names if name not in self._parts]:
+            queue = iter(missing)
+            async with asyncio.TaskGroup() as readers:
+                for _ in missing[:FAN_OUT]:
+                    readers.create_task(self._read_from(queue))
+        if self._abandoned:
+            return None
 
-        failing = sum(not listing.current for listing in self._listings.values())
+        body = await self._render(version, names)
+        current = {name: part for name, part in self._parts.items() if _is_current(part)}
         # With most groups failing it is the member or the caller that has a problem, and a list
         # of Stale groups would tell the caller that they are gone.
-        if self._abandoned or failing > len(names) / 2:
+        if len(current) < len(names) / 2:
             return None
-        answer = self._answer(version, whole=not failing)
-        if not failing:
-            self._cache.keep_derived(key, answer, list(self._parts))
+        whole = len(current) == len(names)
+        answer = self._answer(version, body, [self._index, *current.values()], whole=whole)
+        if whole:
+            self._cache.keep_derived(key, answer, [self._request.key, *self._keys.values()])
         return answer
+
+    async def _take_unchanged(self, names: list[GroupVersion]) -> None:
+        """Reuse the built-in groups that this caller has read from the same API server."""
+        plain = self._request.in_plain_json(self._request.key.path)
+        assert plain
+        keys = {name: Key(plain.key.caller, name.path, plain.key.form) for name in names}
+        expired = {
+            name: entry
+            for name, key in keys.items()
+            if (entry := self._cache.expired(key)) and is_built_in(name.group, entry.document.body)
+        }
+        if not (expired and (span := await self._cache.same_server(plain))):
+            return
+        since, until = span
+        confirmed_at = min(until, self._index.requested_at)
+        for name, entry in expired.items():
+            if entry.requested_at >= since:
+                entry.confirmed_at = max(entry.confirmed_at, confirmed_at)
+                self._add(name, keys[name], DiscoveryAnswer(entry.document, confirmed_at, "hit"))
 
     async def _read_from(self, queue: Iterator[GroupVersion]) -> None:
         for name in queue:
             if self._abandoned:
                 return
             try:
-                self._listings[name] = await self._read(name)
+                await self._read(name)
             except Bypass:
                 self._abandoned = True  # the group is well, so it must not be listed as Stale
-            except (Failure, ValueError):
+            except Failure:
                 continue  # it stays unknown
 
-    async def _read(self, name: GroupVersion) -> Listing:
+    async def _read(self, name: GroupVersion) -> None:
         request = self._request.in_plain_json(name.path)
         if request is None or request.key.path != name.path:
-            return _UNKNOWN
+            return
         if self._index.result == "stale":  # the member has just failed, so do not ask for the rest
             part = self._cache.last_good(request, self._index.stale_reason)
         else:
             part = await self._cache.get(request, fail_if_slow=True)
-        if part is None or not _is_plain_json(part.document):
-            return _UNKNOWN
+        if part:
+            self._add(name, request.key, part)
 
-        async with self._parsing:
-            await asyncio.sleep(0)  # cached parts come with no wait, and requests must go on
-            resources = aggregated.read_resources(self._admit(part))
-        if part.member_status >= 500:  # the member is up, and says that this group is not
-            return Listing(resources, current=False)
-        self._parts[request.key] = part
-        return Listing(resources, current=True)
+    def _add(self, name: GroupVersion, key: Key, part: DiscoveryAnswer) -> None:
+        if part.document.is_plain_json and self._admit(part):
+            self._parts[name], self._keys[name] = part, key
 
-    def _admit(self, part: DiscoveryAnswer) -> bytes:
-        """The body, if there is room to parse it."""
-        body = part.document.body
-        self._parsed_bytes += body.size
-        too_large = body.size > MAX_PART_BYTES or self._parsed_bytes > MAX_PARSED_BYTES
-        if too_large or not self._memory.grow_to(self._parsed_bytes * PARSED_SIZE_FACTOR):
+    def _admit(self, part: DiscoveryAnswer) -> bool:
+        """Whether there is room to parse it."""
+        size = part.document.body.size
+        self._admitted_bytes += size
+        too_large = size > MAX_PART_BYTES or self._admitted_bytes > MAX_PARSED_BYTES
+        if too_large or not self._memory.grow_to(self._admitted_bytes * PARSED_SIZE_FACTOR):
             self._abandoned = True
-            raise ValueError("too much to parse")
-        return bytes(body)
+        return not self._abandoned
 
-    def _answer(self, version: str, *, whole: bool) -> DiscoveryAnswer:
+    async def _render(self, version: str, names: list[GroupVersion]) -> Body:
+        """Drops the parts that are unreadable. The same parts are not parsed a second time."""
+        parts = self._parts
+        sources = (
+            part.document.body.sha256 + bytes([_is_current(part)]) if part else bytes(33)
+            for part in map(parts.get, names)
+        )
+        inputs = digest(version, self._request.key.path, self._index.document.body.sha256)
+        inputs = hashlib.sha256(inputs + b"".join(sources)).digest()
+        if known := self._memo.get(inputs):
+            return known
+
+        listings, all_readable = dict.fromkeys(names, _UNKNOWN), True
+        for name, part in list(parts.items()):
+            await asyncio.sleep(0)  # requests must go on meanwhile
+            try:
+                resources = aggregated.read_resources(bytes(part.document.body))
+            except ValueError:
+                all_readable = False
+                del parts[name]
+            else:
+                listings[name] = Listing(resources, _is_current(part))
+        rendered = aggregated.render(version, listings.items())
+        return self._memo.put(inputs, rendered) if all_readable else Body.of(rendered)
+
+    def _answer(
+        self, version: str, body: Body, parts: list[DiscoveryAnswer], *, whole: bool
+    ) -> DiscoveryAnswer:
         headers = [
             (b"Content-Type", aggregated.media_type(version)),
             (b"Cache-Control", b"no-cache, private"),
             (b"Vary", b"Accept"),
         ]
-        body = Body.of(aggregated.render(version, self._listings.items()))
         document = self._cache.new_document(200, headers, body)
-        parts = self._parts.values()
         requested_at = min(part.requested_at for part in parts)
         if stale_reason := next((part.stale_reason for part in parts if part.stale_reason), None):
             return DiscoveryAnswer(document, requested_at, "stale", stale_reason=stale_reason)
@@ -146,9 +202,6 @@ class _Assembly:
         return DiscoveryAnswer(document, requested_at, "hit" if all_cached else "miss")
 
 
-def _is_plain_json(document: Document) -> bool:
-    return (
-        document.status == 200
-        and document.header(b"content-type").startswith(b"application/json")
-        and not document.header(b"content-encoding")
-    )
+def _is_current(part: DiscoveryAnswer) -> bool:
+    """False where the member is up, and says that this group is not."""
+    return part.member_status < 500

@@ -2,7 +2,9 @@
 
 The rule that keeps callers from gaining a right: an entry is written only from the member's answer
 to one identity's request for one path, and is read only for that identity and path. Fetches are
-shared on the same terms. The hazards:
+shared on the same terms. A built-in group's entry may outlive the TTL as a part of aggregated
+discovery, for which the member's answer to that identity's request for the index counts.
+The hazards:
 
 - Answers can overtake each other. An entry is as old as its *request*, and after a refusal the
   caller's fetches that are still under way are not cached.
@@ -11,6 +13,7 @@ shared on the same terms. The hazards:
 """
 
 import asyncio
+import contextlib
 import time
 from dataclasses import dataclass, field, replace
 
@@ -22,9 +25,10 @@ from gateway.http.messages import Headers, Response, header, without
 from gateway.http.stream import Handler
 from gateway.kube.discovery.bodies import Body, BodyBuilder, OptionalMemory
 from gateway.kube.discovery.changes import SchemaChanges
+from gateway.kube.discovery.continuity import Continuity
 from gateway.kube.discovery.documents import DiscoveryAnswer, Document
 from gateway.kube.discovery.request import DiscoveryRequest, Key
-from gateway.kube.discovery.store import ClusterCache, Store
+from gateway.kube.discovery.store import ClusterCache, Entry, Store
 from gateway.net.budget import SMALL_BYTES, Account, Step
 
 log = structlog.get_logger()
@@ -59,6 +63,7 @@ class Cache:
         member: Handler,
         store: Store,
         changes: SchemaChanges,
+        continuity: Continuity,
         *,
         ttl: float,
         stale_if_error: float,
@@ -66,6 +71,7 @@ class Cache:
         self.cluster = cluster
         self._member = member
         self._changes = changes
+        self._continuity = continuity
         self._ttl = ttl
         self._stale_if_error = stale_if_error
         self._entries = ClusterCache(store)
@@ -82,16 +88,32 @@ class Cache:
             return DiscoveryAnswer(entry.document, entry.requested_at, "hit")
         return None
 
+    def expired(self, key: Key) -> Entry | None:
+        entry = self._entries.get(key)
+        return entry if entry and not self._is_fresh(entry.requested_at) else None
+
+    async def same_server(self, request: DiscoveryRequest) -> tuple[float, float] | None:
+        """From when to when one API server is known to have run. The end is within the TTL."""
+        continuity = self._continuity
+        if not self._is_fresh(continuity.checked_at) and (
+            own := request.in_plain_json(b"/version")
+        ):
+            with contextlib.suppress(Failure, Bypass):
+                await self.get(own, fail_if_slow=True)
+        if not self._is_fresh(continuity.checked_at):
+            return None
+        return continuity.since, continuity.checked_at
+
     def last_good(
         self, request: DiscoveryRequest, stale_reason: str, member_status: int = 0
     ) -> DiscoveryAnswer | None:
         entry = self._entries.get(request.key)
         if not entry or request.no_cache or not self._stale_if_error:
             return None
-        if time.monotonic() - entry.requested_at >= self._ttl + self._stale_if_error:
+        if time.monotonic() - entry.confirmed_at >= self._ttl + self._stale_if_error:
             return None
         return DiscoveryAnswer(
-            entry.document, entry.requested_at, "stale", None, stale_reason, member_status
+            entry.document, entry.confirmed_at, "stale", None, stale_reason, member_status
         )
 
     async def get(
@@ -122,7 +144,7 @@ class Cache:
 
     def keep_derived(self, key: Key, answer: DiscoveryAnswer, sources: list[Key]) -> None:
         """Keep an answer made from other entries, unless one was dropped or never kept."""
-        if all(self.fresh(source) for source in sources):
+        if all(self._entries.get(source) for source in sources):
             self._keep(key, answer)
 
     def note_status(self, key: Key, status: int) -> None:
@@ -207,6 +229,8 @@ class Cache:
             raise Failure(message, 504, cause=Cause.TIMEOUT) from None
 
         answer = DiscoveryAnswer(document, this.requested_at, "miss", head)
+        if document.status == 200 and this.request.key.path == b"/version":
+            self._continuity.note_version(document.body, this.requested_at)
         if document.status == 200 and not this.revoked:
             self._keep(this.request.key, answer)
             if document.member_etag:

@@ -38,6 +38,7 @@ class Document:
     digest: bytes  # equal for equal content
     etag: bytes  # the member's, or else ours
     member_etag: bytes | None
+    is_plain_json: bool  # and a success
 
     @classmethod
     def of(cls, status: int, headers: Headers, body: Body) -> "Document":
@@ -49,7 +50,9 @@ class Document:
         if status == 200 and not member_etag:
             kept.append((b"ETag", etag))
         kept.append((b"Content-Length", b"%d" % body.size))
-        return cls(status, tuple(kept), body, content, etag, member_etag)
+        is_json = (header(kept, b"content-type") or b"").startswith(b"application/json")
+        is_plain_json = status == 200 and is_json and not header(kept, b"content-encoding")
+        return cls(status, tuple(kept), body, content, etag, member_etag, is_plain_json)
 
     @property
     def header_bytes(self) -> int:

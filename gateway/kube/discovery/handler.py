@@ -1,5 +1,7 @@
 """The handler that answers one cluster's discovery requests, and passes the others on."""
 
+import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +13,9 @@ from gateway.kube.discovery.assembly import assemble, assembled_key
 from gateway.kube.discovery.bodies import Body
 from gateway.kube.discovery.cache import Bypass, Cache
 from gateway.kube.discovery.changes import SchemaChanges, SchemaWrite, changes_schema
+from gateway.kube.discovery.continuity import Continuity
+from gateway.kube.discovery.documents import DiscoveryAnswer
+from gateway.kube.discovery.memo import Memo
 from gateway.kube.discovery.request import DiscoveryRequest, match_target, read_discovery_request
 from gateway.kube.discovery.store import Store
 
@@ -27,10 +32,21 @@ class Discovery:
         *,
         ttl: float,
         stale_if_error: float,
+        interrupted_at: Callable[[], float] = lambda: math.inf,
     ) -> None:
+        """`interrupted_at` gives the last time at which the member may have restarted."""
         self._member = member
         self._enabled = ttl > 0
-        self._cache = Cache(cluster, member, store, changes, ttl=ttl, stale_if_error=stale_if_error)
+        self._cache = Cache(
+            cluster,
+            member,
+            store,
+            changes,
+            Continuity(interrupted_at),
+            ttl=ttl,
+            stale_if_error=stale_if_error,
+        )
+        self.memo = Memo(store, partial(_peek, self._cache))
         self._schema_changed = partial(changes.record, cluster)
 
     def handle(self, request: Request, reply: Reply) -> Stream:
@@ -47,27 +63,22 @@ class Discovery:
         """Drop every entry and fetch. Callers that were waiting ask the member themselves."""
         self._enabled = False
         self._cache.close()
+        self.memo.close()
 
     def _answer(self, request: DiscoveryRequest, reply: Reply) -> Stream:
-        is_index = request.key.path in (b"/api", b"/apis")
-        version = wanted_version(request.accept) if is_index else None
-        key = assembled_key(request) if version else request.key
-
-        hit = None if request.no_cache else self._cache.fresh(key)
+        hit = _hit(self._cache, request)
         if hit is None:
-            return serve(request.http, reply, partial(self._miss, request, version))
+            return serve(request.http, reply, partial(self._miss, request))
         response = hit.response(request.if_none_match)
         if not response.complete:
             return serve(request.http, reply, partial(_send, response, hit.document.body))
         reply.start(response)
         return CLOSED
 
-    async def _miss(
-        self, request: DiscoveryRequest, version: str | None, caller: IncomingRequest
-    ) -> None:
+    async def _miss(self, request: DiscoveryRequest, caller: IncomingRequest) -> None:
         try:
-            if version:
-                answer = await assemble(self._cache, request, version)
+            if version := _aggregated_version(request):
+                answer = await assemble(self._cache, self.memo, request, version)
             else:
                 answer = await self._cache.get(request)
         except Bypass:
@@ -76,6 +87,23 @@ class Discovery:
                 await caller.relay(replace(head, cache="miss"), body)
         else:
             await _send(answer.response(request.if_none_match), answer.document.body, caller)
+
+
+def _aggregated_version(request: DiscoveryRequest) -> str | None:
+    return wanted_version(request.accept) if request.key.path in (b"/api", b"/apis") else None
+
+
+def _hit(cache: Cache, request: DiscoveryRequest) -> DiscoveryAnswer | None:
+    if request.no_cache:
+        return None
+    return cache.fresh(assembled_key(request) if _aggregated_version(request) else request.key)
+
+
+def _peek(cache: Cache, request: Request) -> Response | None:
+    parsed = read_discovery_request(request)
+    hit = _hit(cache, parsed) if parsed else None
+    response = hit.response(b"") if hit else None
+    return response if response and response.complete else None
 
 
 async def _send(response: Response, body: Body, caller: IncomingRequest) -> None:

@@ -7,7 +7,7 @@ memory budget until its last reference has gone, since a slow caller can outlast
 import heapq
 import weakref
 from collections import Counter, OrderedDict
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gateway.kube.discovery.bodies import Body
 from gateway.kube.discovery.documents import Document
@@ -21,9 +21,11 @@ MAX_DOCUMENT_BYTES = 32 * 1024 * 1024
 MAX_EVICTIONS = 5000  # for one call of the budget, which calls again while it needs more
 
 
-class Entry(NamedTuple):
+@dataclass(slots=True)
+class Entry:
     document: Document
     requested_at: float
+    confirmed_at: float  # later than that, if the document was since found unable to have changed
 
 
 class Store:
@@ -121,10 +123,14 @@ class ClusterCache:
         if previous := self._entries.get(key):
             if previous.requested_at > requested_at:
                 return  # a later request was answered sooner
+            if previous.document.digest == document.digest:
+                previous.requested_at = previous.confirmed_at = requested_at
+                self._entries.move_to_end(key)
+                return
             self._remove(key)
         if document.body.size > self._store.max_document_bytes:
             return
-        self._entries[key] = Entry(self._hold(document), requested_at)
+        self._entries[key] = Entry(self._hold(document), requested_at, requested_at)
         self._keys_by_caller.setdefault(key.caller, set()).add(key)
         self._store.resize(self, ENTRY_BYTES + len(key.path))
         self._store.make_room()

@@ -54,7 +54,15 @@ async def new_discovery(member, store, changes):
 
     def new(cluster="old", changes=changes, ttl=30, stale_if_error=300):
         made.append(
-            Discovery(cluster, member, store, changes, ttl=ttl, stale_if_error=stale_if_error)
+            Discovery(
+                cluster,
+                member,
+                store,
+                changes,
+                ttl=ttl,
+                stale_if_error=stale_if_error,
+                interrupted_at=lambda: member.interrupted_at,
+            )
         )
         return made[-1]
 

@@ -67,6 +67,7 @@ class Member:
         self.answers = {}
         self.everything = None  # one answer for all requests, whoever makes them
         self.seen = []
+        self.interrupted_at = 0  # when it last closed a connection
 
     @property
     def paths(self):

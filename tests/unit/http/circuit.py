@@ -231,6 +231,8 @@ class Circuit:
     def lost(self, client):
         self._free = [each for each in self._free if each is not client]
 
+    def member_hung_up(self): ...
+
     def explain_loss(self, client, error):
         return Failure("lost")
 

@@ -14,7 +14,7 @@ from gateway.config.translate import Translate
 from gateway.http.coroutines import IncomingRequest, fetch
 from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, without
-from gateway.http.stream import Handler, Reply, Stream
+from gateway.http.stream import CLOSED, Handler, Reply, Stream
 from gateway.kube.api.subrequests import answering, ask, subrequest, with_new_body
 from gateway.kube.api.versions import MAX_VERSION_BYTES, reporting
 from gateway.kube.codec.documents import Malformed
@@ -25,7 +25,7 @@ from gateway.kube.schema.download import charge_while_alive
 from gateway.kube.schema.member import Schemas, is_built_in
 from gateway.kube.translate.advertise import openapi_v3
 from gateway.kube.translate.advertise.additions import AddedKind, Additions, describe
-from gateway.kube.translate.advertise.listings import Listings
+from gateway.kube.translate.advertise.listings import INDEX, Listings
 from gateway.kube.translate.advertise.openapi_v2 import serve_v2, wants_protobuf
 from gateway.kube.translate.member.added_versions import AddedVersions
 from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog
@@ -70,8 +70,12 @@ class Advertiser:
             if reported and _VERSION.match(request.target):
                 answer = partial(self._version, request, reported)
                 return HeldRequest(request, reply, partial(self._run, answer))
-            if self._added.may_add_any and (extend := self._extension_for(request)):
-                return HeldRequest(request, reply, partial(self._run_if_needed, extend))
+            if self._added.may_add_any:
+                if self._catalog.is_known_to_be_old and (known := self._listings.known(request)):
+                    reply.start(known)
+                    return CLOSED
+                if extend := self._extension_for(request):
+                    return HeldRequest(request, reply, partial(self._run_if_needed, extend))
         return self._member(request, reply)
 
     def _extension_for(self, request: Request) -> _Answer | None:
@@ -96,7 +100,10 @@ class Advertiser:
         return None
 
     async def _run_if_needed(self, extend: _Answer, held: HeldRequest) -> None:
-        is_old = await self._catalog.may_be_old(held.request)
+        request, catalog = held.request, self._catalog
+        # An upgrade shows in the index itself, so for that the release need not be asked again.
+        is_index = INDEX.match(request.target) is not None
+        is_old = (is_index and catalog.is_known_to_be_old) or await catalog.may_be_old(request)
         if is_old or (self._added.may_add_any and self._catalog.is_kubernetes):
             await self._run(extend, held)
         else:

@@ -4,6 +4,7 @@ Each answer starts with the caller's own request for that path, so the member de
 """
 
 import hashlib
+import re
 from dataclasses import replace
 
 from gateway.http.coroutines import IncomingRequest, fetch_whole
@@ -20,6 +21,8 @@ from gateway.kube.translate.advertise import discovery
 from gateway.kube.translate.member.added_versions import AddedVersions, Resources
 from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog, is_denial
 from gateway.kube.translate.objects.view import View
+
+INDEX = re.compile(rb"/apis/?(?:\?|$)")
 
 
 class Listings:
@@ -41,24 +44,29 @@ class Listings:
 
     async def discovery(self, request: Request, scope: str, caller: IncomingRequest) -> None:
         """`scope` is what follows /apis: nothing, a group, or a group and version; or v1."""
-        accept = json_accept(request.headers) or JSON.encode()
-        own = subrequest(request, b"GET", request.target, accept=accept)
-        if accepts_gzip(request.headers):
-            own.headers.append((b"Accept-Encoding", b"gzip"))
+        own = _in_json(request)
+        assert own
         response = await fetch_whole(self._member, own, MAX_OBJECT_BYTES)
+        extended = None
         if response.status == 200 or (response.status == 404 and scope):
             extended = await self._extended(response, request, scope)
-            if extended.size:
-                response = _with_additions(response, extended)
-        caller.reply.start(_not_modified_if_cached(response, request))
+        caller.reply.start(_for_caller(response, extended, request))
+
+    def known(self, request: Request) -> Response | None:
+        """Aggregated discovery with no wait, if the cache has it and it was extended before."""
+        own = _in_json(request) if INDEX.match(request.target) else None
+        response = self._memo.peek(own) if own else None
+        if response and _is_aggregated(response):
+            extended = self._memo.get(_inputs(response, "", {}))
+            return extended and _for_caller(response, extended, request)
+        return None
 
     async def _extended(self, response: Response, request: Request, scope: str) -> Body:
         """Empty where there is nothing to add. A document that comes again is not parsed again."""
-        lists_resources = is_aggregated(header(response.headers, b"content-type") or b"")
-        resources = {} if lists_resources else await self._resources(request, scope)
+        resources = {} if _is_aggregated(response) else await self._resources(request, scope)
         if response.status == 404:
             response = with_new_body(response, dump(_empty(scope)))
-        inputs = hashlib.sha256(dump([scope, resources]) + response.body).digest()
+        inputs = _inputs(response, scope, resources)
         if known := self._memo.get(inputs):
             return known
         try:
@@ -90,6 +98,30 @@ class Listings:
             if self.can_do_without(error):
                 return {}
             raise
+
+
+def _in_json(request: Request) -> Request | None:
+    if not (accept := json_accept(request.headers)):
+        return None
+    own = subrequest(request, b"GET", request.target, accept=accept)
+    if accepts_gzip(request.headers):
+        own.headers.append((b"Accept-Encoding", b"gzip"))
+    return own
+
+
+def _is_aggregated(response: Response) -> bool:
+    return is_aggregated(header(response.headers, b"content-type") or b"")
+
+
+def _inputs(response: Response, scope: str, resources: Resources) -> bytes:
+    """A digest of all that an extension is made from."""
+    return hashlib.sha256(dump([scope, resources]) + response.body).digest()
+
+
+def _for_caller(response: Response, extended: Body | None, request: Request) -> Response:
+    if extended and extended.size:
+        response = _with_additions(response, extended)
+    return _not_modified_if_cached(response, request)
 
 
 def _empty(scope: str) -> Object:

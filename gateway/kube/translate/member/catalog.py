@@ -36,6 +36,7 @@ NOT_KUBERNETES = 10**6  # as a minor release: such a member needs nothing
 NOT_KUBERNETES_SECONDS = 300  # a load balancer may have answered for a member that was down
 PATIENCE_SECONDS = 1.0  # for a look-up of what is known from before
 FIRST_PATIENCE_SECONDS = 5.0  # for a release, after which the member is taken to be old
+UNTOLD_SECONDS = 15.0  # until a caller who could not learn the release is made to try again
 MAX_SLOW_LOOKUPS = 2  # that go on when their callers no longer wait
 
 # Bypass the discovery cache, so that its TTL and ours do not add up.
@@ -65,6 +66,7 @@ class Catalog:
         self._resources: dict[str, _Cached[list[Object]]] = {}  # keys come from our own tables
         self._schemas: _Cached[Schemas] | None = None
         self._release: _Cached[int] | None = None
+        self._untold: _Cached[int] | None = None  # a hash of the last caller who failed to learn it
         # Each refers back to us, so it is kept only while in use: see `runtime/garbage.py`.
         self._lookups = WeakValueDictionary[str, SharedLookup[Any]]()
         self._slow_lookups: set[asyncio.Task[None]] = set()
@@ -200,10 +202,17 @@ class Catalog:
     async def may_be_old(self, caller: Request) -> bool:
         """True also where the member does not tell, or is slow to."""
         if not self._release:
-            await self._unless_slow(partial(self.minor, caller), FIRST_PATIENCE_SECONDS)
+            await self._first_release(caller)
         elif self.least_minor < CURRENT_MINOR:
             await self.minor(caller)
         return not self._release or self._release.value < CURRENT_MINOR
+
+    async def _first_release(self, caller: Request) -> None:
+        """A failure is remembered for that caller alone, since a stranger can cause one."""
+        identity = hash((caller.privileged, *subrequest(caller, b"GET", b"").headers))
+        if not (self._untold and self._untold.value == identity and self._untold.fresh):
+            await self._unless_slow(partial(self.minor, caller), FIRST_PATIENCE_SECONDS)
+            self._untold = _Cached(identity, time.monotonic() + min(self._ttl, UNTOLD_SECONDS))
 
     async def _fetch_release(self, caller: Request) -> int:
         release = read_release((await self._get(caller, "/version")).body)
