@@ -31,7 +31,7 @@ floors: install
 	$(BIN)/python -m tools.floors
 
 bench: install
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(if $(BASELINE),--baseline $(BASELINE))
 
 soak: install
 	$(BIN)/python -m tests.soak

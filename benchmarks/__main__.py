@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -32,25 +32,32 @@ def main() -> None:
     if options.install:
         install()
         return
-    results = measure(options)
-    print(*filter(None, [*tables.parts(results).values(), tables.goals(results)]), sep="\n\n")
-    if options.only != DEFAULT_ROWS or options.proxies != list(PROXIES):
-        print("Nothing written: the docs take their figures from one whole run.", file=sys.stderr)
-    elif not options.no_write:
-        write(results, ROOT)
+    is_whole = options.only == DEFAULT_ROWS and options.proxies == list(PROXIES)
+    writes = is_whole and not (options.no_write or options.smoke)
+    if not is_whole:
+        print("Nothing is written: the docs take their figures from a whole run.", file=sys.stderr)
+    results: Json = {}
+    try:
+        for results in measure(options):
+            if writes:  # after each batch, so that a run that is cut short keeps its rows
+                write(results, ROOT)
+    finally:
+        if results:
+            print(*filter(None, tables.parts(results).values()), sep="\n\n")
     if failures := results["failures"]:
         raise CommandError(f"{len(failures)} measurements failed; the first: {failures[0]}")
 
 
 def install() -> None:
     for name in (*PROXIES, "wrk"):
-        print(name, toolchain.version(name))
+        print(name, toolchain.version(name), file=sys.stderr)
     program("etcd", "3.4.16")
-    for release in (members.OLD_RELEASE, members.REAL_RELEASE):
+    for release in (members.FLEET_RELEASE, members.OLD_RELEASE, members.REAL_RELEASE):
         program("kube-apiserver", release)
 
 
-def measure(options: argparse.Namespace) -> Json:
+def measure(options: argparse.Namespace) -> Iterator[Json]:
+    """Yields the results so far after each batch."""
     proxies = options.proxies + [BASELINE] * bool(options.baseline)
     batches = [
         Batch(batch.seconds, *rows)
@@ -65,16 +72,18 @@ def measure(options: argparse.Namespace) -> Json:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="skewgate-bench-")))
         baseline = options.baseline and toolchain.baseline_checkout(options.baseline, folder)
+        versions = {name: toolchain.version(name, baseline) for name in programs}
         results: Json = {
             "date": datetime.now(UTC).date().isoformat(),
             "machine": toolchain.machine(),
-            "versions": {name: toolchain.version(name, baseline) for name in programs},
+            "baseline": baseline and f"{options.baseline} ({versions.pop(BASELINE).split(',')[0]})",
+            "versions": versions,
             "seconds": options.seconds,
             "proxies": proxies,
             "rows": [],
             "failures": [],
         }
-        stage, started = Stage(folder, stack, baseline), time.monotonic()
+        stage, started = Stage(folder, stack, baseline, options.smoke), time.monotonic()
         end = math.inf if options.rounds else started + sum(batch.seconds for batch in batches)
         for index, batch in enumerate(batches):
             rows, now = list(batch.rows), time.monotonic()
@@ -84,16 +93,15 @@ def measure(options: argparse.Namespace) -> Json:
             found = measure_batch(stage, rows, proxies, rounds, options.seconds, deadline)
             results["rows"] += [summarize(row, proxies, found) for row in rows]
             results["failures"] += [f"{c.subject}: {why}" for c, why in found.failures.items()]
+            yield results
     print(f"{time.monotonic() - started:4.0f} s  done", file=sys.stderr)
-    return results
 
 
 def write(results: Json, root: Path) -> None:
     (root / "benchmarks/results.json").write_text(json.dumps(results, indent=1) + "\n")
-    published = tables.without_baseline(results)
-    (root / "docs/performance.svg").write_text(chart.render(published))
+    (root / "docs/performance.svg").write_text(chart.render(results))
     page = root / "docs/performance.md"
-    page.write_text(tables.splice(page.read_text(), tables.parts(published)))
+    page.write_text(tables.splice(page.read_text(), tables.parts(results)))
 
 
 def _parse_arguments() -> argparse.Namespace:
@@ -115,7 +123,12 @@ def _parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--install", action="store_true", help="only install what a run needs")
     parser.add_argument("--no-write", action="store_true", help="only print the tables")
+    parser.add_argument(
+        "--smoke", action="store_true", help="one tiny round, to see that the rows work"
+    )
     options = parser.parse_args()
+    if options.smoke:
+        options.rounds, options.seconds = options.rounds or 1, 0.05
     if options.rounds not in (None, *range(1, MAX_ROUNDS + 1)) or not 0.05 <= options.seconds <= 60:
         parser.error(f"--rounds takes 1 to {MAX_ROUNDS}, and --seconds 0.05 to 60")
     return options

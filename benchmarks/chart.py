@@ -27,13 +27,12 @@ text { font: 12px Helvetica, Arial, sans-serif; fill: #1f2328 }
 
 
 def render(results: Json) -> str:
-    rows = [row for row in results["rows"] if row["charted"]]
-    rows.sort(key=lambda row: row["table"] != "summary")
-    panel_height = _LINE * (len(results["proxies"]) + 2)
+    rows = [row for row in results["rows"] if row["table"] == "peers"]
+    panel_height = _LINE * (max((len(row["figures"]) for row in rows), default=0) + 2)
     width = 2 * _MARGIN + _COLUMNS * _PANEL
     height = _TOP + -(-len(rows) // _COLUMNS) * panel_height
     title = "What a proxy spends on each operation: shorter is better"
-    note = "CPU time on one core, or memory, and the ratio to nginx. Lines span the quartiles."
+    note = "CPU time on one core, or memory, and the ratio to nginx. Lines span 95% confidence."
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img">',

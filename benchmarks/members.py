@@ -5,24 +5,40 @@ import json
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from benchmarks import empty_handler
 from benchmarks.servers import Server, nginx_command, running
 from tests.lab.cluster import ApiServer, Etcd
 from tests.lab.pki import Authority
-from tests.lab.processes import free_port
+from tests.lab.processes import eventually, free_port
 
 SMALL_PATH = "/api/v1/namespaces/default/configmaps/small"
 LARGE_PATH = "/api/v1/configmaps"
 WATCH_PATH = "/api/v1/pods"
 NODES_PATH = "/api/v1/nodes"
-DISCOVERY_PATH = "/api/v1"
 PROTOCOL_PATH = "/api/v1/namespaces/default/configmaps/protocol"  # says which HTTP reached it
 REAL_PATH = "/api/v1/namespaces/default"
 
 REAL_RELEASE = "1.34"  # takes TLS 1.3, so that Karmada could reach it directly
-OLD_RELEASE = "1.16"
+OLD_RELEASE = "1.18"
+FLEET_RELEASE = "1.16"
 ROUND_TRIP = 0.020
+
+# What a member with a network plug-in, cert-manager, Prometheus and its metrics API adds.
+CUSTOM_RESOURCES = {
+    "crd.projectcalico.org/v1": ("BGPPeer", "IPPool", "HostEndpoint", "NetworkSet", "IPAMBlock"),
+    "cert-manager.io/v1": ("Certificate", "CertificateRequest", "ClusterIssuer", "Issuer"),
+    "acme.cert-manager.io/v1": ("Challenge", "Order"),
+    "monitoring.coreos.com/v1": ("Alertmanager", "PodMonitor", "Probe", "ServiceMonitor"),
+    "monitoring.coreos.com/v1alpha1": ("AlertmanagerConfig", "ScrapeConfig"),
+    "metrics.example.com/v1beta1": ("NodeMetric", "PodMetric"),
+}
+
+
+class Listening(NamedTuple):
+    port: int
+    pid: int | None = None  # of a real API server
 
 
 def _document(kind: str, size: int) -> bytes:
@@ -30,7 +46,7 @@ def _document(kind: str, size: int) -> bytes:
     return json.dumps({"kind": kind, "padding": "x" * (size - empty)}).encode()
 
 
-SMALL = _document("ConfigMap", 2048)
+SMALL = empty_handler.BODY
 LARGE = _document("ConfigMapList", 4_000_000)
 
 
@@ -41,8 +57,8 @@ def _script(name: str, folder: Path, port: int, *arguments: object) -> Server:
 
 
 @contextlib.contextmanager
-def _imitation(folder: Path, authority: Authority, locations: str) -> Iterator[int]:
-    """nginx with TLS 1.2 only and both HTTPs, as an old API server has. Yields its port."""
+def _imitation(folder: Path, authority: Authority, locations: str) -> Iterator[Listening]:
+    """nginx with TLS 1.2 only and both HTTPs, as an old API server has."""
     port, source_port, serving = free_port(), free_port(), authority.issue("member")
     http = f"""
         log_format path $uri;
@@ -77,18 +93,14 @@ def _imitation(folder: Path, authority: Authority, locations: str) -> Iterator[i
         running(_script("watch_source", folder, source_port)),
         running(Server(nginx_command(folder, http), folder, port)),
     ):
-        yield port
+        yield Listening(port)
 
 
-def near_member(folder: Path, authority: Authority) -> contextlib.AbstractContextManager[int]:
+def near_member(folder: Path, authority: Authority) -> contextlib.AbstractContextManager[Listening]:
     (folder / "large").write_bytes(LARGE)
-    # No two answers are alike, so an answer that repeats has come from a cache.
-    discovery = {"kind": "APIResourceList", "groupVersion": "v1", "resources": []}
-    discovery |= {"id": "$request_id", "padding": "x" * 1920}
     version = {"major": "1", "minor": "25", "gitVersion": "v1.25.0"}
     locations = f"""
         location = {LARGE_PATH} {{ alias {folder}/large; }}
-        location = {DISCOVERY_PATH} {{ return 200 '{json.dumps(discovery)}'; }}
         location = /version {{ return 200 '{json.dumps(version)}'; }}
     """
     return _imitation(folder, authority, locations)
@@ -96,7 +108,7 @@ def near_member(folder: Path, authority: Authority) -> contextlib.AbstractContex
 
 def fleet_member(
     folder: Path, authority: Authority, documents: dict[str, bytes], log: Path
-) -> contextlib.AbstractContextManager[int]:
+) -> contextlib.AbstractContextManager[Listening]:
     """Serves these documents by their paths, and writes a line to `log` for every request."""
     for path, body in documents.items():
         file = folder / f"documents{path}.body"
@@ -117,12 +129,24 @@ def listed_versions(index: dict[str, Any]) -> list[str]:
 
 
 def discovery_documents(folder: Path, authority: Authority) -> dict[str, bytes]:
-    """The version and all of discovery, copied from a real old member."""
-    with _api_server(folder, authority, OLD_RELEASE) as server:
+    """The version and all of discovery, copied from a real old member that has CRDs."""
+    with _api_server(folder, authority, FLEET_RELEASE) as server:
+        for api_version, kinds in CUSTOM_RESOURCES.items():
+            for kind in kinds:
+                _define(server, api_version, kind)
         paths = ["/version", "/api", "/apis"]
         for index in paths[1:]:
             paths += listed_versions(server.request("GET", index).json())
         return {path: server.request("GET", path).body for path in paths}
+
+
+def _define(server: ApiServer, api_version: str, kind: str) -> None:
+    (group, version), plural = api_version.split("/"), f"{kind.lower()}s"
+    spec = {"group": group, "version": version, "names": {"kind": kind, "plural": plural}}
+    definition = {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+    server.create("/apis/apiextensions.k8s.io/v1beta1/customresourcedefinitions", definition)
+    eventually(lambda: f'"{plural}"' in server.request("GET", f"/apis/{api_version}").text)
+    eventually(lambda: f'"{api_version}"' in server.request("GET", "/apis").text)
 
 
 @contextlib.contextmanager
@@ -135,17 +159,17 @@ def _api_server(folder: Path, authority: Authority, release: str) -> Iterator[Ap
 
 
 @contextlib.contextmanager
-def old_member(folder: Path, authority: Authority) -> Iterator[int]:
-    with _api_server(folder, authority, OLD_RELEASE) as server:
-        yield server.port
+def real_member(release: str, folder: Path, authority: Authority) -> Iterator[Listening]:
+    with _api_server(folder, authority, release) as server:
+        yield Listening(server.port, server.pid)
 
 
 @contextlib.contextmanager
-def distant_member(folder: Path, authority: Authority) -> Iterator[int]:
-    """A real kube-apiserver, ROUND_TRIP away. Yields the port that leads to it."""
+def distant_member(folder: Path, authority: Authority) -> Iterator[Listening]:
+    """A real kube-apiserver, ROUND_TRIP away."""
     port = free_port()
     with (
         _api_server(folder, authority, REAL_RELEASE) as server,
         running(_script("relay", folder, port, server.port, ROUND_TRIP)),
     ):
-        yield port
+        yield Listening(port)

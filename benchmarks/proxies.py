@@ -2,35 +2,39 @@
 
 Take TLS 1.3 with no session tickets, strip the route prefix, add X-Forwarded-For, and forward over
 a pool of verified TLS connections. Short requests go on over HTTP/1.1. Watches are not buffered,
-and share HTTP/2 connections where the proxy can do that.
+and share HTTP/2 connections where the proxy can do that. Each request is logged to a file.
 """
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
 
+from benchmarks import empty_handler
 from benchmarks.members import NODES_PATH, WATCH_PATH
 from benchmarks.servers import nginx_command
 from benchmarks.toolchain import BORINGSSL, GATEWAYS, executable, gateway_python
+from gateway.config.schema import Discovery
 from tests.lab.pki import Issued
 from tests.lab.processes import free_port
 
 CLUSTER = "member"
 PREFIX = f"/clusters/{CLUSTER}"
-POOL = 256
+POOL = 128  # as the gateway's default
 
 
 @dataclass(frozen=True)
 class Setup:
-    """How a row departs from the usual configuration. Peers take part only in `fleet`."""
+    """How a row departs from one cluster with the default settings. Peers follow only `fleet`."""
 
-    access_log: bool = False
-    member_http2: bool = False
     clusters: int = 1
-    translate: bool = True  # as by default
-    member: str = "near"  # or the real "old" or "distant"
-    fleet: int = 0  # this many members with a real one's discovery, and the default settings
+    translate: bool = True
+    member: str = "near"  # or the real "old", "current" or "distant"
+    fleet: int = 0  # this many members, with a real one's discovery
+    pace: int = 1  # how much faster than real time a fleet runs
+    empty_handler: bool = False
+    polled: bool = True  # False: a fleet's controllers read no discovery
 
 
 USUAL = Setup()
@@ -59,7 +63,8 @@ def command_for(name: str, job: Job) -> list[object]:
     """Writes the configuration into the job's folder."""
     if name in GATEWAYS:
         config = _gateway_config(job, name)
-        return [*gateway_python(name, job.baseline), "-m", "gateway", "serve", "--config", config]
+        program = [empty_handler.__file__] if job.setup.empty_handler else ["-m", "gateway"]
+        return [*gateway_python(name, job.baseline), *program, "serve", "--config", config]
     return {"nginx": _nginx, "haproxy": _haproxy, "traefik": _traefik}[name](job)
 
 
@@ -72,24 +77,21 @@ def _gateway_config(job: Job, subject: str) -> Path:
     tls = {"certFile": str(job.serving.cert_file), "keyFile": str(job.serving.key_file)}
     if subject == BORINGSSL:
         tls["engine"] = "boringssl"
-    defaults = {
-        "pool": {"maxIdle": POOL, "http2": "always" if job.setup.member_http2 else "streams"},
-        "limits": {"maxRequests": 10_000, "maxStreams": 10_000, "requestsPerSecond": 1_000_000},
-        "discovery": {"ttl": "1h"},
-    }
+    defaults: dict[str, object] = {}
+    if job.setup.pace > 1:
+        defaults["discovery"] = {"ttl": f"{Discovery().ttl / job.setup.pace}s"}
     if not job.setup.translate:
         defaults["translate"] = {"enabled": False}
     config = {
         "stateDir": "state",
         "admin": {"address": f"127.0.0.1:{free_port()}"},
-        "log": {"access": job.setup.access_log},
         "listeners": [{"address": f"127.0.0.1:{job.port}", "tls": tls}],
-        "clusterDefaults": {} if job.setup.fleet else defaults,
+        "clusterDefaults": defaults,
         "clusters": [
             {
                 "name": name,
                 "server": f"https://127.0.0.1:{job.member_port}",
-                "tls": {"caFile": str(job.ca_file)},
+                "tls": {"caFile": str(shutil.copy(job.ca_file, job.folder / f"{name}.crt"))},
             }
             for name in cluster_names(job.setup)
         ],
@@ -145,7 +147,7 @@ def _nginx(job: Job) -> list[object]:
             proxy_ssl_verify on;
             proxy_ssl_name localhost;
             proxy_ssl_trusted_certificate {job.ca_file};
-            access_log {job.folder / "server.log" if job.setup.access_log else "off"};
+            access_log {job.folder / "server.log"};
             {locations}
         }}
     """
@@ -161,11 +163,14 @@ def _haproxy(job: Job) -> list[object]:
     config.write_text(f"""
         global
             nbthread 1
+            log stdout format raw local0
             maxconn 6000
             tune.ssl.cachesize 0
             ssl-default-bind-options ssl-min-ver TLSv1.3 no-tls-tickets
         defaults
             mode http
+            log global
+            option httplog
             option forwardfor
             http-reuse always
             timeout connect 10s
@@ -224,6 +229,7 @@ def _traefik(job: Job) -> list[object]:
     }
     return [
         executable("traefik"),
+        "--accesslog=true",
         "--global.checkNewVersion=false",
         "--global.sendAnonymousUsage=false",
         f"--entryPoints.callers.address=127.0.0.1:{job.port}",

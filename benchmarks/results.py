@@ -1,44 +1,35 @@
 """From samples to the figures, ratios and verdicts of results.json."""
 
+import itertools
+import math
 import statistics
 from typing import Any
 
 from benchmarks.rounds import Measurements
 from benchmarks.rows import Case, Goal, Row, Versus
-from benchmarks.toolchain import BASELINE
+from benchmarks.toolchain import DIRECT
 
 Json = dict[str, Any]
 
 
 def summarize(row: Row, proxies: list[str], found: Measurements) -> Json:
-    cases = row.cases(proxies)
-
-    def judge(goals: tuple[Goal, ...]) -> list[Json]:
-        return [
-            _judge(row, goal, found)
-            for goal in goals
-            if BASELINE in proxies or not (goal.versus and goal.versus.subject == BASELINE)
-        ]
-
     return {
         "key": row.key,
         "title": row.title,
         "unit": row.unit,
         "versus": row.versus and row.versus.label,
         "table": row.table,
-        "charted": row.charted,
-        "figures": {case.subject: _figure(row, case, found) for case in cases},
-        "targets": judge(row.targets),
-        "aims": judge(row.aims),
+        "figures": {case.subject: _figure(row, case, found) for case in row.cases(proxies)},
+        "goals": [
+            _judge(row, goal, found)
+            for goal in row.goals
+            if goal.subject in proxies and goal.versus.subject in (*proxies, DIRECT, None)
+        ],
     }
 
 
 def _values(row: Row, case: Case, found: Measurements) -> list[float]:
-    values = [each.readings.get(row.reading, each.value) for each in found.samples.get(case, ())]
-    if row.minus is None:
-        return values
-    floors = found.samples.get(row.minus.of(case), ())
-    return [value - floor.value for value, floor in zip(values, floors, strict=False)]
+    return [each.readings.get(row.reading, each.value) for each in found.samples.get(case, ())]
 
 
 def _ratios(row: Row, case: Case, versus: Versus, found: Measurements) -> list[float]:
@@ -48,48 +39,46 @@ def _ratios(row: Row, case: Case, versus: Versus, found: Measurements) -> list[f
 
 
 def _spread(values: list[float]) -> Json | None:
-    """The median and the quartiles. The extremes would widen with every added round."""
+    """The median and its 95% confidence interval. Up to eight rounds, that is their whole range."""
     if not values:
         return None
-    low, median, high = (
-        statistics.quantiles(values, method="inclusive") if values[1:] else values * 3
-    )
+    ordered, count = sorted(values), len(values)
+    # The true median lies below the value of a rank with the chance of so few heads in coin tosses.
+    ways = itertools.accumulate(math.comb(count, heads) for heads in range(count))
+    outside = max(0, sum(each / 2**count <= 0.025 for each in ways) - 1)
     return {
-        "median": round(median, 4),
-        "low": round(low, 4),
-        "high": round(high, 4),
+        "median": round(statistics.median(values), 4),
+        "low": round(ordered[outside], 4),
+        "high": round(ordered[-1 - outside], 4),
         "rounds": [round(value, 4) for value in values],
     }
 
 
 def _figure(row: Row, case: Case, found: Measurements) -> Json:
     compared = row.versus if row.versus and row.versus.of(case) != case else None
-    groups = {sample.group for sample in found.samples.get(case, ()) if sample.group}
     return {
         "value": _spread(_values(row, case, found)),
         "ratio": compared and _spread(_ratios(row, case, compared, found)),
-        "groups": sorted(groups),
         "failure": found.failures.get(case),
     }
 
 
 def _judge(row: Row, goal: Goal, found: Measurements) -> Json:
-    def verdict(case: Case) -> Json | None:
-        versus = goal.versus
-        values = _ratios(row, case, versus, found) if versus else _values(row, case, found)
-        if (spread := _spread(values)) is None:
-            return None
-        median = statistics.median(values)
-        return spread | {"met": median < goal.limit if goal.strictly else median <= goal.limit}
+    case = Case(goal.subject, row.work, row.setup)
+    ratios = _ratios(row, case, goal.versus, found)
 
-    if goal.versus is None:
-        text = f"{'under' if goal.strictly else 'at most'} {goal.limit:g} {row.unit}"
-    elif goal.strictly:
-        text = f"below {goal.versus.label}"
-    else:
-        text = f"at most {goal.limit:g}x {goal.versus.label}"
+    def limit(value: float | None, *, strictly: bool = False) -> Json | None:
+        if value is None:
+            return None
+        median = statistics.median(ratios) if ratios else math.inf
+        met = median < value if strictly else median <= value
+        return {"limit": value, "strictly": strictly, "met": met}
+
     return {
-        "goal": text,
-        "unit": "x" if goal.versus else f" {row.unit}",
-        "verdicts": {goal.subject: verdict(Case(goal.subject, row.work, row.setup))},
+        "subject": goal.subject,
+        "versus": goal.versus.label,
+        "ratio": _spread(ratios),
+        "theirs": _spread(_values(row, goal.versus.of(case), found)),
+        "must": limit(goal.must, strictly=goal.strictly),
+        "aim": limit(goal.aim),
     }

@@ -4,6 +4,7 @@ import contextlib
 import math
 import sys
 import time
+import traceback
 from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -27,9 +28,11 @@ class Measurements:
         """A case that fails loses all its samples, and the others go on."""
         try:
             yield
-        except (CommandError, OSError) as error:
+        except Exception as error:
+            if not isinstance(error, CommandError | OSError):
+                traceback.print_exc()
             print(f"{case.subject} failed: {error}", file=sys.stderr)
-            self.failures[case] = str(error)
+            self.failures[case] = str(error) or repr(error)
             self.samples.pop(case, None)
 
 
@@ -55,7 +58,7 @@ def measure_batch(
             if case not in found.failures and number < (case.work.max_rounds or rounds)
         ]
         if due and due[0].work.simultaneous:
-            _measure_together(stage, due, seconds, found)
+            _measure_together(stage, due, found)
         else:
             for case in due:
                 with found.catching(case):
@@ -72,13 +75,13 @@ def _measure(stage: Stage, case: Case, seconds: float) -> Sample:
         return case.work.measure(subject, seconds)
 
 
-def _measure_together(stage: Stage, cases: list[Case], seconds: float, found: Measurements) -> None:
+def _measure_together(stage: Stage, cases: list[Case], found: Measurements) -> None:
     subjects = {}
     for case in cases:
         with found.catching(case):
             subjects[case] = stage.subject(case.subject, case.setup)
     with ThreadPoolExecutor(len(cases)) as pool:
-        running = {case: pool.submit(case.work.measure, s, seconds) for case, s in subjects.items()}
+        running = {case: pool.submit(case.work.measure_periods, s) for case, s in subjects.items()}
     for case, future in running.items():
         with found.catching(case):
-            found.samples[case].append(future.result())
+            found.samples[case] += future.result()

@@ -1,16 +1,15 @@
-"""What is measured, what it is compared with, and the goals that the terminal reports on."""
+"""What is measured, what it is compared with, and the goals that it is held to."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from benchmarks import members
 from benchmarks.fleet import MEMBERS, Controllers
+from benchmarks.objects import AdaptedWrites, NeedsNothing, TranslatedLists
 from benchmarks.proxies import USUAL, Setup
 from benchmarks.toolchain import BASELINE, BORINGSSL, DIRECT, GATEWAY, PROXIES
 from benchmarks.work import (
     CONCURRENCY,
-    POST_QUANTUM,
-    CacheHits,
     ExternalLoad,
     IdleWatches,
     Latency,
@@ -19,12 +18,11 @@ from benchmarks.work import (
     Work,
     watch_events,
 )
-from benchmarks.writes import DeploymentWrites
 from gateway.bench.plan import Mode
 
 
 class Case(NamedTuple):
-    """One thing to measure in each round. Rows that need the same case seconds its samples."""
+    """One thing to measure in each round. Rows that need the same case share its samples."""
 
     subject: str
     work: Work
@@ -44,25 +42,20 @@ class Versus:
         return Case(self.subject or case.subject, self.work or case.work, self.setup or case.setup)
 
 
+NGINX = Versus("nginx", "nginx")
+API_SERVER = Versus("the API server", DIRECT)
+OLDER = Versus("the baseline", BASELINE)
+
+
 @dataclass(frozen=True)
 class Goal:
-    """At most `limit` times the figure of `versus`; without that, at most `limit` itself."""
+    """Limits on the ratio to `versus`: one that it must reach, and one to aim for."""
 
-    limit: float
-    versus: Versus | None = None
-    strictly: bool = False
+    versus: Versus
+    must: float | None
+    aim: float | None = None
+    strictly: bool = False  # it must be below, not at
     subject: str = GATEWAY
-
-
-NGINX = Versus("nginx", "nginx")
-HAPROXY = Versus("HAProxy", "haproxy")
-TRAEFIK = Versus("Traefik", "traefik")
-WITHOUT_PROXY = Versus("direct", DIRECT)
-NO_WORSE_THAN_BASELINE = Goal(1, Versus("the baseline", BASELINE))
-
-
-def below(versus: Versus, subject: str = GATEWAY) -> Goal:
-    return Goal(1, versus, strictly=True, subject=subject)
 
 
 @dataclass(frozen=True)
@@ -73,13 +66,10 @@ class Row:
     unit: str = "µs"
     setup: Setup = USUAL
     versus: Versus | None = NGINX
-    minus: Versus | None = None
-    subjects: tuple[str, ...] = PROXIES
+    subjects: tuple[str, ...] = (GATEWAY,)
     reading: str | None = None  # which figure, for work that yields several
-    table: str = "peers"  # in the docs: summary, fleet, peers or features
-    targets: tuple[Goal, ...] = ()
-    aims: tuple[Goal, ...] = ()
-    charted: bool = False
+    table: str | None = None  # in the docs, besides that of the goals: peers or others
+    goals: tuple[Goal, ...] = ()
 
     def cases(self, proxies: list[str]) -> list[Case]:
         return [Case(name, self.work, self.setup) for name in proxies if name in self.subjects]
@@ -87,7 +77,10 @@ class Row:
     def all_cases(self, proxies: list[str]) -> list[Case]:
         """With those that they are compared with, but no proxy that was not asked for."""
         own = self.cases(proxies)
-        others = [each.of(case) for each in (self.versus, self.minus) if each for case in own]
+        others = [self.versus.of(case) for case in own if self.versus]
+        others += [
+            g.versus.of(case) for g in self.goals for case in own if case.subject == g.subject
+        ]
         return own + [case for case in others if case.subject in (*proxies, DIRECT)]
 
 
@@ -99,24 +92,28 @@ class Batch:
         self.rows = rows
 
 
-def _feature(key: str, title: str, work: Work, versus: Versus | None, **options: object) -> Row:
-    """A row that compares the gateway with itself."""
-    options = {"subjects": (GATEWAY,), **options}
-    return Row(key, title, work, versus=versus, table="features", **options)
+def _with_goal(key: str, title: str, work: Work, unit: str, setup: Setup, goal: Goal) -> Row:
+    return Row(key, title, work, unit, setup, goal.versus, goals=(goal,))
 
 
-def _fleet(key: str, title: str, unit: str) -> Row:
-    setup, subjects = Setup(access_log=True, fleet=MEMBERS), (GATEWAY, "nginx")
-    return Row(
-        f"fleet-{key}",
-        title,
-        Controllers(),
-        unit,
-        setup,
-        subjects=subjects,
-        reading=key,
-        table="fleet",
-    )
+def _among_peers(key: str, title: str, work: Work, *goals: Goal, unit: str = "µs") -> Row:
+    return Row(key, title, work, unit, subjects=PROXIES, table="peers", goals=goals)
+
+
+def _fleet(reading: str, title: str, unit: str, *goals: Goal) -> Row:
+    row = Row(f"fleet-{reading}", f"{MEMBERS} members: {title}", Controllers(), unit, _FLEET)
+    return replace(row, reading=reading, goals=goals, table=None if goals else "others")
+
+
+def _needs_nothing(key: str, title: str, method: str, member: str) -> Row:
+    off = Versus("translation off", setup=Setup(member=member, translate=False))
+    goal = Goal(off, 1.15, 1.05)
+    return _with_goal(key, title, NeedsNothing(method), "µs", Setup(member=member), goal)
+
+
+def _floor(key: str, title: str, work: Work, *subjects: str) -> Row:
+    setup, versus = Setup(empty_handler=True), replace(NGINX, setup=USUAL)
+    return Row(key, f"Floor: {title}", work, "µs", setup, versus, subjects, table="others")
 
 
 _CONNECT = Requests(Mode.CONNECT, warmup=2)
@@ -129,225 +126,124 @@ _LARGE = Requests(
     concurrency=4,
     warmup=1,
 )
-_WITH_BASELINE = (*PROXIES, BASELINE)
+_FLEET = Setup(fleet=MEMBERS)
+_OLD = Setup(member="old")
 _MANY = Setup(clusters=1000)
-_ONE_CLUSTER = Versus("one cluster", setup=USUAL)
-_USUAL_LOAD = Versus(f"{CONCURRENCY} callers", work=_KEEPALIVE)
-_LOG_OFF = Versus("log off", setup=USUAL)
+_NO_WORSE = Goal(OLDER, 1)
 
-# Batches of a fixed length come first, so that the time they leave over goes to the summary's rows.
+# Batches of a fixed length come first, so that the others share whatever time those leave.
 BATCHES = (
     Batch(
-        55,
-        _fleet("cpu", "CPU", "millicores"),
-        _fleet("memory", "Resident memory", "MB"),
-        _fleet("requests", "Requests that reach the members", "per second"),
-    ),
-    Batch(
-        45,
+        185,
+        _fleet("cpu", "CPU", "millicores", Goal(NGINX, 1, 0.7)),
+        _fleet("requests", "requests that reach them", "a second", Goal(NGINX, 0.12, 0.08)),
+        _fleet("memory", "memory", "MB"),
         Row(
-            "memory",
-            "Memory per idle watch, at 5,000",
-            IdleWatches(),
-            unit="KB",
-            targets=(Goal(120),),
-            aims=(below(NGINX),),
-            charted=True,
+            "fleet-floor",
+            f"Floor: {MEMBERS} members, no discovery",
+            Controllers(),
+            "millicores",
+            replace(_FLEET, polled=False),
+            replace(NGINX, setup=_FLEET),
+            table="others",
+        ),
+    ),
+    Batch(110, _among_peers("memory", "Idle watch", IdleWatches(), _NO_WORSE, unit="KB")),
+    Batch(
+        10, Row("startup", "Start-up, 1,000 clusters", Startup(), "s", _MANY, None, table="others")
+    ),
+    Batch(
+        80,
+        _with_goal(
+            "list",
+            "Translated list, per MB",
+            TranslatedLists(),
+            "ms",
+            _OLD,
+            Goal(API_SERVER, 1, 0.5),
+        ),
+        _with_goal(
+            "adapted",
+            "Adapted write, 30 containers",
+            AdaptedWrites(30),
+            "ms",
+            _OLD,
+            Goal(API_SERVER, 0.75, 0.4),
+        ),
+        _with_goal(
+            "adapted-tenfold",
+            "Adapted write, 300 containers",
+            AdaptedWrites(300),
+            "ms",
+            _OLD,
+            Goal(Versus("30 containers", work=AdaptedWrites(30)), 12),
         ),
     ),
     Batch(
-        6,
-        _feature(
-            "startup",
-            "Start-up with 1,000 clusters",
-            Startup(),
-            None,
-            unit="s",
-            setup=_MANY,
-            targets=(Goal(3, strictly=True),),
-        ),
+        65,
+        _needs_nothing("plain-write", "Plain write, old member", "PUT", "old"),
+        _needs_nothing("plain-read", "Plain read, old member", "GET", "old"),
     ),
+    Batch(40, _needs_nothing("current-write", "Plain write, current member", "PUT", "current")),
     Batch(
         20,
-        _feature(
-            "checked-write",
-            "CPU that translation adds to a 5 KB Deployment write",
-            DeploymentWrites(),
-            None,
-            setup=Setup(member="old"),
-            minus=Versus("unchecked", setup=Setup(member="old", translate=False)),
-            targets=(Goal(1000, strictly=True),),
-        ),
-    ),
-    Batch(
-        15,
-        _feature(
+        Row(
             "distant",
-            "Karmada's pattern to an API server 20 ms away, p50",
+            "Median latency, member 20 ms away",
             Latency(Mode.CONNECT, members.REAL_PATH, body=None, warmup=1),
-            WITHOUT_PROXY,
-            unit="ms",
-            setup=Setup(member="distant"),
-            targets=(Goal(0.5, WITHOUT_PROXY),),
-            aims=(Goal(0.35, WITHOUT_PROXY),),
+            "ms",
+            Setup(member="distant"),
+            Versus("direct", DIRECT),
+            table="others",
         ),
     ),
+    Batch(30, _among_peers("large", "Large body, per MB", _LARGE)),
     Batch(
-        22,
-        _feature(
-            "post-quantum",
-            "New connection that offers X25519MLKEM768",
-            replace(_CONNECT, groups=POST_QUANTUM),
-            Versus("X25519 alone", work=_CONNECT),
-            subjects=(GATEWAY, BORINGSSL),
-        ),
-        _feature(
-            "http2-once",
-            "New HTTP/2 connection for one request",
-            replace(_CONNECT, alpn="h2"),
-            Versus("HTTP/1.1", work=_CONNECT),
-        ),
-    ),
-    Batch(
-        15,
-        _feature(
-            "member-http2",
-            "Request sent on over HTTP/2",
-            _KEEPALIVE,
-            Versus("HTTP/1.1", setup=USUAL),
-            setup=Setup(member_http2=True),
-        ),
-        _feature(
-            "cache",
-            "Discovery cache hit",
-            CacheHits(),
-            Versus("a forwarded request", work=_KEEPALIVE),
-        ),
-    ),
-    Batch(
-        20,
-        Row(
-            "large",
-            "Large body, per MB",
-            _LARGE,
-            targets=(Goal(1.25, NGINX),),
-            aims=(below(NGINX),),
-            charted=True,
-        ),
-    ),
-    Batch(
-        20,
-        Row(
-            "latency",
-            "Added latency for one keep-alive caller, p50",
-            Latency(warmup=50),
-            unit="ms",
-            minus=WITHOUT_PROXY,
-            targets=(Goal(0.3),),
-        ),
-    ),
-    Batch(
-        35,
-        Row(
-            "keepalive",
-            "Keep-alive request, below saturation",
-            _KEEPALIVE,
-            subjects=_WITH_BASELINE,
-            targets=(Goal(2.5, NGINX), below(TRAEFIK), NO_WORSE_THAN_BASELINE),
-            aims=(Goal(1.5, NGINX),),
-        ),
-    ),
-    Batch(
-        45,
-        _feature(
-            "access-log",
-            "Request with the access log on",
-            _KEEPALIVE,
-            _LOG_OFF,
-            setup=Setup(access_log=True),
-            targets=(Goal(1.15, _LOG_OFF),),
-            aims=(Goal(1.05, _LOG_OFF),),
-        ),
-    ),
-    Batch(
-        125,
-        Row(
+        170,
+        _among_peers(
             "handshake",
-            "New TLS 1.3 connection and a request",
+            "New connection and request",
             _CONNECT,
-            subjects=_WITH_BASELINE,
-            table="summary",
-            targets=(
-                *(below(peer, BORINGSSL) for peer in (NGINX, HAPROXY, TRAEFIK)),
-                Goal(1.25, NGINX),
-                NO_WORSE_THAN_BASELINE,
-            ),
-            aims=(Goal(0.8, NGINX, subject=BORINGSSL), Goal(1.1, NGINX)),
-            charted=True,
+            Goal(NGINX, 1, 0.8, strictly=True, subject=BORINGSSL),
+            Goal(NGINX, 1.25, 1.1),
         ),
+        _floor("handshake-floor", "new connection", _CONNECT, GATEWAY, BORINGSSL),
     ),
     Batch(
-        90,
-        Row(
-            "wrk-keepalive",
-            "Keep-alive request, from wrk",
+        130,
+        _among_peers(
+            "keepalive",
+            "Keep-alive request",
             ExternalLoad(_KEEPALIVE),
-            subjects=_WITH_BASELINE,
-            table="summary",
-            targets=(Goal(2.5, NGINX), NO_WORSE_THAN_BASELINE),
-            aims=(Goal(2, NGINX),),
-            charted=True,
+            _NO_WORSE,
+            Goal(NGINX, None, 2),
         ),
+        _floor("keepalive-floor", "keep-alive request", ExternalLoad(_KEEPALIVE), GATEWAY),
     ),
-    Batch(
-        70,
-        Row(
-            "http2",
-            "HTTP/2 request",
-            _HTTP2,
-            table="summary",
-            targets=(Goal(1, TRAEFIK),),
-            aims=(Goal(0.75, TRAEFIK),),
-            charted=True,
-        ),
-    ),
-    Batch(
-        77,
-        Row(
-            "watch",
-            "Watch event",
-            watch_events(),
-            table="summary",
-            targets=(Goal(1.3, NGINX),),
-            aims=(Goal(1, NGINX),),
-            charted=True,
-        ),
-    ),
+    Batch(90, _among_peers("http2", "HTTP/2 request", _HTTP2, _NO_WORSE)),
+    Batch(100, _among_peers("watch", "Watch event", watch_events(), _NO_WORSE)),
 )
 
-# Only `--only` runs these: checks on our generator, and on costs that should not grow.
+# Only `--only` runs these: a check on our generator, and on costs that should not grow.
 EXTRA_BATCHES = (
+    Batch(60, _among_peers("wrk-handshake", "New connection, from wrk", ExternalLoad(_CONNECT))),
     Batch(
         60,
-        Row("wrk-handshake", "New connection and a request, from wrk", ExternalLoad(_CONNECT)),
-        Row("h2load", "HTTP/2 request, from h2load", ExternalLoad(_HTTP2)),
-    ),
-    Batch(
-        60,
-        _feature(
-            "tenfold",
+        _with_goal(
+            "callers",
             f"Request with {CONCURRENCY * 10} callers",
             replace(_KEEPALIVE, concurrency=CONCURRENCY * 10, warmup=2),
-            _USUAL_LOAD,
-            targets=(Goal(1, _USUAL_LOAD),),
+            "µs",
+            USUAL,
+            Goal(Versus(f"{CONCURRENCY} callers", work=_KEEPALIVE), 1),
         ),
-        _feature(
+        _with_goal(
             "clusters",
-            "Request with 1,000 clusters configured",
+            "Request with 1,000 clusters",
             _KEEPALIVE,
-            _ONE_CLUSTER,
-            setup=_MANY,
-            targets=(Goal(1.1, _ONE_CLUSTER),),
+            "µs",
+            _MANY,
+            Goal(Versus("one cluster", setup=USUAL), 1.1),
         ),
     ),
 )

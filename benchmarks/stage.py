@@ -6,7 +6,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmarks import members
@@ -20,16 +20,18 @@ from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually, free_port
 
-# Every request carries these, so that all of them meet the same entry of a cache.
 HEADERS = {
     "Authorization": f"Bearer {ADMIN_TOKEN}",
     "Accept": "application/json",
     "Accept-Encoding": "identity",
 }
 
+SMOKE_PACE = 10  # a tenth of a fleet at ten times the speed sends as many requests
+
 _MEMBERS = {
     "near": members.near_member,
-    "old": members.old_member,
+    "old": functools.partial(members.real_member, members.OLD_RELEASE),
+    "current": functools.partial(members.real_member, members.REAL_RELEASE),
     "distant": members.distant_member,
 }
 
@@ -45,6 +47,7 @@ class Subject:
     member_log: Path | None = None  # a line for each request that reached a fleet's members
     pid: int | None = None
     startup_seconds: float = 0.0
+    smoke: bool = False  # the work is to be as small as it can be
 
     def target(self, path: str) -> BenchTarget:
         return BenchTarget("127.0.0.1", self.port, self.prefix + path)
@@ -60,59 +63,63 @@ class Subject:
 class Stage:
     """The proxies get the last core to themselves. Generator and member share the rest."""
 
-    def __init__(self, folder: Path, stack: contextlib.ExitStack, baseline: Path | None) -> None:
+    def __init__(
+        self, folder: Path, stack: contextlib.ExitStack, baseline: Path | None, smoke: bool
+    ) -> None:
         *others, self._proxy_core = sorted(os.sched_getaffinity(0))
         if not others:
             raise CommandError("the benchmark needs two cores: one for the proxy, one for the load")
         os.sched_setaffinity(0, others)  # inherited by all that we start
         self._folder = folder
         self._baseline = baseline
+        self._smoke = smoke
         self._authority = Authority(folder / "pki")
         self._serving = self._authority.issue("proxy")
         self._whole_run = stack
         self._this_batch = stack.enter_context(contextlib.ExitStack())
-        self._member_ports: dict[str, int] = {}
+        self._members: dict[str, members.Listening] = {}
         self._subjects: dict[tuple[str, Setup], Subject] = {}
 
     def subject(self, name: str, setup: Setup) -> Subject:
         """A running proxy that measurements share."""
         if (name, setup) not in self._subjects:
-            stack = self._whole_run if setup == USUAL else self._this_batch
-            self._subjects[name, setup] = stack.enter_context(self.fresh(name, setup))
+            self._subjects[name, setup] = self._this_batch.enter_context(self.fresh(name, setup))
         return self._subjects[name, setup]
 
     def clear(self) -> None:
-        """Stop all that has an unusual setup, so that its idle work disturbs no measurement."""
+        """Stop this batch's servers, so that their idle work disturbs no later measurement."""
         self._this_batch.close()
-        self._member_ports = {k: port for k, port in self._member_ports.items() if k == "near"}
-        self._subjects = {key: each for key, each in self._subjects.items() if key[1] == USUAL}
+        self._members = {k: each for k, each in self._members.items() if k == "near"}
+        self._subjects = {}
 
     @contextlib.contextmanager
     def fresh(self, name: str, setup: Setup) -> Iterator[Subject]:
+        if self._smoke and setup.fleet:
+            setup = replace(setup, fleet=setup.fleet // SMOKE_PACE, pace=SMOKE_PACE)
         ca_file, folder = self._authority.cert_file, self._new_folder(name)
         member_log = folder / "member.log" if setup.fleet else None
-        member_port = self._fleet_port(member_log) if member_log else self._member_port(setup)
+        member = self._fleet_member(member_log) if member_log else self._member(setup.member)
         if name == DIRECT:
-            yield Subject(member_port, "", ca_file)
+            yield Subject(member.port, "", ca_file, setup, pid=member.pid, smoke=self._smoke)
             return
-        job = Job(folder, free_port(), member_port, ca_file, self._serving, setup, self._baseline)
-        subject = Subject(job.port, PREFIX, ca_file, setup, member_log)
+        job = Job(folder, free_port(), member.port, ca_file, self._serving, setup, self._baseline)
+        subject = Subject(job.port, PREFIX, ca_file, setup, member_log, smoke=self._smoke)
         server = _Proxy(command_for(name, job), job, self._proxy_core, subject)
         started = time.monotonic()
         with running(server):
             subject.pid, subject.startup_seconds = server.pid, time.monotonic() - started
             server.check_setup()
             yield subject
+        server.log_file.unlink()  # a batch logs millions of requests
 
-    def _member_port(self, setup: Setup) -> int:
-        kind = setup.member
-        if kind not in self._member_ports:
+    def _member(self, kind: str) -> members.Listening:
+        if kind not in self._members:
             stack = self._whole_run if kind == "near" else self._this_batch
             member = _MEMBERS[kind](self._new_folder(kind), self._authority)
-            self._member_ports[kind] = stack.enter_context(member)
-        return self._member_ports[kind]
+            self._members[kind] = stack.enter_context(member)
+        return self._members[kind]
 
-    def _fleet_port(self, log: Path) -> int:
+    def _fleet_member(self, log: Path) -> members.Listening:
         """Each proxy gets a member of its own, so that its requests can be counted."""
         folder = self._new_folder("fleet")
         member = members.fleet_member(folder, self._authority, self._discovery_documents, log)
@@ -136,14 +143,12 @@ class _Proxy(Server):
         return super().is_ready() and bool(self._subject.get(path))
 
     def check_setup(self) -> None:
-        """A row that compares two settings is worthless unless they took effect."""
-        if self._setup.member != "near":
+        """A comparison is worthless unless every proxy does the same job."""
+        if self._setup.member != "near" or self._setup.empty_handler:
             return
-        wanted = "HTTP/2.0" if self._setup.member_http2 else "HTTP/1.1"
-        if (found := self._subject.get(members.PROTOCOL_PATH).decode()) != wanted:
-            raise CommandError(f"short requests reach the member over {found}, not {wanted}")
-        if self._setup.access_log:
-            try:
-                eventually(lambda: members.PROTOCOL_PATH in self.log_tail(), timeout=5)
-            except AssertionError:
-                raise CommandError("the access log is on, but shows no request") from None
+        if (found := self._subject.get(members.PROTOCOL_PATH).decode()) != "HTTP/1.1":
+            raise CommandError(f"short requests reach the member over {found}, not HTTP/1.1")
+        try:
+            eventually(lambda: members.PROTOCOL_PATH in self.log_tail(), timeout=5)
+        except AssertionError:
+            raise CommandError("the access log shows no request") from None

@@ -1,4 +1,4 @@
-"""results.json as Markdown: the generated parts of docs/performance.md, and the goals."""
+"""results.json as Markdown: the generated parts of docs/performance.md."""
 
 from collections.abc import Sequence
 
@@ -8,13 +8,14 @@ from rich.table import Table
 from rich.text import Text
 
 from benchmarks.results import Json
-from benchmarks.toolchain import BASELINE, BORINGSSL
+from benchmarks.rows import OLDER
+from benchmarks.toolchain import BORINGSSL, GATEWAY
 from gateway.errors import CommandError
 
 END = "<!-- end of results -->"
 
+_FAILED = "**failed**"
 _LABELS = {BORINGSSL: "skewgate, boringssl", "haproxy": "HAProxy", "traefik": "Traefik"}
-_HEADINGS = {"summary": "CPU for one", "fleet": "With 100 members", "peers": "Work"}
 
 
 def label(proxy: str) -> str:
@@ -22,34 +23,18 @@ def label(proxy: str) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
-
-
-def without_baseline(results: Json) -> Json:
-    """Another checkout's figures are for whoever made the run, not for the docs."""
-
-    def others(by_proxy: Json) -> Json:
-        return {name: value for name, value in by_proxy.items() if name != BASELINE}
-
-    return results | {
-        "proxies": [name for name in results["proxies"] if name != BASELINE],
-        "versions": others(results["versions"]),
-        "rows": [row | {"figures": others(row["figures"])} for row in results["rows"]],
-    }
+    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 0.2 else 3}f}"
 
 
 def parts(results: Json) -> dict[str, str]:
     """Each table by its name. One with no rows is empty."""
-    tables = {name: _figures(results, name) for name in (*_HEADINGS, "features")}
-    tables["versions"] = _table(
-        ["Part", "Measured with"],
-        [
-            ["Machine", results["machine"]],
-            ["Run", f"{results['date']}, with samples of {results['seconds']} s"],
-            *([label(name), text] for name, text in results["versions"].items()),
-        ],
-    )
-    return tables
+    versions = [[label(name), text] for name, text in results["versions"].items()]
+    return {
+        "goals": _goals(results),
+        "peers": _peers(results),
+        "others": _others(results),
+        "versions": _table([results["date"], results["machine"]], versions),
+    }
 
 
 def start_marker(name: str) -> str:
@@ -66,60 +51,69 @@ def splice(page: str, generated: dict[str, str]) -> str:
     return page
 
 
-def goals(results: Json) -> str:
-    lines = [
-        [row["title"], label(subject), f"{kind}: {goal['goal']}", _verdict(verdict, goal["unit"])]
-        for row in results["rows"]
-        for kind in ("target", "aim")
-        for goal in row[f"{kind}s"]
-        for subject, verdict in goal["verdicts"].items()
-    ]
-    return _table(["Work", "Proxy", "Goal", "Result"], lines)
+def _goals(results: Json) -> str:
+    lines = []
+    for row in results["rows"]:
+        for goal in row["goals"]:
+            versus = results["baseline"] if goal["versus"] == OLDER.label else goal["versus"]
+            line = [_title(row, goal["subject"]), _value(row, goal["subject"]), versus]
+            ratio = goal["ratio"]
+            line += [_with_spread(ratio, "x") if ratio else _FAILED, str(_rounds(ratio))]
+            lines.append([*line, *(_verdict(goal[each], ratio) for each in ("must", "aim"))])
+    return _table(["Work", "Cost", "Against", "Ratio", "Rounds", "Must reach", "Aim"], lines)
 
 
-def _verdict(verdict: Json | None, unit: str) -> str:
-    if verdict is None:
-        return "not measured"
-    return f"{'met' if verdict['met'] else '**missed**'}: {_with_spread(verdict, unit)}"
-
-
-def _figures(results: Json, table: str) -> str:
-    rows = [row for row in results["rows"] if row["table"] == table]
-    shown = [name for name in results["proxies"] if any(name in row["figures"] for row in rows)]
-    columns = {_HEADINGS.get(table, "Work"): [row["title"] for row in rows]}
-    if table == "features":
-        columns["Ratio to"] = [row["versus"] or "" for row in rows]
-    columns |= {label(name): [_cell(row, name) for row in rows] for name in shown}
-    if table != "fleet":
-        columns["Rounds"] = [str(_rounds(row)) for row in rows]
-    return _table(list(columns), [list(line) for line in zip(*columns.values(), strict=True)])
-
-
-def _rounds(row: Json) -> int:
-    values = (figure["value"] for figure in row["figures"].values())
-    return max((len(value["rounds"]) for value in values if value), default=0)
-
-
-def _cell(row: Json, proxy: str) -> str:
-    if (figure := row["figures"].get(proxy)) is None:
+def _verdict(goal: Json | None, ratio: Json | None) -> str:
+    if goal is None:
         return ""
-    if figure["value"] is None:
-        return "**failed**"
-    if row["versus"] is None:
-        return _with_spread(figure["value"], f" {row['unit']}")
-    pieces = [f"{number(figure['value']['median'])} {row['unit']}"]
-    if figure["ratio"]:
-        pieces.append(_with_spread(figure["ratio"], "x"))
-    if row["key"] == "post-quantum":
-        pieces.append("chose " + " and ".join(figure["groups"]))
-    return ", ".join(pieces)
+    limit = f"{'<' * goal['strictly']}{goal['limit']:g}x"
+    return f"{limit}: {'met' if goal['met'] else '**missed**'}" if ratio else limit
+
+
+def _peers(results: Json) -> str:
+    rows = [row for row in results["rows"] if row["table"] == "peers"]
+    shown = [name for name in results["proxies"] if any(name in row["figures"] for row in rows)]
+    lines = [[row["title"], *(_value_and_ratio(row, name) for name in shown)] for row in rows]
+    return _table(["Work", *map(label, shown)], lines)
+
+
+def _others(results: Json) -> str:
+    lines = [
+        [_title(row, name), _value(row, name), row["versus"] or "", _ratio(figure)]
+        for row in results["rows"]
+        if row["table"] == "others"
+        for name, figure in row["figures"].items()
+    ]
+    return _table(["Work", "Cost", "Against", "Ratio"], lines)
+
+
+def _title(row: Json, subject: str) -> str:
+    return str(row["title"]) + label(subject).removeprefix(GATEWAY)
+
+
+def _value(row: Json, proxy: str) -> str:
+    value = row["figures"][proxy]["value"]
+    return f"{number(value['median'])} {row['unit']}" if value else _FAILED
+
+
+def _ratio(figure: Json) -> str:
+    return _with_spread(figure["ratio"], "x") if figure["ratio"] else ""
+
+
+def _value_and_ratio(row: Json, proxy: str) -> str:
+    ratio = row["figures"][proxy]["ratio"]
+    return _value(row, proxy) + (f", {number(ratio['median'])}x" if ratio else "")
+
+
+def _rounds(spread: Json | None) -> int:
+    return len(spread["rounds"]) if spread else 0
 
 
 def _with_spread(spread: Json, unit: str) -> str:
     median = number(spread["median"]) + unit
     if len(spread["rounds"]) == 1:
         return median
-    return f"{median} ({number(spread['low'])} to {number(spread['high'])})"
+    return f"{median} ({number(spread['low'])}-{number(spread['high'])})"
 
 
 def _table(header: list[str], lines: Sequence[list[str]]) -> str:

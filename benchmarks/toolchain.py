@@ -23,7 +23,7 @@ GATEWAYS = (GATEWAY, BORINGSSL, BASELINE)  # all run on IMAGE_PYTHON
 PROXIES = (GATEWAY, BORINGSSL, "nginx", "haproxy", "traefik")
 DIRECT = "direct"  # no proxy at all
 
-_DEBIAN_PACKAGES = {"haproxy": "haproxy", "h2load": "nghttp2-client"}
+_DEBIAN_PACKAGES = {"haproxy": "haproxy"}
 
 
 @functools.cache

@@ -24,15 +24,13 @@ from gateway.tls.suites import parse_suites
 
 CONCURRENCY = 16
 SUITES = parse_suites("TLS_AES_128_GCM_SHA256,TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256")
-CLASSIC = ("X25519", "P-256")  # TLS 1.2 wants the certificate's curve listed too
-POST_QUANTUM = ("X25519MLKEM768", *CLASSIC)
+GROUPS = ("X25519", "P-256")  # TLS 1.2 wants the certificate's curve listed too
 HEADERS = tuple((name.encode(), value.encode()) for name, value in stage.HEADERS.items())
 
 
 @dataclass(frozen=True)
 class Sample:
     value: float
-    group: str | None = None
     readings: dict[str, float] = field(default_factory=dict)  # where there are several figures
 
 
@@ -49,6 +47,10 @@ class Work:
     def measure(self, subject: Subject, seconds: float) -> Sample:
         raise NotImplementedError
 
+    def measure_periods(self, subject: Subject) -> list[Sample]:
+        """For `simultaneous` work: one run, with a sample for each of its periods."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Requests(Work):
@@ -59,7 +61,6 @@ class Requests(Work):
     body: bytes | None = field(default=members.SMALL, repr=False)
     units: float = 1
     alpn: str = "http/1.1"
-    groups: tuple[str, ...] = CLASSIC
     concurrency: int = CONCURRENCY
     streams: int = 1
     warmup: int = 4
@@ -68,7 +69,7 @@ class Requests(Work):
         return Plan(
             subject.target(self.path),
             self.mode,
-            Offer(suites=SUITES, groups=self.groups, alpn=(self.alpn,), ca_file=subject.ca_file),
+            Offer(suites=SUITES, groups=GROUPS, alpn=(self.alpn,), ca_file=subject.ca_file),
             headers=HEADERS,
             expect_body=self.body,
             concurrency=self.concurrency,
@@ -84,9 +85,9 @@ class Requests(Work):
         if result.tally.reconnections:
             raise CommandError(f"{result.tally.reconnections} keep-alive connections were closed")
         alpns = {agreed.alpn for agreed in result.tally.negotiated}
-        if alpns != {self.alpn} or result.group not in self.groups[:-1]:
+        if alpns != {self.alpn} or result.group != GROUPS[0]:
             raise CommandError(f"negotiated {result.group} and {alpns}, unlike the others")
-        return Sample(self.figure(result), result.group)
+        return Sample(self.figure(result))
 
     def figure(self, result: Result) -> float:
         if result.cpu_per_operation is None:
@@ -104,15 +105,6 @@ class Latency(Requests):
         return result.tally.percentile(50) * 1e3
 
 
-@dataclass(frozen=True)
-class CacheHits(Requests):
-    path: str = members.DISCOVERY_PATH
-
-    def plan(self, subject: Subject, seconds: float) -> Plan:
-        # The member never gives the same answer twice, so each miss is a wrong body.
-        return replace(super().plan(subject, seconds), expect_body=subject.get(self.path))
-
-
 def watch_events(events: int = 50, watches: int = 50) -> Requests:
     path = f"{members.WATCH_PATH}?watch=true&events={events}"
     return Requests(path=path, body=EVENT * events, units=events, concurrency=watches, warmup=1)
@@ -120,35 +112,30 @@ def watch_events(events: int = 50, watches: int = 50) -> Requests:
 
 @dataclass(frozen=True)
 class ExternalLoad(Work):
-    """The same requests from wrk or h2load, which check the status but not the body."""
+    """The same requests from wrk, which checks the status but not the body."""
 
     like: Requests
 
     @property
     def programs(self) -> tuple[str, ...]:
-        return ("h2load" if self.like.alpn == "h2" else "wrk",)
+        return ("wrk",)
 
     def measure(self, subject: Subject, seconds: float) -> Sample:
         assert subject.pid
-        plan, [name] = self.like.plan(subject, seconds), self.programs
+        plan = self.like.plan(subject, seconds)
         flags = [f"-c{plan.concurrency}", "-t1", f"-d{max(1, round(seconds))}s"]
-        counted, trouble = r"(\d+) requests in", r"Non-2xx.*|Socket errors.*"
-        if name == "h2load":
-            flags[2:] = [f"-D{seconds * 1000:.0f}ms", f"-m{plan.streams}", "--groups=X25519"]
-            flags += [f"--tls13-ciphers={SUITES[0].name}"]
-            counted, trouble = r"(\d+) succeeded", r"[1-9]\d* (failed|errored|timeout|[345]xx)"
         if plan.mode is Mode.CONNECT:
             flags += ["-H", "Connection: close"]
         for header in plan.headers:
             flags += ["-H", b": ".join(header).decode()]
-        command = [str(executable(name)), *flags, str(plan.target)]
+        command = [str(executable("wrk")), *flags, str(plan.target)]
         with environment_for(plan) as environment:
             meter = CpuMeter(subject.pid)
             done = subprocess.run(command, env=environment, capture_output=True, text=True)
             cpu = meter.seconds()
-        found = re.search(counted, done.stdout)
-        if not (cpu and found and int(found[1])) or re.search(trouble, done.stdout):
-            raise CommandError(f"{name} had trouble:\n{done.stdout}{done.stderr}")
+        found = re.search(r"(\d+) requests in", done.stdout)
+        if not (cpu and found and int(found[1])) or re.search("Non-2xx|Socket errors", done.stdout):
+            raise CommandError(f"wrk had trouble:\n{done.stdout}{done.stderr}")
         return Sample(cpu * 1e6 / int(found[1]))
 
 
@@ -167,13 +154,14 @@ class Startup(Work):
 class IdleWatches(Work):
     """Kilobytes of resident memory for each watch, on a caller's connection of its own."""
 
-    max_rounds = 1
+    max_rounds = 2
     needs_fresh_proxy = True
     watches: int = 5000
 
     def measure(self, subject: Subject, seconds: float) -> Sample:
+        work = replace(self, watches=100) if subject.smoke else self
         try:
-            return Sample(trio.run(self._hold, subject) / self.watches / 1000)
+            return Sample(trio.run(work._hold, subject) / work.watches / 1000)
         except* FAILURES as errors:
             raise CommandError(f"a watch failed: {cause_of(errors.exceptions[0])}") from None
 

@@ -9,13 +9,13 @@ import pytest
 
 from benchmarks import tables
 from benchmarks.__main__ import write
+from benchmarks.objects import BODY_BYTES, plain_deployment
 from benchmarks.proxies import USUAL
 from benchmarks.results import summarize
 from benchmarks.rounds import Measurements, measure_batch
 from benchmarks.rows import BATCHES, DEFAULT_ROWS, ROWS, Case, Row
 from benchmarks.toolchain import BASELINE, PROXIES, ROOT, baseline_checkout
 from benchmarks.work import Sample, Work
-from benchmarks.writes import BODY_BYTES, deployment
 from gateway.errors import CommandError, UsageError
 
 
@@ -28,31 +28,34 @@ def summary(key, **values):
     return summarize(row, [name for name in values if name != "direct"], Measurements(samples))
 
 
-def verdicts(goals):
-    return {goal["goal"]: (goal["verdicts"]["skewgate"] or {}).get("met") for goal in goals}
+def verdicts(row):
+    limits = ((goal, kind) for goal in row["goals"] for kind in ("must", "aim") if goal[kind])
+    return {(goal["subject"], goal["versus"], kind): goal[kind]["met"] for goal, kind in limits}
 
 
 def test_ratios_are_taken_within_each_round():
     row = summary("keepalive", skewgate=[100, 300, 240], nginx=[50, 100, 200])
     ratio = row["figures"]["skewgate"]["ratio"]
-    assert (ratio["low"], ratio["median"], ratio["high"]) == (1.6, 2, 2.5)
+    assert (ratio["low"], ratio["median"], ratio["high"]) == (1.2, 2, 3)
     assert ratio["rounds"] == [2, 3, 1.2]
 
 
-def test_goals_are_met_missed_or_not_measured():
-    row = summary("keepalive", skewgate=[100], nginx=[50])
-    assert verdicts(row["targets"]) == {"at most 2.5x nginx": True, "below Traefik": None}
-    assert verdicts(row["aims"]) == {"at most 1.5x nginx": False}
+@pytest.mark.parametrize(
+    ("rounds", "ranks"), [(8, (1, 8)), (9, (2, 8)), (20, (6, 15)), (100, (40, 61))]
+)
+def test_the_confidence_interval_has_the_ranks_of_the_sign_test(rounds, ranks):
+    value = summary("large", skewgate=range(1, rounds + 1))["figures"]["skewgate"]["value"]
+    assert (value["low"], value["high"]) == ranks
 
 
-def test_a_tie_is_not_below():
-    assert verdicts(summary("large", skewgate=[7], nginx=[7])["aims"]) == {"below nginx": False}
+def test_goals_are_met_or_missed_and_a_tie_is_not_below():
+    row = summary("handshake", skewgate=[125], nginx=[100], **{"skewgate-boringssl": [100]})
+    assert [key for key, met in verdicts(row).items() if met] == [("skewgate", "nginx", "must")]
+    assert len(verdicts(row)) == 4
 
 
-def test_added_latency_leaves_out_the_members_own():
-    row = summary("latency", skewgate=[0.5], direct=[0.25])
-    assert row["figures"]["skewgate"]["value"]["median"] == 0.25
-    assert verdicts(row["targets"]) == {"at most 0.3 ms": True}
+def test_a_goal_whose_measurement_failed_is_not_met():
+    assert not any(verdicts(summary("list", skewgate=[], direct=[5])).values())
 
 
 def test_rounds_alternate_and_a_failure_drops_only_its_own_case():
@@ -62,7 +65,7 @@ def test_rounds_alternate_and_a_failure_drops_only_its_own_case():
         def measure(self, subject, seconds):
             order.append(subject)
             if order.count("traefik") == 2 and subject == "traefik":
-                raise CommandError("wrong body")
+                raise RuntimeError("wrong body")
             return Sample(1)
 
     stage = SimpleNamespace(subject=lambda name, setup: name, clear=lambda: None)
@@ -84,17 +87,15 @@ def test_rounds_stop_at_the_deadline_but_not_before_three():
 
 def test_one_measurement_may_fill_several_rows():
     row, readings = ROWS["fleet-memory"], {"cpu": 1, "memory": 80}
-    samples = {Case("skewgate", row.work, row.setup): [Sample(1, readings=readings)]}
+    samples = {Case("skewgate", row.work, row.setup): [Sample(1, readings)]}
     figures = summarize(row, ["skewgate"], Measurements(samples))["figures"]
     assert figures["skewgate"]["value"]["median"] == 80
 
 
 def test_a_baseline_is_a_goal_only_when_it_was_measured():
-    row = summary("wrk-keepalive", skewgate=[100], nginx=[50], baseline=[90])
-    assert verdicts(row["targets"]) == {
-        "at most 2.5x nginx": True,
-        "at most 1x the baseline": False,
-    }
+    assert verdicts(summary("http2", skewgate=[100], nginx=[50])) == {}
+    row = summary("http2", skewgate=[100], baseline=[90])
+    assert verdicts(row) == {("skewgate", "the baseline", "must"): False}
 
 
 def test_a_baseline_is_a_checkout_or_a_revision(tmp_path):
@@ -104,7 +105,7 @@ def test_a_baseline_is_a_checkout_or_a_revision(tmp_path):
 
 
 def test_the_written_deployment_has_the_size_that_its_row_states():
-    assert len(deployment("shop-12345")) == BODY_BYTES == 5000
+    assert len(json.dumps(plain_deployment("shop-12345"))) == BODY_BYTES == 5000
 
 
 def whole_run():
@@ -112,10 +113,10 @@ def whole_run():
     for batch in BATCHES:
         cases = [case for row in batch.rows for case in row.all_cases(proxies)]
         costs = {"nginx": 2, "direct": 1}
-        samples = {case: [Sample(costs.get(case.subject, 4), "X25519")] for case in cases}
+        samples = {case: [Sample(costs.get(case.subject, 4))] for case in cases}
         samples = {case: each for case, each in samples.items() if case.subject != "haproxy"}
         rows += [summarize(row, proxies, Measurements(samples)) for row in batch.rows]
-    facts = {"date": "today", "machine": "a machine", "versions": {BASELINE: "old"}, "seconds": 1}
+    facts = {"date": "today", "machine": "a machine", "versions": {"nginx": "1"}, "baseline": "v1"}
     return facts | {"proxies": proxies, "rows": rows}
 
 
@@ -137,15 +138,15 @@ def test_writing_replaces_only_the_generated_parts_of_the_real_page(tmp_path):
     assert prose_of(once) == prose_of(before)
     assert all(ROWS[key].title in once for key in DEFAULT_ROWS)
     assert "**failed**" in once
-    assert not re.search(r"missed|target:|aim:|\| baseline", once)
     chart = ElementTree.parse(tmp_path / "docs/performance.svg").getroot()
     assert "4.00 µs, 2.00x" in chart.itertext()
 
 
-def test_the_terminal_gets_the_goals():
-    goals = tables.goals(whole_run())
-    assert "**missed**: 2.00x" in goals
-    assert goals.count("not measured") == 1  # against HAProxy, which failed
+def test_each_goal_has_its_ratio_and_verdicts():
+    lines = re.sub(" +", " ", tables.parts(whole_run())["goals"]).splitlines()
+    assert "| HTTP/2 request | 4.00 µs | v1 | 1.00x | 1 | 1x: met | |" in lines
+    assert "| Keep-alive request | 4.00 µs | nginx | 2.00x | 1 | | 2x: met |" in lines
+    assert any(", boringssl |" in line and "<1x: **missed**" in line for line in lines)
 
 
 def test_a_page_without_markers_is_refused():
