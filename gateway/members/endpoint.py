@@ -64,6 +64,8 @@ class Endpoint:
             server, state = str(self.dialer.server), health.name.lower()
             cluster = self._settings.name
             report("endpoint changed", cluster=cluster, server=server, health=state, why=fault)
+            if self.health is Health.UP:
+                self.needs_check.set()
             if health is Health.SILENT:
                 for pool in self.pools.values():
                     pool.retire()

@@ -41,7 +41,9 @@ class Monitor:
     async def _run(self) -> None:
         endpoint = self._endpoint
         while True:
-            await wait_until_set(endpoint.needs_check, self._interval)
+            has_nothing_to_follow = self._is_only and endpoint.dialer.connector.resolver.is_fixed
+            is_quiet = has_nothing_to_follow and endpoint.health is Health.UP
+            await wait_until_set(endpoint.needs_check, None if is_quiet else self._interval)
             with contextlib.suppress(OSError):
                 async with asyncio.timeout(self.timeout):
                     await endpoint.follow_name()

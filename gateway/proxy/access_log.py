@@ -14,7 +14,7 @@ from gateway.proxy.observed import Observed
 from gateway.proxy.recent_writes import MAX_FIELDS, MAX_TEXT
 
 BATCH_LINES = 32
-BATCH_SECONDS = 0.02
+BATCH_SECONDS = 0.25
 MAX_KEPT_BYTES = 64 * 1024  # an exchange that waits for its line is not charged to the budget
 
 _NOT_NEGOTIATED = Negotiated("", "", "")

@@ -69,7 +69,9 @@ def test_rounds_alternate_and_a_failure_drops_only_its_own_case():
             return Sample(1)
 
     stage = SimpleNamespace(subject=lambda name, setup: name, clear=lambda: None)
-    found = measure_batch(stage, [Row("r", "Row", Flaky())], ["nginx", "traefik"], 3, 1)
+    found = measure_batch(
+        stage, [Row("r", "Row", Flaky(), subjects=PROXIES)], ["nginx", "traefik"], 3, 1
+    )
     assert order == ["nginx", "traefik", "traefik", "nginx", "nginx"]
     assert [len(samples) for samples in found.samples.values()] == [3]
     assert found.failures == {Case("traefik", Flaky(), USUAL): "wrong body"}
@@ -81,7 +83,9 @@ def test_rounds_stop_at_the_deadline_but_not_before_three():
             return Sample(1)
 
     stage = SimpleNamespace(subject=lambda name, setup: name, clear=lambda: None)
-    found = measure_batch(stage, [Row("r", "Row", Quick())], ["nginx"], 100, 1, deadline=0)
+    found = measure_batch(
+        stage, [Row("r", "Row", Quick(), subjects=PROXIES)], ["nginx"], 100, 1, deadline=0
+    )
     assert [len(samples) for samples in found.samples.values()] == [3]
 
 

@@ -23,11 +23,12 @@ Json = dict[str, Any]
 class GroupVersion(NamedTuple):
     group: str  # empty for the core group
     version: str
+    path: bytes
 
-    @property
-    def path(self) -> bytes:
-        prefix = f"/apis/{self.group}" if self.group else "/api"
-        return f"{prefix}/{self.version}".encode()
+    @classmethod
+    def of(cls, group: str, version: str) -> "GroupVersion":
+        prefix = f"/apis/{group}" if group else "/api"
+        return cls(group, version, f"{prefix}/{version}".encode())
 
 
 class Listing(NamedTuple):
@@ -103,13 +104,15 @@ def _negotiate(accept: bytes) -> str | None:
 def read_index(path: bytes, body: bytes) -> list[GroupVersion]:
     """What /api or /apis lists. Each group's preferred version comes first, which marks it."""
     if path == b"/api":
-        return [GroupVersion("", name) for name in _CoreVersions.model_validate_json(body).versions]
+        return [
+            GroupVersion.of("", name) for name in _CoreVersions.model_validate_json(body).versions
+        ]
     listed = []
     for group in _Groups.model_validate_json(body).groups or ():
         versions = group.versions or []
         if group.preferred in versions:
             versions = [group.preferred, *versions]
-        listed += [GroupVersion(group.name, each.version) for each in versions]
+        listed += [GroupVersion.of(group.name, each.version) for each in versions]
     return list(dict.fromkeys(listed))
 
 

@@ -9,6 +9,7 @@ groups are asked for again only if the API server may have changed: see `continu
 """
 
 import asyncio
+import functools
 import hashlib
 from collections.abc import Iterator
 
@@ -21,14 +22,17 @@ from gateway.kube.discovery.continuity import is_built_in
 from gateway.kube.discovery.documents import DiscoveryAnswer
 from gateway.kube.discovery.memo import Memo
 from gateway.kube.discovery.request import DiscoveryRequest, Key, digest
+from gateway.kube.discovery.store import Entry
 
 FAN_OUT = 8
 MAX_GROUP_VERSIONS = 2048
 MAX_PARSED_BYTES = 16 * 1024 * 1024  # of all parts together
 MAX_PART_BYTES = 1024 * 1024  # parsing one is a single step of the event loop
 PARSED_SIZE_FACTOR = 8
+MAX_RECALLED_BYTES = 16 * 1024
 
 _UNKNOWN = Listing([], current=False)
+_recall_index = functools.lru_cache(maxsize=128)(aggregated.read_index)
 
 
 def assembled_key(request: DiscoveryRequest) -> Key:
@@ -68,18 +72,19 @@ class _Assembly:
         self._cache = cache
         self._memo = memo
         self._request = request
+        self._plain = request.in_plain_json(request.key.path) or request
         self._index = index
         self._parts: dict[GroupVersion, DiscoveryAnswer] = {}  # those that could be had
-        self._keys: dict[GroupVersion, Key] = {}
+        self._keys = [request.key]
         self._memory = memory
         self._admitted_bytes = 0
         self._abandoned = False
 
     async def build(self, version: str, key: Key) -> DiscoveryAnswer | None:
-        if not self._admit(self._index):
+        if not self._admit_part(self._index):
             return None
         try:
-            names = aggregated.read_index(self._request.key.path, bytes(self._index.document.body))
+            names = _listed(self._request.key.path, self._index.document.body)
         except ValueError:
             return None
         if len(names) > MAX_GROUP_VERSIONS:
@@ -104,27 +109,28 @@ class _Assembly:
         whole = len(current) == len(names)
         answer = self._answer(version, body, [self._index, *current.values()], whole=whole)
         if whole:
-            self._cache.keep_derived(key, answer, [self._request.key, *self._keys.values()])
+            self._cache.keep_derived(key, answer, self._keys)
         return answer
 
     async def _take_unchanged(self, names: list[GroupVersion]) -> None:
         """Reuse the built-in groups that this caller has read from the same API server."""
-        plain = self._request.in_plain_json(self._request.key.path)
-        assert plain
-        keys = {name: Key(plain.key.caller, name.path, plain.key.form) for name in names}
-        expired = {
-            name: entry
-            for name, key in keys.items()
-            if (entry := self._cache.expired(key)) and is_built_in(name.group, entry.document.body)
-        }
-        if not (expired and (span := await self._cache.same_server(plain))):
+        caller, _, form = self._plain.key
+        keys = [Key(caller, name.path, form) for name in names]
+        expired = [
+            (name, key, entry)
+            for name, key, entry in zip(names, keys, self._cache.expired(keys), strict=True)
+            if entry and _is_built_in(name, entry)
+        ]
+        if not (expired and (span := await self._cache.same_server(self._plain))):
             return
         since, until = span
         confirmed_at = min(until, self._index.requested_at)
-        for name, entry in expired.items():
+        for name, key, entry in expired:
             if entry.requested_at >= since:
                 entry.confirmed_at = max(entry.confirmed_at, confirmed_at)
-                self._add(name, keys[name], DiscoveryAnswer(entry.document, confirmed_at, "hit"))
+                self._parts[name] = DiscoveryAnswer(entry.document, confirmed_at, "hit")
+                self._keys.append(key)
+        self._admit(sum(part.document.body.size for part in self._parts.values()))
 
     async def _read_from(self, queue: Iterator[GroupVersion]) -> None:
         for name in queue:
@@ -138,28 +144,27 @@ class _Assembly:
                 continue  # it stays unknown
 
     async def _read(self, name: GroupVersion) -> None:
-        request = self._request.in_plain_json(name.path)
-        if request is None or request.key.path != name.path:
+        if not (request := self._plain.for_path(name.path)):
             return
         if self._index.result == "stale":  # the member has just failed, so do not ask for the rest
             part = self._cache.last_good(request, self._index.stale_reason)
         else:
             part = await self._cache.get(request, fail_if_slow=True)
-        if part:
-            self._add(name, request.key, part)
+        if part and part.document.is_plain_json and self._admit_part(part):
+            self._parts[name] = part
+            self._keys.append(request.key)
 
-    def _add(self, name: GroupVersion, key: Key, part: DiscoveryAnswer) -> None:
-        if part.document.is_plain_json and self._admit(part):
-            self._parts[name], self._keys[name] = part, key
-
-    def _admit(self, part: DiscoveryAnswer) -> bool:
-        """Whether there is room to parse it."""
-        size = part.document.body.size
+    def _admit(self, size: int) -> bool:
+        """Whether there is room to parse so many more bytes."""
         self._admitted_bytes += size
-        too_large = size > MAX_PART_BYTES or self._admitted_bytes > MAX_PARSED_BYTES
+        too_large = self._admitted_bytes > MAX_PARSED_BYTES
         if too_large or not self._memory.grow_to(self._admitted_bytes * PARSED_SIZE_FACTOR):
             self._abandoned = True
         return not self._abandoned
+
+    def _admit_part(self, part: DiscoveryAnswer) -> bool:
+        self._abandoned |= part.document.body.size > MAX_PART_BYTES
+        return not self._abandoned and self._admit(part.document.body.size)
 
     async def _render(self, version: str, names: list[GroupVersion]) -> Body:
         """Drops the parts that are unreadable. The same parts are not parsed a second time."""
@@ -200,6 +205,20 @@ class _Assembly:
             return DiscoveryAnswer(document, requested_at, "stale", stale_reason=stale_reason)
         all_cached = whole and all(part.result == "hit" for part in parts)
         return DiscoveryAnswer(document, requested_at, "hit" if all_cached else "miss")
+
+
+def _listed(path: bytes, index: Body) -> list[GroupVersion]:
+    """Raises ValueError. An index of the usual size is parsed once for a whole fleet."""
+    read = _recall_index if index.size <= MAX_RECALLED_BYTES else aggregated.read_index
+    return read(path, bytes(index))
+
+
+def _is_built_in(name: GroupVersion, entry: Entry) -> bool:
+    if entry.is_built_in is None:
+        document = entry.document
+        is_usable = document.is_plain_json and document.body.size <= MAX_PART_BYTES
+        entry.is_built_in = is_usable and is_built_in(name.group, document.body)
+    return entry.is_built_in
 
 
 def _is_current(part: DiscoveryAnswer) -> bool:

@@ -53,6 +53,9 @@ class OptionalMemory:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
         self._account.release(self.size)
 
     def grow_to(self, size: int) -> bool:

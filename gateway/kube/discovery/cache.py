@@ -12,29 +12,22 @@ The hazards:
   Fetches are therefore bounded in number, time and bytes, and charged to the memory budget.
 """
 
-import asyncio
 import contextlib
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
-import structlog
-
-from gateway.http.coroutines import IncomingResponse, fetch
 from gateway.http.failures import Cause, Failure
-from gateway.http.messages import Headers, Response, header, without
+from gateway.http.messages import Headers
 from gateway.http.stream import Handler
-from gateway.kube.discovery.bodies import Body, BodyBuilder, OptionalMemory
+from gateway.kube.discovery.bodies import Body, OptionalMemory
 from gateway.kube.discovery.changes import SchemaChanges
 from gateway.kube.discovery.continuity import Continuity
 from gateway.kube.discovery.documents import DiscoveryAnswer, Document
+from gateway.kube.discovery.fetch import Fetch
 from gateway.kube.discovery.request import DiscoveryRequest, Key
 from gateway.kube.discovery.store import ClusterCache, Entry, Store
-from gateway.net.budget import SMALL_BYTES, Account, Step
+from gateway.net.budget import SMALL_BYTES, Step
 
-log = structlog.get_logger()
-
-SLOW_FETCH_SECONDS = 3.0  # how long a fetch is waited for when there is another way to answer
-FETCH_SECONDS = 60.0
 MAX_FETCHES = 1024
 MAX_BUFFERED_DOCUMENTS = 4  # one cluster's fetches together hold this many of the largest size
 
@@ -46,14 +39,6 @@ _TOO_LARGE = Document.of(413, [], Body.of(b""))
 
 class Bypass(Exception):
     """The cache cannot hold this answer, so the caller has to get it straight from the member."""
-
-
-@dataclass(eq=False, slots=True)
-class _Fetch:
-    request: DiscoveryRequest
-    requested_at: float
-    task: asyncio.Task[DiscoveryAnswer | None] = field(init=False)
-    revoked: bool = False
 
 
 class Cache:
@@ -78,8 +63,8 @@ class Cache:
         self._store = store
         self._max_bytes = store.max_document_bytes
         self._buffered = 0
-        self._fetches: set[_Fetch] = set()
-        self._newest_fetch: dict[Key, _Fetch] = {}
+        self._fetches: set[Fetch] = set()
+        self._newest_fetch: dict[Key, Fetch] = {}
         self._closed = False
 
     def fresh(self, key: Key) -> DiscoveryAnswer | None:
@@ -88,9 +73,16 @@ class Cache:
             return DiscoveryAnswer(entry.document, entry.requested_at, "hit")
         return None
 
-    def expired(self, key: Key) -> Entry | None:
-        entry = self._entries.get(key)
-        return entry if entry and not self._is_fresh(entry.requested_at) else None
+    def expired(self, keys: list[Key]) -> list[Entry | None]:
+        """For each key its entry, unless that is fresh."""
+        fresh_from = self._changes.settled_at(self.cluster)
+        expired_until = time.monotonic() - self._ttl
+        return [
+            entry
+            if entry and (entry.requested_at <= expired_until or entry.requested_at < fresh_from)
+            else None
+            for entry in map(self._entries.get, keys)
+        ]
 
     async def same_server(self, request: DiscoveryRequest) -> tuple[float, float] | None:
         """From when to when one API server is known to have run. The end is within the TTL."""
@@ -128,15 +120,14 @@ class Cache:
             return hit
 
         shared = self._join_or_start(request)
-        wait = shared.requested_at + SLOW_FETCH_SECONDS - time.monotonic()
-        await asyncio.wait([shared.task], timeout=max(wait, 0))
-        if not shared.task.done():
+        await shared.over_or_slow.wait()
+        if not shared.over.is_set():
             stale_reason = f"cluster {self.cluster} is slow to answer"
             if stale := self.last_good(request, stale_reason):
                 return stale
             if fail_if_slow:
                 raise Failure(stale_reason, 504, cause=Cause.TIMEOUT)
-            await asyncio.wait([shared.task])
+            await shared.over.wait()
         return self._outcome(request, shared)
 
     def new_document(self, status: int, headers: Headers, body: Body) -> Document:
@@ -144,7 +135,7 @@ class Cache:
 
     def keep_derived(self, key: Key, answer: DiscoveryAnswer, sources: list[Key]) -> None:
         """Keep an answer made from other entries, unless one was dropped or never kept."""
-        if all(self._entries.get(source) for source in sources):
+        if self._entries.has_all(sources):
             self._keep(key, answer)
 
     def note_status(self, key: Key, status: int) -> None:
@@ -160,135 +151,91 @@ class Cache:
     def close(self) -> None:
         self._closed = True
         self._entries.clear()
-        for running in self._fetches:
-            running.task.cancel()
+        for running in list(self._fetches):
+            running.give_up()
 
     def _keep(self, key: Key, answer: DiscoveryAnswer) -> None:
-        if not self._closed and b"no-store" not in answer.document.header(b"cache-control"):
+        if not self._closed and answer.document.may_be_stored:
             self._entries.put(key, answer.document, answer.requested_at)
 
     def _is_fresh(self, requested_at: float) -> bool:
         settled = requested_at >= self._changes.settled_at(self.cluster)
         return settled and time.monotonic() - requested_at < self._ttl
 
-    def _join_or_start(self, request: DiscoveryRequest) -> _Fetch:
+    def _join_or_start(self, request: DiscoveryRequest) -> Fetch:
         key = request.key
         running = self._newest_fetch.get(key)
         may_join = running and not running.revoked and not request.no_cache
         if running and may_join and self._is_fresh(running.requested_at):
             return running
 
-        known = self.fresh(key._replace(caller=_NO_CALLER))
-        too_large = known and known.document is _TOO_LARGE
+        common = self._entries.get(Key(_NO_CALLER, key.path, key.form))
+        too_large = common and common.document is _TOO_LARGE and self._is_fresh(common.requested_at)
         # Such a caller wants one fresh copy of a large document, and can read it as it arrives.
         streams = request.no_cache and key.path.startswith(b"/openapi/")
         if too_large or streams or self._closed or len(self._fetches) >= MAX_FETCHES:
             raise Bypass
 
-        started = self._newest_fetch[key] = _Fetch(request, time.monotonic())
-        started.task = asyncio.create_task(self._run(started))
-        started.task.add_done_callback(lambda _: self._retire(started))
+        # The member authorizes the caller before it compares ETags, so another caller's is safe.
+        entry = self._entries.get(key) or common
+        known = entry.document if entry and entry.document.member_etag else None
+        started = self._newest_fetch[key] = Fetch(self, request, known)
         self._fetches.add(started)
+        started.send(self._member)
         return started
 
-    def _retire(self, done: _Fetch) -> None:
-        self._fetches.remove(done)
-        if self._newest_fetch.get(done.request.key) is done:
-            del self._newest_fetch[done.request.key]
-        error = None if done.task.cancelled() else done.task.exception()
-        if error and not isinstance(error, Failure):  # perhaps no caller is waiting to log it
-            log.error("a discovery fetch failed", cluster=self.cluster, exc_info=error)
-
-    def _outcome(self, request: DiscoveryRequest, done: _Fetch) -> DiscoveryAnswer:
-        if done.task.cancelled():
+    def _outcome(self, request: DiscoveryRequest, done: Fetch) -> DiscoveryAnswer:
+        outcome = done.outcome
+        if outcome is None:
             raise Bypass
-        try:
-            answer = done.task.result()
-        except Failure as failure:
-            stale_reason = f"cluster {self.cluster} is failing ({failure.cause})"
-            if _is_failure(failure.status) and (stale := self.last_good(request, stale_reason)):
+        if isinstance(outcome, Failure):
+            stale_reason = f"cluster {self.cluster} is failing ({outcome.cause})"
+            if _is_failure(outcome.status) and (stale := self.last_good(request, stale_reason)):
                 return stale
-            raise
-        if answer is None:
-            raise Bypass
-        status = answer.document.status
-        stale_reason = f"cluster {self.cluster} answers {status}"
-        if _is_failure(status) and (stale := self.last_good(request, stale_reason, status)):
+            raise outcome
+        status = outcome.document.status
+        if _is_failure(status) and (
+            stale := self.last_good(request, f"cluster {self.cluster} answers {status}", status)
+        ):
             return stale
-        return answer if done.request is request else replace(answer, head=None)
+        return outcome if done.request is request else replace(outcome, head=None)
 
-    async def _run(self, this: _Fetch) -> DiscoveryAnswer | None:
-        """None if the callers must bypass the cache."""
-        try:
-            async with asyncio.timeout(FETCH_SECONDS):
-                head, document = await self._fetch_document(this.request)
-        except Bypass:
-            return None
-        except TimeoutError:
-            message = f"the member sent no discovery document within {FETCH_SECONDS:.0f}s"
-            raise Failure(message, 504, cause=Cause.TIMEOUT) from None
+    # For the fetches.
 
-        answer = DiscoveryAnswer(document, this.requested_at, "miss", head)
-        if document.status == 200 and this.request.key.path == b"/version":
-            self._continuity.note_version(document.body, this.requested_at)
-        if document.status == 200 and not this.revoked:
-            self._keep(this.request.key, answer)
-            if document.member_etag:
-                self._keep(this.request.key._replace(caller=_NO_CALLER), answer)
-        return answer
-
-    async def _fetch_document(self, request: DiscoveryRequest) -> tuple[Response, Document]:
-        # The member authorizes the caller before it compares ETags, so another caller's is safe.
-        key = request.key
-        entry = self._entries.get(key) or self._entries.get(key._replace(caller=_NO_CALLER))
-        headers = without(request.http.headers, b"if-none-match", b"if-modified-since")
-        known = None
-        if entry and entry.document.member_etag:
-            known = entry.document
-            headers.append((b"If-None-Match", entry.document.member_etag))
-
-        async with fetch(self._member, replace(request.http, headers=headers)) as (head, body):
-            self.note_status(key, head.status)
-            content = await self._read(request, head, body)
-        if known and head.status == 304:
-            return head, known
-        return head, self.new_document(head.status, head.headers, content)
-
-    async def _read(
-        self, request: DiscoveryRequest, head: Response, body: IncomingResponse
-    ) -> Body:
-        declared = header(head.headers, b"content-length") or b""
-        expected = int(declared) if head.status == 200 and declared.isdigit() else 0
-        content, account = BodyBuilder(), request.http.account
-        with OptionalMemory(account) as memory:
-            try:
-                self._make_room(request.key, account, memory, expected)
-                async for chunk in body:
-                    self._make_room(request.key, account, memory, content.size + len(chunk))
-                    content.add(chunk)
-                return content.finish()
-            finally:
-                self._buffered -= memory.size
-                self._store.arriving -= memory.size
-                del content  # or an exception's frames would keep it, no longer charged
-
-    def _make_room(self, key: Key, account: Account, memory: OptionalMemory, size: int) -> None:
-        """Lets one fetch hold `size` bytes, or raises `Bypass`."""
+    def make_room(self, request: DiscoveryRequest, memory: OptionalMemory, size: int) -> bool:
+        """Whether one fetch may hold `size` bytes."""
         more = size - memory.size
         if more <= 0:
-            return
+            return True
         if size > self._max_bytes:
-            self._entries.put(key._replace(caller=_NO_CALLER), _TOO_LARGE, time.monotonic())
-            raise Bypass
+            self._entries.put(request.key._replace(caller=_NO_CALLER), _TOO_LARGE, time.monotonic())
+            return False
         if self._buffered + more > MAX_BUFFERED_DOCUMENTS * self._max_bytes or (
             size > SMALL_BYTES and self._store.arriving + more > self._store.max_arriving
         ):
-            account.count(Step.UNCACHED)
-            raise Bypass
+            request.http.account.count(Step.UNCACHED)
+            return False
         if not memory.grow_to(size):
-            raise Bypass
+            return False
         self._buffered += more
         self._store.arriving += more
+        return True
+
+    def fetch_ended(self, fetch: Fetch, held_bytes: int) -> None:
+        key, answer = fetch.request.key, fetch.outcome
+        self._buffered -= held_bytes
+        self._store.arriving -= held_bytes
+        self._fetches.remove(fetch)
+        if self._newest_fetch.get(key) is fetch:
+            del self._newest_fetch[key]
+        if not isinstance(answer, DiscoveryAnswer) or answer.document.status != 200:
+            return
+        if key.path == b"/version":
+            self._continuity.note_version(answer.document.body, fetch.requested_at)
+        if not fetch.revoked:
+            self._keep(key, answer)
+            if answer.document.member_etag:
+                self._keep(key._replace(caller=_NO_CALLER), answer)
 
 
 def _is_failure(status: int) -> bool:

@@ -33,26 +33,31 @@ _FOR_CALLERS_CACHES = (b"cache-control", b"etag", b"expires", b"last-modified")
 @dataclass(frozen=True, slots=True)
 class Document:
     status: int
-    headers: tuple[Header, ...]
     body: Body
+    headers: tuple[Header, ...]
     digest: bytes  # equal for equal content
     etag: bytes  # the member's, or else ours
     member_etag: bytes | None
     is_plain_json: bool  # and a success
+    may_be_stored: bool
 
     @classmethod
     def of(cls, status: int, headers: Headers, body: Body) -> "Document":
         kept = [field for field in headers if field[0].lower() in _REPLAYED]
+        values = {name.lower(): value for name, value in reversed(kept)}
         # The dates change while the content does not, and would make a copy for each caller.
         content = digest(without(kept, b"expires", b"last-modified"), body.sha256)
-        member_etag = header(kept, b"etag")
+        member_etag = values.get(b"etag")
         etag = member_etag or b'"%s"' % content[:16].hex().encode()
         if status == 200 and not member_etag:
             kept.append((b"ETag", etag))
         kept.append((b"Content-Length", b"%d" % body.size))
-        is_json = (header(kept, b"content-type") or b"").startswith(b"application/json")
-        is_plain_json = status == 200 and is_json and not header(kept, b"content-encoding")
-        return cls(status, tuple(kept), body, content, etag, member_etag, is_plain_json)
+        is_json = values.get(b"content-type", b"").startswith(b"application/json")
+        is_plain_json = status == 200 and is_json and not values.get(b"content-encoding")
+        may_be_stored = b"no-store" not in values.get(b"cache-control", b"")
+        return cls(
+            status, body, tuple(kept), content, etag, member_etag, is_plain_json, may_be_stored
+        )
 
     @property
     def header_bytes(self) -> int:
@@ -95,7 +100,8 @@ class DiscoveryAnswer:
         own = self.head.headers
         if self.head.status == 304:
             own = without(own, b"content-length", b"content-type", b"content-encoding")
-        return [*own, *without(list(self.document.headers), *(name.lower() for name, _ in own))]
+        names = {name.lower() for name, _ in own}
+        return [*own, *[field for field in self.document.headers if field[0].lower() not in names]]
 
 
 @functools.lru_cache(maxsize=1)

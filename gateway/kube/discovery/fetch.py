@@ -25,7 +25,9 @@ class FetchOwner(Protocol):
 class Fetch:
     """The Reply that the member answers to. `known` is a document to revalidate by its ETag."""
 
-    def __init__(self, owner: FetchOwner, request: DiscoveryRequest, known: Document | None) -> None:
+    def __init__(
+        self, owner: FetchOwner, request: DiscoveryRequest, known: Document | None
+    ) -> None:
         self.request = request
         self.requested_at = time.monotonic()
         self.revoked = False

@@ -1,6 +1,7 @@
 """Which requests ask for a discovery document, who is asking, and for which form of it."""
 
 import hashlib
+import operator
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -50,6 +51,7 @@ _NOT_IDENTITY = frozenset(
     }
 )
 _UNCACHEABLE = frozenset({b"range", b"if-range", b"if-match", b"if-unmodified-since"})
+_NAME = operator.itemgetter(0)
 _NO_CACHE = re.compile(rb"no-cache|no-store|max-age=0(?![0-9])", re.IGNORECASE)
 
 
@@ -72,6 +74,16 @@ class DiscoveryRequest:
         _, mark, query = self.http.target.partition(b"?")
         return read_discovery_request(subrequest(self.http, b"GET", path + mark + query))
 
+    def for_path(self, path: bytes) -> "DiscoveryRequest | None":
+        """The same request for another path, or None if that is no discovery path."""
+        target = match_target(path)
+        if not target or target["path"] != path:
+            return None
+        http = self.http.holding(b"")
+        http.target = path + self.http.target[len(self.key.path) :]
+        key = Key(self.key.caller, path, self.key.form)
+        return DiscoveryRequest(http, key, self.accept, self.if_none_match, self.no_cache)
+
 
 def read_discovery_request(request: Request) -> DiscoveryRequest | None:
     """None if this GET cannot be answered from the cache."""
@@ -90,7 +102,7 @@ def read_discovery_request(request: Request) -> DiscoveryRequest | None:
         else:
             identity.append((name, value))
     # Go sends headers in any order over HTTP/2. The sort is stable, so repeats keep theirs.
-    identity.sort(key=lambda field: field[0])
+    identity.sort(key=_NAME)
 
     accept = others.get(b"accept", b"")
     query = [p for p in (target["query"] or b"").split(b"&") if p and not p.startswith(b"timeout=")]

@@ -26,6 +26,7 @@ class Entry:
     document: Document
     requested_at: float
     confirmed_at: float  # later than that, if the document was since found unable to have changed
+    is_built_in: bool | None = None  # None until somebody has looked
 
 
 class Store:
@@ -118,6 +119,9 @@ class ClusterCache:
         if entry:
             self._entries.move_to_end(key)
         return entry
+
+    def has_all(self, keys: list[Key]) -> bool:
+        return all(map(self._entries.__contains__, keys))
 
     def put(self, key: Key, document: Document, requested_at: float) -> None:
         if previous := self._entries.get(key):

@@ -82,6 +82,8 @@ class Member:
         elif answer is not HANG:
             headers = [(b"Audit-Id", b"%d" % len(self.seen)), *answer.headers]
             reply.start(Response(answer.status, headers, answer.body, answer.complete))
+            if answer.complete and not isinstance(reply, Call):
+                exchange.reply = None  # as a connection lets go of it, and so of its document
         return exchange
 
     def _answer(self, exchange):

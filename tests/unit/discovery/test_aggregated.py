@@ -7,7 +7,7 @@ import pytest
 
 from gateway.kube.discovery import assembly
 from gateway.kube.discovery.aggregated import read_index, read_resources, wanted_version
-from gateway.kube.discovery.cache import SLOW_FETCH_SECONDS
+from gateway.kube.discovery.fetch import SLOW_FETCH_SECONDS
 from tests.unit.discovery.fakes import (
     DOWN,
     HANG,

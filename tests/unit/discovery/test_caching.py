@@ -4,7 +4,7 @@ import pytest
 
 from gateway.http.failures import Failure, caller_left
 from gateway.http.messages import Response
-from gateway.kube.discovery import cache
+from gateway.kube.discovery import cache, fetch
 from tests.unit.discovery.fakes import DOWN, HANG, KUBECTL_ACCEPT, Call, error, ok
 
 
@@ -193,7 +193,7 @@ async def test_a_silent_member_is_covered_and_its_late_answer_kept(call, member,
     await wait(30)
     member.everything = HANG
     made = call("/apis")
-    await wait(cache.SLOW_FETCH_SECONDS)
+    await wait(fetch.SLOW_FETCH_SECONDS)
     assert made.outcome == (200, "stale")
     member.seen[-1].reply.start(ok(b"late"))
     await wait(0)
@@ -203,7 +203,7 @@ async def test_a_silent_member_is_covered_and_its_late_answer_kept(call, member,
 async def test_a_fetch_that_is_never_answered_ends_in_504(call, member, wait):
     member.everything = HANG
     made = call("/apis")
-    await wait(cache.FETCH_SECONDS)
+    await wait(fetch.FETCH_SECONDS)
     assert (made.failure.status, member.seen[0].aborted) == (504, True)
 
 

@@ -84,7 +84,7 @@ class Advertiser:
             scope = (match[1] or match[2] or b"").decode()
             lists_resources = is_built_in(scope) and (match[1] or "/" in scope)
             fills_names = lists_resources and self._added.prefers_current
-            if (fills_names or self._added.api_versions(scope)) and json_accept(request.headers):
+            if (fills_names or self._adds_under(scope)) and json_accept(request.headers):
                 return partial(self._listings.discovery, request, scope)
             return None
         if _V2.match(target):
@@ -98,6 +98,9 @@ class Advertiser:
             if is_built_in(api_version):
                 return partial(self._v3_document, request, api_version)
         return None
+
+    def _adds_under(self, scope: str) -> bool:
+        return bool(self._added.api_versions(scope) if scope else self._added.offered)
 
     async def _run_if_needed(self, extend: _Answer, held: HeldRequest) -> None:
         request, catalog = held.request, self._catalog

@@ -58,7 +58,7 @@ class Listings:
         response = self._memo.peek(own) if own else None
         if response and _is_aggregated(response):
             extended = self._memo.get(_inputs(response, "", {}))
-            return extended and _for_caller(response, extended, request)
+            return _for_caller(response, extended, request) if extended else None
         return None
 
     async def _extended(self, response: Response, request: Request, scope: str) -> Body:
@@ -131,17 +131,18 @@ def _empty(scope: str) -> Object:
 
 
 def _with_additions(response: Response, body: Body) -> Response:
-    headers = without(response.headers, b"etag")
+    headers = without(response.headers, b"etag", b"content-encoding", b"content-length")
     if response.status == 404:
         headers = [(b"Content-Type", JSON.encode()), (b"Cache-Control", b"no-cache, private")]
     if response.cache != "stale":  # a caller's cache would keep its Warning
         headers.append((b"ETag", b'"%s"' % body.sha256[:16].hex().encode()))
-    return with_new_body(replace(response, status=200, headers=headers), bytes(body))
+    headers.append((b"Content-Length", b"%d" % body.size))
+    return Response(200, headers, bytes(body), negotiated=response.negotiated, cache=response.cache)
 
 
 def _not_modified_if_cached(response: Response, request: Request) -> Response:
-    etag = header(response.headers, b"etag")
     cached = header(request.headers, b"if-none-match")
+    etag = header(response.headers, b"etag") if cached else None
     if response.status == 200 and etag and cached and etag_matches(cached, etag):
         headers = without(response.headers, b"content-length")
         return replace(response, status=304, headers=headers, body=b"")
