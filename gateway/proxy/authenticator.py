@@ -134,7 +134,10 @@ def _no_credential(why: str) -> Failure:
 
 
 def _impersonating(caller: Identity) -> list[Header]:
-    groups = [(b"Impersonate-Group", group.encode()) for group in caller.groups]
+    names = caller.groups
+    if not names and caller.user.startswith("system:serviceaccount:"):
+        names = ("system:authenticated",)  # given none, a member adds that account's own groups
+    groups = [(b"Impersonate-Group", group.encode()) for group in names]
     return [(b"Impersonate-User", caller.user.encode()), *groups]
 
 

@@ -93,6 +93,28 @@ def test_the_member_judges_an_impersonated_caller_by_name_and_groups(gateway, me
     assert 'User "jo" cannot list' in refusal.json()["message"]
 
 
+def test_a_certificate_with_a_service_accounts_name_gains_none_of_its_groups(
+    gateway, member, callers_ca
+):
+    namespace = member.new_namespace()
+    name, own = (
+        f"system:serviceaccount:{namespace}:robot",
+        f"/api/v1/namespaces/{namespace}/secrets",
+    )
+    binding = {
+        "metadata": {"name": "accounts"},
+        "subjects": [{"kind": "Group", "name": f"system:serviceaccounts:{namespace}"}],
+        "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
+    }
+    member.create(
+        f"/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings", binding
+    )
+    eventually(lambda: member.request("GET", own, headers={"Impersonate-User": name}).status == 200)
+    namesake = callers_ca.issue(name, client=True)
+    assert gateway.request("impersonate", "GET", own, cert=namesake).status == 403
+    assert gateway.request("impersonate", "GET", "/api", cert=namesake).status == 200
+
+
 @pytest.mark.parametrize("cluster", CLUSTERS)
 def test_a_caller_with_a_token_is_itself(gateway, boss, cluster):
     refusal = gateway.request(cluster, "GET", SECRETS, token=VIEWER_TOKEN, cert=boss)

@@ -50,7 +50,7 @@ def test_each_member_has_its_release_and_its_reasons(karmada, lab, command, skew
     assert "(3/3)" in output
     (row,) = (line.split() for line in output.splitlines() if line.startswith("v18 "))
     assert " ".join(row[2:]) == (
-        "streaming lists, API versions, fields direct - - not allowed notEnrolled"
+        "streaming lists, API versions, fields direct - - - not allowed notEnrolled"
     )
     assert karmada.server.request("GET", CLUSTERS).json()["items"] == before
 
