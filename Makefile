@@ -36,6 +36,7 @@ bench: install
 soak: install
 	$(BIN)/python -m tests.soak
 	$(BIN)/python -m tests.soak.scale
+	$(BIN)/python -m tests.soak.audit
 	$(BIN)/python -m tests.laws
 
 lock:

@@ -1,9 +1,9 @@
 """One member's audit from start to end. Several run side by side, and none stops another."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 
-from gateway.audit.results import MemberAudit
+from gateway.audit.results import MemberAudit, ObjectName
 from gateway.audit.scan import MEMBER_ERRORS, Scan, reason_for
 from gateway.audit.works import Propagated
 from gateway.counters import Counters
@@ -15,7 +15,7 @@ from gateway.probe.targets import ProbeTarget
 
 MEMBERS_AT_ONCE = 8
 
-ReadWorks = Callable[[], Awaitable[Sequence[Propagated]]]
+ReadWorks = Callable[[], Awaitable[Mapping[ObjectName, Propagated]]]
 
 
 @contextlib.asynccontextmanager
@@ -50,6 +50,6 @@ async def prepare_scan(
 ) -> Scan:
     release = await client.release()
     try:
-        return Scan(client, release, await read_works() if read_works else (), to)
+        return Scan(client, release, await read_works() if read_works else {}, to)
     except CommandError as error:
-        return Scan(client, release, (), to, unread={"Work": str(error)})
+        return Scan(client, release, {}, to, unread={"Work": str(error)})

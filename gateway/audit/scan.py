@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from gateway.audit import kinds, leftovers, manifests, removals, writes
@@ -47,7 +48,7 @@ class Scan:
         self,
         client: MemberClient,
         release: Release,
-        propagated: Iterable[Propagated] = (),
+        propagated: Mapping[ObjectName, Propagated] = {},
         to: int | None = None,
         unread: Mapping[str, str] = {},
     ) -> None:
@@ -57,7 +58,7 @@ class Scan:
         self.now = Abilities(client, release.minor)
         self._then = AbilitiesAfterUpgrade(client, to) if to and to > release.minor else None
         self._abilities = self._then or self.now
-        self._propagated = {each.name: each for each in propagated}
+        self._propagated = propagated
         self._oldest_node: int | None = None
         self._uses_class = False
         self._custom: list[Kind] = []
@@ -206,7 +207,9 @@ def _noting_failure(audit: MemberAudit, kind: str) -> Iterator[None]:
 
 def _name_of(obj: Object) -> ObjectName:
     metadata = child(obj, "metadata")
-    return ObjectName(obj["kind"], metadata.get("namespace", ""), metadata.get("name", ""))
+    return ObjectName(
+        obj["kind"], sys.intern(metadata.get("namespace", "")), metadata.get("name", "")
+    )
 
 
 def _kind_defined_by(definition: Object) -> list[Kind]:

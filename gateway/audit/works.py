@@ -22,7 +22,6 @@ _ANY_MEMBER = MemberFacts(emulates_current=True, emulates_legacy=True)
 class Propagated:
     """One manifest of a Work."""
 
-    work: str
     api_version: str
     name: ObjectName
     template_uid: str  # of the resource template; empty if Karmada made the Work by itself
@@ -56,7 +55,6 @@ def _noteworthy(work: Object) -> Iterator[Propagated]:
             metadata["annotations"] = {ALLOW_ANNOTATION: allowed} if allowed else {}
         name = (manifest.get("kind"), metadata.get("namespace"), metadata.get("name"))
         yield Propagated(
-            str(child(work, "metadata").get("name")),
             str(manifest.get("apiVersion")),
             ObjectName(*(str(each or "") for each in name)),
             str(uid),

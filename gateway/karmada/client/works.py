@@ -1,8 +1,11 @@
 """Karmada's Works for one member, which hold all that is propagated to it."""
 
+import sqlite3
 from urllib.parse import quote
 
-from gateway.audit.works import NAMESPACE_PREFIX, Propagated, propagated_by
+from gateway.audit.spool import Spool
+from gateway.audit.works import NAMESPACE_PREFIX, propagated_by
+from gateway.errors import CommandError
 from gateway.karmada.client.answers import ApiError
 from gateway.karmada.client.api import Api
 
@@ -12,13 +15,16 @@ def works_path(cluster: str) -> str:
     return f"/apis/work.karmada.io/v1alpha1/namespaces/{namespace}/works"
 
 
-async def read_propagated(api: Api, cluster: str) -> list[Propagated]:
+async def read_propagated(api: Api, cluster: str) -> Spool:
     """Raises ApiError. A control plane that has no Works propagates nothing."""
+    spool = Spool()
     try:
-        return [
-            each async for work in api.items(works_path(cluster)) for each in propagated_by(work)
-        ]
+        async for work in api.items(works_path(cluster)):
+            for each in propagated_by(work):
+                spool.add(each)
     except ApiError as error:
-        if error.status == 404:
-            return []
-        raise
+        if error.status != 404:
+            raise
+    except sqlite3.Error as error:
+        raise CommandError(f"cannot keep the Works in a file: {error}; check TMPDIR") from None
+    return spool

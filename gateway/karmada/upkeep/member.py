@@ -10,7 +10,7 @@ import structlog
 from gateway.audit.fleet import connected, prepare_scan
 from gateway.audit.repair import Repairer, Result
 from gateway.audit.report import listed
-from gateway.audit.results import MemberAudit, State
+from gateway.audit.results import MemberAudit, ObjectName, State
 from gateway.audit.rollouts import Rollouts
 from gateway.audit.scan import MEMBER_ERRORS, Scan, reason_for
 from gateway.audit.works import Propagated, propagated_by
@@ -130,10 +130,10 @@ class MemberUpkeep:
             await write_summary(self._shared.api, cluster.name, summary)
             self._summary = summary
 
-    async def _read_works(self) -> list[Propagated]:
+    async def _read_works(self) -> dict[ObjectName, Propagated]:
         if self._works.error and self._works.error_status != 404:
             raise ApiError(self._works.error)
-        return self._propagated()
+        return {each.name: each for each in self._propagated()}
 
     def _propagated(self) -> list[Propagated]:
         return [each for work in self._works.items.values() for each in work]
