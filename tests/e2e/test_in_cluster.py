@@ -286,5 +286,5 @@ def test_uninstall_waits_for_the_workloads_and_then_for_their_pods(cluster, memb
     kubectl.run("delete", "deployment", "shop")
     assert f"Pod {namespace}/shop-" in installed.run("member", "uninstall", code=1)
     delete = ("delete", "replicasets,pods", "-A", ELSEWHERE, "--output=name")
-    eventually(lambda: not kubectl.run(*delete).stdout, what="the controllers to make no more")
+    eventually(lambda: "/" not in kubectl.run(*delete).stdout, what="the last pod to go")
     assert f"Deleted Namespace {NAMESPACE}" in installed.run("member", "uninstall")

@@ -1,6 +1,5 @@
 """`skewgate member install` and `uninstall`: a gateway inside a member, for its own pods."""
 
-import re
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -72,16 +71,13 @@ def install(
     """Install or upgrade the gateway, or renew its certificate. Needs Kubernetes 1.16 or later."""
     from gateway.config.values import parse_duration
     from gateway.install.member.installer import MemberOptions
-    from gateway.install.pods import check_image
+    from gateway.install.pods import check_image, check_pull_secrets
 
     with blaming("--timeout"):
         seconds = parse_duration(timeout)
-    for name in pull_secrets or ():
-        if not re.fullmatch(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?", name):
-            raise UsageError(f"--image-pull-secret: {name!r} is not the name of a Secret")
     chosen = MemberOptions(
         image=None if image is None else check_image(image),
-        pull_secrets=tuple(dict.fromkeys(pull_secrets or ())),
+        pull_secrets=check_pull_secrets(pull_secrets or ()),
         given_pair=_given_pair(cert_file, key_file),
         renew=renew,
         wait=not no_wait,
