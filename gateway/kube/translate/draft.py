@@ -193,8 +193,8 @@ class Body:
 
     # The steps.
 
-    def applied_to(self, stored: Object | None, view: View, *, merges: bool) -> Draft:
-        """`merges`: work out an apply here, also where there is no stored object."""
+    def applied_to(self, stored: Object | None, view: View, glanced: FieldReview | None) -> Draft:
+        """`glanced` is the body's review, for a write that does without the stored object."""
         sent_as = self.validation.sent_as
         if stored and not view.is_added and sent_as not in (APPLY_PATCH, JSON_PATCH):
             # They can be half of the object, and a member keeps them if a write has none.
@@ -205,9 +205,9 @@ class Body:
             with contextlib.suppress(Malformed):
                 draft.direct = patches.patched(stored, self.document, sent_as, view.served_schema)
             return draft
-        draft = Draft(stored, copied(as_object(self.document)))
+        draft = Draft(stored, copied(as_object(self.document)), glanced=glanced)
         draft.direct = None if self.is_apply else self.document
-        if self.is_apply and merges:
+        if self.is_apply and not glanced:
             draft.warnings = self._check_fields(draft, view)
             self._check_types(draft.written, view)
             force = is_set(self.query, "force")
@@ -269,7 +269,9 @@ class Body:
         return MERGE_PATCH, difference(stored, obj)
 
     def _check_fields(self, draft: Draft, view: View) -> Headers:
-        return self.validation.check_fields(draft.written, view, repeats_keys=self.repeats_keys)
+        is_all_known = draft.glanced and not (draft.glanced.has_unknown or view.is_added)
+        suspect = {} if is_all_known else draft.written
+        return self.validation.check_fields(suspect, view, repeats_keys=self.repeats_keys)
 
     def _check_types(self, obj: Object, view: View) -> None:
         if wrong := mismatches_in(obj, view.asked_schema, ""):

@@ -102,13 +102,14 @@ class Write:
         if reads and await self._compute(body.can_go_as_it_is, stored, self._view, found):
             return await self._as_it_is()
         while True:
-            draft = await self._compute(partial(body.applied_to, merges=reads), stored, self._view)
-            draft.glanced = None if reads else found
+            glanced = None if reads else found
+            draft = await self._compute(body.applied_to, stored, self._view, glanced)
             await self._compute(body.validate, draft, self._view)
             await self._to_member(body, draft)
             if not reads and self._may_depend_on_stored(draft):
-                stored = await self._read(body)
-                if reads := not self._stands_over(draft, stored):
+                answer = await self._get()
+                if reads := not self._stands_over(draft, answer):
+                    stored = await self._stored_in(answer, body)
                     continue
             await self._enforce_policy(body, draft)
             response = await self._sender.send(body, draft, self._view)
@@ -181,12 +182,18 @@ class Write:
     # Reading.
 
     async def _read(self, body: Body) -> Object | None:
-        """None where there is no object yet, or an update has to do without."""
+        return await self._stored_in(await self._get(), body)
+
+    async def _get(self) -> Response:
         response = await ask(self._member, subrequest(self._request, b"GET", self._sender.path))
         if response.status == 403 and self._info.verb == "patch":
             can_dry_run = self._view.facts.minor >= DRY_RUNS_FROM
             target = as_dry_run(self._sender.path) if can_dry_run else self._sender.path
             response = await self._sender.ask(b"PATCH", target, MERGE_PATCH, {})
+        return response
+
+    async def _stored_in(self, response: Response, body: Body) -> Object | None:
+        """None where there is no object yet, or an update has to do without."""
         if succeeded(response):
             size = len(response.body)
             await self._spend(max(0, size + len(self._request.body) - self._effort))
@@ -207,11 +214,11 @@ class Write:
         is_about_values = any(each.is_about_value for each in findings)
         return is_about_values or bool(self._writer.policy.refusing(draft.obj, findings))
 
-    def _stands_over(self, draft: Draft, stored: Object | None) -> bool:
+    def _stands_over(self, draft: Draft, answer: Response) -> bool:
         """Whether an update that was translated without the stored object is right for it."""
-        if stored is None or self._info.verb != "update" or self._may_be_tolerated(draft):
+        if not succeeded(answer) or self._info.verb != "update" or self._may_be_tolerated(draft):
             return False
-        return updates.is_spelled_alike(draft.obj, stored)
+        return updates.is_spelled_as_in(draft.obj, answer.body)
 
     def _may_read(self, body: Body, found: FieldReview) -> bool:
         return self._info.verb != "create" and body.may_depend_on_refusal(self._view, found)

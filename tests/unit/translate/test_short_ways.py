@@ -6,6 +6,7 @@ import pytest
 
 from gateway.http.failures import caller_left
 from gateway.http.stream import CLOSED
+from gateway.kube.codec.documents import dump
 from gateway.kube.codec.media_types import JSON, STRATEGIC_PATCH
 from gateway.kube.translate.objects import convert
 from gateway.kube.translate.objects.undo.adapted import PREFIX
@@ -33,7 +34,7 @@ def annotations(obj):
 def stored(member):
     obj = convert.to_member(old_view(confined()), confined()).obj
     obj["metadata"]["resourceVersion"] = "7"
-    member.status, member.stores = 200, lambda body: json.dumps(obj).encode()
+    member.status, member.stores = 200, lambda body: dump(obj)
     return obj
 
 

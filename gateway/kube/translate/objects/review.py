@@ -55,6 +55,7 @@ class FieldReview:
     stand_ins: list[tuple[Place, Adaptation, StandIn]] = field(default_factory=list)
     questions: dict[Hashable, None] = field(default_factory=dict)  # to answer, and review again
     wrong_types: list[str] = field(default_factory=list)  # paths that the member would never see
+    has_unknown: bool = False  # it may have a field that neither the member nor Kubernetes knows
     # Of fields that the member keeps, and that may have got a stand-in before it was upgraded.
     outgrown: list[Adaptation] = field(default_factory=list)
 
@@ -70,6 +71,9 @@ def review(
     result = result or FieldReview()
     gone: Steps | None = None
     for place in find_places(obj, view.member, view.served_schema, watched_fields()):
+        if not (place.in_member or result.has_unknown):
+            known = place.schema
+            result.has_unknown = not known or bool(find_places(place.value, known, known))
         if gone and place.steps[: len(gone)] == gone:
             continue
         if not (place.schema or view.is_added) and view.facts.minor >= VALIDATES_FIELDS_FROM:

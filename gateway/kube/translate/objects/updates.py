@@ -15,6 +15,7 @@ from gateway.kube.codec.documents import (
     contains,
     copied,
     drop_if_empty,
+    dump,
     ensure,
     load,
 )
@@ -71,14 +72,16 @@ def _needs_no_help(after: Translated, direct: Object, stored: Object) -> bool:
     return (
         all(each.outcome is Outcome.ADAPTED for each in after.review.findings)
         and not after.review.questions
-        and is_spelled_alike(after.obj, stored)
+        and undo.annotations_of(after.obj) == undo.annotations_of(stored)
         and after.obj == _with_other_section(direct, stored, to_status=False)
     )
 
 
-def is_spelled_alike(obj: Object, stored: Object) -> bool:
-    """Whether both have the same undo records, byte for byte."""
-    return undo.annotations_of(obj) == undo.annotations_of(stored)
+def is_spelled_as_in(obj: Object, stored: bytes) -> bool:
+    """Whether the JSON of the stored object has the same undo records. It need not be parsed."""
+    ours = undo.annotations_of(obj)
+    count = sum(stored.count(f'"{prefix}'.encode()) for prefix in undo.PREFIXES)
+    return count == len(ours) and all(dump({k: v})[1:-1] in stored for k, v in ours.items())
 
 
 def may_be_spelled_otherwise(obj: Object) -> bool:

@@ -82,7 +82,10 @@ class StandIn:
 
 @dataclass(frozen=True, slots=True)
 class Adaptation:
-    """An older way to say a field. The gateway records it, and undoes it at the next write."""
+    """An older way to say a field. The gateway records it, and undoes it at the next write.
+
+    Of a container's own single values, such as its image, it may depend on the name alone.
+    """
 
     how: str
     make: Callable[[Place], StandIn | None]  # changes nothing. None: this value has no stand-in
