@@ -4,6 +4,7 @@ Each rewriter holds one event or piece of input at a time, so memory does not gr
 """
 
 import codecs
+import gc
 import json
 import re
 from collections.abc import Callable, Generator
@@ -201,7 +202,17 @@ class ListRewriter(_ObjectRewriter):
     def __init__(self, edit: Callable[[Object], None]) -> None:
         super().__init__()
         self._edit = edit
-        self._tried = ""  # the text in which `_many_elements` has looked
+        self._has_guessed = False  # for this piece of input
+
+    def feed(self, data: bytes) -> bytes:
+        """The elements have no cycles and are gone at the end, so collecting would find nothing."""
+        self._has_guessed, collects = False, gc.isenabled()
+        gc.disable()
+        try:
+            return super().feed(data)
+        finally:
+            if collects:
+                gc.enable()
 
     def _field(self) -> _Parsing[None]:
         name = yield from self._name()
@@ -223,8 +234,8 @@ class ListRewriter(_ObjectRewriter):
         The elements of a server's list all start with the same key.
         """
         text, start = self._text, self._position
-        first_key = text is not self._tried and _FIRST_KEY.match(text, start)
-        self._tried = text
+        first_key = not self._has_guessed and _FIRST_KEY.match(text, start)
+        self._has_guessed = True
         end = text.rfind(f"}},{first_key[0]}", start) + 1 if first_key else 0
         try:
             elements: list[Any] = load(f"[{text[start:end]}]")

@@ -85,8 +85,9 @@ def _check_v1(ingress: Object) -> Iterator[Problem]:
 
 
 def _field_set_to_v1(fields: Object) -> None:
-    rename(child(fields, "f:spec"), "f:backend", "f:defaultBackend")
-    backend = child(fields, "f:spec", "f:defaultBackend")
+    spec = child(fields, "f:spec")
+    rename(spec, "f:backend", "f:defaultBackend")
+    backend = child(spec, "f:defaultBackend")
     for old, new in (("f:serviceName", "f:name"), ("f:servicePort", "f:port")):
         if old in backend:
             ensure(backend, "f:service")[new] = backend.pop(old)

@@ -21,7 +21,8 @@ def relabel(obj: Object, old_version: str, new_version: str) -> Iterator[Object]
 
 def annotations_to_fields(fields: Object, stored: Representation) -> None:
     """Whoever owns one of our annotations owns the field that it is about."""
-    owned = child(fields, "f:metadata", "f:annotations")
+    if not (owned := child(fields, "f:metadata", "f:annotations")):
+        return
     ours = [key[2:] for key in owned if key.startswith(PREFIXES, 2)]
     for annotation in ours:
         for name in _with_companions(annotation, stored):
