@@ -30,6 +30,7 @@ class Admission:
     def __init__(self, limits: MemberLimits, account: Account, held_back: Tally) -> None:
         self.flows = Flows()
         self.last_held_back: tuple[float, Flow] | None = None
+        self.is_contended = False  # some places are sorted by flow
         self._limits = limits
         self._account = account
         self._held_back = held_back
@@ -56,11 +57,8 @@ class Admission:
         del places.holders[holder]
         if places.by_flow is not None:
             places.sort_out(holder)
+            self.is_contended = any(each.by_flow is not None for each in self._places)
         self._account.release(size)
-
-    @property
-    def is_contended(self) -> bool:
-        return self._places[0].by_flow is not None or self._places[1].by_flow is not None
 
     def note_answer(self, holder: Holder, status: int) -> bool:
         """Learn from the answer to a request for a resource. True if it proves a token."""
@@ -95,6 +93,7 @@ class Admission:
         """Whose place the request must take, if anyone's. Raises Failure."""
         if len(places.holders) < places.limit:
             return None
+        self.is_contended = True
         displaced, may_overdraw = places.claim(flow, request)
         if displaced or may_overdraw:
             return displaced
@@ -121,6 +120,7 @@ class Admission:
         """Requests and streams hold memory and descriptors alike, so the more numerous give way."""
         places = max(self._places, key=lambda each: len(each.holders))
         is_counted = has_place and places is self._places[request.long_lived]
+        self.is_contended = True
         return places.claim(flow, request, is_counted=is_counted).displaced
 
     def _displace(self, holder: Holder) -> None:

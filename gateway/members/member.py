@@ -31,6 +31,7 @@ class Member:
         self.admission = Admission(settings.limits, self.account, dial_context.counters.held_back)
         self.flow_of, self.make_room = self.admission.flows.of, self.admission.make_room
         self.endpoints = [Endpoint(server, plan, dial_context) for server in settings.server]
+        self._only = self.endpoints[0] if len(self.endpoints) == 1 else None
         self.deadlines = dial_context.deadlines
         self.timeout = settings.timeouts.request
         self._dial_context = dial_context
@@ -40,12 +41,13 @@ class Member:
     def handle(self, request: Request, reply: Reply) -> Stream:
         """The request, or the one that it is made for, has passed `admission`."""
         if self._monitors is None:  # from first use, so that an unused cluster costs nothing
-            health, is_only = self.settings.health, len(self.endpoints) == 1
+            health, is_only = self.settings.health, self._only is not None
             self._monitors = [
                 Monitor(each, health, self.deadlines, is_only=is_only).start()
                 for each in self.endpoints
             ]
-        if endpoint := self.choose(()):
+        endpoint = self._only
+        if (endpoint and endpoint.health is not _SILENT) or (endpoint := self.choose(())):
             return CallStream(Call(self, request, reply, endpoint))
         reply.abort(self._no_endpoint())
         return CLOSED
@@ -94,8 +96,8 @@ class Member:
                 return endpoint, connection
 
     def choose(self, tried: Collection[Endpoint]) -> Endpoint | None:
-        if len(self.endpoints) == 1:
-            best = None if tried else self.endpoints[0]
+        if self._only:
+            best = None if tried else self._only
         else:
             best = next(iter(self._by_preference(tried)), None)
         return best if best and best.health is not _SILENT else None

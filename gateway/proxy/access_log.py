@@ -56,26 +56,26 @@ def _line(
 ) -> dict[str, object]:
     # The query is left out: an exec has its command there, and so perhaps a secret.
     info, caller_info, response = exchange.info, exchange.caller_info, exchange.response
-    member = (response and response.negotiated) or _NOT_NEGOTIATED
-    user = header(exchange.request.headers, b"impersonate-user") or b""
-    audit_id = (response and header(response.headers, b"audit-id")) or b""
+    caller, member = caller_info.negotiated, (response and response.negotiated) or _NOT_NEGOTIATED
+    user = header(exchange.request.headers, b"impersonate-user")
+    audit_id = header(response.headers, b"audit-id") if response else None
     line: dict[str, object] = {
         "timestamp": datetime.fromtimestamp(ended_at, UTC),
         "cluster": cluster,
         "verb": info.verb,
         "resource": f"{info.resource}/{info.subresource}" if info.subresource else info.resource,
         "path": info.path[:1024],
-        "user": user[:256].decode(errors="replace"),
+        "user": user[:256].decode(errors="replace") if user else "",
         "status": status,
-        "duration": round(seconds, 6),
-        "audit_id": audit_id[:64].decode(errors="replace"),
+        "duration": int(seconds * 1e6) / 1e6,
+        "audit_id": audit_id[:64].decode(errors="replace") if audit_id else "",
         "cache": response.cache if response else "",
         "error": cause,
         "caller": caller_info.address,
         "caller_certificate": caller_info.identity.user if caller_info.identity else "",
-        "caller_tls": caller_info.negotiated.tls,
-        "caller_cipher": caller_info.negotiated.cipher,
-        "caller_protocol": caller_info.negotiated.protocol,
+        "caller_tls": caller.tls,
+        "caller_cipher": caller.cipher,
+        "caller_protocol": caller.protocol,
         "member_tls": member.tls,
         "member_cipher": member.cipher,
         "member_protocol": member.protocol,

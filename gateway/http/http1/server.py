@@ -8,8 +8,6 @@ Hazards:
 - Reading is how we learn that a caller has left, so it pauses only when something is full.
 """
 
-from collections import deque
-
 import httptools
 
 from gateway.http.connection import Limits, Link, Service, bad_request
@@ -51,7 +49,7 @@ class Http1Server(wire.Collector):
         self._target = b""
         self._raw_head = b""  # the head so far, unless it began in the middle of a read
         self._rewritten: unusual_heads.Rewritten | None = None
-        self._cycles: deque[Cycle] = deque()
+        self._cycles: list[Cycle] = []  # seldom more than one, and a deque takes 700 bytes
         self._incoming: Cycle | None = None  # whose body, or whose new protocol, is being read
         self._unparsed = 0  # bytes since the last head or piece of body
         self._read_size = 0  # no head or trailers of this read can be larger
@@ -317,7 +315,7 @@ class Http1Server(wire.Collector):
             self.link.resume_reading()
 
     def end_cycle(self, cycle: Cycle, last: bytes) -> None:
-        self._cycles.popleft()
+        del self._cycles[0]
         self._account = cycle.request.account
         is_whole = cycle.arrival is WHOLE
         if cycle.keep_alive and is_whole and not (self.draining or cycle.request.closes_connection):
@@ -349,5 +347,5 @@ class Http1Server(wire.Collector):
         if self._charged or not self.writable:
             self.charge_backlog()
         while self._cycles:
-            cycle = self._cycles.popleft()
+            cycle = self._cycles.pop(0)
             cycle.abandon(failure or (None if cycle.output is TUNNEL else caller_left()))

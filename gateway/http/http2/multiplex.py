@@ -77,7 +77,8 @@ class Multiplex:
         finally:
             self._reading = False
             self.deliverable.clear()
-        self.flush()
+        if self.session.has_output:
+            self.flush()
         if not self.writable and self._output.get_write_buffer_size() > MAX_UNREAD_BYTES:
             self.broken(UNREAD, "it sends frames and does not read our replies")
         if (unfinished := self.session.unfinished_block_bytes()) != self._unfinished:
@@ -279,10 +280,8 @@ class Http2Stream:
     def write(self, data: bytes) -> None:
         if not data or self._over or self._finishing:
             return
-        connection, session = self._connection, self._connection.session
-        is_free = connection.writable and not self._queue and session.is_open(self._id)
-        if is_free and len(data) <= session.room(self._id):  # as a watch's event is
-            session.send_body(self._id, data, last=False)
+        connection = self._connection
+        if connection.writable and not self._queue and connection.session.try_send(self._id, data):
             connection.queued(len(data))
             connection.flush()
         else:

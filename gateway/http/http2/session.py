@@ -207,6 +207,20 @@ class Session(H2Connection):  # type: ignore[misc]
         self._data_to_send += _FRAME_HEADER.pack(size << 8, _END_STREAM if last else 0, stream_id)
         self._data_to_send += data
 
+    def try_send(self, stream_id: int, data: bytes) -> bool:
+        """A piece of a body that fits one frame and both windows, as a watch's event does."""
+        stream, size = self.streams.get(stream_id), len(data)
+        if stream is None or size > FRAME_BYTES or not STREAM_OPEN[stream.state_machine.state]:
+            return False
+        if size > stream.outbound_flow_control_window or size > self.outbound_flow_control_window:
+            return False
+        self.send_body(stream_id, data, last=False)
+        return True
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self._data_to_send)
+
     # The end of a stream, and of the connection.
 
     def forget(self, stream_id: int) -> None:
