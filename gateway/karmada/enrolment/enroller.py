@@ -186,7 +186,8 @@ class Enroller:
     ) -> None:
         if route.url and options.timeout is not None and not self._dry_run:
             url = patches.own_spec(cluster)["apiEndpoint"]
-            await check_reach(self._name, url, route, options.ca, options.via, options.timeout)
+            via = await options.via_for(route)
+            await check_reach(self._name, url, route, options.ca, via, options.timeout)
             self._say(f"The gateway reaches {self._name}.")
 
     @contextlib.asynccontextmanager

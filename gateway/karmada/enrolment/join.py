@@ -94,14 +94,16 @@ async def join(
         await _hand_over(karmada, cluster, secret, impersonator)
         if options.timeout is not None:
             url = str(cluster_of(member.context()).server[0])
-            await check_reach(name, url, route, options.ca, options.via, options.timeout)
+            via = await options.via_for(route)
+            await check_reach(name, url, route, options.ca, via, options.timeout)
             say(f"The gateway reaches {name}. No restart is needed.")
 
 
 async def _check_certificate(route: GatewayRoute, options: EnrollOptions) -> None:
     """The gateway has no route to the member yet, but its certificate shows a wrong CA already."""
     gateway = parse_server(route.url)
-    address, context = options.via or gateway, client_context(MemberTls().policy, options.ca)
+    address = await options.via_for(route) or gateway
+    context = client_context(MemberTls().policy, options.ca)
     try:
         async with asyncio.timeout(ATTEMPT_SECONDS):
             _, writer = await asyncio.open_connection(

@@ -1,6 +1,7 @@
 """From what the user asks for, and what a Cluster has, to the route that Karmada is to take."""
 
 import ipaddress
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from gateway.config.values import Address, is_ip, parse_proxy, parse_server
@@ -24,6 +25,14 @@ class EnrollOptions:
     timeout: float | None  # None: do not check
     force: bool = False  # take the CA even if no rotation leads to it from the enrolled one
     loaded: Loaded | None = None  # the gateway's config, where the user has given it
+    installed_url: str = ""  # of the gateway that `install` made, for a Cluster that has none yet
+    forward: Callable[[], Awaitable[Address | None]] | None = None  # a port to that gateway
+
+    async def via_for(self, route: GatewayRoute) -> Address | None:
+        """Where to check the route, if not at its URL. Raises CommandError."""
+        if self.via is None and self.forward and route.url == self.installed_url:
+            return await self.forward()
+        return self.via
 
     def checks(self, route: GatewayRoute) -> bool:
         return bool(route.url) and self.timeout is not None
@@ -38,7 +47,7 @@ def choose_route(cluster: ClusterObject, options: EnrollOptions) -> GatewayRoute
         return GatewayRoute(mode)  # which check_fit refuses
     if mode == "transparent" and url:
         raise UsageError("mode transparent leaves the Cluster's addresses; drop --gateway-url")
-    if mode == "standalone" and not url:
+    if mode == "standalone" and not (url := url or options.installed_url):
         raise UsageError(
             "give --gateway-url, the address at which Karmada reaches the gateway, "
             "such as https://skewgate.karmada-system.svc:8443"

@@ -129,7 +129,8 @@ def test_wrong_arguments_name_their_fix(karmada, member, gateway, command, skewg
     assert "give --gateway-url" in command("enroll", "asked", code=2)
     assert "https://" in command("enroll", "asked", "--gateway-url", "http://localhost", code=2)
     assert "no cluster absent" in command("unenroll", "absent", code=1)
-    assert "--ca-file" in skewgate("karmada", "enroll", "asked", code=2)
+    enroller = ("--kubeconfig", karmada.enroller_kubeconfig)
+    assert "--ca-file" in skewgate("karmada", "enroll", "asked", *enroller, code=2)
     not_karmada = Kubectl(karmada.folder, member.url, member.ca_file).kubeconfig
     for kubeconfig, fix in (
         (not_karmada, "leads to karmada-apiserver"),

@@ -1,7 +1,6 @@
 import itertools
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -13,6 +12,7 @@ from gateway.errors import UsageError
 from gateway.text import printable
 
 if TYPE_CHECKING:
+    from gateway.cli.commands.karmada.access import GatewayAccess
     from gateway.karmada.client.api import Api
     from gateway.karmada.diagnosis.doctor import Diagnosis
     from gateway.karmada.model.objects import ClusterObject
@@ -37,6 +37,8 @@ def doctor(
     config: ConfigOption = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    host_kubeconfig: options.HostKubeconfig = None,
+    host_context: options.HostContext = None,
     ca_file: options.CaFile = None,
     skip_audit: Annotated[
         bool, typer.Option("--skip-audit", help="Do not read the objects of enrolled members.")
@@ -50,6 +52,7 @@ def doctor(
     import asyncio
 
     from gateway.audit.fleet import MEMBERS_AT_ONCE
+    from gateway.cli.commands.karmada.access import GatewayAccess
     from gateway.cli.progress import progress
     from gateway.config.files import Files
     from gateway.karmada.client.members import controller_started, no_such_cluster
@@ -59,9 +62,11 @@ def doctor(
 
     names, loaded = options.check_names(names, selector), options.load_config(config)
     settings = options.karmada_settings(loaded.config if loaded else None, kubeconfig, context)
-    own_ca = _own_ca(loaded, ca_file)
+    access = GatewayAccess(settings, loaded, ca_file, host_kubeconfig, host_context)
+    own_ca, record = _own_ca(access), access.record
     given = {"--config": config, "--kubeconfig": kubeconfig, "--context": context}
-    shared = tuple(word for flag, value in given.items() if value for word in (flag, str(value)))
+    given |= {"--host-kubeconfig": host_kubeconfig, "--host-context": host_context}
+    shared = options.as_words(given)
     with_ca = ("--ca-file", str(ca_file or "GATEWAY-CA.crt")) if ca_file or not own_ca else ()
 
     async def examine(api: "Api") -> "tuple[list[Diagnosis], MemberProblem | None]":
@@ -69,7 +74,7 @@ def doctor(
         if absent := set(names).difference(each.name for each in fleet):
             raise no_such_cluster(min(absent))
         clusters = [each for each in fleet if each.name in names] if names else fleet
-        url = guess_gateway_url(loaded.config if loaded else None, fleet)
+        url = record.url if record else guess_gateway_url(loaded.config if loaded else None, fleet)
         commands = Commands((*shared, *with_ca), shared, url)
         audits = None if skip_audit else asyncio.Semaphore(MEMBERS_AT_ONCE)
         started = await controller_started(api)
@@ -101,11 +106,11 @@ def doctor(
         raise typer.Exit(1)
 
 
-def _own_ca(loaded: "Loaded | None", ca_file: Path | None) -> bytes | None:
+def _own_ca(access: "GatewayAccess") -> bytes | None:
     try:
-        return options.read_ca(loaded, ca_file)
+        return access.ca
     except UsageError as error:
-        if ca_file:
+        if access.ca_file:
             raise
         note(f"a CA that was missed in a rotation will not be found: {error}")
         return None

@@ -11,6 +11,7 @@ from gateway.errors import CommandError, UsageError
 from gateway.text import printable
 
 if TYPE_CHECKING:
+    from gateway.cli.commands.karmada.access import Restarter
     from gateway.karmada.client.api import Api
     from gateway.karmada.enrolment.fleet import MemberResult, Operation
     from gateway.plan.load import Loaded
@@ -29,6 +30,8 @@ def enroll(
     config: ConfigOption = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    host_kubeconfig: options.HostKubeconfig = None,
+    host_context: options.HostContext = None,
     ca_file: options.CaFile = None,
     mode: Annotated[
         options.Mode | None,
@@ -44,7 +47,7 @@ def enroll(
             metavar="URL",
             help="The gateway as Karmada reaches it: for spec.apiEndpoint in mode standalone, "
             "and for spec.proxyURL in mode connect.",
-            show_default="as enrolled",
+            show_default="as enrolled, or the installed gateway",
         ),
     ] = None,
     via: options.Via = None,
@@ -53,6 +56,7 @@ def enroll(
     force: Annotated[
         bool, typer.Option("--force", help="Take a CA that does not follow the enrolled one.")
     ] = False,
+    restart: options.Restart = False,
     dry_run: DryRun = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -60,15 +64,19 @@ def enroll(
 
     If it fails, trust stays as it was. Repeat it after each step of `ca rotate`.
     """
+    from gateway.cli.commands.karmada.access import GatewayAccess
+
     loaded = options.load_config(config)
     batch = _Batch(options.check_names(names, selector), every, selector, needed, dry_run, output)
     limit = None if skip_check else timeout
-    wanted = options.enroll_options(loaded, ca_file, via, limit, mode, gateway_url)
-    results = options.run_with_api(
-        options.karmada_settings(loaded.config if loaded else None, kubeconfig, context),
+    settings = options.karmada_settings(loaded.config if loaded else None, kubeconfig, context)
+    access = GatewayAccess(settings, loaded, ca_file, host_kubeconfig, host_context)
+    wanted = access.enroll_options(via, limit, mode, gateway_url)
+    restarter = access.prepare_restart(batch.say) if restart and not dry_run else None
+    results = access.run(
         lambda api: batch.run(api, loaded, lambda each: each.enroll(replace(wanted, force=force))),
     )
-    batch.finish(results, "the previous route or caBundle")
+    batch.finish(results, restarter, "the previous route or caBundle")
 
 
 def unenroll(
@@ -78,9 +86,12 @@ def unenroll(
     config: ConfigOption = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    host_kubeconfig: options.HostKubeconfig = None,
+    host_context: options.HostContext = None,
     force: Annotated[
         bool, typer.Option("--force", help="Go on even if that harms the member, or may.")
     ] = False,
+    restart: options.Restart = False,
     dry_run: DryRun = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -88,13 +99,18 @@ def unenroll(
 
     It refuses if the member would freeze or lose objects. It needs no running gateway.
     """
+    from gateway.cli.commands.karmada.access import GatewayAccess
+
     loaded = options.load_config(config)
     batch = _Batch(options.check_names(names, selector), every, selector, False, dry_run, output)
+    settings = options.karmada_settings(loaded.config if loaded else None, kubeconfig, context)
+    access = GatewayAccess(settings, loaded, None, host_kubeconfig, host_context)
+    restarter = access.prepare_restart(batch.say) if restart and not dry_run else None
     results = options.run_with_api(
-        options.karmada_settings(loaded.config if loaded else None, kubeconfig, context),
+        settings,
         lambda api: batch.run(api, loaded, lambda each: each.unenroll(loaded, force=force)),
     )
-    batch.finish(results, "the gateway", " Keep the gateway running until then.")
+    batch.finish(results, restarter, "the gateway", " Keep the gateway running until then.")
 
 
 @dataclass(frozen=True)
@@ -154,7 +170,16 @@ class _Batch:
         for line in lines:
             typer.echo(line)
 
-    def finish(self, results: "list[MemberResult]", watches_use: str, advice: str = "") -> None:
+    def say(self, text: str) -> None:
+        typer.echo(text, err=self.output is Format.JSON)
+
+    def finish(
+        self,
+        results: "list[MemberResult]",
+        restarter: "Restarter | None",
+        watches_use: str,
+        advice: str = "",
+    ) -> None:
         restart = list(dict.fromkeys(each for r in results for each in r.outcome.restart))
         if self.output is Format.JSON:
             clusters = [each.to_json() for each in results]
@@ -164,11 +189,13 @@ class _Batch:
                 counts = Counter(each.result for each in results)
                 summary = ", ".join(f"{count} {result}" for result, count in counts.items())
                 typer.echo(f"Clusters: {summary or 'none match'}.")
-            if restart:
+            if restart and not restarter:
                 typer.echo(
                     f"Restart these where you run them, as their watches keep using {watches_use}: "
                     f"{', '.join(restart)}.{advice}"
                 )
+        if restarter:
+            restarter.restart(restart, [each.name for each in results if not each.error])
         errors = {each.name: each.error for each in results if each.error}
         all_misused = len(errors) == len(results) and all(
             isinstance(each, UsageError) for each in errors.values()

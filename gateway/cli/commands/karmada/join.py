@@ -16,12 +16,13 @@ def join(
         str, typer.Option(metavar="FILE", help="For the member, as its administrator.")
     ],
     gateway_url: Annotated[
-        str,
+        str | None,
         typer.Option(
             metavar="URL",
             help="The gateway as Karmada reaches it: https for mode standalone, http for connect.",
+            show_default="the installed gateway",
         ),
-    ],
+    ] = None,
     cluster_context: Annotated[
         str | None, typer.Option(metavar="NAME", help="The context of the member's kubeconfig.")
     ] = None,
@@ -32,6 +33,8 @@ def join(
     config: ConfigOption = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    host_kubeconfig: options.HostKubeconfig = None,
+    host_context: options.HostContext = None,
     ca_file: options.CaFile = None,
     via: options.Via = None,
     timeout: options.Timeout = "30s",
@@ -41,6 +44,7 @@ def join(
 
     Use it in place of `karmadactl join`. It is safe to interrupt and to repeat.
     """
+    from gateway.cli.commands.karmada.access import GatewayAccess
     from gateway.config.files import Files
     from gateway.karmada.client.api import Api
     from gateway.karmada.enrolment import join as joining
@@ -50,19 +54,20 @@ def join(
     if not _KARMADA_NAME.fullmatch(name):
         raise UsageError("a Cluster's name has up to 48 lower-case letters, digits and hyphens")
     annotations, loaded = _read_annotations(annotation or []), options.load_config(config)
-    mode = options.Mode.CONNECT if gateway_url.startswith("http://") else options.Mode.STANDALONE
+    connects = gateway_url and gateway_url.startswith("http://")
+    mode = options.Mode.CONNECT if connects else options.Mode.STANDALONE
     limit = None if skip_check else timeout
-    wanted = options.enroll_options(loaded, ca_file, via, limit, mode, gateway_url)
-    choose_route(ClusterObject(name), wanted)  # a wrong URL is refused before any request
+    settings = options.karmada_settings(loaded.config if loaded else None, kubeconfig, context)
+    access = GatewayAccess(settings, loaded, ca_file, host_kubeconfig, host_context)
+    wanted = access.enroll_options(via, limit, mode, gateway_url)
+    choose_route(ClusterObject(name), wanted)  # a wrong URL is refused before the member is asked
     member_settings = options.kubeconfig_settings(cluster_kubeconfig, cluster_context)
 
     async def run(karmada: Api) -> None:
         async with Api(member_settings, Files(), "the member") as member:
             await joining.join(karmada, member, name, wanted, annotations, typer.echo)
 
-    options.run_with_api(
-        options.karmada_settings(loaded.config if loaded else None, kubeconfig, context), run
-    )
+    access.run(run)
 
 
 def _read_annotations(pairs: list[str]) -> dict[str, str]:

@@ -1,7 +1,8 @@
 """The options that the `karmada` commands share, and reading them."""
 
 import enum
-from collections.abc import Awaitable, Callable, Sequence
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -47,13 +48,26 @@ Kubeconfig = Annotated[
 Context = Annotated[
     str | None, typer.Option("--context", metavar="NAME", help="The context of that kubeconfig.")
 ]
+HostKubeconfig = Annotated[
+    str | None,
+    typer.Option(
+        "--host-kubeconfig",
+        metavar="FILE",
+        help="For the cluster that runs Karmada.",
+        show_default="KUBECONFIG, or ~/.kube/config",
+    ),
+]
+HostContext = Annotated[
+    str | None,
+    typer.Option("--host-context", metavar="NAME", help="The context of that kubeconfig."),
+]
 CaFile = Annotated[
     Path | None,
     typer.Option(
         "--ca-file",
         metavar="FILE",
         help="The CA of the gateway's certificates.",
-        show_default="that of --config",
+        show_default="that of --config, or of the installed gateway",
     ),
 ]
 Via = Annotated[
@@ -64,6 +78,10 @@ Via = Annotated[
 ]
 Timeout = Annotated[
     str, typer.Option("--timeout", metavar="DURATION", help="How long to keep checking.")
+]
+Restart = Annotated[
+    bool,
+    typer.Option("--restart", help="Then restart the components of Karmada that need it."),
 ]
 SkipCheck = Annotated[
     bool, typer.Option("--skip-check", help="Do not check that the gateway reaches the member.")
@@ -82,6 +100,16 @@ def kubeconfig_settings(kubeconfig: str, context: str | None) -> "Karmada":
     return Karmada.model_construct(kubeconfig=source.split_paths(kubeconfig), context=context)
 
 
+def host_settings(host_kubeconfig: str | None, host_context: str | None) -> "Karmada":
+    kubeconfig = host_kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
+    return kubeconfig_settings(kubeconfig, host_context)
+
+
+def as_words(given: Mapping[str, object]) -> tuple[str, ...]:
+    """The options that were given, for a command that we suggest."""
+    return tuple(word for flag, value in given.items() if value for word in (flag, str(value)))
+
+
 def karmada_settings(
     config: "Config | None", kubeconfig: str | None, context: str | None
 ) -> "Karmada":
@@ -97,7 +125,10 @@ def ca_path(loaded: "Loaded | None", ca_file: Path | None) -> Path:
     if ca_file:
         return ca_file
     if loaded is None:
-        raise UsageError("give the gateway's CA with --ca-file, or its config with --config")
+        raise UsageError(
+            "give the gateway's CA with --ca-file, or its config with --config; a gateway from "
+            "`skewgate karmada install` needs neither"
+        )
     if all(listener.tls.given_pairs for listener in loaded.config.listeners):
         raise UsageError("the listeners' certificates are given; name their CA with --ca-file")
     if not (path := loaded.config.ca_cert_file).exists():
@@ -120,6 +151,7 @@ def enroll_options(
     timeout: str | None,
     mode: Mode | None = None,
     gateway_url: str | None = None,
+    find_ca: Callable[[], bytes] | None = None,
 ) -> "EnrollOptions":
     """With no `timeout`, the gateway is not checked."""
     from gateway.config.values import parse_address, parse_duration
@@ -131,7 +163,7 @@ def enroll_options(
     with blaming("--timeout"):
         seconds = None if timeout is None else parse_duration(timeout)
     return EnrollOptions(
-        ca=read_ca(loaded, ca_file),
+        ca=find_ca() if find_ca else read_ca(loaded, ca_file),
         mode=mode.value if mode else None,
         default_mode=first if first in ("transparent", "connect") else "standalone",
         gateway_url=gateway_url,

@@ -42,8 +42,10 @@ def reconcile(
     from gateway import log
     from gateway.config.files import Files
     from gateway.config.values import parse_proxy, parse_server
+    from gateway.install.karmada.record import keep_ca_recorded
     from gateway.karmada.enrolment.reconciler import Reconciler
     from gateway.karmada.upkeep.keeper import Keeper
+    from gateway.tasks import supervise
     from gateway.text import hide_password
     from gateway.tls.certificates import parse_bundle
 
@@ -63,6 +65,9 @@ def reconcile(
         log.configure(loaded.config.log.level if loaded else "info")
         reconciler = Reconciler(api, wanted, urls, lambda: files.load(parse_bundle, ca_path))
         task = asyncio.create_task(both(reconciler, Keeper(api, loaded, files)))
+        supervise(
+            "record", lambda: keep_ca_recorded(api, lambda: files.load(parse_bundle, ca_path))
+        )
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
         gateways = [hide_password(url) for url in urls]
         structlog.get_logger().info("reconciling", ca=str(ca_path), gateways=gateways)
