@@ -61,9 +61,13 @@ class Controllers(Work):
             Plan(subject.target("/"), Mode.KEEPALIVE, offer, count=1)
         )
         async with trio.open_nursery() as nursery:
-            for prefix in fleet_prefixes(subject.setup):
-                nursery.start_soon(_Controller(prefix, subject.setup).run, destination)
-            await trio.sleep(2 + POLL_SECONDS / subject.setup.pace)  # until each has polled once
+            controllers = [
+                _Controller(each, subject.setup) for each in fleet_prefixes(subject.setup)
+            ]
+            for controller in controllers:
+                nursery.start_soon(controller.run, destination)
+            for controller in controllers:  # the first poll opens connections and fills caches
+                await controller.has_polled.wait()
             samples = [await _measure_period(subject) for _ in range(PERIODS)]
             nursery.cancel_scope.cancel()
         return samples
@@ -87,6 +91,7 @@ class _Controller:
     """What Karmada's controllers ask of one member."""
 
     def __init__(self, prefix: str, setup: Setup) -> None:
+        self.has_polled = trio.Event()
         self._prefix = prefix
         self._setup = setup
         # Members that kept step would share the proxy's wake-ups, and so cost it less.
@@ -105,6 +110,7 @@ class _Controller:
                     next_poll = trio.current_time() + POLL_SECONDS / self._setup.pace
                     with trio.fail_after(WATCH_SECONDS):
                         await self._poll(client)
+                    self.has_polled.set()
                     # Karmada waits from the end of a poll, so three never take less than a TTL.
                     await trio.sleep_until(next_poll + 0.1 / self._setup.pace)
 

@@ -148,7 +148,7 @@ BATCHES = (
             table="others",
         ),
     ),
-    Batch(110, _among_peers("memory", "Idle watch", IdleWatches(), _NO_WORSE, unit="KB")),
+    Batch(150, _among_peers("memory", "Idle watch", IdleWatches(), _NO_WORSE, unit="KB")),
     Batch(
         10, Row("startup", "Start-up, 1,000 clusters", Startup(), "s", _MANY, None, table="others")
     ),

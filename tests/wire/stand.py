@@ -85,6 +85,9 @@ class Stand:
         finally:
             thaw.set()
 
+    def interrupted_at(self, cluster="m"):
+        return self._call(self._worker._state.routes.clusters[cluster].member.interrupted_at)
+
     def set_memory_limit(self, limit):
         """To any size, even one that the config would refuse."""
         self._call(self._worker._state.budget.set_limit, limit)
