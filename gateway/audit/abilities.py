@@ -100,7 +100,12 @@ class Abilities:
         return self._unlabelled
 
     async def _answer(self, question: Hashable, view: View) -> object:
-        return await self._inquirer.answer(question, view, self.client.caller, _no_trial)
+        answer = await self._inquirer.answer(question, view, self.client.caller, _no_trial)
+        if isinstance(question, questions.Nodes) and not answer:
+            # A write goes by the release where it cannot list the nodes. A repair must not guess.
+            async for _ in self.client.items("/api/v1/nodes"):
+                raise CommandError("its nodes could not be read; try again")
+        return answer
 
 
 class AbilitiesAfterUpgrade(Abilities):

@@ -2,6 +2,9 @@
 
 An annotation describes the version that the member served when it was written, which the member
 may have given up since. So it is tried on the object in each version of its kind.
+
+A repair writes with an administrator's rights, and anybody who may annotate an object can write
+such an annotation. So only a field that some member lacks is ever restored.
 """
 
 from collections.abc import Iterator
@@ -10,8 +13,11 @@ from typing import Any
 
 from gateway.audit.abilities import reviewed
 from gateway.audit.examination import HONOURED_NOW, Examination, is_within
+from gateway.audit.newer_fields import is_default, newer_fields
+from gateway.audit.results import State
 from gateway.kube.codec.documents import Object, child, copied
 from gateway.kube.codec.patches import merge_patch, merge_patch_between
+from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.kinds.model import Workaround
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.convert import in_asked_version, in_served_version
@@ -22,9 +28,12 @@ from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import Steps, follow, path_of
 
 _LEFT_OVER = "the gateway's annotation no longer describes anything"
+_NOT_OURS = "the annotation holds a value that the gateway would not have put there"
 
 
 def examine(exam: Examination) -> None:
+    if exam.view.kind not in KINDS:  # a controller may have copied the annotations to it
+        return
     annotations = child(exam.stored, "metadata", "annotations")
     for key in sorted(key for key in annotations if key.startswith(carried.PREFIXES)):
         exam.meant = _undone(exam.meant, key, exam.view)
@@ -54,12 +63,24 @@ def _examine_carried(exam: Examination, key: str) -> None:
     for steps in kept:
         exam.add_lost(path_of(steps), lacking[steps])
     honoured = [each for each in fields if each not in kept]
+    if not _can_be_carried(honoured, after, view):
+        exam.add(path_of(annotation_steps(key)), State.STALE, _NOT_OURS, "remove the annotation")
+        return
     stale = dict.fromkeys(honoured, HONOURED_NOW) if fields else {annotation_steps(key): _LEFT_OVER}
     for steps, cause in stale.items():
         exam.add_stale(steps, cause)
     if stale and all(map(exam.can_change, stale)):
         carried.carry(after, kept, view)
         exam.repaired = after
+
+
+def _can_be_carried(fields: list[Steps], obj: Object, view: View) -> bool:
+    newer = {(*place.steps, place.name) for place in newer_fields(obj, view)}
+    substituted = {name for side in view.kind.representations for name in side.substitutes}
+    return all(
+        steps[-1] in substituted or any(steps[:n] in newer for n in range(1, len(steps) + 1))
+        for steps in fields
+    )
 
 
 def _lacking(obj: Object, view: View) -> dict[Steps, str]:
@@ -80,7 +101,23 @@ def _lacking(obj: Object, view: View) -> dict[Steps, str]:
 
 def _undone(obj: Object, key: str, view: View) -> Object:
     """A copy without this annotation, and with what it held."""
-    text, change = obj["metadata"]["annotations"][key], {}
+    results = (merge_patch(obj, change) for change in _changes(obj, key, view) if change)
+    result: Object = copied(min(results, key=lambda each: _count_unknown(each, view), default=obj))
+    child(result, "metadata", "annotations").pop(key, None)
+    undo.drop_empty_annotations(result)
+    return result
+
+
+def _count_unknown(obj: Object, view: View) -> int:
+    """Fields that its version does not have show that a value came from another version."""
+    schema = view.served_schema
+    return sum(not place.schema for place in find_places(obj, schema, schema))
+
+
+def _changes(obj: Object, key: str, view: View) -> Iterator[Object]:
+    """The merge patch that undoing the annotation comes to, for each version that it may be of."""
+    text = obj["metadata"]["annotations"][key]
+    defaults = {p.name: p.value for p in newer_fields(obj, view) if is_default(p, p.value)}
     older = (side.api_versions[0] for side in view.kind.representations)
     for version in (view.served, *older):
         then = replace(view, served=version)
@@ -90,16 +127,12 @@ def _undone(obj: Object, key: str, view: View) -> Object:
             if workaround := _workaround(obj, key, then.member_side.workarounds):
                 carried.Moved(workaround).undo(Locator(edited))
         elif carried.annotated_field(key):
-            carried.Carried(key, text, carried.placeholders(then)).undo(Locator(edited))
+            unset = defaults | carried.placeholders(then)
+            carried.Carried(key, text, unset).undo(Locator(edited))
         if edited != converted:
             for each in (converted, edited):
                 in_asked_version(then, each)
-            change = merge_patch_between(converted, edited)
-            break
-    result: Object = copied(merge_patch(obj, change))
-    child(result, "metadata", "annotations").pop(key, None)
-    undo.drop_empty_annotations(result)
-    return result
+            yield merge_patch_between(converted, edited)
 
 
 def _workaround(obj: Object, key: str, workarounds: tuple[Workaround, ...]) -> Workaround | None:

@@ -1,11 +1,11 @@
 """One member's audit from start to end. Several run side by side, and none stops another."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 
-from gateway.audit.results import MemberAudit, ObjectName
+from gateway.audit.results import MemberAudit
 from gateway.audit.scan import MEMBER_ERRORS, Scan, reason_for
-from gateway.audit.works import Propagated
+from gateway.audit.works import ReadWorks
 from gateway.counters import Counters
 from gateway.errors import CommandError
 from gateway.members.client import MemberClient
@@ -14,8 +14,6 @@ from gateway.net.timing import Deadlines
 from gateway.probe.targets import ProbeTarget
 
 MEMBERS_AT_ONCE = 8
-
-ReadWorks = Callable[[], Awaitable[Mapping[ObjectName, Propagated]]]
 
 
 @contextlib.asynccontextmanager
@@ -48,8 +46,4 @@ async def audit_member(
 async def prepare_scan(
     client: MemberClient, read_works: ReadWorks | None, to: int | None = None
 ) -> Scan:
-    release = await client.release()
-    try:
-        return Scan(client, release, await read_works() if read_works else {}, to)
-    except CommandError as error:
-        return Scan(client, release, {}, to, unread={"Work": str(error)})
+    return Scan(client, await client.release(), read_works, to)

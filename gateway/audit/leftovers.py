@@ -2,11 +2,13 @@
 
 from gateway.audit import kinds
 from gateway.audit.examination import Examination
+from gateway.audit.results import State
 from gateway.kube.codec.documents import Object, child, drop_if_empty, elements, numbered
 from gateway.kube.codec.patches import merge_patch
 from gateway.kube.translate.member.prerequisites import MARK
 from gateway.kube.translate.objects.undo.record import annotation_steps
-from gateway.kube.translate.quirks.apply.owners import writing_for
+from gateway.kube.translate.quirks.apply import records
+from gateway.kube.translate.quirks.apply.owners import member_applies, writing_for
 from gateway.kube.translate.rules.questions import Serves
 from gateway.kube.translate.rules.scheduling import CRITICAL_CLASS, ONLY_IN_KUBE_SYSTEM
 from gateway.kube.translate.rules.selectors import NAME_LABEL_FROM
@@ -18,6 +20,7 @@ def examine(exam: Examination) -> None:
     _examine_owner_references(exam)
     _examine_namespace(exam)
     _examine_managers(exam)
+    _examine_apply_records(exam)
 
 
 def is_spare_class(obj: Object, minor: int) -> bool:
@@ -70,6 +73,18 @@ def _examine_managers(exam: Examination) -> None:
             entries.remove(ours)
         else:
             ours.update(manager=ours["manager"].removesuffix(_OURS), operation="Apply")
+
+
+def _examine_apply_records(exam: Examination) -> None:
+    """A record has only a digest of its manager's name, so a repair cannot move it."""
+    annotations = child(exam.stored, "metadata", "annotations")
+    if member_applies(exam.view) and any(key.startswith(records.PREFIX) for key in annotations):
+        exam.add(
+            "metadata.annotations",
+            State.STALE,
+            "only the gateway knows who has applied its fields, and the member can by now",
+            f"apply it once more through the gateway, or remove the annotations {records.PREFIX}*",
+        )
 
 
 def _is_written_for(entry: Object, ours: Object) -> bool:

@@ -7,26 +7,27 @@ in Karmada's Work, or else the one that `kubectl apply` keeps in an annotation.
 from dataclasses import replace
 from typing import Any
 
-from gateway.audit import kinds
 from gateway.audit.abilities import reviewed
 from gateway.audit.examination import Examination, is_within
+from gateway.audit.newer_fields import is_default, newer_fields
 from gateway.audit.results import State
-from gateway.kube.codec.documents import Object, child, contains
+from gateway.kube.codec.documents import Object, child, contains, copied, dump
 from gateway.kube.schema.client_side_apply import LAST_APPLIED
 from gateway.kube.translate.objects.convert import in_served_version
-from gateway.kube.translate.objects.places import find_places
-from gateway.kube.translate.objects.review import field_rule, is_done_anyway, watched_fields
+from gateway.kube.translate.objects.review import field_rule
 from gateway.kube.translate.objects.undo.adapted import template_of
 from gateway.kube.translate.objects.undo.record import value_in
-from gateway.kube.translate.rules.place import NO_FACTS, Place, Steps, follow, path_of
+from gateway.kube.translate.rules.place import Place, Steps, follow, path_of
 
 _DROPPED = "it was dropped when the object was written, and the member can honour it by now"
+_KEPT_ZEROS = ("backoffLimitPerIndex", "maxFailedIndexes", "ttlSecondsAfterFinished")
 
 
 def last_applied(stored: Object) -> Object | None:
     """Not of a Pod, whose fields may have been removed by a controller."""
     manifest = value_in(child(stored, "metadata", "annotations").get(LAST_APPLIED))
-    return manifest if isinstance(manifest, dict) and stored["kind"] != "Pod" else None
+    is_its_own = isinstance(manifest, dict) and manifest.get("kind") == stored["kind"]
+    return manifest if is_its_own and stored["kind"] != "Pod" else None
 
 
 def examine(exam: Examination, manifest: Object, *, is_from_work: bool) -> None:
@@ -34,12 +35,10 @@ def examine(exam: Examination, manifest: Object, *, is_from_work: bool) -> None:
     if manifest.get("apiVersion") not in view.kind.api_versions:
         return
     wanted = in_served_version(replace(view, asked=manifest["apiVersion"]), manifest)
-    oldest = kinds.presumed_view(view.kind, view.served, NO_FACTS)
-    places = find_places(wanted, oldest.member, view.served_schema, watched_fields())
     missing = [
         (place, steps)
-        for place in places
-        if _can_be_dropped(place) and (steps := _missing_at(place, exam.meant))
+        for place in newer_fields(wanted, view)
+        if _matters(place) and (steps := _missing_at(place, exam.meant))
     ]
     if not missing:
         return
@@ -57,25 +56,33 @@ def examine(exam: Examination, manifest: Object, *, is_from_work: bool) -> None:
             exam.add_finding(
                 finding, has_stand_in=bool(is_by_hand or (how and not how.is_recorded))
             )
-        if findings or place.path in lacking:
+        if place.path in lacking or any(each.path not in lacking for each in findings):
+            continue
+        if is_default(place, value := _without(found.lost, place)):
             continue
         if not is_from_work:  # somebody may have removed it on purpose since
             exam.add(path_of(steps), State.STALE, _DROPPED, "apply the manifest again")
         elif (at := _missing_at(place, exam.repaired)) and exam.add_stale(steps, _DROPPED):
-            follow(exam.edit(), at[:-1])[place.name] = place.value
+            follow(exam.edit(), at[:-1])[place.name] = value
 
 
-def _can_be_dropped(place: Place) -> bool:
-    """Whether some member lacks this field, and its value is more than a default."""
+def _without(lost: list[Place], place: Place) -> Any:
+    """The field's value, less the fields inside it that the member still lacks."""
+    value, at = copied(place.value), (*place.steps, place.name)
+    for inner in (each for each in lost if each.steps[: len(at)] == at):
+        del follow(value, inner.steps[len(at) :])[inner.name]
+    return value
+
+
+def _matters(place: Place) -> bool:
+    """Whether the value is more than a default, and is not a zero that every server omits."""
     rule = field_rule(place)
-    is_newer = place.schema and (rule.gate or place.schema.gate or not place.in_member)
-    is_content = place.section not in ("metadata", "status")
-    is_set = place.value not in (False, 0) or rule.done_anyway is not None  # a server omits those
-    return bool(is_newer and is_content and is_set and not is_done_anyway(place, rule))
+    is_kept = place.value not in (False, 0) or rule.done_anyway or rule.name in _KEPT_ZEROS
+    return bool(is_kept) and not is_default(place, place.value)
 
 
 def _missing_at(place: Place, stored: Object) -> Steps | None:
-    """Where the stored object lacks this field, if it has the field's parent."""
+    """Where the stored object lacks this field, or has only a default that nobody has written."""
     wanted: Any = place.root
     value: Any = stored
     steps: list[str | int] = []
@@ -85,8 +92,15 @@ def _missing_at(place: Place, stored: Object) -> Steps | None:
             step = _index_of(wanted, step, value if isinstance(value, list) else [])
         value = follow(value, (step,))
         steps.append(step)
-    is_missing = isinstance(value, dict) and value.get(place.name) is None
+    if not isinstance(value, dict):
+        return None
+    held = value.get(place.name)
+    is_missing = held is None or (is_default(place, held) and not _has_manager(stored, place.name))
     return (*steps, place.name) if is_missing else None
+
+
+def _has_manager(stored: Object, name: str) -> bool:
+    return dump(f"f:{name}") in dump(child(stored, "metadata").get("managedFields"))
 
 
 def _index_of(element: Any, index: int, stored: list[Any]) -> int:

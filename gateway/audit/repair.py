@@ -5,12 +5,13 @@ The hazards:
 - Others write to the same objects. So each is read and examined again, and the patch names the
   resourceVersion that was read.
 - A stand-in must not go unless its field stays. So a dry run shows first that the member keeps it.
+- A Work may have changed since the audit. So it is read again too, after the object.
 - Whoever owned the stand-in must own the field, or their next apply would meet a conflict.
 """
 
 import enum
 from collections.abc import AsyncIterator, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from gateway.audit import kinds
@@ -23,6 +24,7 @@ from gateway.http.messages import Response
 from gateway.kube.api.subrequests import causes_in, object_in, succeeded
 from gateway.kube.codec.documents import Object, child, contains, dump, elements
 from gateway.kube.codec.media_types import MERGE_PATCH
+from gateway.kube.schema.field_types import is_quantity
 from gateway.kube.translate.draft import difference
 from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, collection_path
 from gateway.kube.translate.member.prerequisites import Prerequisites
@@ -71,17 +73,17 @@ class Repairer:
         """One failure stops no other. Rollouts come last, and among them the urgent ones first."""
         due = [each for each in objects if each.is_repairable]
         due.sort(key=lambda each: (each.rolls, not any(r.is_urgent for r in each.remarks)))
-        stalled = ""
+        stopped = ""  # why no more are tried
         for subject in due:
+            done = Repair(subject, Result.FAILED, stopped)
             try:
-                if stalled:
-                    raise Stalled(stalled)
-                yield Repair(subject, await self._repair(subject))
+                if not stopped:
+                    done = Repair(subject, await self._repair(subject))
             except Stalled as error:
-                stalled = str(error)
-                yield Repair(subject, Result.FAILED, stalled)
+                done, stopped = done._replace(error=str(error)), str(error)
             except MEMBER_ERRORS as error:
-                yield Repair(subject, Result.FAILED, reason_for(error))
+                done, stopped = done._replace(error=reason_for(error)), await self._scan.outage()
+            yield done
 
     async def _repair(self, subject: AuditedObject) -> Result:
         name, version = subject.name, subject.api_version
@@ -102,7 +104,7 @@ class Repairer:
             response = await self._client.send(b"GET", path)
             if response.status == 404:
                 return result
-            exam = await self._scan.examine(_object_or_error(response), kind)
+            exam = await self._scan.examine_anew(_object_or_error(response), kind)
             if await self._restore_prerequisites(exam):
                 result = self._success
             if exam.repaired == exam.stored:
@@ -135,7 +137,7 @@ class Repairer:
             trial = await self._client.send(b"PATCH", f"{target}&dryRun=All", MERGE_PATCH, patch)
             if trial.status == 409:
                 return False
-            if not contains(_content(_object_or_error(trial)), _content(exam.repaired)):
+            if not _is_kept(_content(_object_or_error(trial, exam)), _content(exam.repaired)):
                 raise CommandError(
                     "the member would not store it as it was meant, so it is left as it is; "
                     "check the member's feature gates and mutating webhooks"
@@ -145,7 +147,7 @@ class Repairer:
         response = await self._client.send(b"PATCH", target, MERGE_PATCH, patch)
         if response.status == 409:
             return False
-        _object_or_error(response)
+        _object_or_error(response, exam)
         if would_roll(exam.stored, exam.repaired):
             self._rollouts.started(path, exam.stored)
         return True
@@ -175,13 +177,25 @@ def _content(obj: Object) -> Object:
     return {name: value for name, value in obj.items() if name not in ("metadata", "status")}
 
 
-def _object_or_error(response: Response) -> Object:
-    """The message of a 422 is left out, as it quotes the object's values."""
+def _is_kept(answer: Any, meant: Any) -> bool:
+    """Like `contains`, but a server has its own spelling of each quantity: 0.5 becomes 500m."""
+    if isinstance(answer, dict) and isinstance(meant, dict):
+        return all(_is_kept(answer.get(name), value) for name, value in meant.items())
+    if isinstance(answer, list) and isinstance(meant, list):
+        return len(answer) == len(meant) and all(map(_is_kept, answer, meant))
+    is_respelled = isinstance(answer, str) and is_quantity(answer) and is_quantity(meant)
+    return is_respelled or contains(answer, meant)
+
+
+def _object_or_error(response: Response, written: Examination | None = None) -> Object:
+    """A refusal may quote the object's values, so its text is left out wherever that can be."""
     if succeeded(response):
         return object_in(response)
-    if fields := sorted({str(cause.get("field")) for cause in causes_in(response)}):
+    if fields := sorted({str(c["field"]) for c in causes_in(response) if c.get("field")}):
         raise CommandError(
             f"the member refuses a change to {', '.join(fields)}; "
             "delete the object and create it again"
         )
-    raise CommandError(f"the member answered {response.status}: {error_message(response)}")
+    is_secret = written and written.view.kind.name == "Secret"
+    reason = "its reason is not shown for a Secret" if is_secret else error_message(response)
+    raise CommandError(f"the member answered {response.status}: {reason}")

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from gateway.audit.fleet import ReadWorks, connected, prepare_scan
+from gateway.audit.fleet import connected, prepare_scan
 from gateway.audit.repair import Repair, Repairer, Result
 from gateway.audit.report import listed
 from gateway.audit.results import AuditedObject, MemberAudit, State
 from gateway.audit.rollouts import Rollouts
 from gateway.audit.scan import MEMBER_ERRORS, reason_for
+from gateway.audit.works import ReadWorks
 from gateway.members.client import MemberClient
 from gateway.probe.targets import ProbeTarget
 from gateway.text import printable
@@ -75,8 +76,10 @@ class RepairRun:
         rollouts = Rollouts(client, self.rollouts)
         while True:
             scan = await prepare_scan(client, self.read_works)
-            result.audit, tried = await scan.run(), {each.subject.name for each in result.repairs}
-            due = [o for o in result.audit.objects if o.is_repairable and o.name not in tried]
+            result.audit = await scan.run()
+            tried = {(each.subject.api_version, each.subject.name) for each in result.repairs}
+            repairable = (each for each in result.audit.objects if each.is_repairable)
+            due = [each for each in repairable if (each.api_version, each.name) not in tried]
             if not due:
                 return
             rolling = [each.name for each in due if each.rolls]

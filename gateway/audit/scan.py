@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import replace
 
 from gateway.audit import kinds, leftovers, manifests, removals, writes
@@ -12,13 +12,14 @@ from gateway.audit.examination import REPAIR, Examination
 from gateway.audit.examine import examine, has_ended
 from gateway.audit.results import AuditedObject, MemberAudit, ObjectName, Remark, State
 from gateway.audit.rollouts import would_roll
-from gateway.audit.works import Propagated
+from gateway.audit.works import Propagated, ReadWorks
 from gateway.errors import CommandError
 from gateway.http.failures import Failure
 from gateway.kube.api.subrequests import Refusal
 from gateway.kube.api.versions import Release, parse_release
 from gateway.kube.codec.documents import Malformed, Object, child, elements
 from gateway.kube.codec.media_types import JSON
+from gateway.kube.schema.history import OLDEST_MINOR
 from gateway.kube.schema.lifetimes import served_in
 from gateway.kube.translate.kinds import autoscaler, flow_control, ingress
 from gateway.kube.translate.kinds.model import Kind
@@ -48,17 +49,16 @@ class Scan:
         self,
         client: MemberClient,
         release: Release,
-        propagated: Mapping[ObjectName, Propagated] = {},
+        read_works: ReadWorks | None = None,
         to: int | None = None,
-        unread: Mapping[str, str] = {},
     ) -> None:
         """`to` is the minor release of an upgrade to look ahead to."""
-        self._unread = unread
         self.client, self.release = client, release
         self.now = Abilities(client, release.minor)
         self._then = AbilitiesAfterUpgrade(client, to) if to and to > release.minor else None
         self._abilities = self._then or self.now
-        self._propagated = propagated
+        self._read_works = read_works
+        self._propagated: Mapping[ObjectName, Propagated] = {}
         self._oldest_node: int | None = None
         self._uses_class = False
         self._custom: list[Kind] = []
@@ -67,26 +67,57 @@ class Scan:
     async def run(self, advance: Callable[[], None] = lambda: None) -> MemberAudit:
         """`advance` is called for each object. Raises nothing: what is unread is in the result."""
         audit = MemberAudit(self.client.settings.name, self.release)
-        with _noting_failure(audit, ""):
+        try:
             await self._refuse_a_gateway()
-        if audit.unread:
-            return audit
-        audit.unread |= self._unread
-        with _noting_failure(audit, "Node"):
-            await self._find_oldest_node()
-        for propagated in self._propagated.values():
-            with _noting_failure(audit, propagated.name.kind):
-                audit.objects += filter(None, [await self.refusal_of(propagated)])
-        doomed = [kinds.POD_SECURITY_POLICY] if self._then else []
-        for kind in (*doomed, *kinds.audited()):
-            with _noting_failure(audit, kind.name):
-                await self._scan(kind, await self.now.versions_of(kind), JSON, audit, advance)
-        for kind in self._custom if self._abilities.minor >= _FIRST_REMOVAL_OF_OWNERS else ():
-            with _noting_failure(audit, kind.name):
-                await self._scan(kind, kind.api_versions, _ONLY_METADATA, audit, advance)
+            await self._read_all(audit, advance)
+        except MEMBER_ERRORS as error:
+            audit.unread[""] = reason_for(error)
         return audit
 
-    async def refusal_of(self, propagated: Propagated) -> AuditedObject | None:
+    async def outage(self) -> str:
+        """Empty while the member answers. If it does not, each further request would time out."""
+        try:
+            await self.client.release()
+        except MEMBER_ERRORS as error:
+            return reason_for(error)
+        return ""
+
+    async def examine_anew(self, stored: Object, kind: Kind) -> Examination:
+        """Against its Work as that is now, which may have lost a field since the audit."""
+        name = _name_of(stored)
+        propagated = self._propagated.get(name)
+        if propagated and self._read_works:
+            propagated = (await self._read_works(propagated.work)).get(name)
+        return await self._examine(stored, kind, propagated)
+
+    @contextlib.asynccontextmanager
+    async def _reading(self, kind: str, audit: MemberAudit) -> AsyncIterator[None]:
+        """A failure concerns only this kind, unless the member has stopped answering."""
+        try:
+            yield
+        except MEMBER_ERRORS as error:
+            if outage := await self.outage():
+                raise CommandError(outage) from None
+            audit.unread.setdefault(kind, reason_for(error))
+
+    async def _read_all(self, audit: MemberAudit, advance: Callable[[], None]) -> None:
+        if self._read_works:
+            async with self._reading("Work", audit):
+                self._propagated = await self._read_works()
+        async with self._reading("Node", audit):
+            await self._find_oldest_node()
+        for propagated in self._propagated.values():
+            async with self._reading(propagated.name.kind, audit):
+                audit.objects += filter(None, [await self._refusal_of(propagated)])
+        doomed = [kinds.POD_SECURITY_POLICY] if self._then else []
+        for kind in (*doomed, *kinds.audited()):
+            async with self._reading(kind.name, audit):
+                await self._scan(kind, await self.now.versions_of(kind), JSON, audit, advance)
+        for kind in self._custom if self._abilities.minor >= _FIRST_REMOVAL_OF_OWNERS else ():
+            async with self._reading(kind.name, audit):
+                await self._scan(kind, kind.api_versions, _ONLY_METADATA, audit, advance)
+
+    async def _refusal_of(self, propagated: Propagated) -> AuditedObject | None:
         if propagated.is_applied:
             return None
         if self._then:  # what has failed so far says nothing about the new release
@@ -102,10 +133,12 @@ class Scan:
             stranded_replicas=propagated.unready_replicas,
         )
 
-    async def examine(self, stored: Object, kind: Kind) -> Examination:
+    async def _examine(
+        self, stored: Object, kind: Kind, propagated: Propagated | None
+    ) -> Examination:
         """`stored` has its apiVersion and kind."""
         name = _name_of(stored)
-        step = functools.partial(examine, stored, self._propagated.get(name), self._oldest_node)
+        step = functools.partial(examine, stored, propagated, self._oldest_node)
         view = await self._abilities.view(kind, stored["apiVersion"])
         exam = await self._abilities.settle(step, view, name.namespace)
         for finding in exam.relied_on:
@@ -145,7 +178,7 @@ class Scan:
         name, remarks = _name_of(stored), []
         if self._then and not has_ended(stored):
             remarks = await self._look_ahead(stored, kind, versions, self._then)
-        exam = await self.examine(stored, kind)
+        exam = await self._examine(stored, kind, self._propagated.get(name))
         remarks += (
             map(removals.in_time, exam.remarks.values()) if self._then else exam.remarks.values()
         )
@@ -185,24 +218,17 @@ class Scan:
     async def _find_oldest_node(self) -> None:
         if self._then:
             return
+        self._oldest_node, oldest = OLDEST_MINOR, self.release.minor  # until all have been read
         async for node in self.client.items("/api/v1/nodes"):
             release = parse_release(str(child(node, "status", "nodeInfo").get("kubeletVersion")))
-            if release and release.minor < (self._oldest_node or self.release.minor):
-                self._oldest_node = release.minor
+            oldest = min(oldest, release.minor) if release else oldest
+        self._oldest_node = oldest if oldest < self.release.minor else None
 
 
 def reason_for(error: Exception) -> str:
     if isinstance(error, Refusal):
         return f"it answered {error.response.status}: {error_message(error.response)}"
     return f"its answer cannot be read: {error}" if isinstance(error, Malformed) else str(error)
-
-
-@contextlib.contextmanager
-def _noting_failure(audit: MemberAudit, kind: str) -> Iterator[None]:
-    try:
-        yield
-    except MEMBER_ERRORS as error:
-        audit.unread.setdefault(kind, reason_for(error))
 
 
 def _name_of(obj: Object) -> ObjectName:

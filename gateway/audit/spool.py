@@ -20,7 +20,7 @@ class Spool(Mapping[ObjectName, Propagated]):
         )
 
     def add(self, propagated: Propagated) -> None:
-        row = *propagated.name, pickle.dumps(propagated)
+        row = *propagated.key, pickle.dumps(propagated)
         self._database.execute("REPLACE INTO works VALUES (?, ?, ?, ?)", row)
 
     def __getitem__(self, name: ObjectName) -> Propagated:

@@ -1,8 +1,9 @@
 """What an audit keeps of Karmada's Works: the manifests that some member could mistranslate."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from gateway.audit import kinds
 from gateway.audit.results import ObjectName
@@ -22,6 +23,7 @@ _ANY_MEMBER = MemberFacts(emulates_current=True, emulates_legacy=True)
 class Propagated:
     """One manifest of a Work."""
 
+    work: str
     api_version: str
     name: ObjectName
     template_uid: str  # of the resource template; empty if Karmada made the Work by itself
@@ -30,10 +32,22 @@ class Propagated:
     packed: bytes = field(repr=False)
 
     @property
+    def key(self) -> ObjectName:
+        """Its name, made unique: a custom kind may be called as one of another group is."""
+        is_built_in = kinds.built_in(self.api_version, self.name.kind)
+        kind = self.name.kind if is_built_in else f"{self.api_version} {self.name.kind}"
+        return self.name._replace(kind=kind)
+
+    @property
     def manifest(self) -> Object:
         """Without a Secret's or a ConfigMap's data."""
         unpacked: Object = load(zlib.decompress(self.packed))
         return unpacked
+
+
+class ReadWorks(Protocol):
+    async def __call__(self, work: str = "") -> Mapping[ObjectName, Propagated]:
+        """What this Work of a member holds, or all of them, by `key`. Raises CommandError."""
 
 
 def propagated_by(work: Object) -> tuple[Propagated, ...]:
@@ -42,7 +56,7 @@ def propagated_by(work: Object) -> tuple[Propagated, ...]:
 
 def _noteworthy(work: Object) -> Iterator[Propagated]:
     statuses = elements(child(work, "status"), "manifestStatuses")
-    ready = {child(s, "identifier").get("ordinal", 0): child(s, "status") for s in statuses}
+    ready = {str(child(s, "identifier").get("ordinal", 0)): child(s, "status") for s in statuses}
     is_applied = _is_applied(work)
     for ordinal, whole in enumerate(elements(child(work, "spec", "workload"), "manifests")):
         manifest = {key: value for key, value in whole.items() if key not in (*_DATA, "status")}
@@ -55,11 +69,12 @@ def _noteworthy(work: Object) -> Iterator[Propagated]:
             metadata["annotations"] = {ALLOW_ANNOTATION: allowed} if allowed else {}
         name = (manifest.get("kind"), metadata.get("namespace"), metadata.get("name"))
         yield Propagated(
+            str(child(work, "metadata").get("name")),
             str(manifest.get("apiVersion")),
             ObjectName(*(str(each or "") for each in name)),
             str(uid),
             is_applied,
-            0 if is_applied else _unready(child(manifest, "spec"), ready.get(ordinal, {})),
+            0 if is_applied else _unready(child(manifest, "spec"), ready.get(str(ordinal), {})),
             zlib.compress(dump(manifest), 1),
         )
 

@@ -4,8 +4,9 @@ import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Sequence
 
-from gateway.audit.fleet import MEMBERS_AT_ONCE, ReadWorks, audit_member
+from gateway.audit.fleet import MEMBERS_AT_ONCE, audit_member
 from gateway.audit.results import MemberAudit
+from gateway.audit.works import ReadWorks
 from gateway.cli.progress import progress
 from gateway.cli.targets import FleetTarget
 from gateway.config.files import Files

@@ -100,8 +100,20 @@ async def _of_contexts(
     chosen = [each for name in names for each in expanded.get(name, ())]
     found = [each for targets in expanded.values() for each in targets]
     if others := [name for name in names if name not in expanded]:
+        _refuse_if_hidden(others, found)
         chosen += _named(found, others)
     return _distinct(chosen if names else _named(found, []))
+
+
+def _refuse_if_hidden(names: list[str], found: list[FleetTarget]) -> None:
+    """A name that is not found may be that of a member whose control plane did not answer."""
+    missing = [name for name in names if all(name != each.target.name for each in found)]
+    broken = [each.target for each in found if each.target.fault and not each.karmada]
+    if missing and broken and not any(each.karmada for each in found):
+        raise CommandError(
+            f"there is no context {missing[0]!r}, and {broken[0].name!r}, which may be a Karmada "
+            f"with such a member, cannot be read: {broken[0].fault}"
+        )
 
 
 async def _is_karmada(plan: ClusterPlan, dial_context: DialContext) -> bool:
@@ -109,7 +121,7 @@ async def _is_karmada(plan: ClusterPlan, dial_context: DialContext) -> bool:
     path = f"/apis/{API_VERSION}"
     with contextlib.closing(MemberClient(plan, dial_context, "targets")) as client:
         response = await client.send(b"GET", path)
-    if response.status >= 500:
+    if response.status in (401, 429) or response.status >= 500:
         raise unreadable(path, response)
     return response.status == 200 and b'"clusters"' in response.body
 

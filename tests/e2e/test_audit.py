@@ -12,6 +12,9 @@ from gateway.audit.fleet import connected, prepare_scan
 from gateway.audit.repair import Repairer, Result
 from gateway.audit.results import State
 from gateway.audit.rollouts import Rollouts
+from gateway.audit.works import propagated_by
+from gateway.errors import CommandError
+from gateway.http.messages import Response
 from gateway.kube.translate.objects.convert import to_member
 from gateway.kube.translate.rules.place import MemberFacts
 from gateway.probe.targets import from_kubeconfig
@@ -20,6 +23,8 @@ from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.controllers import MERGE
 from tests.lab.gateway import skewgate_in_process
 from tests.lab.kubectl import Kubectl
+from tests.unit.audit.presumed import VALID, Member, stale_in, work_of
+from tests.unit.translate.current_objects import collection_of
 
 GRPC = {"readinessProbe": {"grpc": {"port": 9}}}
 
@@ -63,10 +68,17 @@ class Shop:
         return self.member.request("GET", path).json()["spec"]["template"]["spec"]
 
     @contextlib.asynccontextmanager
-    async def audited(self):
+    async def audited(self, read_works=None, unreadable=()):
         (target,) = from_kubeconfig((self.kubeconfig,), None)
         async with connected(target) as client:
-            scan = await prepare_scan(client, None)
+            scan, items = await prepare_scan(client, read_works), client.items
+
+            def items_or_error(path, *more):
+                if path in unreadable:
+                    raise CommandError("it answered 500")
+                return items(path, *more)
+
+            client.items = items_or_error
             audit = await scan.run()
             yield scan, [each for each in audit.objects if each.name.namespace == self.namespace]
 
@@ -74,6 +86,105 @@ class Shop:
 async def repair(scan, objects, at_once=3):
     repairer = Repairer(scan, Rollouts(scan.client, at_once))
     return [each async for each in repairer.repair_all(objects)]
+
+
+@pytest.mark.parametrize("key", sorted(VALID.keys() - {"EnvVarSource.fileKeyRef"}))
+async def test_a_servers_defaults_neither_hide_a_field_nor_look_like_one(member, key):
+    def as_stored(obj):
+        reply = member.request("POST", f"{collection_of(obj, 'default')}?dryRun=All", obj)
+        assert reply.status == 201, reply.text
+        stored = reply.json()
+        for name in ("creationTimestamp", "generation", "managedFields", "uid"):
+            stored["metadata"].pop(name, None)
+        for name in ("clusterIP", "clusterIPs"):  # as Karmada leaves them out of a Work
+            stored.get("spec", {}).pop(name, None)
+        for port in stored.get("spec", {}).get("ports", []):
+            port.pop("nodePort", None)
+        return stored
+
+    old, current = Member(16), Member(34)
+    work = as_stored(VALID[key])
+    assert stale_in(await current.examine(work, work)) == []
+    assert stale_in(await old.examine(await old.store(work), work)) == []
+    if work["kind"] == "Job" or key.startswith(("Volume.", "VolumeProjection.")):
+        return  # a Job's selector is made anew each time, and a volume needs its source
+    upgraded = as_stored((await current.examine(await old.store(work))).stored)
+    assert as_stored((await current.examine(upgraded, work)).repaired) == work
+
+
+async def test_a_field_that_its_work_has_lost_since_the_audit_is_not_put_back(shop):
+    wanted = the.deployment("late", setHostnameAsFQDN=True)
+    wanted["metadata"]["namespace"] = shop.namespace
+    path = shop.plant(wanted)
+
+    async def read_works(work=""):
+        return {each.key: each for each in propagated_by(work_of(wanted))}
+
+    async with shop.audited(read_works) as (scan, objects):
+        del wanted["spec"]["template"]["spec"]["setHostnameAsFQDN"]
+        assert [each.result for each in await repair(scan, objects)] == [Result.UNCHANGED]
+    assert "setHostnameAsFQDN" not in shop.pod_spec(path)
+
+
+async def test_a_quantity_may_be_spelled_otherwise_than_the_member_spells_it(shop):
+    job = the.job_spec("q")
+    job["template"]["spec"]["resources"] = {"limits": {"cpu": 0.5}}
+    spec = {"schedule": "@daily", "jobTemplate": {"spec": job}}
+    stored = await Member(16).store(the.manifest("batch/v1", "CronJob", "q", spec=spec))
+    stored["apiVersion"] = "batch/v1"
+    path = shop.create(the.collection(stored, shop.namespace), stored)
+    async with shop.audited() as (scan, objects):
+        assert [each.result for each in await repair(scan, objects)] == [Result.REPAIRED]
+    assert '"cpu":"500m"' in shop.member.request("GET", path).text
+
+
+async def test_the_reason_for_refusing_a_secret_is_not_shown(shop):
+    secret = the.manifest("v1", "Secret", "pin", data={"pin": the.SECRET_VALUE})
+    secret["metadata"]["namespace"] = shop.namespace
+    shop.create(the.collection(secret, shop.namespace), secret)
+
+    async def read_works(work=""):
+        return {each.key: each for each in propagated_by(work_of(secret | {"immutable": True}))}
+
+    async with shop.audited(read_works) as (scan, objects):
+        send = scan.client.send
+        denial = Response(400, [], json.dumps({"message": f"weak: {the.SECRET_VALUE}"}).encode())
+
+        async def denying(method, *more):
+            return denial if method == b"PATCH" else await send(method, *more)
+
+        scan.client.send = denying
+        (done,) = await repair(scan, objects)
+    assert done.error == "the member answered 400: its reason is not shown for a Secret"
+
+
+async def test_a_member_that_stops_answering_is_not_asked_for_each_object_or_kind(shop):
+    for name in "abc":
+        shop.plant(the.deployment(name, GRPC))
+    async with shop.audited() as (scan, objects):
+        asked = []
+
+        async def hanging(handler, request, *limit):
+            asked.append(request.target)
+            raise CommandError("it did not answer in 90s")
+
+        scan.client.ask = hanging
+        assert [each.result for each in await repair(scan, objects)] == [Result.FAILED] * 3
+        assert (await scan.run()).unread == {"": "it did not answer in 90s"}
+    assert len(asked) == 4  # each of the two asks once, and then for the release
+
+
+async def test_a_stand_in_stays_while_the_nodes_cannot_be_read(shop):
+    shop.plant(the.deployment("blind", GRPC))
+    async with shop.audited(unreadable=["/api/v1/nodes"]) as (_, (found,)):
+        assert [each.state for each in found.remarks] == [State.ADAPTED]
+
+
+def test_a_member_is_not_called_unknown_while_its_control_plane_is_down(shop, tmp_path):
+    kubectl = Kubectl(tmp_path, shop.member.url, shop.member.ca_file, token="expired")
+    done = skewgate_in_process("audit", "--kubeconfig", kubectl.kubeconfig, "--cluster", "legacy")
+    assert done.returncode == 1
+    assert "may be a Karmada with such a member, cannot be read: it answered 401" in done.stderr
 
 
 async def test_a_write_that_comes_between_read_and_patch_is_kept(shop):

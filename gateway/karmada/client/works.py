@@ -15,15 +15,16 @@ def works_path(cluster: str) -> str:
     return f"/apis/work.karmada.io/v1alpha1/namespaces/{namespace}/works"
 
 
-async def read_propagated(api: Api, cluster: str) -> Spool:
-    """Raises ApiError. A control plane that has no Works propagates nothing."""
+async def read_propagated(api: Api, cluster: str, work: str = "") -> Spool:
+    """Of the Work with this name, or of all. Raises ApiError."""
+    query = {"fieldSelector": f"metadata.name={work}"} if work else {}
     spool = Spool()
     try:
-        async for work in api.items(works_path(cluster)):
-            for each in propagated_by(work):
+        async for found in api.items(works_path(cluster), query):
+            for each in propagated_by(found):
                 spool.add(each)
     except ApiError as error:
-        if error.status != 404:
+        if error.status != 404:  # a control plane that has no Works propagates nothing
             raise
     except sqlite3.Error as error:
         raise CommandError(f"cannot keep the Works in a file: {error}; check TMPDIR") from None

@@ -130,10 +130,11 @@ class MemberUpkeep:
             await write_summary(self._shared.api, cluster.name, summary)
             self._summary = summary
 
-    async def _read_works(self) -> dict[ObjectName, Propagated]:
+    async def _read_works(self, work: str = "") -> dict[ObjectName, Propagated]:
         if self._works.error and self._works.error_status != 404:
             raise ApiError(self._works.error)
-        return {each.name: each for each in self._propagated()}
+        found = self._works.items.get(work, ()) if work else self._propagated()
+        return {each.key: each for each in found}
 
     def _propagated(self) -> list[Propagated]:
         return [each for work in self._works.items.values() for each in work]

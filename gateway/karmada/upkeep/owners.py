@@ -1,5 +1,6 @@
 """Events on resource templates. Karmada drops a member's Warnings, so their owners see none."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 
@@ -7,6 +8,7 @@ from gateway.audit.abilities import Abilities
 from gateway.audit.works import Propagated
 from gateway.audit.writes import findings_of
 from gateway.karmada.client.events import Event, EventRecorder, Template
+from gateway.kube.codec.documents import Malformed
 from gateway.kube.translate.objects.findings import Finding
 from gateway.kube.translate.rules.model import Outcome
 from gateway.members.client import MemberClient
@@ -40,7 +42,9 @@ class OwnerEvents:
         if not self._abilities or self._abilities.minor != minor:
             self._abilities = Abilities(self._client, minor)
         for each in due:
-            findings = await findings_of(each, self._abilities) or []
+            findings: list[Finding] = []
+            with contextlib.suppress(Malformed):  # one such manifest must not stop the others
+                findings = await findings_of(each, self._abilities) or []
             self._recorder.update((self._cluster, each.template_uid), self._events(each, findings))
             self._told[each.template_uid] = each.packed
 

@@ -102,7 +102,7 @@ def _is_bytes(value: Any) -> bool:
     return len(text) % 4 == 0 and _BASE64.fullmatch(text) is not None
 
 
-def _is_quantity(value: Any) -> bool:
+def is_quantity(value: Any) -> bool:
     return type(value) in (int, float, str) and _QUANTITY.fullmatch(str(value).strip()) is not None
 
 
@@ -124,7 +124,7 @@ _SCALARS: dict[str, Callable[[Any], bool]] = {
     "Duration": lambda value: _is_string(value) and _DURATION.fullmatch(value) is not None,
     "IntOrString": lambda value: _is_string(value) or _is_integer(value),
     "MicroTime": functools.partial(_is_time, fraction=r"\.\d{6}"),
-    "Quantity": _is_quantity,
+    "Quantity": is_quantity,
     "Strings": functools.partial(_is_list_of, _is_string),
     "Time": _is_time,
 }

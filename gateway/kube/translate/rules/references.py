@@ -70,7 +70,8 @@ def _in_other_groups(place: Place) -> StandIn | None:
             continue
         if "extensions" not in groups:  # old members have the other resources in both groups
             group, moved = "extensions", tuple({"ingresses"}.intersection(moved))
-        resources = sorted({each for r in rule.get("resources") or () for each in _among(r, moved)})
+        named = rule["resources"] if isinstance(rule.get("resources"), list) else []
+        resources = sorted({each for pattern in named for each in _among(pattern, moved)})
         if resources:
             added.append(rule | {"apiGroups": [group], "resources": resources})
     return StandIn(elements=added) if added and isinstance(place.steps[-1], int) else None
