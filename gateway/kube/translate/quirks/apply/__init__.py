@@ -2,6 +2,7 @@
 
 - Up to 1.15 there is none, and up to 1.19 applying an APIService closes the connection.
 - Up to 1.18 a field that its manager has dropped stays, and up to 1.23 new elements go last.
+- 1.25 still ignores an apply that only reorders a list.
 - 1.16 reports a conflict with `before-first-apply` for an object that does not exist.
 - On any release, managers would conflict over our undo records, and own the defaults that we send.
 
@@ -28,6 +29,7 @@ from gateway.kube.translate.quirks.apply import merge, owners, records
 from gateway.kube.translate.quirks.apply.fields import Path, nodes_of, path_text, with_prefixes
 
 AS_TODAY_FROM = 24  # the minor release
+_ONLY_MOVES_FROM = 29
 _TAKES_ANY_SPELLING_FROM = 21
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -45,7 +47,7 @@ class Apply:
 
     def suits_member(self, translated: Object) -> bool:
         """Whether the member's own apply ends in `translated`, with the right owners."""
-        view, stored = self.view, self.stored
+        view, stored, merged = self.view, self.stored, self.merged
         if not owners.member_applies(view) or (view.is_added and view.caller_side.fill_on_write):
             return False
         if stored is None:
@@ -53,9 +55,9 @@ class Apply:
         if undo.annotations_of(stored) or undo.annotations_of(translated) or self.owners.is_ours:
             return False
         if view.facts.minor >= AS_TODAY_FROM:
-            return True
+            return not merged.moves or view.facts.minor >= _ONLY_MOVES_FROM
         # Old members also record an apply that changes nothing.
-        is_plain = not (self.conflicts or self.merged.drops_or_moves or self._gives_up_a_field)
+        is_plain = not (self.conflicts or merged.drops or merged.moves or self._gives_up_a_field)
         return is_plain and not contains(stored, translated)
 
     @property

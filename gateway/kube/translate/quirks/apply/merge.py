@@ -27,7 +27,8 @@ class Merged:
     owned: set[Path]  # by the manager, from now on
     obj: Object = field(default_factory=dict)
     conflicts: list[tuple[str, Path]] = field(default_factory=list)
-    drops_or_moves: bool = False
+    drops: bool = False
+    moves: bool = False  # elements of a list
 
 
 def apply(
@@ -50,20 +51,20 @@ def apply(
         if parts is None or (path in NEVER_OWNED and len(path) > 1):
             if old is not None and value != old:
                 result.conflicts += [(who, path) for who, owns in others.items() if path in owns]
-                result.drops_or_moves |= isinstance(old, dict)
+                result.drops |= isinstance(old, dict)
             return value
         named = {} if new is None else parts
         present = parts_of(old, schema, step) or {} if type(old) is type(value) else {}
         order = [*(present | named)]
         if isinstance(value, list):
             _check_keys(named, path)
-            result.drops_or_moves |= order != (order := _in_order([*present], [*named]))
+            result.moves |= order != (order := _in_order([*present], [*named]))
         values = {}
         for each in order:
             was, inner_schema = present.get(each) or (None, named[each][1])
             now = named[each][0] if each in named else None
             if (*path, each) in dropped:
-                result.drops_or_moves = True
+                result.drops = True
             elif (inner := merged(was, now, inner_schema, (*path, each))) is not None:
                 values[each] = inner
         return (
