@@ -224,6 +224,7 @@ def configure(level: str) -> None:
 def discard() -> None:
     """For a command whose own report has whatever goes wrong."""
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    logging.lastResort = logging.NullHandler()  # the event loop reports failed handshakes there
 
 
 def note_sole_writer() -> None:

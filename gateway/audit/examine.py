@@ -19,7 +19,9 @@ _MAKERS = (
     "ReplicationController",
     "StatefulSet",
 )
-_BUILT_IN = "kubernetes.io/bootstrapping"  # a label of the roles that an API server makes itself
+# An API server makes some roles, APIServices and flow control objects itself, and marks them.
+_SERVERS_LABELS = {"kubernetes.io/bootstrapping", "kube-aggregator.kubernetes.io/automanaged"}
+_SERVERS_ANNOTATION = "apf.kubernetes.io/autoupdate-spec"
 _REPLACE_POD = "repair its workload; if that does not replace the pod, delete the pod"
 
 
@@ -27,7 +29,7 @@ def examine(
     stored: Object, propagated: Propagated | None, oldest_node: int | None, view: View
 ) -> Examination:
     exam = Examination(view, stored, stored, stored)
-    if has_ended(stored) or _BUILT_IN in child(stored, "metadata", "labels"):
+    if has_ended(stored) or is_the_servers_own(stored):
         return exam
     if _is_made_from_a_template(stored):
         _examine_running_pod(exam)
@@ -40,6 +42,12 @@ def examine(
     elif not propagated and (manifest := manifests.last_applied(stored)):
         manifests.examine(exam, manifest, is_from_work=False)
     return exam
+
+
+def is_the_servers_own(obj: Object) -> bool:
+    """Each release brings such an object up to date when it starts."""
+    labels, annotations = (child(obj, "metadata", each) for each in ("labels", "annotations"))
+    return bool(labels.keys() & _SERVERS_LABELS) or annotations.get(_SERVERS_ANNOTATION) == "true"
 
 
 def has_ended(obj: Object) -> bool:

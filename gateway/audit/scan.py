@@ -9,7 +9,7 @@ from dataclasses import replace
 from gateway.audit import kinds, leftovers, manifests, removals, writes
 from gateway.audit.abilities import Abilities, AbilitiesAfterUpgrade
 from gateway.audit.examination import REPAIR, Examination
-from gateway.audit.examine import examine, has_ended
+from gateway.audit.examine import examine, has_ended, is_the_servers_own
 from gateway.audit.results import AuditedObject, MemberAudit, ObjectName, Remark, State
 from gateway.audit.rollouts import would_roll
 from gateway.audit.works import Propagated, ReadWorks
@@ -176,7 +176,7 @@ class Scan:
         self, stored: Object, kind: Kind, versions: list[str], *, is_complete: bool
     ) -> AuditedObject:
         name, remarks = _name_of(stored), []
-        if self._then and not has_ended(stored):
+        if self._then and not (has_ended(stored) or is_the_servers_own(stored)):
             remarks = await self._look_ahead(stored, kind, versions, self._then)
         exam = await self._examine(stored, kind, self._propagated.get(name))
         remarks += (

@@ -4,6 +4,8 @@ import asyncio
 import base64
 import contextlib
 import json
+import socket
+import subprocess
 
 import pytest
 
@@ -21,7 +23,7 @@ from gateway.probe.targets import from_kubeconfig
 from tests.e2e.karmada import upgrading as the
 from tests.lab.cluster import ADMIN_TOKEN
 from tests.lab.controllers import MERGE
-from tests.lab.gateway import skewgate_in_process
+from tests.lab.gateway import COMMAND, skewgate_in_process
 from tests.lab.kubectl import Kubectl
 from tests.unit.audit.presumed import VALID, Member, stale_in, work_of
 from tests.unit.translate.current_objects import collection_of
@@ -289,6 +291,26 @@ async def test_pages_shrink_to_fit_large_objects(shop):
     async with connected(target) as client:
         names = [each["metadata"]["name"] async for each in client.items(secrets)]
     assert names == [f"s{number}" for number in range(6)]
+
+
+def test_a_member_that_hangs_in_the_handshake_costs_one_line(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        cluster = {"name": "silent", "server": f"https://127.0.0.1:{silent.getsockname()[1]}"}
+        config = tmp_path / "config.yaml"
+        config.write_text(json.dumps({"clusters": [cluster | {"timeouts": {"connect": "200ms"}}]}))
+        command = [*COMMAND, "audit", "--config", config]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (1, "")
+    assert "not read: " in done.stdout
+
+
+def test_what_a_server_makes_itself_needs_nothing_before_an_upgrade(lab, tmp_path):
+    old = lab.member("1.25")
+    kubeconfig = Kubectl(tmp_path, old.url, old.ca_file, token=ADMIN_TOKEN).kubeconfig
+    done = skewgate_in_process("audit", "--kubeconfig", kubeconfig, "--to", "1.34", "-o", "json")
+    report = json.loads(done.stdout)
+    assert report["clusters"][0]["unread"] == []
+    assert {"exempt", "catch-all"}.isdisjoint(each["name"] for each in report["findings"])
 
 
 def test_an_audit_through_a_gateway_is_refused(lab, shared_gateway, tmp_path):
