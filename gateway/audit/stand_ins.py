@@ -29,10 +29,10 @@ _AWAITS_NODES = "the member has the field, but not all of its nodes are known to
 def examine(exam: Examination, oldest_node: int | None) -> None:
     """`oldest_node` is the minor release of the oldest kubelet, if that is behind the member's."""
     obj = copied(exam.repaired) if undo.annotations_of(exam.repaired) else exam.repaired
-    old = _restore(obj, exam.view)
+    old = undo.restore_stand_ins(obj, exam.view)
     if old:
         exam.meant = copied(exam.meant)
-        _restore(exam.meant, exam.view)
+        undo.restore_stand_ins(exam.meant, exam.view)
     found = reviewed(obj, exam.view)
     exam.relied_on += [each for each in found.findings if each.prerequisite]
     if old:
@@ -52,15 +52,6 @@ def examine(exam: Examination, oldest_node: int | None) -> None:
 def is_ignored(record: Adapted, view: View) -> bool:
     ignored_from = record.adaptation.ignored_from
     return ignored_from is not None and view.facts.minor >= ignored_from
-
-
-def _restore(obj: Object, view: View) -> list[Adapted]:
-    """A surge needs more than its record: the member's defaults are 0 for it, and 1 beside it."""
-    records = undo.restore_stand_ins(obj, view)
-    for record in (each for each in records if each.name == "maxSurge"):
-        update = Locator(obj).find(record.at)
-        update |= {"maxSurge": update["maxSurge"] or record.value, "maxUnavailable": 0}
-    return records
 
 
 def _examine_records(

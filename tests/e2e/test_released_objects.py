@@ -93,6 +93,17 @@ def test_a_member_that_was_upgraded_gets_the_real_fields_from_the_manifest(plant
     assert "skewgate.io/" not in json.dumps(content(sample.stored()))
 
 
+def test_a_surge_survives_a_patch_on_a_member_that_was_upgraded(planted):
+    sample = planted("max-surge", "1.34")
+    sample.ask("PATCH", {"spec": {"minReadySeconds": 5}}, patch="merge-patch")
+    stored, sent = sample.stored(), sample.entry["sent"]
+    surge = sent["spec"]["updateStrategy"]["rollingUpdate"]["maxSurge"]
+    update = stored["spec"]["updateStrategy"]["rollingUpdate"]
+    assert update["maxSurge"] == surge or "skewgate.io/maxSurge" in json.dumps(
+        stored["metadata"]["annotations"]
+    )
+
+
 def write_the_manifest_again(sample):
     if sample.entry["by"] == "apply":
         sample.apply(sample.entry["sent"])

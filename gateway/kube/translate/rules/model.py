@@ -92,6 +92,8 @@ class Adaptation:
     into: tuple[str, ...] = ()  # from the field's parent to where the stand-in's value goes
     sets: str = ""  # in place of `into`, for an annotation: the Type.field that says it today
     adds_variables: str = ""  # in place of both, for a pod's environment: the name of its note
+    # Puts the value back into the field's parent, where that takes more than setting it.
+    restore: Callable[[Object, Any], None] | None = None
     keeps_field: bool = False  # the stand-in comes in addition
     is_exact: bool = True  # if not, it only keeps the object valid, and the rule's outcome stands
     is_recorded: bool = True  # if not, the object reads back as it is stored

@@ -1,6 +1,6 @@
 """DaemonSets, StatefulSets and disruption budgets."""
 
-from gateway.kube.codec.documents import child, dump_sorted
+from gateway.kube.codec.documents import Object, child, dump_sorted
 from gateway.kube.translate.rules.model import (
     Adaptation,
     Gate,
@@ -19,6 +19,11 @@ from gateway.kube.translate.rules.questions import RefusedValues
 def _one_unavailable(place: Place) -> StandIn | None:
     """Beside a surge, maxUnavailable is zero. Without one, the member refuses zero."""
     return StandIn(value=1) if place.parent.get("maxUnavailable", 0) in (0, "0%") else None
+
+
+def _surge_again(update: Object, surge: object) -> None:
+    """A member that has been upgraded would fill in 0 for the surge, and 1 beside it."""
+    update |= {"maxSurge": update.get("maxSurge") or surge, "maxUnavailable": 0}
 
 
 def _refused_in_pods(place: Place) -> str:
@@ -44,7 +49,11 @@ RULES = [
         Gate("DaemonSetUpdateSurge", 22, 25),
         done_anyway=is_(0, "0%"),
         adaptation=Adaptation(
-            "maxUnavailable is set to 1", _one_unavailable, into=("maxUnavailable",), is_exact=False
+            "maxUnavailable is set to 1",
+            _one_unavailable,
+            into=("maxUnavailable",),
+            restore=_surge_again,
+            is_exact=False,
         ),
     ),
     lossy(

@@ -100,7 +100,9 @@ class Adapted:
             holders = self._take_out_annotations(locator.root, steps)
         else:
             holders = self._take_out_values(locator.root, steps)
-        if holders and self.value is not None:
+        if holders and self.adaptation.restore:
+            self.adaptation.restore(follow(locator.root, steps), self.value)
+        elif holders and self.value is not None:
             follow(locator.root, steps).setdefault(self.name, self.value)
         return [Restored((*steps, self.name), holders)] if holders else []
 
