@@ -7,14 +7,13 @@ from typing import TypeVar
 from gateway.audit import kinds
 from gateway.config.translate import Translate
 from gateway.errors import CommandError
-from gateway.http.messages import Response
 from gateway.kube.api.subrequests import succeeded
 from gateway.kube.codec.documents import Object, child
 from gateway.kube.schema.lifetimes import served_in
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.member.added_versions import AddedVersions
 from gateway.kube.translate.member.catalog import Catalog
-from gateway.kube.translate.member.facts import Inquirer
+from gateway.kube.translate.member.facts import Inquirer, no_trial
 from gateway.kube.translate.objects.review import FieldReview, GateQuestion, review
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules import questions
@@ -100,7 +99,7 @@ class Abilities:
         return self._unlabelled
 
     async def _answer(self, question: Hashable, view: View) -> object:
-        answer = await self._inquirer.answer(question, view, self.client.caller, _no_trial)
+        answer = await self._inquirer.answer(question, view, self.client.caller, no_trial)
         if isinstance(question, questions.Nodes) and not answer:
             # A write goes by the release where it cannot list the nodes. A repair must not guess.
             async for _ in self.client.items("/api/v1/nodes"):
@@ -140,8 +139,3 @@ def answered(found: FieldReview) -> FieldReview:
     for question in found.questions:
         raise Unanswered(question)
     return found
-
-
-async def _no_trial() -> Response:
-    """An audit has no write of its own to try, so the release's default counts."""
-    return Response(403, [])

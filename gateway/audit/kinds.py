@@ -5,16 +5,12 @@ import functools
 from gateway.kube.schema import current, history
 from gateway.kube.schema.lifetimes import served_in
 from gateway.kube.translate.kinds import KINDS
-from gateway.kube.translate.kinds.model import Kind, Representation
+from gateway.kube.translate.kinds.model import Kind, plain
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import CURRENT_MINOR, MemberFacts
 
 # These are written anew all the time, or are the member's own history.
 _PASSING = ("ComponentStatus", "ControllerRevision", "Event", "Lease")
-
-
-def plain(api_version: str, name: str, resource: str) -> Kind:
-    return Kind(name, resource, (Representation((api_version,)),))
 
 
 POD_SECURITY_POLICY = plain("policy/v1beta1", "PodSecurityPolicy", "podsecuritypolicies")

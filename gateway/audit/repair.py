@@ -26,6 +26,7 @@ from gateway.kube.codec.documents import Object, child, contains, dump, elements
 from gateway.kube.codec.media_types import MERGE_PATCH
 from gateway.kube.schema.field_types import is_quantity
 from gateway.kube.translate.draft import difference
+from gateway.kube.translate.kinds.model import plain
 from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, collection_path
 from gateway.kube.translate.member.prerequisites import Prerequisites
 from gateway.kube.translate.objects import undo
@@ -87,9 +88,7 @@ class Repairer:
 
     async def _repair(self, subject: AuditedObject) -> Result:
         name, version = subject.name, subject.api_version
-        kind = kinds.built_in(version, name.kind) or kinds.plain(
-            version, name.kind, subject.resource
-        )
+        kind = kinds.built_in(version, name.kind) or plain(version, name.kind, subject.resource)
         path = (
             f"{collection_path(version, kind.resource, name.namespace)}/{quote(name.name, safe='')}"
         )

@@ -22,7 +22,7 @@ from gateway.kube.codec.media_types import JSON
 from gateway.kube.schema.history import OLDEST_MINOR
 from gateway.kube.schema.lifetimes import served_in
 from gateway.kube.translate.kinds import autoscaler, flow_control, ingress
-from gateway.kube.translate.kinds.model import Kind
+from gateway.kube.translate.kinds.model import Kind, plain
 from gateway.kube.translate.member.catalog import collection_path
 from gateway.kube.translate.objects.convert import in_asked_version
 from gateway.kube.translate.objects.undo.adapted import TEMPLATES
@@ -246,6 +246,4 @@ def _kind_defined_by(definition: Object) -> list[Kind]:
     conditions = {each.get("type"): each.get("status") for each in elements(status, "conditions")}
     if not names or conditions.get("Established") != "True":
         return []
-    return [
-        kinds.plain(f"{spec['group']}/{names[0]}", spec["names"]["kind"], spec["names"]["plural"])
-    ]
+    return [plain(f"{spec['group']}/{names[0]}", spec["names"]["kind"], spec["names"]["plural"])]

@@ -106,10 +106,15 @@ def test_a_field_whose_gate_is_switched_on_is_kept(lab, tmp_path):
 
 
 def test_a_member_that_emulates_an_older_release_has_that_releases_gates(lab, tmp_path):
-    flags = ["--emulated-version=1.32", "--feature-gates=SidecarContainers=false"]
+    gates = "SidecarContainers=false,JobSuccessPolicy=false"
+    flags = ["--emulated-version=1.32", f"--feature-gates={gates}"]
+    indexed = {"completions": 2, "completionMode": "Indexed"}
+    early = job(successPolicy={"rules": [{"succeededCount": 1}]}, **indexed)
     with checking_gateway([lab.new_member("1.34", flags)], tmp_path) as through:
         reply = through("1.34").dry_run(deployment(initContainers=[SIDECAR]))
+        scheduled = through("1.34").dry_run(cron_job(early))  # it would drop that from the Jobs
     assert refused_fields(reply) == [f"{POD}.initContainers[0].restartPolicy"]
+    assert refused_fields(scheduled) == ["spec.jobTemplate.spec.successPolicy"]
 
 
 def test_yaml_and_protobuf_bodies_are_checked(through, cluster):

@@ -22,7 +22,7 @@ from gateway.kube.translate.advertise.advertiser import Advertiser
 from gateway.kube.translate.contention import Locks
 from gateway.kube.translate.draft import Body, Glance
 from gateway.kube.translate.kinds import KINDS, scale
-from gateway.kube.translate.kinds.model import Kind, Representation
+from gateway.kube.translate.kinds.model import plain
 from gateway.kube.translate.member.added_versions import AddedVersions
 from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, NOT_KUBERNETES, Catalog
 from gateway.kube.translate.member.facts import Inquirer
@@ -231,7 +231,7 @@ def _served_view(info: RequestInfo) -> View | None:
 @functools.cache
 def _plain_view(version: str, name: str, resource: str) -> View:
     known = (kind for kind in KINDS if kind.name == name and version in kind.api_versions)
-    return View(next(known, Kind(name, resource, (Representation((version,)),))), version, version)
+    return View(next(known, plain(version, name, resource)), version, version)
 
 
 def _body_view(view: View, info: RequestInfo) -> View:

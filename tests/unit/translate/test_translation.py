@@ -1,6 +1,7 @@
 """What is stored for a caller's object, and what reads back."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -12,7 +13,7 @@ from gateway.kube.translate.kinds import webhooks
 from gateway.kube.translate.objects.convert import to_member
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.model import Outcome
-from tests.unit.translate.converting import read, refusal_of, store
+from tests.unit.translate.converting import read, refusal_of, store, translated
 from tests.unit.translate.manifests import (
     INGRESS_V1,
     INGRESS_V1BETA1,
@@ -232,11 +233,12 @@ def test_a_value_of_the_wrong_type_is_refused_though_the_member_may_never_see_it
     assert refusal_of(CRON_JOB, content, to_status="status" in content).endswith(f": {field}")
 
 
-def test_a_field_whose_gate_cannot_be_seen_is_reported_and_still_stored():
+def test_a_field_that_the_member_drops_only_from_its_jobs_is_reported_and_still_stored():
     written = cron_job(job={"ttlSecondsAfterFinished": 60})
-    stored, losses = store(CRON_JOB, written, presumed_schema(CRON_JOB.served, "CronJob", 18))
-    assert stored["spec"] == written["spec"]
-    assert fields(losses) == ["spec.jobTemplate.spec.ttlSecondsAfterFinished"]
+    view = replace(CRON_JOB, member=presumed_schema(CRON_JOB.served, "CronJob", 18))
+    result = translated(view, written, gates_are_on=False)
+    assert result.obj["spec"] == written["spec"]
+    assert fields(result.review.findings) == ["spec.jobTemplate.spec.ttlSecondsAfterFinished"]
 
 
 def test_managed_fields_name_the_callers_fields_and_can_be_written_back():

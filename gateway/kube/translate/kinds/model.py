@@ -105,6 +105,11 @@ class Kind:
         return next(each for each in self.representations if api_version in each.api_versions)
 
 
+def plain(api_version: str, name: str, resource: str) -> Kind:
+    """A kind with one version."""
+    return Kind(name, resource, (Representation((api_version,)),))
+
+
 def renamed(name: str, resource: str, group: str, beta_group: str = "") -> Kind:
     """A kind whose v1 and v1beta1 differ only in name."""
     api_versions = (f"{group}/v1", f"{beta_group or group}/v1beta1")

@@ -19,6 +19,7 @@ from gateway.kube.api.subrequests import (
 )
 from gateway.kube.codec.documents import Object, as_object, child, elements, load
 from gateway.kube.codec.media_types import JSON
+from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, Catalog, collection_path
 from gateway.kube.translate.member.feature_gates import FeatureGates
 from gateway.kube.translate.objects.review import GateQuestion
@@ -48,6 +49,10 @@ class Inquirer:
         try_own_write: Callable[[], Awaitable[Response]],
     ) -> object:
         match question:
+            case GateQuestion(kind=Kind() as made):
+                version = made.api_versions[0]
+                other = self._catalog.as_known(View(made, version, version, facts=view.facts))
+                return await self._gates.keeps(question, other, caller, no_trial)
             case GateQuestion():
                 return await self._gates.keeps(question, view, caller, try_own_write)
             case questions.Serves(version, resource):
@@ -97,6 +102,11 @@ class Inquirer:
                 NodeKeys(frozenset((k, str(v)) for k, v in labels if k in keys), keys & taints)
             )
         return frozenset(nodes)
+
+
+async def no_trial() -> Response:
+    """Where there is no write to try. If nothing else tells, the release's default counts."""
+    return Response(403, [])
 
 
 def installed_gateway(service: Object) -> InstalledGateway | None:

@@ -9,6 +9,7 @@ from gateway.kube.codec.documents import Malformed
 from gateway.kube.schema import history
 from gateway.kube.schema.field_types import fits, mismatches_in
 from gateway.kube.schema.model import Schema, types_in
+from gateway.kube.translate.kinds.model import Kind, plain
 from gateway.kube.translate.objects.findings import Finding, finding_at, pattern_of
 from gateway.kube.translate.objects.places import find_places
 from gateway.kube.translate.objects.view import View
@@ -34,8 +35,13 @@ NO_RULE = lossy("", "")
 _WITH_ONLY_VALUE_RULES = {key for key, rules in RULES.items() if all(r.releases for r in rules)}
 
 # A member stores these types in these kinds whatever its gates say, and drops the gated fields only
-# from the objects that it makes of the template. So no question about the kind can tell.
-_UNCHECKED_TEMPLATES = {("CronJob", "JobSpec"), ("StatefulSet", "PersistentVolumeClaimSpec")}
+# from the objects that it makes of the template. So the question is about those objects.
+_UNCHECKED_TEMPLATES = {
+    ("CronJob", "JobSpec"): plain("batch/v1", "Job", "jobs"),
+    ("StatefulSet", "PersistentVolumeClaimSpec"): plain(
+        "v1", "PersistentVolumeClaim", "persistentvolumeclaims"
+    ),
+}
 
 
 class GateQuestion(NamedTuple):
@@ -44,6 +50,7 @@ class GateQuestion(NamedTuple):
     field: str
     rule: Rule
     gate: Gate
+    kind: Kind | None = None  # the one to ask about, if it is not the one that is written
 
 
 @dataclass(slots=True)
@@ -170,9 +177,10 @@ def _is_only_about_values(place: Place) -> bool:
 def _keeps(place: Place, view: View, rule: Rule) -> bool:
     gate = gate_of(place, rule)
     assert gate
-    if place.section == "status" or (view.kind.name, place.parent_type) in _UNCHECKED_TEMPLATES:
+    if place.section == "status":
         return gate.is_on_by_default(place.facts.minor)
-    return bool(place.facts.answer(GateQuestion(place.key, rule, gate)))
+    made = _UNCHECKED_TEMPLATES.get((view.kind.name, place.parent_type))
+    return bool(place.facts.answer(GateQuestion(place.key, rule, gate, made)))
 
 
 def applies_to(rule: Rule, facts: MemberFacts) -> bool:
