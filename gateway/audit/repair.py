@@ -17,7 +17,7 @@ from urllib.parse import quote, urlencode
 from gateway.audit import kinds
 from gateway.audit.examination import Examination
 from gateway.audit.results import AuditedObject
-from gateway.audit.rollouts import Rollouts, Stalled, would_roll
+from gateway.audit.rollouts import Rollouts, RolloutsStalled, would_roll
 from gateway.audit.scan import MEMBER_ERRORS, SPARE_CLASS, Scan, reason_for
 from gateway.errors import CommandError
 from gateway.http.messages import Response
@@ -37,7 +37,7 @@ MANAGER = "skewgate-repair"
 MAX_WRITES = 20  # to one object, as others may keep writing to it
 
 
-class Result(enum.StrEnum):
+class RepairResult(enum.StrEnum):
     REPAIRED = "repaired"
     REPAIRABLE = "repairable"  # in a dry run
     UNCHANGED = "unchanged"  # it has been mended or deleted since the audit
@@ -46,19 +46,19 @@ class Result(enum.StrEnum):
 
 class Repair(NamedTuple):
     subject: AuditedObject
-    result: Result
+    result: RepairResult
     error: str = ""
 
     @property
     def description(self) -> str:
         name = self.subject.name
-        if self.result is Result.FAILED:
+        if self.result is RepairResult.FAILED:
             return f"{name} is not repaired: {self.error}"
-        if self.result is Result.UNCHANGED:
+        if self.result is RepairResult.UNCHANGED:
             return f"{name} needs no repair any more"
         fields = [each.field for each in self.subject.remarks if each.is_repairable]
         more = f" and {len(fields) - 3} more" if len(fields) > 3 else ""
-        verb = "is" if self.result is Result.REPAIRED else "would be"
+        verb = "is" if self.result is RepairResult.REPAIRED else "would be"
         rolls = "; its pods roll" if self.subject.rolls else ""
         return f"{name} {verb} repaired in {', '.join(fields[:3])}{more}{rolls}"
 
@@ -76,29 +76,29 @@ class Repairer:
         due.sort(key=lambda each: (each.rolls, not any(r.is_urgent for r in each.remarks)))
         stopped = ""  # why no more are tried
         for subject in due:
-            done = Repair(subject, Result.FAILED, stopped)
+            done = Repair(subject, RepairResult.FAILED, stopped)
             try:
                 if not stopped:
                     done = Repair(subject, await self._repair(subject))
-            except Stalled as error:
+            except RolloutsStalled as error:
                 done, stopped = done._replace(error=str(error)), str(error)
             except MEMBER_ERRORS as error:
                 done, stopped = done._replace(error=reason_for(error)), await self._scan.outage()
             yield done
 
-    async def _repair(self, subject: AuditedObject) -> Result:
+    async def _repair(self, subject: AuditedObject) -> RepairResult:
         name, version = subject.name, subject.api_version
         kind = kinds.built_in(version, name.kind) or plain(version, name.kind, subject.resource)
         path = (
             f"{collection_path(version, kind.resource, name.namespace)}/{quote(name.name, safe='')}"
         )
         if self._is_dry_run and not self._can_dry_run:
-            return Result.REPAIRABLE
+            return RepairResult.REPAIRABLE
         if SPARE_CLASS in subject.remarks:
             return await self._delete(path)
         if subject.rolls and not self._is_dry_run:
             await self._rollouts.wait_for_room()
-        result = Result.UNCHANGED
+        result = RepairResult.UNCHANGED
         for _ in range(MAX_WRITES):
             response = await self._client.send(b"GET", path)
             if response.status == 404:
@@ -115,8 +115,8 @@ class Repairer:
         raise CommandError("it keeps changing; run the repair again")
 
     @property
-    def _success(self) -> Result:
-        return Result.REPAIRABLE if self._is_dry_run else Result.REPAIRED
+    def _success(self) -> RepairResult:
+        return RepairResult.REPAIRABLE if self._is_dry_run else RepairResult.REPAIRED
 
     async def _restore_prerequisites(self, exam: Examination) -> bool:
         needed = {each.prerequisite[0] for each in exam.relied_on if each.prerequisite}
@@ -151,12 +151,12 @@ class Repairer:
             self._rollouts.started(path, exam.stored)
         return True
 
-    async def _delete(self, path: str) -> Result:
+    async def _delete(self, path: str) -> RepairResult:
         response = await self._client.send(
             b"DELETE", f"{path}?dryRun=All" if self._is_dry_run else path
         )
         if response.status == 404:
-            return Result.UNCHANGED
+            return RepairResult.UNCHANGED
         _object_or_error(response)
         return self._success
 

@@ -14,7 +14,7 @@ PATIENCE_SECONDS = 600  # as a Deployment's own progress deadline
 _ROLLING = ("DaemonSet", "Deployment", "StatefulSet")
 
 
-class Stalled(Exception):
+class RolloutsStalled(Exception):
     """No rollout has finished in time, so no further one should start."""
 
 
@@ -33,7 +33,7 @@ class Rollouts:
         self._next_start = 0.0
 
     async def wait_for_room(self) -> None:
-        """Raises Stalled."""
+        """Raises RolloutsStalled."""
         await asyncio.sleep(max(0, self._next_start - time.monotonic()))
         deadline = time.monotonic() + PATIENCE_SECONDS
         while len(self._under_way) >= self._at_once:
@@ -42,7 +42,9 @@ class Rollouts:
                 return
             if time.monotonic() > deadline:
                 names = ", ".join(sorted(each.rpartition("/")[2] for each in self._under_way))
-                raise Stalled(f"the rollouts of {names} have not finished; see to those first")
+                raise RolloutsStalled(
+                    f"the rollouts of {names} have not finished; see to those first"
+                )
             await asyncio.sleep(POLL_SECONDS)
 
     def started(self, path: str, before: Object) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from gateway.audit.fleet import connected, prepare_scan
-from gateway.audit.repair import Repair, Repairer, Result
+from gateway.audit.repair import Repair, Repairer, RepairResult
 from gateway.audit.report import listed
 from gateway.audit.results import AuditedObject, MemberAudit, State
 from gateway.audit.rollouts import Rollouts
@@ -28,7 +28,7 @@ class MemberRepair:
 
     @property
     def is_complete(self) -> bool:
-        has_failed = any(each.result is Result.FAILED for each in self.repairs)
+        has_failed = any(each.result is RepairResult.FAILED for each in self.repairs)
         return not (has_failed or self.audit.unread or any(self.by_hand))
 
     def to_json(self) -> dict[str, object]:

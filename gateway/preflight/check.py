@@ -52,7 +52,7 @@ _POD_REFERENCES = {
 
 
 @dataclass(frozen=True)
-class Installation:
+class ManifestSet:
     """The manifests, and how they would be installed."""
 
     manifests: Sequence[Manifest]
@@ -75,16 +75,16 @@ class Installation:
 
 
 class ClusterCheck:
-    def __init__(self, client: DryRunClient, release: Release, installation: Installation) -> None:
+    def __init__(self, client: DryRunClient, release: Release, manifest_set: ManifestSet) -> None:
         self._release = release
         self._client = client
-        self._installation = installation
+        self._manifest_set = manifest_set
         self._resources: dict[str, dict[str, Resource]] = {}
         self._new_namespaces: set[str] = set()
 
     async def run(self, advance: Callable[[], None]) -> dict[Manifest, Result]:
         """`advance` is called once for each manifest."""
-        manifests = self._installation.manifests
+        manifests = self._manifest_set.manifests
         for version in dict.fromkeys(each.api_version for each in manifests):
             self._resources[version] = await self._client.resources(version)
         await self._find_new_namespaces()
@@ -98,7 +98,7 @@ class ClusterCheck:
 
         await map_concurrently(check, manifests, REQUESTS_AT_ONCE)
         results = {each: results.get(each) or self._not_served(each, results) for each in manifests}
-        namespace, added = self._installation.namespace, await self._watched_and_added()
+        namespace, added = self._manifest_set.namespace, await self._watched_and_added()
         for manifest, suggestion in in_cluster.suggestions(manifests, namespace, added).items():
             results[manifest] = replace(results[manifest], suggestions=(suggestion,))
         return results
@@ -110,7 +110,7 @@ class ClusterCheck:
             listings = [await self._client.resources(each, added=False) for each in versions]
             return any(kind.name in each for each in listings)
 
-        roles = self._installation.manifests if self._release.minor < SERVES_ALL_FROM else ()
+        roles = self._manifest_set.manifests if self._release.minor < SERVES_ALL_FROM else ()
         watched = {k.name: k for role in roles for k in in_cluster.watched_by(role, CURRENT_KINDS)}
         return [
             kind
@@ -120,9 +120,9 @@ class ClusterCheck:
         ]
 
     async def _find_new_namespaces(self) -> None:
-        installation = self._installation
-        for name in {each.namespace or installation.namespace for each in installation.manifests}:
-            if installation.create_namespaces or installation.creates("Namespace", name):
+        manifest_set = self._manifest_set
+        for name in {each.namespace or manifest_set.namespace for each in manifest_set.manifests}:
+            if manifest_set.create_namespaces or manifest_set.creates("Namespace", name):
                 response = await self._client.get(f"/api/v1/namespaces/{_segment(name)}")
                 if response.status == 404:
                     self._new_namespaces.add(name)
@@ -130,9 +130,9 @@ class ClusterCheck:
     async def _try(self, manifest: Manifest, resource: Resource) -> Result:
         if not child(manifest.body, "metadata").get("name"):
             return refused("kubectl apply takes no generateName; give it a metadata.name")
-        namespace = manifest.namespace or self._installation.namespace
+        namespace = manifest.namespace or self._manifest_set.namespace
         wanted = as_applied(manifest.body, namespace if resource.namespaced else "")
-        if self._installation.server_side:
+        if self._manifest_set.server_side:
             child(wanted, "metadata", "annotations").pop(LAST_APPLIED, None)
         is_moved = resource.namespaced and namespace in self._new_namespaces
         if is_moved:
@@ -157,7 +157,7 @@ class ClusterCheck:
             return refused(error_message(found))
         if succeeded(found) and is_moved:  # the object that has this name there is another one
             wanted["metadata"] |= {"name": None, "generateName": f"{manifest.name[:40]}-"}
-        elif self._installation.server_side:
+        elif self._manifest_set.server_side:
             applied = wanted if succeeded(found) else self._new(wanted)
             return await self._judge(manifest, DryRun(b"PATCH", path, APPLY_PATCH, applied))
         elif succeeded(found):
@@ -177,7 +177,7 @@ class ClusterCheck:
         if wanted["kind"] == "Pod":
             spec = child(wanted, "spec")
             for name, kind in _POD_REFERENCES.items():
-                if self._installation.creates(kind, spec.get(name)):
+                if self._manifest_set.creates(kind, spec.get(name)):
                     del spec[name]
         return wanted
 
@@ -218,7 +218,7 @@ class ClusterCheck:
         return silent_loss(response, self._setting("current"))
 
     def _not_served(self, manifest: Manifest, results: dict[Manifest, Result]) -> Result:
-        crd = self._installation.crd_of(manifest)
+        crd = self._manifest_set.crd_of(manifest)
         if crd is None:
             missing = f"the cluster serves no {manifest.api_version} {manifest.kind}"
             return refused(missing + self._fix_for(manifest))

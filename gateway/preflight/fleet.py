@@ -9,7 +9,7 @@ from gateway.http.failures import Failure
 from gateway.kube.codec.documents import Malformed
 from gateway.members.dial import DialContext
 from gateway.net.timing import Deadlines
-from gateway.preflight.check import ClusterCheck, Installation
+from gateway.preflight.check import ClusterCheck, ManifestSet
 from gateway.preflight.client import DryRunClient
 from gateway.preflight.results import ClusterResults
 from gateway.probe.targets import ProbeTarget
@@ -19,7 +19,7 @@ CLUSTERS_AT_ONCE = 16
 
 
 async def check_fleet(
-    clusters: Sequence[ProbeTarget], installation: Installation, advance: Callable[[], None]
+    clusters: Sequence[ProbeTarget], manifest_set: ManifestSet, advance: Callable[[], None]
 ) -> list[ClusterResults]:
     """`advance` is called for each object that has been checked against a cluster."""
     dial_context = DialContext(Deadlines(), Counters())
@@ -32,7 +32,7 @@ async def check_fleet(
             with contextlib.closing(DryRunClient(plan, dial_context)) as client:
                 release = await client.connect()
                 found.version = release.git_version
-                found.results = await ClusterCheck(client, release, installation).run(advance)
+                found.results = await ClusterCheck(client, release, manifest_set).run(advance)
         except (CommandError, Failure) as error:
             found.error = str(error)
         except Malformed as error:

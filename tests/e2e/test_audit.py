@@ -11,7 +11,7 @@ import pytest
 
 from gateway.audit import kinds
 from gateway.audit.fleet import connected, prepare_scan
-from gateway.audit.repair import Repairer, Result
+from gateway.audit.repair import Repairer, RepairResult
 from gateway.audit.results import State
 from gateway.audit.rollouts import Rollouts
 from gateway.audit.works import propagated_by
@@ -124,7 +124,7 @@ async def test_a_field_that_its_work_has_lost_since_the_audit_is_not_put_back(sh
 
     async with shop.audited(read_works) as (scan, objects):
         del wanted["spec"]["template"]["spec"]["setHostnameAsFQDN"]
-        assert [each.result for each in await repair(scan, objects)] == [Result.UNCHANGED]
+        assert [each.result for each in await repair(scan, objects)] == [RepairResult.UNCHANGED]
     assert "setHostnameAsFQDN" not in shop.pod_spec(path)
 
 
@@ -136,7 +136,7 @@ async def test_a_quantity_may_be_spelled_otherwise_than_the_member_spells_it(sho
     stored["apiVersion"] = "batch/v1"
     path = shop.create(the.collection(stored, shop.namespace), stored)
     async with shop.audited() as (scan, objects):
-        assert [each.result for each in await repair(scan, objects)] == [Result.REPAIRED]
+        assert [each.result for each in await repair(scan, objects)] == [RepairResult.REPAIRED]
     assert '"cpu":"500m"' in shop.member.request("GET", path).text
 
 
@@ -171,7 +171,7 @@ async def test_a_member_that_stops_answering_is_not_asked_for_each_object_or_kin
             raise CommandError("it did not answer in 90s")
 
         scan.client.ask = hanging
-        assert [each.result for each in await repair(scan, objects)] == [Result.FAILED] * 3
+        assert [each.result for each in await repair(scan, objects)] == [RepairResult.FAILED] * 3
         assert (await scan.run()).unread == {"": "it did not answer in 90s"}
     assert len(asked) == 4  # each of the two asks once, and then for the release
 
@@ -201,7 +201,7 @@ async def test_a_write_that_comes_between_read_and_patch_is_kept(shop):
             return await send(method, target, *body)
 
         scan.client.send = racing
-        assert [each.result for each in await repair(scan, objects)] == [Result.REPAIRED]
+        assert [each.result for each in await repair(scan, objects)] == [RepairResult.REPAIRED]
     spec = shop.pod_spec(path)
     assert (spec["containers"][0]["image"], spec["securityContext"]) == ("app:3", the.SECCOMP)
 
@@ -228,8 +228,8 @@ async def test_no_more_rollouts_start_while_earlier_ones_are_stuck(shop, monkeyp
     async with shop.audited() as (scan, objects):
         first, *others = await repair(scan, objects, at_once=1)
         assert (first.result, {each.result for each in others}) == (
-            Result.REPAIRED,
-            {Result.FAILED},
+            RepairResult.REPAIRED,
+            {RepairResult.FAILED},
         )
         assert "the rollouts of a have not finished" in others[0].error
 
@@ -240,7 +240,7 @@ async def test_no_more_rollouts_start_while_earlier_ones_are_stuck(shop, monkeyp
             await asyncio.sleep(0.02)
         shop.patch(f"{paths[1]}/status", {"status": {"observedGeneration": 2}})
         results = [each.result for each in await resumed]
-    assert results == [Result.UNCHANGED, Result.REPAIRED, Result.REPAIRED]
+    assert results == [RepairResult.UNCHANGED, RepairResult.REPAIRED, RepairResult.REPAIRED]
 
 
 async def test_a_running_pod_with_an_ignored_profile_is_named_and_its_history_is_not(shop):

@@ -86,18 +86,18 @@ def preflight(
     from gateway.cli.progress import progress
     from gateway.cli.targets import find_targets
     from gateway.preflight import report
-    from gateway.preflight.check import Installation
+    from gateway.preflight.check import ManifestSet
     from gateway.preflight.fleet import check_fleet
     from gateway.preflight.manifests import read_manifests
 
     log.discard()
-    installation = Installation(read_manifests(paths), namespace, create_namespace, server_side)
+    manifest_set = ManifestSet(read_manifests(paths), namespace, create_namespace, server_side)
     translate = {k: v.value for k, v in {"emulate": emulate, "lossy": lossy}.items() if v}
     found = uvloop.run(find_targets(config, kubeconfig, names or [], token_file, translate))
     clusters = [each.target for each in found]
 
-    with progress("Checking objects", len(clusters) * len(installation.manifests)) as advance:
-        checked = uvloop.run(check_fleet(clusters, installation, advance))
+    with progress("Checking objects", len(clusters) * len(manifest_set.manifests)) as advance:
+        checked = uvloop.run(check_fleet(clusters, manifest_set, advance))
     if output is Format.JSON:
         print_json(report.as_json(checked))
     else:

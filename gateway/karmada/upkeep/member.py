@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import structlog
 
 from gateway.audit.fleet import connected, prepare_scan
-from gateway.audit.repair import Repairer, Result
+from gateway.audit.repair import Repairer, RepairResult
 from gateway.audit.report import listed
 from gateway.audit.results import MemberAudit, ObjectName, State
 from gateway.audit.rollouts import Rollouts
@@ -109,12 +109,12 @@ class MemberUpkeep:
         """Whether it has changed anything."""
         name, uid, has_repaired = self._cluster.name, self._cluster.uid, False
         async for done in Repairer(scan, rollouts).repair_all(audit.objects):
-            if done.result is Result.REPAIRED:
+            if done.result is RepairResult.REPAIRED:
                 has_repaired = True
                 log.info("repaired", cluster=name, subject=str(done.subject.name))
                 message = f"{done.description}, for {scan.release.git_version}"
                 self._shared.events.post_once(Event(name, uid, "Repaired", message, "Normal"))
-            elif done.result is Result.FAILED:
+            elif done.result is RepairResult.FAILED:
                 self._shared.events.post_once(Event(name, uid, "RepairFailed", done.description))
         return has_repaired
 
