@@ -138,8 +138,7 @@ metadata: {name: skewgate-record-writer, namespace: karmada-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: skewgate-record-writer}
 subjects: [{kind: ServiceAccount, name: skewgate-reconciler, namespace: karmada-system}]
 ---
-# Works say what Karmada means a member to have, and their bindings say whose that is. Works hold
-# all that is propagated, Secrets included.
+# Works say what Karmada means a member to have. They hold all that is propagated, Secrets included.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: skewgate-works}
@@ -147,9 +146,6 @@ rules:
   - apiGroups: [work.karmada.io]
     resources: [works]
     verbs: [list]
-  - apiGroups: [work.karmada.io]
-    resources: [resourcebindings, clusterresourcebindings]
-    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
