@@ -17,4 +17,5 @@ An install is a list of manifests, and an `Installation` for each cluster that t
     installation   `Installation` and `refuse`
     rollout        `wait_until_ready`
     karmada        the install beside Karmada
+    member         the install inside a member
 """

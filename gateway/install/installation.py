@@ -16,7 +16,7 @@ from gateway.install.manifests import (
 from gateway.install.settings import keep_settings
 from gateway.karmada.client.answers import ApiError
 from gateway.karmada.client.api import Api
-from gateway.karmada.model.objects import Json
+from gateway.karmada.model.objects import API_VERSION, Json
 from gateway.kube.api.versions import Release, read_release
 from gateway.kube.codec.documents import Malformed, as_object, child, dump, load
 from gateway.kube.codec.patches import merge_patch, merge_patch_between
@@ -51,6 +51,9 @@ class Installation:
         if release := read_release(dump(await self.api.request("GET", "/version"))):
             return release
         raise CommandError(f"{self.api.peer} reports no Kubernetes version; check its kubeconfig")
+
+    async def is_karmada(self) -> bool:
+        return await self.api.find(f"/apis/{API_VERSION}") is not None
 
     async def read(self, manifest: Json) -> Json | None:
         """The object of that kind and name, whoever owns it."""

@@ -1,6 +1,7 @@
 """Manifests of built-in kinds: their paths, their names in messages, their owner and their YAML."""
 
-from collections.abc import Iterable
+import base64
+from collections.abc import Iterable, Mapping
 
 import yaml
 
@@ -26,6 +27,22 @@ def manifest(
     metadata = {"name": name, "namespace": namespace, "labels": labels}
     given = {key: value for key, value in metadata.items() if value}
     return {"apiVersion": api_version, "kind": kind, "metadata": given, **fields}
+
+
+def secret(
+    name: str,
+    namespace: str,
+    files: Mapping[str, bytes],
+    kind: str = "Opaque",
+    labels: Json | None = None,
+) -> Json:
+    data = {key: base64.b64encode(value).decode() for key, value in files.items()}
+    return manifest("v1", "Secret", name, namespace, labels, type=kind, data=data)
+
+
+def file_of(live_secret: Json | None, key: str) -> bytes:
+    """Empty if there is no such Secret or key."""
+    return base64.b64decode(child(live_secret or {}, "data").get(key, ""))
 
 
 def built_in(obj: Json) -> current.BuiltIn:

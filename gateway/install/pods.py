@@ -8,13 +8,17 @@ from gateway.errors import UsageError
 from gateway.install.manifests import VERSION_LABEL
 from gateway.karmada.model.objects import Json
 from gateway.kube.api.versions import Release
-from gateway.kube.codec.documents import child
+from gateway.kube.codec.documents import child, elements
 
 USER_ID = 10443  # as in the Dockerfile
 FILES = "/etc/skewgate"  # each volume is mounted below this, by its name
 CONFIG_FILE = f"{FILES}/config/skewgate.yaml"
 ADMIN_PORT = 9090
 DEFAULT_IMAGE = f"skewgate:{__version__}"
+# The first release that enforces `restricted`, which demands a seccomp profile. Older clusters
+# often have a runtime from before Docker 20.10.10, whose default profile answers clone3 with EPERM:
+# under it, the image's C library cannot start a thread.
+RESTRICTED_FROM = (1, 23)
 
 _IMAGE = re.compile(
     r"([\w.-]+(:\d+)?/|\[[0-9a-f:]+\](:\d+)?/)?[a-z0-9][a-z0-9._-]*(/[a-z0-9][a-z0-9._-]*)*"
@@ -23,8 +27,10 @@ _IMAGE = re.compile(
 )
 
 
-def check_image(image: str) -> str:
-    """An API server takes any text, and only the kubelet would refuse it."""
+def check_image(image: str | None) -> str:
+    """An API server takes any text, and only the kubelet would refuse it. Empty for None."""
+    if image is None:
+        return ""
     if not _IMAGE.fullmatch(image):
         raise UsageError(f"--image: {image!r} is not an image; give REPOSITORY:TAG, in lower case")
     return image
@@ -44,6 +50,16 @@ def installed_image(deployment: Json) -> str:
     repository, _, tag = image.rpartition(":")
     version = child(deployment, "metadata", "labels").get(VERSION_LABEL)
     return f"{repository}:{__version__}" if tag == version else image
+
+
+def image_to_run(
+    installed: Json | None, image: str, pull_secrets: Sequence[str]
+) -> tuple[str, Sequence[str]]:
+    """The image and its pull secrets: as asked, or else as in the gateway's Deployment."""
+    if installed is None:
+        return image or DEFAULT_IMAGE, pull_secrets
+    earlier = elements(child(installed, "spec", "template", "spec"), "imagePullSecrets")
+    return image or installed_image(installed), pull_secrets or [each["name"] for each in earlier]
 
 
 def container(
@@ -90,19 +106,19 @@ def pod_template(
     main: Json,
     volumes: Mapping[str, Json],
     release: Release | None = None,
+    pull_secrets: Sequence[str] = (),
     **spec: object,
 ) -> Json:
-    """With one container and no service account token. An old `release` gets only what it knows."""
-    metadata: Json = {"labels": labels}
+    """With one container and no service account token. An old `release` gets what it can run."""
     security: Json = {"runAsNonRoot": True, "runAsUser": USER_ID, "runAsGroup": USER_ID}
-    if release and release < (1, 19):
-        metadata["annotations"] = {"seccomp.security.alpha.kubernetes.io/pod": "runtime/default"}
-    else:
+    if release is None or release >= RESTRICTED_FROM:
         security["seccompProfile"] = {"type": "RuntimeDefault"}
+    if pull_secrets:
+        spec["imagePullSecrets"] = [{"name": name} for name in pull_secrets]
     if release and release < (1, 18):
         main = {key: value for key, value in main.items() if key != "startupProbe"}
     return {
-        "metadata": metadata,
+        "metadata": {"labels": labels},
         "spec": {
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,

@@ -82,6 +82,8 @@ async def _hindrances(api: Api, deployment: Json) -> list[str]:
         for container in elements(child(pod, "status"), "containerStatuses"):
             if waiting := child(container, "state", "waiting"):
                 causes.append(child(container, "lastState", "terminated") or waiting)
+            elif child(container, "state", "running") and not container["ready"]:
+                causes.append({"reason": f"{pod['metadata']['name']} runs, but is not ready"})
     return sorted({_in_words(each) for each in causes})
 
 

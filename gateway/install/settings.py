@@ -7,27 +7,29 @@ from typing import Any
 
 from gateway.karmada.model.objects import Json
 
-# `*` is every key of a map, or every element of a list by its name.
+# `*` is every element of a list, by its name.
 _SETTINGS = {
-    "ConfigMap": ["data.*"],
+    "ConfigMap": ["data/skewgate.yaml"],
     "Deployment": [
-        "spec.replicas",
-        "spec.template.spec.containers.*.imagePullPolicy",
-        "spec.template.spec.containers.*.resources",
-        "spec.template.spec.securityContext",
-        "spec.template.spec.terminationGracePeriodSeconds",
-        "spec.template.spec.topologySpreadConstraints",
+        "spec/replicas",
+        "spec/template/spec/containers/*/imagePullPolicy",
+        "spec/template/spec/containers/*/resources",
+        "spec/template/spec/securityContext/runAsGroup",
+        "spec/template/spec/securityContext/runAsUser",
+        "spec/template/spec/securityContext/seccompProfile",
+        "spec/template/spec/terminationGracePeriodSeconds",
+        "spec/template/spec/topologySpreadConstraints",
     ],
     "NetworkPolicy": ["spec"],
     "PodDisruptionBudget": ["spec"],
-    "Service": ["spec.type"],
+    "Service": ["spec/type"],
 }
 
 
 def keep_settings(wanted: Json, last_applied: Json, live: Json) -> None:
     """Changes `wanted` to say what `live` does, in each setting that was edited since."""
     for path in _SETTINGS.get(wanted["kind"], ()):
-        _keep(path.split("."), wanted, last_applied, live)
+        _keep(path.split("/"), wanted, last_applied, live)
 
 
 def _keep(path: list[str], *versions: Any) -> None:

@@ -17,6 +17,7 @@ from tests.lab.cluster import VIEWER_TOKEN
 from tests.lab.kubectl import Kubectl
 
 RBAC = "rbac.authorization.k8s.io/v1"
+STARTED = "2026-01-01T00:00:00Z"
 READ_PODS = {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}
 
 
@@ -57,7 +58,7 @@ def objects(namespace, image="skewgate:1", memory="64Mi", release=None):
         manifest("v1", "Namespace", namespace),
         manifest(RBAC, "Role", "a", namespace, rules=[READ_PODS]),
         manifest("v1", "Secret", "a", namespace, data={"key": base64.b64encode(b"k").decode()}),
-        manifest("v1", "ConfigMap", "a", namespace, data={"file": image}),
+        manifest("v1", "ConfigMap", "a", namespace, data={"skewgate.yaml": image}),
         manifest("apps/v1", "Deployment", "a", namespace, spec=spec),
     ]
 
@@ -81,7 +82,7 @@ async def test_an_upgrade_keeps_the_users_settings_and_mends_the_rest(
 
     pod = {"nodeSelector": {"a": "b"}, "containers": [{"name": "skewgate", "args": ["demo"]}]}
     edit(server, deployment, {"spec": {"replicas": 5, "template": {"spec": pod}}})
-    edit(server, config, {"data": {"file": "mine"}})
+    edit(server, config, {"data": {"skewgate.yaml": "mine"}})
     edit(server, role, {"rules": []})
     second = objects(namespace, "skewgate:2", "96Mi", release)
     assert await installation.apply(second)
@@ -92,7 +93,7 @@ async def test_an_upgrade_keeps_the_users_settings_and_mends_the_rest(
     assert (spec["replicas"], spec["template"]["spec"]["nodeSelector"]) == (5, {"a": "b"})
     assert (main["image"], main["args"][0]) == ("skewgate:2", "serve")
     assert main["resources"] == {"limits": {"memory": "96Mi"}}
-    assert (await installation.read(config))["data"] == {"file": "mine"}
+    assert (await installation.read(config))["data"] == {"skewgate.yaml": "mine"}
     assert (await installation.read(role))["rules"] == [READ_PODS]
 
 
@@ -144,6 +145,12 @@ async def test_waiting_says_what_holds_a_deployment_up(installation, server, nam
     edit(server, pod, {"status": {"containerStatuses": containers}}, "/status")
 
     with pytest.raises(CommandError, match="0 of 2 pods are available; ErrImagePull: not found"):
+        await wait_until_ready(installation.api, wanted, 0, said.append)
+    containers = [
+        {"name": "skewgate", "ready": False, "state": {"running": {"startedAt": STARTED}}}
+    ]
+    edit(server, pod, {"status": {"containerStatuses": containers}}, "/status")
+    with pytest.raises(CommandError, match=r"available; a runs, but is not ready$"):
         await wait_until_ready(installation.api, wanted, 0, said.append)
     edit(server, deployment, {"status": {"readyReplicas": 2, "availableReplicas": 2}}, "/status")
     await wait_until_ready(installation.api, wanted, 0, said.append)

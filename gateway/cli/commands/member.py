@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
+from gateway.cli import installing
 from gateway.cli.commands.karmada import options
 from gateway.cli.output import blaming
 from gateway.errors import UsageError
@@ -31,23 +32,8 @@ def register(app: typer.Typer) -> None:
 def install(
     kubeconfig: Kubeconfig,
     context: options.Context = None,
-    image: Annotated[
-        str | None,
-        typer.Option(
-            "--image",
-            metavar="IMAGE",
-            help="The gateway's image.",
-            show_default="the installed one, or skewgate:VERSION",
-        ),
-    ] = None,
-    pull_secrets: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--image-pull-secret",
-            metavar="NAME",
-            help="A Secret in skewgate-system to pull it with. May be repeated.",
-        ),
-    ] = None,
+    image: installing.Image = None,
+    pull_secrets: installing.PullSecrets = None,
     cert_file: Annotated[
         Path | None,
         typer.Option(
@@ -60,12 +46,8 @@ def install(
     renew: Annotated[
         bool, typer.Option("--renew", help="Renew the certificate even if that is not yet due.")
     ] = False,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the objects as YAML, and change nothing.")
-    ] = False,
-    no_wait: Annotated[
-        bool, typer.Option("--no-wait", help="Do not wait until the pods are ready.")
-    ] = False,
+    dry_run: installing.DryRun = False,
+    no_wait: installing.NoWait = False,
     timeout: options.Timeout = "5m",
 ) -> None:
     """Install or upgrade the gateway, or renew its certificate. Needs Kubernetes 1.16 or later."""
@@ -76,7 +58,7 @@ def install(
     with blaming("--timeout"):
         seconds = parse_duration(timeout)
     chosen = MemberOptions(
-        image=None if image is None else check_image(image),
+        image=check_image(image),
         pull_secrets=check_pull_secrets(pull_secrets or ()),
         given_pair=_given_pair(cert_file, key_file),
         renew=renew,
@@ -117,8 +99,7 @@ def _run(
 ) -> T:
     from gateway.install.member.installer import MemberInstaller
 
-    def say(line: str) -> None:
-        print(line, flush=True)
-
     settings = options.kubeconfig_settings(kubeconfig, context)
-    return options.run_with_api(settings, lambda api: work(MemberInstaller(api, say)), "the member")
+    return options.run_with_api(
+        settings, lambda api: work(MemberInstaller(api, typer.echo)), "the member"
+    )

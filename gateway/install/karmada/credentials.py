@@ -9,8 +9,8 @@ import yaml
 from gateway.config.files import Files
 from gateway.config.values import parse_server
 from gateway.errors import CommandError
-from gateway.install.karmada.objects import file_of, token_secret
-from gateway.install.manifests import object_path, title
+from gateway.install.karmada.objects import token_secret
+from gateway.install.manifests import file_of, object_path, title
 from gateway.karmada.client.api import Api, cluster_of
 from gateway.karmada.model.objects import Json
 from gateway.tls.certificates import parse_trust

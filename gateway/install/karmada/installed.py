@@ -13,7 +13,7 @@ from gateway.credentials.kubeconfig import read_kubeconfig
 from gateway.errors import CommandError
 from gateway.install.karmada import objects
 from gateway.install.karmada.record import Record
-from gateway.install.manifests import object_path, title
+from gateway.install.manifests import file_of, object_path, secret, title
 from gateway.karmada.client.answers import ApiError
 from gateway.karmada.client.api import Api, cluster_of
 from gateway.tls.certificates import parse_bundle
@@ -37,7 +37,7 @@ def find_host(record: Record, kubeconfigs: list[tuple[Path, ...]]) -> Karmada | 
 
 async def current_ca(record: Record, host: Karmada | None, note: Callable[[str], None]) -> bytes:
     """From its Secret if that can be read, as the record lags a rotation by a minute or two."""
-    bundle, wanted = record.ca.encode(), objects.secret(objects.CA_SECRET, record.namespace, {})
+    bundle, wanted = record.ca.encode(), secret(objects.CA_SECRET, record.namespace, {})
     try:
         if host:
             async with Api(host, Files(), HOST) as api, asyncio.timeout(HOST_SECONDS):
@@ -47,7 +47,7 @@ async def current_ca(record: Record, host: Karmada | None, note: Callable[[str],
                     f"the gateway's CA is not in the {title(wanted)} of {HOST}; check that "
                     f"--host-kubeconfig leads to {record.host_server}, where it was installed"
                 )
-            bundle = objects.file_of(live, "tls.crt")
+            bundle = file_of(live, "tls.crt")
     except (ApiError, TimeoutError) as error:
         if getattr(error, "status", 0) != 403:
             note(f"using the CA that Karmada has on record: {str(error) or f'{HOST} is silent'}")

@@ -12,13 +12,14 @@ from gateway.install.installation import Installation, refuse
 from gateway.install.karmada import credentials, objects
 from gateway.install.karmada.objects import CA_SECRET, GATEWAY, KUBECONFIG_SECRETS, OWNER
 from gateway.install.karmada.record import CONFIG_MAP, Record, read_record
-from gateway.install.manifests import helm_release_of, manifest, title, to_yaml
+from gateway.install.manifests import file_of, helm_release_of, manifest, secret, title, to_yaml
 from gateway.install.rights import Right
 from gateway.karmada.client.answers import ApiError
 from gateway.karmada.client.api import Api, cluster_of
 from gateway.karmada.client.members import list_clusters
 from gateway.karmada.model import patches
-from gateway.karmada.model.objects import API_VERSION, Json
+from gateway.karmada.model.objects import Json
+from gateway.kube.api.versions import Release
 from gateway.tls.authority import Authority
 from gateway.tls.certificates import key_to_pem
 
@@ -35,13 +36,14 @@ class InstallOptions:
     pull_secrets: Sequence[str] = ()
     karmada_url: str = ""
     host_is_named: bool = True  # False: the host is just kubectl's current context
+    host_release: Release | None = None
 
 
 def render(options: InstallOptions, only: str | None = None) -> str:
     """The YAML for Karmada, for the host, or for both."""
     namespace = options.namespace or objects.SYSTEM_NAMESPACE
     image = options.image or pods.DEFAULT_IMAGE
-    in_host = objects.in_host(namespace, image, options.pull_secrets)
+    in_host = objects.in_host(namespace, image, options.pull_secrets, options.host_release)
     parts = {
         "karmada": ("karmada-apiserver", objects.in_karmada()),
         "host": ("the host cluster", [_ca_secret(namespace), *_kubeconfigs(namespace), *in_host]),
@@ -74,16 +76,11 @@ class Installer:
         refuse(await self._mismatches(namespace, record))
 
         deployment = await self._host.read(manifest("apps/v1", "Deployment", GATEWAY, namespace))
-        image, pull_secrets = pods.DEFAULT_IMAGE, []
-        if deployment:
-            pod = deployment["spec"]["template"]["spec"]
-            image = pods.installed_image(deployment)
-            pull_secrets = [each["name"] for each in pod.get("imagePullSecrets", ())]
+        image, pull_secrets = pods.image_to_run(deployment, asked.image, asked.pull_secrets)
         url = asked.karmada_url or await self._karmada_url(namespace)
         own_url = str(cluster_of(self._karmada.api.context()).server[0])
-        return InstallOptions(
-            namespace, asked.image or image, asked.pull_secrets or pull_secrets, url or own_url
-        )
+        release = await self._host.release()
+        return InstallOptions(namespace, image, pull_secrets, url or own_url, host_release=release)
 
     async def install(self, options: InstallOptions, host_kubeconfig: str) -> list[Json]:
         """Takes what `check` returned, and returns the manifests to wait for."""
@@ -98,7 +95,7 @@ class Installer:
         context = host.api.context()
         record = Record(
             namespace,
-            objects.file_of(ca, "tls.crt").decode(),
+            file_of(ca, "tls.crt").decode(),
             ca["metadata"]["uid"],
             str(cluster_of(context).server[0]),
             context.name,
@@ -108,8 +105,10 @@ class Installer:
 
         for account, name in KUBECONFIG_SECRETS.items():
             files = {"kubeconfig": await credentials.make_kubeconfig(karmada.api, account, server)}
-            changes.append(await host.apply([objects.secret(name, namespace, files)]))
-        workloads = objects.in_host(namespace, options.image, options.pull_secrets)
+            changes.append(await host.apply([secret(name, namespace, files)]))
+        workloads = objects.in_host(
+            namespace, options.image, options.pull_secrets, options.host_release
+        )
         changes.append(await host.apply(workloads))
         if not any(changes):
             self._say("Nothing to change.")
@@ -131,14 +130,14 @@ class Installer:
         return any([await cluster.remove(manifests) for cluster, manifests in steps])
 
     async def _karmada_obstacles(self) -> list[str]:
-        if not await self._karmada.api.find(f"/apis/{API_VERSION}"):
+        if not await self._karmada.is_karmada():
             return ["--kubeconfig does not lead to karmada-apiserver: it serves no Clusters"]
         listing = Right("list", "cluster.karmada.io", "clusters")
         return await self._karmada.obstacles([*_for_karmada(), CONFIG_MAP], [listing])
 
     async def _host_obstacles(self, namespace: str, asked: InstallOptions) -> list[str]:
         host = self._host
-        if await host.api.find(f"/apis/{API_VERSION}"):
+        if await host.is_karmada():
             return [
                 "the host's kubeconfig leads to karmada-apiserver, where no pod runs; name the "
                 "cluster that runs Karmada with --host-kubeconfig or --host-context"
@@ -246,19 +245,19 @@ def _for_karmada() -> list[Json]:
 
 
 def _ca_secret(namespace: str, files: dict[str, bytes] | None = None) -> Json:
-    return objects.secret(CA_SECRET, namespace, files or {}, "kubernetes.io/tls")
+    return secret(CA_SECRET, namespace, files or {}, "kubernetes.io/tls")
 
 
 def _kubeconfigs(namespace: str) -> list[Json]:
     """Their Secrets, still empty. The gateway's is the first."""
-    return [objects.secret(name, namespace, {}) for name in KUBECONFIG_SECRETS.values()]
+    return [secret(name, namespace, {}) for name in KUBECONFIG_SECRETS.values()]
 
 
 def _unusable_ca(live: Json | None) -> list[str]:
     if live is None:
         return []
     try:
-        Authority.parse(*(objects.file_of(live, key).decode() for key in ("tls.crt", "tls.key")))
+        Authority.parse(*(file_of(live, key).decode() for key in ("tls.crt", "tls.key")))
     except ValueError as error:
         return [f"in the host cluster, the {title(live)} holds no usable CA: {error}"]
     return []

@@ -1,7 +1,6 @@
 """What `karmada install` makes. In the host cluster, a test holds that equal to the Helm chart."""
 
-import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -10,6 +9,7 @@ from gateway import __version__
 from gateway.install import pods
 from gateway.install.manifests import MANAGED_BY, VERSION_LABEL, manifest
 from gateway.karmada.model.objects import Json
+from gateway.kube.api.versions import Release
 
 OWNER = "karmada"
 SYSTEM_NAMESPACE = "karmada-system"
@@ -41,15 +41,6 @@ def namespaces(*names: str) -> list[Json]:
     return [manifest("v1", "Namespace", name) for name in names]
 
 
-def secret(name: str, namespace: str, files: Mapping[str, bytes], kind: str = "Opaque") -> Json:
-    data = {key: base64.b64encode(value).decode() for key, value in files.items()}
-    return manifest("v1", "Secret", name, namespace, type=kind, data=data)
-
-
-def file_of(live_secret: Json | None, key: str) -> bytes:
-    return base64.b64decode(((live_secret or {}).get("data") or {}).get(key, ""))
-
-
 def token_secret(account: str) -> Json:
     """Karmada's kube-controller-manager puts a token in it that lasts until it is deleted."""
     kind = "kubernetes.io/service-account-token"
@@ -63,13 +54,14 @@ def in_karmada() -> list[Json]:
     return [*rbac, *map(token_secret, KUBECONFIG_SECRETS)]
 
 
-def in_host(namespace: str, image: str, pull_secrets: Sequence[str] = ()) -> list[Json]:
+def in_host(
+    namespace: str, image: str, pull_secrets: Sequence[str] = (), release: Release | None = None
+) -> list[Json]:
     """All but the Secrets."""
 
     def part(api_version: str, kind: str, name: str = GATEWAY, **fields: object) -> Json:
         return manifest(api_version, kind, name, namespace, selector(name), **fields)
 
-    pulling = {"imagePullSecrets": [{"name": n} for n in pull_secrets]} if pull_secrets else {}
     gateway_pods = {"matchLabels": selector(GATEWAY)}
     callers = [{"podSelector": {}}, {"podSelector": {"matchLabels": selector(RECONCILER)}}]
     policy = {
@@ -84,14 +76,15 @@ def in_host(namespace: str, image: str, pull_secrets: Sequence[str] = ()) -> lis
     }
     ports = [{"name": "https", "port": PORT, "targetPort": "https"}]
     service = {"type": "ClusterIP", "selector": selector(GATEWAY), "ports": ports}
+    reconciler = _reconciler(namespace, image, pull_secrets, release)
     return [
         part("networking.k8s.io/v1", "NetworkPolicy", spec=policy),
         part("policy/v1", "PodDisruptionBudget", spec=budget),
         part("v1", "ConfigMap", data={"skewgate.yaml": _config(namespace)}),
         part("v1", "Service", spec=service),
-        part("apps/v1", "Deployment", spec=_gateway(image, pulling)),
+        part("apps/v1", "Deployment", spec=_gateway(image, pull_secrets, release)),
         part("v1", "ServiceAccount", RECONCILER, automountServiceAccountToken=False),
-        part("apps/v1", "Deployment", RECONCILER, spec=_reconciler(namespace, image, pulling)),
+        part("apps/v1", "Deployment", RECONCILER, spec=reconciler),
     ]
 
 
@@ -112,7 +105,7 @@ def _pod_labels(deployment: str) -> Json:
     return selector(deployment) | {VERSION_LABEL: __version__, MANAGED_BY: "skewgate"}
 
 
-def _gateway(image: str, pulling: Json) -> Json:
+def _gateway(image: str, pull_secrets: Sequence[str], release: Release | None) -> Json:
     volumes = {
         "config": {"configMap": {"name": GATEWAY}},
         "ca": {"secret": {"secretName": CA_SECRET}},
@@ -124,12 +117,13 @@ def _gateway(image: str, pulling: Json) -> Json:
         _pod_labels(GATEWAY),
         pods.gateway_container(image, {"https": PORT}, _GATEWAY_RESOURCES, list(volumes)),
         volumes,
+        release,
+        pull_secrets,
         terminationGracePeriodSeconds=sum(_SHUTDOWN.values()) + 5,
         topologySpreadConstraints=[
             {"topologyKey": key, **spread}
             for key in ("kubernetes.io/hostname", "topology.kubernetes.io/zone")
         ],
-        **pulling,
     )
     return {
         "replicas": 2,  # Karmada reaches an enrolled member only through the gateway
@@ -143,7 +137,9 @@ def _gateway(image: str, pulling: Json) -> Json:
     }
 
 
-def _reconciler(namespace: str, image: str, pulling: Json) -> Json:
+def _reconciler(
+    namespace: str, image: str, pull_secrets: Sequence[str], release: Release | None
+) -> Json:
     only_the_certificate = [{"key": "tls.crt", "path": "tls.crt"}]
     volumes: dict[str, Json] = {
         "ca": {"secret": {"secretName": CA_SECRET, "items": only_the_certificate}},
@@ -162,6 +158,11 @@ def _reconciler(namespace: str, image: str, pulling: Json) -> Json:
         "strategy": {"type": "Recreate"},
         "selector": {"matchLabels": selector(RECONCILER)},
         "template": pods.pod_template(
-            _pod_labels(RECONCILER), main, volumes, serviceAccountName=RECONCILER, **pulling
+            _pod_labels(RECONCILER),
+            main,
+            volumes,
+            release,
+            pull_secrets,
+            serviceAccountName=RECONCILER,
         ),
     }

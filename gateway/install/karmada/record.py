@@ -9,7 +9,7 @@ import structlog
 from gateway.config.problems import ConfigError
 from gateway.errors import CommandError
 from gateway.install.karmada import objects
-from gateway.install.manifests import manifest, object_path, owner_of, title
+from gateway.install.manifests import file_of, manifest, object_path, owner_of, title
 from gateway.karmada.client.answers import ApiError, explain
 from gateway.karmada.client.api import Api
 from gateway.karmada.model import bundles
@@ -56,7 +56,7 @@ class Record:
     def describes(self, ca_secret: Json | None) -> bool:
         """A rotation keeps the Secret's uid, and a restore from a backup its CA."""
         same_uid = child(ca_secret or {}, "metadata").get("uid") == self.ca_secret_uid
-        return same_uid or self.shares_ca_with(objects.file_of(ca_secret, "tls.crt"))
+        return same_uid or self.shares_ca_with(file_of(ca_secret, "tls.crt"))
 
 
 async def read_record(karmada: Api) -> Record | None:

@@ -19,6 +19,7 @@ from cryptography.x509.oid import NameOID
 
 from gateway.config.files import Files
 from gateway.errors import CommandError
+from gateway.install.manifests import file_of
 from gateway.install.member.manifests import HOST_NAME
 from gateway.install.rights import Right
 from gateway.karmada.client.answers import ApiError
@@ -71,9 +72,8 @@ def fault_of(pair: KeyPair, address: str, trust: bytes) -> str:
 
 
 def stored_pair(secret: Json | None) -> KeyPair | None:
-    data = child(secret or {}, "data")
-    with contextlib.suppress(KeyError, ValueError):
-        texts = (base64.b64decode(data[name]).decode() for name in ("tls.crt", "tls.key"))
+    with contextlib.suppress(ValueError):
+        texts = (file_of(secret, name).decode() for name in ("tls.crt", "tls.key"))
         return certificates.parse_key_pair(*texts)
     return None
 
@@ -97,8 +97,8 @@ async def _published_ca(api: Api) -> str:
             return str(child(published, "data").get("ca.crt", ""))
         query = {"fieldSelector": "type=kubernetes.io/service-account-token"}
         async for token in api.items(f"{_PUBLIC}/secrets", query):
-            if encoded := child(token, "data").get("ca.crt"):
-                return base64.b64decode(encoded).decode()
+            if ca := file_of(token, "ca.crt"):
+                return ca.decode()
     except ApiError as error:
         if error.status != 403:
             raise

@@ -19,7 +19,7 @@ from gateway.karmada.client.answers import ApiError
 from gateway.karmada.client.api import Api
 from gateway.karmada.model.objects import Json
 from gateway.kube.api.versions import Release
-from gateway.kube.codec.documents import child, elements
+from gateway.kube.codec.documents import child
 from gateway.kube.translate.rules import in_cluster
 from gateway.kube.translate.rules.in_cluster import ANNOTATION, NAMESPACE
 from gateway.text import printable
@@ -33,7 +33,7 @@ MAX_NAMED = 20  # objects in one message
 
 @dataclass(frozen=True)
 class MemberOptions:
-    image: str | None  # None keeps that of an earlier install, as no pull secret does
+    image: str  # this and the pull secrets stay as they are installed, if they are empty
     pull_secrets: tuple[str, ...]
     given_pair: KeyPair | None
     renew: bool
@@ -107,6 +107,10 @@ class MemberInstaller:
                 await installation.remove([namespace])
 
     async def _release(self) -> Release:
+        if await self._installation.is_karmada():  # which would copy the Namespace to every member
+            raise CommandError(
+                "--kubeconfig leads to karmada-apiserver, where no pod runs; give the member's own"
+            )
         release = await self._installation.release()
         if release < OLDEST_RELEASE:
             raise CommandError(f"the member is {release.git_version}; this needs 1.16 or later")
@@ -127,9 +131,7 @@ class MemberInstaller:
 
     async def _deployment(self, release: Release, options: MemberOptions) -> Json:
         live = await self._installed(manifests.deployment(release))
-        image = options.image or (pods.installed_image(live) if live else pods.DEFAULT_IMAGE)
-        earlier = elements(child(live or {}, "spec", "template", "spec"), "imagePullSecrets")
-        pull_secrets = options.pull_secrets or tuple(each["name"] for each in earlier)
+        image, pull_secrets = pods.image_to_run(live, options.image, options.pull_secrets)
         return manifests.deployment(release, image, pull_secrets)
 
     async def _pair_to_keep(self, trust: bytes) -> KeyPair | None:

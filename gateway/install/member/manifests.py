@@ -1,9 +1,8 @@
 """The objects of the gateway inside a member."""
 
-import base64
+from collections.abc import Sequence
 
-from gateway.install import pods
-from gateway.install.manifests import manifest
+from gateway.install import manifests, pods
 from gateway.karmada.model.objects import Json
 from gateway.kube.api.versions import Release
 from gateway.kube.translate.rules.in_cluster import NAME, NAME_LABEL, NAMESPACE, SERVICE_PORT
@@ -35,12 +34,13 @@ clusters:
 
 
 def _own(api_version: str, kind: str, **fields: object) -> Json:
-    return manifest(api_version, kind, NAME, NAMESPACE, LABELS, **fields)
+    return manifests.manifest(api_version, kind, NAME, NAMESPACE, LABELS, **fields)
 
 
 def namespace(release: Release) -> Json:
-    enforced = {"pod-security.kubernetes.io/enforce": "restricted"} if release >= (1, 23) else {}
-    return manifest("v1", "Namespace", NAMESPACE, labels=enforced)
+    enforced = {"pod-security.kubernetes.io/enforce": "restricted"}
+    labels = enforced if release >= pods.RESTRICTED_FROM else None
+    return manifests.manifest("v1", "Namespace", NAMESPACE, labels=labels)
 
 
 def service() -> Json:
@@ -51,19 +51,18 @@ def service() -> Json:
 def secret(pair: KeyPair | None = None, trust: bytes = b"") -> Json:
     """`trust` is the cluster's CA, which the pod cannot take from a service account."""
     files = {"tls.crt": pair.chain, "tls.key": pair.key, "ca.crt": trust} if pair else {}
-    data = {name: base64.b64encode(content).decode() for name, content in files.items()}
-    return _own("v1", "Secret", type="kubernetes.io/tls", data=data)
+    return manifests.secret(NAME, NAMESPACE, files, "kubernetes.io/tls", LABELS)
 
 
-def deployment(release: Release, image: str = "", pull_secrets: tuple[str, ...] = ()) -> Json:
+def deployment(release: Release, image: str = "", pull_secrets: Sequence[str] = ()) -> Json:
     volumes = {"config": {"configMap": {"name": NAME}}, "tls": {"secret": {"secretName": NAME}}}
     container = pods.gateway_container(image, {"https": PORT}, _RESOURCES, list(volumes))
     apart = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": LABELS}}
     preferred = [{"weight": 100, "podAffinityTerm": apart}]
     affinity = {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": preferred}}
-    template = pods.pod_template(LABELS, container, volumes, release, affinity=affinity)
-    if pull_secrets:
-        template["spec"]["imagePullSecrets"] = [{"name": name} for name in pull_secrets]
+    template = pods.pod_template(
+        LABELS, container, volumes, release, pull_secrets, affinity=affinity
+    )
     spec = {
         "replicas": 2,
         "selector": {"matchLabels": LABELS},

@@ -16,6 +16,7 @@ import pytest
 import yaml
 
 from gateway.install.karmada import objects
+from gateway.install.manifests import file_of
 from gateway.karmada.model import bundles
 from tests.e2e.test_demo import install_wheel
 from tests.lab.cluster import VIEWER_TOKEN, ApiServer
@@ -58,7 +59,7 @@ class Host:
         return self.get(f"{self.deployments}/{name}")["spec"]["template"]
 
     def file(self, secret, key):
-        return objects.file_of(self.get(f"{self.core}/secrets/{secret}"), key)
+        return file_of(self.get(f"{self.core}/secrets/{secret}"), key)
 
     def add_deployment(self, name, command, labels=None):
         pod = {"containers": [{"name": "main", "image": "karmada", "command": [command]}]}
@@ -283,6 +284,8 @@ def test_it_can_be_repeated_and_upgraded_and_keeps_the_ca_and_settings(karmada, 
     host.patch(f"{host.deployments}/skewgate", {"spec": {"replicas": 4}})
     host.patch(f"{host.core}/configmaps/skewgate", {"data": {"skewgate.yaml": "workers: 2"}})
     host.server.request("DELETE", f"{host.core}/secrets/skewgate-karmada")  # as if interrupted
+    stale = json.dumps({"data": {"ca.crt": "as a reconciler left it, before the CA was replaced"}})
+    assert karmada.server.request("PATCH", RECORD, stale, headers=MERGE).status == 200
     command("install", *at(host), "--no-wait", "--image=sg:2", "--image-pull-secret=pull")
     command("install", "--no-wait")
     for name in (objects.GATEWAY, objects.RECONCILER):
@@ -294,6 +297,7 @@ def test_it_can_be_repeated_and_upgraded_and_keeps_the_ca_and_settings(karmada, 
     assert host.get(f"{host.deployments}/skewgate")["spec"]["replicas"] == 4
     assert host.get(f"{host.core}/configmaps/skewgate")["data"] == {"skewgate.yaml": "workers: 2"}
     assert host.file("skewgate-ca", "tls.key") == ca
+    assert recorded_ca(karmada) == host.file("skewgate-ca", "tls.crt")
     assert host.file("skewgate-karmada", "kubeconfig") == kubeconfig
 
     elsewhere = ("--host-kubeconfig", host.kubectl.kubeconfig, "--namespace=default")
@@ -345,6 +349,12 @@ def test_all_that_is_in_the_way_is_named_and_nothing_is_made(
     monkeypatch.setenv("KUBECONFIG", str(host.kubectl.kubeconfig))
     assert "the current context, lab, has no karmada-apiserver" in command("install", code=1)
     assert everything(karmada, host) == before
+
+
+def test_karmada_is_not_taken_for_a_member(karmada, skewgate):
+    said = skewgate("member", "install", "--kubeconfig", karmada.admin_kubeconfig, code=1)
+    assert "leads to karmada-apiserver" in said
+    assert karmada.server.request("GET", "/api/v1/namespaces/skewgate-system").status == 404
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
+from gateway.cli import installing
 from gateway.cli.commands.karmada import options
 from gateway.cli.commands.karmada.doctor import doctor
 from gateway.cli.output import blaming, note
@@ -40,19 +41,8 @@ def install(
     host_kubeconfig: options.HostKubeconfig = None,
     host_context: options.HostContext = None,
     namespace: Namespace = None,
-    image: Annotated[
-        str | None,
-        typer.Option(
-            "--image",
-            metavar="IMAGE",
-            help="The gateway's image.",
-            show_default="as installed, or skewgate:VERSION",
-        ),
-    ] = None,
-    image_pull_secret: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A Secret to pull it with. It can be repeated."),
-    ] = None,
+    image: installing.Image = None,
+    pull_secrets: installing.PullSecrets = None,
     karmada_url: Annotated[
         str | None,
         typer.Option(
@@ -61,16 +51,12 @@ def install(
             show_default="as installed, or its Service",
         ),
     ] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print YAML with no key or token, and change nothing.")
-    ] = False,
+    dry_run: installing.DryRun = False,
     only: Annotated[
         Literal["karmada", "host"] | None,
         typer.Option(help="With --dry-run: print only what goes to that cluster."),
     ] = None,
-    no_wait: Annotated[
-        bool, typer.Option("--no-wait", help="Do not wait until the pods are ready.")
-    ] = False,
+    no_wait: installing.NoWait = False,
     timeout: options.Timeout = "5m",
 ) -> None:
     """Install or upgrade the gateway and its reconciler, with their rights, credentials and CA.
@@ -90,8 +76,8 @@ def install(
         url = "" if karmada_url is None else str(parse_server(karmada_url))
     asked = InstallOptions(
         namespace=_check_namespace(namespace),
-        image="" if image is None else pods.check_image(image),
-        pull_secrets=pods.check_pull_secrets(image_pull_secret or ()),
+        image=pods.check_image(image),
+        pull_secrets=pods.check_pull_secrets(pull_secrets or ()),
         karmada_url=url,
         host_is_named=bool(host_kubeconfig or host_context),
     )
