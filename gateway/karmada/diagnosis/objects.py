@@ -16,6 +16,10 @@ MAX_NAMED = 10
 
 
 async def audit_objects(api: Api, member: KarmadaMember, files: Files) -> MemberAudit:
+    """Nobody has asked for this audit, so the token goes to no server that might be another."""
+    if member.settings and member.settings.tls.insecure_skip_verify:
+        why = "its certificate is not verified; `skewgate audit` reads it all the same"
+        return MemberAudit(member.name, unread={"": why})
     read_works = functools.partial(read_propagated, api, member.name)
     return await audit_member(target_of(member, files), read_works)
 
