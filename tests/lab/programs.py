@@ -59,3 +59,8 @@ def _install(spec, prefix):
         if result.returncode:
             raise RuntimeError(f"micromamba could not install {spec}:\n{result.stderr}")
         (prefix / ".whole").touch()
+
+
+if __name__ == "__main__":  # CI unpacks the slowest ones while it lints
+    for slow in ("1.16", "1.18", "1.21", "1.15", "1.9"):
+        program("kube-apiserver", slow)
