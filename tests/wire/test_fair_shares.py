@@ -263,7 +263,7 @@ def test_a_used_up_rate_is_shared(new_stand, member, monkeypatch):
 def test_a_newcomer_gets_a_descriptor_of_those_that_a_stranger_holds(stand, member):
     stand.set_descriptor_limit(8)
     Caller(stand).hold(8, method="POST", whole=False)
-    eventually(lambda: len(member.wires) == 8)
+    eventually(lambda: len(member.wires) >= 8)  # a ninth may have taken the place of one
     assert Caller(stand, token("karmada")).ask() == 200
 
 

@@ -57,7 +57,8 @@ def test_each_member_has_its_release_and_its_reasons(karmada, lab, command, skew
     for name in ("v16", "v18"):
         run_fix(skewgate, found[name]["problems"][0])
     karmada.annotate("v18", {"skewgate/translate-emulate": "both"})
-    modes = [(m["mode"], m["translation"]) for m in examine(command, code=0).values()]
+    enrolled = examine(command, "--skip-audit", code=0)  # other tests have objects on these members
+    modes = [(m["mode"], m["translation"]) for m in enrolled.values()]
     assert modes == [("standalone", "current"), ("standalone", "both"), (None, None)]
     assert "no cluster absent" in command("doctor", "absent", code=1)
 
