@@ -1,5 +1,6 @@
 """The laws of translation. Each looks at one operation, and yields what is wrong with it."""
 
+import json
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -38,6 +39,7 @@ class Operation:
     before: State
     after: State
     answer: Answer  # the gateway's
+    gives_up_a_part: bool = False  # it is an apply that lacks a part of its manager's last one
     expected: Answer | None = None  # the current server's; to a dry run, if the gateway refused
     direct: Answer | None = None  # the member's to a dry run, if only the gateway refused
     fresh: Answer | None = None  # the gateway's to a create of the current server's object
@@ -113,12 +115,24 @@ def _missing_refusal(op):
 def no_change_no_write(op):
     """What changes nothing on a current server, not even an owner, changes nothing here."""
     if op.both_updated and _with_owners(op.before.on_current) == _with_owners(op.after.on_current):
-        yield from _breach("changed", changes(content(op.before.stored), content(op.after.stored)))
+        changed = changes(content(op.before.stored), content(op.after.stored))
+        if op.gives_up_a_part:
+            changed = {at: pair for at, pair in changed.items() if not _owns_less(at, *pair)}
+        yield from _breach("changed", changed)
     if op.only_gateway_refused and op.answer.status == 422 and not op.cannot_honour:
         is_members_own = op.direct and op.direct.causes == op.answer.causes
         changes_nothing = content(op.expected.body) == content(op.before.on_current)
         if changes_nothing and (op.record.adapted or not is_members_own):
             yield Breach("refused", op.answer.message)
+
+
+def _owns_less(steps, was, now):
+    """A member with no apply does not record that an update has taken a field from its manager.
+
+    So the gateway stores that change of owners later, when the manager stops applying the field.
+    """
+    is_record = str(steps[-1]).startswith("applied.skewgate.io/") and was
+    return is_record and json.loads(now or "{}").items() < json.loads(was).items()
 
 
 def _with_owners(obj):

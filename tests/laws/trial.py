@@ -36,6 +36,7 @@ class Trial:
         self._kind = KINDS[sequence.kind]
         self._name = f"law-{uuid.uuid4().hex[:12]}"
         self._record = Record(said_by(self._kind.body | {"status": self._kind.status}))
+        self._last_applied = {}  # the parts, by manager
         asked, held = self._kind.versions[0], court.held_as[sequence.kind]
         self._on_current = court.current.collection(asked)
         self._asked, self._held = court.member.collection(asked), court.member.collection(held)
@@ -106,6 +107,10 @@ class Trial:
         return state._replace(stored=stored, read=read)
 
     def _note(self, op):
+        if op.step.verb == "apply":
+            manager, parts = op.step.manager, op.step.parts
+            last, self._last_applied[manager] = self._last_applied.get(manager, ()), parts
+            op.gives_up_a_part = any(part not in parts for part in last)
         self._record.written.update(*(part.says for part in op.step.parts))
         self._record.adapted |= op.answer.adapted
         self._record.lost |= op.answer.lost
