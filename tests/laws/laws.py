@@ -116,8 +116,9 @@ def no_change_no_write(op):
     """What changes nothing on a current server, not even an owner, changes nothing here."""
     if op.both_updated and _with_owners(op.before.on_current) == _with_owners(op.after.on_current):
         changed = changes(content(op.before.stored), content(op.after.stored))
-        if op.gives_up_a_part:
-            changed = {at: pair for at, pair in changed.items() if not _owns_less(at, *pair)}
+        if op.gives_up_a_part and (late := [at for at in changed if _owns_less(at, *changed[at])]):
+            late.append(("metadata", "generation"))  # a Deployment's also counts its annotations
+            changed = {at: pair for at, pair in changed.items() if at not in late}
         yield from _breach("changed", changed)
     if op.only_gateway_refused and op.answer.status == 422 and not op.cannot_honour:
         is_members_own = op.direct and op.direct.causes == op.answer.causes

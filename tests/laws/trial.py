@@ -115,7 +115,8 @@ class Trial:
         self._record.adapted |= op.answer.adapted
         self._record.lost |= op.answer.lost
         obj = op.expected.body
-        if op.step.verb in ("scale", "delete"):
+        # An update that removes the last finalizer answers with an object that is gone.
+        if op.step.verb in ("scale", "delete") or get(obj, "metadata/deletionTimestamp"):
             obj = self._court.current.get(f"{self._on_current}/{self._name}")
         op.after = op.after._replace(on_current=obj)
         if obj and content(list(op.before)) != content(list(op.after)):
