@@ -8,18 +8,18 @@ from gateway.audit import kinds
 from gateway.config.translate import Translate
 from gateway.errors import CommandError
 from gateway.kube.api.subrequests import succeeded
-from gateway.kube.codec.documents import Object, child
+from gateway.kube.codec.documents import Object
 from gateway.kube.schema.lifetimes import served_in
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.member.added_versions import AddedVersions
 from gateway.kube.translate.member.catalog import Catalog
 from gateway.kube.translate.member.facts import Inquirer, no_trial
+from gateway.kube.translate.member.prerequisites import is_labelled, priority_classes_path
 from gateway.kube.translate.objects.review import FieldReview, GateQuestion, review
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules import questions
 from gateway.kube.translate.rules.place import MemberFacts, Unanswered
 from gateway.kube.translate.rules.scheduling import CRITICAL_CLASS
-from gateway.kube.translate.rules.selectors import NAME_LABEL
 from gateway.members.client import MemberClient
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class Abilities:
         if isinstance(needed, questions.LabelledNamespaces):
             unlabelled = await self._unlabelled_namespaces()
             return not (unlabelled if needed.names is None else unlabelled & set(needed.names))
-        path = f"/apis/scheduling.k8s.io/{'v1' if self.minor >= 14 else 'v1beta1'}/priorityclasses"
+        path = priority_classes_path(self.minor)
         response = await self.client.send(b"GET", f"{path}/{CRITICAL_CLASS}")
         if not succeeded(response) and response.status != 404:
             raise CommandError(f"it answered {response.status} for the class {CRITICAL_CLASS}")
@@ -88,14 +88,8 @@ class Abilities:
 
     async def _unlabelled_namespaces(self) -> set[str]:
         if self._unlabelled is None:
-            found = (
-                child(each, "metadata") async for each in self.client.items("/api/v1/namespaces")
-            )
-            self._unlabelled = {
-                each["name"]
-                async for each in found
-                if child(each, "labels").get(NAME_LABEL) != each["name"]
-            }
+            found = self.client.items("/api/v1/namespaces")
+            self._unlabelled = {n["metadata"]["name"] async for n in found if not is_labelled(n)}
         return self._unlabelled
 
     async def _answer(self, question: Hashable, view: View) -> object:

@@ -4,23 +4,15 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from urllib.parse import urlencode
+from functools import partial
 
 from gateway.errors import CommandError
-from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
-from gateway.kube.api.subrequests import ask, subrequest, succeeded, with_body
+from gateway.kube.api.paging import listed
+from gateway.kube.api.subrequests import Refusal, ask, subrequest, succeeded, with_body
 from gateway.kube.api.versions import Release, read_release
-from gateway.kube.codec.documents import (
-    MAX_OBJECT_BYTES,
-    Malformed,
-    Object,
-    as_object,
-    child,
-    elements,
-    load,
-)
+from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Malformed, Object, as_object, load
 from gateway.kube.codec.media_types import JSON
 from gateway.members.dial import DialContext
 from gateway.members.member import Member
@@ -29,8 +21,6 @@ from gateway.plan.model import ClusterPlan
 ATTEMPTS = 5  # while the member answers 429
 RETRY_SECONDS = 1
 MAX_REASON_LENGTH = 1000
-FIRST_PAGE_SIZE, MAX_PAGE_SIZE = 64, 512  # in objects
-PAGE_BYTES = 2 * 1024 * 1024  # the size that pages are kept near, as parsing takes ten times that
 
 
 class MemberClient:
@@ -67,32 +57,11 @@ class MemberClient:
 
     async def items(self, path: str, accept: str = JSON) -> AsyncIterator[Object]:
         """The objects of a collection, with one page in memory at a time."""
-        token, size = "", FIRST_PAGE_SIZE
-        while True:
-            target = f"{path}?{urlencode({'limit': size, 'continue': token})}".encode()
-            request = subrequest(self.caller, b"GET", target, accept=accept.encode())
-            try:
-                limit = MAX_OBJECT_BYTES if size == 1 else 2 * PAGE_BYTES
-                response = await self.ask(self.direct, request, limit)
-            except Failure as failure:
-                if failure.cause is not Cause.TOO_LARGE or size == 1:
-                    raise
-                size = max(1, size // 8)
-                continue
-            # A list that has outlasted its snapshot gets a 410, with a token for the rest.
-            if not succeeded(response) and response.status != 410:
-                raise unreadable(path, response)
-            page = as_object(load(response.body))
-            token, items = child(page, "metadata").get("continue", ""), elements(page, "items")
-            if response.status == 410 and not token:
-                raise unreadable(path, response)
-            size = min(max(1, len(items) * PAGE_BYTES // len(response.body)), MAX_PAGE_SIZE)
-            del page, response
-            items.reverse()
-            while items:
-                yield items.pop()
-            if not token:
-                return
+        try:
+            async for item in listed(partial(self.ask, self.direct), self.caller, path, accept):
+                yield item
+        except Refusal as refusal:
+            raise unreadable(path, refusal.response) from None
 
     async def ask(
         self, handler: Handler, request: Request, limit: int = MAX_OBJECT_BYTES

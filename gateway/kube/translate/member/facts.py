@@ -1,13 +1,13 @@
 """Answering the questions of rules. Each is asked as the caller, and stores nothing."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable
 from datetime import UTC, datetime
 from functools import partial
-from urllib.parse import quote
 
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
+from gateway.kube.api.paging import listed
 from gateway.kube.api.subrequests import (
     Refusal,
     ask,
@@ -17,7 +17,7 @@ from gateway.kube.api.subrequests import (
     succeeded,
     with_body,
 )
-from gateway.kube.codec.documents import Object, as_object, child, elements, load
+from gateway.kube.codec.documents import Object, child, elements, load
 from gateway.kube.codec.media_types import JSON
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, Catalog, collection_path
@@ -30,7 +30,6 @@ from gateway.kube.translate.rules.questions import InstalledGateway, NodeKeys
 from gateway.tls.certificates import timestamp
 
 NODES_REMEMBERED_SECONDS = 10
-PAGE_SIZE = 50
 
 _ABOUT_A_VALUE = ("FieldValueInvalid", "FieldValueNotSupported")
 
@@ -95,7 +94,7 @@ class Inquirer:
 
     async def _list_nodes(self, keys: frozenset[str], caller: Request) -> frozenset[NodeKeys]:
         nodes = set()
-        async for node in listed(self._member, caller, "/api/v1/nodes"):
+        async for node in listed(partial(ask, self._member), caller, "/api/v1/nodes"):
             labels = child(node, "metadata", "labels").items()
             taints = {str(taint.get("key")) for taint in elements(child(node, "spec"), "taints")}
             nodes.add(
@@ -117,21 +116,6 @@ def installed_gateway(service: Object) -> InstalledGateway | None:
         return None
     is_due = str(marks.get(in_cluster.RENEW_FROM, "")) <= timestamp(datetime.now(UTC))
     return InstalledGateway(address, str(marks.get(in_cluster.EXPIRES, "")) if is_due else "")
-
-
-async def listed(member: Handler, caller: Request, path: str) -> AsyncIterator[Object]:
-    """The objects of a collection, a page at a time. Raises Refusal."""
-    token = ""
-    while True:
-        target = f"{path}?limit={PAGE_SIZE}&continue={quote(token)}".encode()
-        response = await ask(member, subrequest(caller, b"GET", target))
-        if not succeeded(response):
-            raise Refusal(response)
-        page = as_object(load(response.body))
-        for item in elements(page, "items"):
-            yield item
-        if not (token := child(page, "metadata").get("continue", "")):
-            return
 
 
 async def try_pod(member: Handler, view: View, caller: Request, spec: Object) -> Response:

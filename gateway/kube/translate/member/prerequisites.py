@@ -4,8 +4,11 @@ Each step is a create that may find its object there already, or a patch to one 
 number of replicas can take it at once. For a dry run it is a dry run too.
 """
 
+from functools import partial
+
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
+from gateway.kube.api.paging import listed
 from gateway.kube.api.subrequests import (
     Refusal,
     as_dry_run,
@@ -17,7 +20,7 @@ from gateway.kube.api.subrequests import (
 )
 from gateway.kube.codec.documents import Object, child
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH
-from gateway.kube.translate.member.facts import listed, try_pod
+from gateway.kube.translate.member.facts import try_pod
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.questions import LabelledNamespaces, Prerequisite
 from gateway.kube.translate.rules.scheduling import CRITICAL_CLASS, HIGHEST_PRIORITY
@@ -50,8 +53,8 @@ class Prerequisites:
     async def _label(self, names: tuple[str, ...] | None, caller: Request, is_dry_run: bool) -> str:
         if names is None:
             try:
-                found = listed(self._member, caller, _NAMESPACES)
-                names = tuple([n["metadata"]["name"] async for n in found if not _is_labelled(n)])
+                found = listed(partial(ask, self._member), caller, _NAMESPACES)
+                names = tuple([n["metadata"]["name"] async for n in found if not is_labelled(n)])
             except Refusal:
                 return _label_command("NAME") + " for every namespace"
         refused = []
@@ -59,7 +62,7 @@ class Prerequisites:
             path = f"{_NAMESPACES}/{name}"
             response = await self._get(path, caller)
             is_right = (
-                _is_labelled(object_in(response)) if succeeded(response) else path in self._seen
+                is_labelled(object_in(response)) if succeeded(response) else path in self._seen
             )
             if response.status != 404 and not is_right:
                 metadata = {"labels": {NAME_LABEL: name}, "annotations": {MARK: NAME_LABEL}}
@@ -73,8 +76,7 @@ class Prerequisites:
         return " && ".join(map(_label_command, refused))
 
     async def _make_class(self, view: View, caller: Request, is_dry_run: bool) -> str:
-        version = "v1" if view.facts.minor >= 14 else "v1beta1"
-        classes = f"/apis/scheduling.k8s.io/{version}/priorityclasses"
+        classes = priority_classes_path(view.facts.minor)
         command = f"kubectl create priorityclass {CRITICAL_CLASS} --value={HIGHEST_PRIORITY}"
         response = await self._get(f"{classes}/{CRITICAL_CLASS}", caller)
         if succeeded(response):
@@ -115,7 +117,11 @@ class Prerequisites:
         return response
 
 
-def _is_labelled(namespace: Object) -> bool:
+def priority_classes_path(minor: int) -> str:
+    return f"/apis/scheduling.k8s.io/{'v1' if minor >= 14 else 'v1beta1'}/priorityclasses"
+
+
+def is_labelled(namespace: Object) -> bool:
     metadata = child(namespace, "metadata")
     return child(metadata, "labels").get(NAME_LABEL) == metadata.get("name")
 
