@@ -122,6 +122,10 @@ class AsyncBody:
         self._writable.set()
 
 
+class Switched(Failure):
+    """The member has answered 101. A coroutine cannot carry the tunnel that follows."""
+
+
 class IncomingResponse(AsyncBody):
     """A response on its way in. All of its body is read from here, none from `response.body`."""
 
@@ -136,7 +140,7 @@ class IncomingResponse(AsyncBody):
 
     def start(self, response: Response) -> None:
         if response.status == 101:
-            self.abort(Failure("the member switched protocols, which this request cannot follow"))
+            self.abort(Switched("the member switched protocols, which this request cannot follow"))
         elif response.status >= 200:
             body, self._finished = response.body, response.complete
             self._response = replace(response, body=b"", complete=False)

@@ -12,13 +12,14 @@ from functools import partial
 
 import orjson
 
-from gateway.http.coroutines import IncomingRequest, fetch, fetch_whole, serve
+from gateway.http.coroutines import IncomingRequest, Switched, fetch, fetch_whole, serve
 from gateway.http.failures import Failure
+from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler, Reply, Stream
 from gateway.kube.api.request_info import is_set, request_info
 from gateway.kube.api.status import status_response, warning
-from gateway.kube.api.subrequests import subrequest
+from gateway.kube.api.subrequests import ask, subrequest
 from gateway.kube.api.versions import MAX_VERSION_BYTES, read_release
 
 FIRST_TO_REFUSE = (1, 19)
@@ -45,6 +46,8 @@ class StreamingLists:
         query = _streaming_list_query(request)
         if query is None:
             return self._member(request, reply)
+        if request.upgrade:
+            return HeldRequest(request, reply, partial(self._answer_websocket, query))
         return serve(request, reply, partial(self._answer, request, query))
 
     async def _answer(
@@ -58,6 +61,17 @@ class StreamingLists:
                 await caller.relay(response, events)
                 return
         caller.reply.start(_refusal(query, self.version))
+
+    async def _answer_websocket(self, query: dict[str, str], held: HeldRequest) -> None:
+        """The member sees it first here too. One that may go on is then opened again."""
+        try:
+            held.caller.reply.start(await ask(self._member, held.request.holding(b"")))
+        except Switched:
+            await self._learn_version(held.request)
+            if self._member_handles_them:
+                held.forward(self._member)
+            else:
+                held.caller.reply.start(_refusal(query, self.version))
 
     def _is_known(self) -> bool:
         return time.monotonic() < self._known_until
@@ -77,7 +91,7 @@ class StreamingLists:
 
 
 def _streaming_list_query(request: Request) -> dict[str, str] | None:
-    if request.method != b"GET" or request.upgrade or not request.complete:
+    if request.method != b"GET" or not (request.complete or request.upgrade):
         return None
     info = request_info(request)
     if info.verb != "watch" or "sendInitialEvents" not in info.query:

@@ -1,6 +1,10 @@
 """A watch with sendInitialEvents, before real API servers."""
 
+import contextlib
+import json
+
 import pytest
+import websocket
 
 from tests.lab.cluster import ADMIN_TOKEN, VIEWER_TOKEN
 from tests.lab.gateway import Gateway
@@ -77,6 +81,31 @@ def test_a_later_member_answers_for_itself(members, through, release, status):
     for _ in range(2):  # before and after the gateway knows the version
         reply = through(members[release], STREAMING_LIST)
         assert (reply.status, "Audit-Id" in reply.headers) == (status, True)
+
+
+def first_event_over_websocket(url, ca_file, token=ADMIN_TOKEN):
+    path = STREAMING_LIST.replace("timeoutSeconds=1", "timeoutSeconds=60")
+    options = {"header": [f"Authorization: Bearer {token}"], "sslopt": {"ca_certs": ca_file}}
+    opened = websocket.create_connection(url.replace("https", "wss", 1) + path, 30, **options)
+    with contextlib.closing(opened):
+        return json.loads(opened.recv())
+
+
+@pytest.mark.parametrize(("token", "status"), [(ADMIN_TOKEN, 422), ("wrong", 401)])
+def test_an_old_member_refuses_it_over_websocket_too(members, gateway, token, status):
+    with pytest.raises(websocket.WebSocketBadStatusException) as refused:
+        first_event_over_websocket(gateway.url(members["1.16"].name), gateway.ca_file, token)
+    assert refused.value.status_code == status
+
+
+def test_a_current_member_answers_for_itself_over_websocket(members, tmp_path, request):
+    member = members["1.34"]
+    gateway = Gateway(tmp_path, {"clusters": [member.cluster(member.name)]}).start()
+    request.addfinalizer(gateway.kill)
+    direct = first_event_over_websocket(member.url, member.ca_file)
+    for _ in range(2):  # before and after the gateway knows the version
+        event = first_event_over_websocket(gateway.url(member.name), gateway.ca_file)
+        assert event["type"] == direct["type"]
 
 
 def test_a_plain_watch_on_an_old_member_is_left_alone(members, through):
