@@ -75,6 +75,14 @@ def test_apply_drops_a_field_and_keeps_the_order_of_a_list(cluster):
     assert "workingDir" not in container
 
 
+@pytest.mark.parametrize("release", ["1.16", "1.25", "1.34"])
+def test_an_apply_may_change_only_the_order_of_a_list(through, release):
+    cluster, ports = through(release), [{"name": "a", "port": 80}, {"name": "b", "port": 81}]
+    assert cluster.apply(service(ports=ports)).status == 201
+    applied = cluster.apply(service(ports=ports[::-1])).json()
+    assert [port["name"] for port in applied["spec"]["ports"]] == ["b", "a"]
+
+
 def test_two_managers_conflict_over_a_field_and_not_over_its_note(cluster):
     def confining(name, profile):
         return deployment({"name": name, "securityContext": {"seccompProfile": profile}})

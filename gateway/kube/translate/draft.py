@@ -148,7 +148,12 @@ class Body:
         if (quirk := quirk_of(view)) and quirk.needs_stored(self._sent, view):
             return True
         if self.is_apply:
-            return view.is_added or minor < apply.AS_TODAY_FROM or patches.can_have_stand_ins(view)
+            return (
+                view.is_added
+                or minor < apply.AS_TODAY_FROM
+                or patches.can_have_stand_ins(view)
+                or apply.may_be_ignored(view, self.document)
+            )
         return (self._patch_needs_stored if self.is_patch else self._update_needs_stored)(
             view, found
         )

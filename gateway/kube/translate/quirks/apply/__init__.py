@@ -2,7 +2,7 @@
 
 - Up to 1.15 there is none, and up to 1.19 applying an APIService closes the connection.
 - Up to 1.18 a field that its manager has dropped stays, and up to 1.23 new elements go last.
-- 1.25 still ignores an apply that only reorders a list.
+- Up to 1.28 it still ignores an apply that only reorders a list.
 - 1.16 reports a conflict with `before-first-apply` for an object that does not exist.
 - On any release, managers would conflict over our undo records, and own the defaults that we send.
 
@@ -109,6 +109,14 @@ def work_out(
         conflicts = [(who, path) for who, path in conflicts if last.get(path) != present[path]]
     in_asked_version(view, merged.obj)
     return Apply(view, stored, known, merged, conflicts, merged.obj)
+
+
+def may_be_ignored(view: View, applied: Any) -> bool:
+    """Whether it has a list whose order may be all that changes, which the member would miss."""
+    if view.facts.minor >= _ONLY_MOVES_FROM:
+        return False
+    nodes = nodes_of(applied, view.served_schema).values()
+    return any(isinstance(value, list) and len(value) > 1 and not leaf for value, leaf in nodes)
 
 
 def is_false_conflict(response: Response) -> bool:
