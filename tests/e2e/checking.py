@@ -54,17 +54,6 @@ class Checked(Cluster):
         """What the member really holds."""
         return self.member.request("GET", path).json()
 
-    def grant_viewer(self, group, resource, *verbs):
-        rbac = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{self.namespace}"
-        rule = {"apiGroups": [group], "resources": [resource], "verbs": verbs}
-        self.member.create(f"{rbac}/roles", {"metadata": {"name": "few"}, "rules": [rule]})
-        binding = {
-            "metadata": {"name": "few"},
-            "roleRef": {"kind": "Role", "name": "few"},
-            "subjects": [{"kind": "User", "name": "viewer"}],
-        }
-        self.member.create(f"{rbac}/rolebindings", binding)
-
 
 def warnings(reply):
     return reply.headers.get_all("Warning") or []

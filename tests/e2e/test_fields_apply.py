@@ -103,6 +103,17 @@ def test_an_emulated_apply_changes_and_removes_only_its_own_fields(through):
     assert (changed["metadata"]["labels"], changed["spec"]["replicas"]) == ({"team": "them"}, 5)
 
 
+def test_a_field_that_was_given_up_is_not_removed_once_it_has_its_old_value_again(through):
+    cluster, manifest = through("1.15"), deployment()
+    path, without = cluster.path(manifest), deployment()
+    manifest["spec"]["replicas"] = 3
+    without["spec"].pop("replicas", None)
+    assert cluster.apply(manifest).status == 201
+    for replicas in (5, 3):
+        cluster.patch(f"{path}/scale", {"spec": {"replicas": replicas}})
+        assert cluster.apply(without).json()["spec"]["replicas"] == replicas
+
+
 def test_an_emulated_apply_replaces_the_schema_of_a_crd(through):
     cluster = through("1.15")
     assert cluster.apply(crd({"minimum": 1})).status == 201

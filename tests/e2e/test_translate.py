@@ -145,6 +145,28 @@ def test_deleting_a_cron_job_treats_its_jobs_as_the_callers_version_does(
     assert cluster.request("GET", path).status == (200 if orphans else 404)
 
 
+def test_deleting_a_collection_overrides_no_finalizer(through):
+    cluster, paths = through("1.16"), {}
+    for name, finalizers in {"keeping": ["orphan"], "plain": []}.items():
+        manifest = cron_job(api_version="batch/v1")
+        manifest["metadata"] = {"name": name, "labels": {"is": name}, "finalizers": finalizers}
+        paths[name] = cluster.create(manifest)
+    collection = cluster.collection(manifest)
+
+    mixed = cluster.request("DELETE", collection)
+    assert mixed.status == 400
+    assert "delete them one by one, or give a propagationPolicy" in mixed.text
+    cluster.grant_viewer("batch", "cronjobs", "list")
+    eventually(lambda: cluster.request("GET", collection, token=VIEWER_TOKEN).status == 200)
+    assert cluster.request("DELETE", collection, token=VIEWER_TOKEN).status == 403
+    assert all("deletionTimestamp" not in cluster.get(each)["metadata"] for each in paths.values())
+
+    for name in paths:
+        assert cluster.request("DELETE", f"{collection}?labelSelector=is%3D{name}").status == 200
+    assert cluster.get(paths["keeping"])["metadata"]["finalizers"] == ["orphan"]
+    assert cluster.request("GET", paths["plain"]).status == 404
+
+
 @pytest.mark.parametrize("release", RELEASES)
 def test_discovery_lists_every_ingress_version_in_both_forms_alike(through, release):
     cluster = through(release)
@@ -355,15 +377,7 @@ def test_the_member_authorises_the_caller_and_patch_is_enough_to_patch(through):
     assert patch("wrong").status == 401
     assert patch().status == patch(ADMIN_TOKEN, impersonate_user="viewer").status == 403
 
-    rbac = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{cluster.namespace}"
-    rule = {"apiGroups": ["networking.k8s.io"], "resources": ["ingresses"], "verbs": ["patch"]}
-    named = {"metadata": {"name": "patcher"}}
-    cluster.member.create(f"{rbac}/roles", named | {"rules": [rule]})
-    binding = {
-        "roleRef": {"kind": "Role", "name": "patcher"},
-        "subjects": [{"kind": "User", "name": "viewer"}],
-    }
-    cluster.member.create(f"{rbac}/rolebindings", named | binding)
+    cluster.grant_viewer("networking.k8s.io", "ingresses", "patch")
     eventually(lambda: patch().status == 200, what="the role to take effect")
     assert holds(cluster.get(path), LABELLED)
     assert cluster.request("GET", path, token=VIEWER_TOKEN).status == 403

@@ -57,6 +57,17 @@ class Cluster:
         path = f"{self.collection(manifest)}/{manifest['metadata']['name']}?fieldManager={manager}"
         return self.request("PATCH", path, manifest, content_type=APPLY_PATCH)
 
+    def grant_viewer(self, group, resource, *verbs):
+        rbac = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{self.namespace}"
+        rule = {"apiGroups": [group], "resources": [resource], "verbs": verbs}
+        self.member.create(f"{rbac}/roles", {"metadata": {"name": "few"}, "rules": [rule]})
+        binding = {
+            "metadata": {"name": "few"},
+            "roleRef": {"kind": "Role", "name": "few"},
+            "subjects": [{"kind": "User", "name": "viewer"}],
+        }
+        self.member.create(f"{rbac}/rolebindings", binding)
+
     def listed(self):
         """The added and the member's own (apiVersion, resource) pairs, in discovery's order."""
         return [

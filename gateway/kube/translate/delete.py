@@ -1,11 +1,15 @@
 """Deletes, whose default for dependents differs between versions, and dry runs that would store."""
 
+from collections.abc import AsyncIterator
 from dataclasses import replace
+from functools import partial
+from urllib.parse import urlencode
 
 from gateway.http.failures import Cause, Failure
 from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
+from gateway.kube.api.paging import listed
 from gateway.kube.api.request_info import request_info
 from gateway.kube.api.subrequests import (
     Refusal,
@@ -27,7 +31,8 @@ from gateway.kube.translate.rights import FREE_EFFORT, Rights
 MAX_OPTIONS_BYTES = 4096
 
 _POLICY_OPTIONS = ("propagationPolicy", "orphanDependents")
-_POLICY_FINALIZERS = ("orphan", "foregroundDeletion")
+_FINALIZERS = {"orphan": "Orphan", "foregroundDeletion": "Foreground"}  # and the policy of each
+_SELECTORS = ("labelSelector", "fieldSelector")
 
 
 def may_need_help(request: Request, catalog: Catalog) -> bool:
@@ -69,7 +74,7 @@ async def with_options(
     if (
         policy != view.member_side.propagation
         and all(options.get(name) is None for name in _POLICY_OPTIONS)
-        and not (request_info(held.request).name and await _has_its_own_policy(member, outgoing))
+        and not await _has_its_own_policy(member, outgoing, policy)
     ):
         options["propagationPolicy"] = policy
         target = with_parameter(outgoing.target, f"propagationPolicy={policy}")
@@ -113,10 +118,40 @@ def _deletes_a_service(request: Request) -> bool:
     )
 
 
-async def _has_its_own_policy(member: Handler, delete: Request) -> bool:
+async def _has_its_own_policy(member: Handler, delete: Request, default: str) -> bool:
     """A finalizer overrides the version's default, and an option would override the finalizer."""
-    response = await ask(member, subrequest(delete, b"GET", delete.target.partition(b"?")[0]))
-    if not succeeded(response):
+    try:
+        policies = {_policy_of(each) async for each in _objects_for(member, delete)}
+    except Refusal:
         return False
-    finalizers = child(object_in(response), "metadata").get("finalizers")
-    return isinstance(finalizers, list) and any(name in finalizers for name in _POLICY_FINALIZERS)
+    if policies and None not in policies:
+        return True
+    if any((each == "Orphan") != (default == "Orphan") for each in policies if each):
+        nothing = delete.target.partition(b"?")[0] + b"?labelSelector=a,!a"  # to confirm the right
+        if not succeeded(response := await ask(member, subrequest(delete, b"DELETE", nothing))):
+            raise Refusal(response)
+        message = (
+            "only some of these objects have a finalizer that decides about their dependents; "
+            "delete them one by one, or give a propagationPolicy"
+        )
+        raise Failure(message, 400, cause=Cause.TRANSLATE)
+    return False
+
+
+async def _objects_for(member: Handler, delete: Request) -> AsyncIterator[Object]:
+    """Those that it would delete. Raises Refusal."""
+    info, path = request_info(delete), delete.target.partition(b"?")[0]
+    if info.name:
+        response = await ask(member, subrequest(delete, b"GET", path))
+        if not succeeded(response):
+            raise Refusal(response)
+        yield object_in(response)
+        return
+    selectors = urlencode({name: info.query.get(name, "") for name in _SELECTORS})
+    async for each in listed(partial(ask, member), delete, f"{path.decode()}?{selectors}"):
+        yield each
+
+
+def _policy_of(obj: Object) -> str | None:
+    finalizers = child(obj, "metadata").get("finalizers") or ()
+    return next((policy for name, policy in _FINALIZERS.items() if name in finalizers), None)
