@@ -5,20 +5,12 @@ from gateway.audit.examination import Examination
 from gateway.audit.results import State
 from gateway.audit.works import Propagated
 from gateway.kube.codec.documents import Object, child, copied, elements
+from gateway.kube.translate.kinds.workloads import WORKLOAD_KINDS
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.undo.record import Locator
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import path_of
 
-_MAKERS = (
-    "CronJob",
-    "DaemonSet",
-    "Deployment",
-    "Job",
-    "ReplicaSet",
-    "ReplicationController",
-    "StatefulSet",
-)
 # An API server makes some roles, APIServices and flow control objects itself, and marks them.
 _SERVERS_LABELS = {"kubernetes.io/bootstrapping", "kube-aggregator.kubernetes.io/automanaged"}
 _SERVERS_ANNOTATION = "apf.kubernetes.io/autoupdate-spec"
@@ -68,7 +60,7 @@ def _is_made_from_a_template(obj: Object) -> bool:
     """Such an object follows its workload, which is audited in its place."""
     return obj["kind"] in ("Job", "Pod", "ReplicaSet") and any(
         owner.get("controller")
-        and owner.get("kind") in _MAKERS
+        and owner.get("kind") in WORKLOAD_KINDS
         and kinds.built_in(str(owner.get("apiVersion")), owner["kind"])
         for owner in elements(child(obj, "metadata"), "ownerReferences")
     )

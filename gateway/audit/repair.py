@@ -22,7 +22,7 @@ from gateway.audit.scan import MEMBER_ERRORS, SPARE_CLASS, Scan, reason_for
 from gateway.errors import CommandError
 from gateway.http.messages import Response
 from gateway.kube.api.subrequests import causes_in, object_in, succeeded
-from gateway.kube.codec.documents import Object, child, contains, dump, elements
+from gateway.kube.codec.documents import Object, child, contains, content_of, dump, elements
 from gateway.kube.codec.media_types import MERGE_PATCH
 from gateway.kube.schema.field_types import is_quantity
 from gateway.kube.translate.draft import difference
@@ -136,7 +136,7 @@ class Repairer:
             trial = await self._client.send(b"PATCH", f"{target}&dryRun=All", MERGE_PATCH, patch)
             if trial.status == 409:
                 return False
-            if not _is_kept(_content(_object_or_error(trial, exam)), _content(exam.repaired)):
+            if not _is_kept(content_of(_object_or_error(trial, exam)), content_of(exam.repaired)):
                 raise CommandError(
                     "the member would not store it as it was meant, so it is left as it is; "
                     "check the member's feature gates and mutating webhooks"
@@ -170,10 +170,6 @@ def _heir(exam: Examination) -> str:
             manager = str(entry.get("manager"))
             return writing_for(manager) if entry.get("operation") == "Apply" else manager
     return MANAGER
-
-
-def _content(obj: Object) -> Object:
-    return {name: value for name, value in obj.items() if name not in ("metadata", "status")}
 
 
 def _is_kept(answer: Any, meant: Any) -> bool:

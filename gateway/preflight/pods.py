@@ -3,16 +3,9 @@
 from gateway.http.messages import Response
 from gateway.kube.codec.documents import Object, child, copied, elements, ensure
 from gateway.kube.schema import current
+from gateway.kube.translate.kinds.workloads import WORKLOAD_KINDS
 from gateway.kube.translate.policy import ALLOW_ANNOTATION
 
-_WORKLOADS = (
-    "DaemonSet",
-    "Deployment",
-    "Job",
-    "ReplicaSet",
-    "ReplicationController",
-    "StatefulSet",
-)
 # Refusals that are about the caller or the moment, and would not meet the controller.
 _NOT_ABOUT_THE_POD = (b"cannot create resource", b"exceeded quota", b"status unknown for quota")
 
@@ -22,7 +15,7 @@ def pod_of(workload: Object) -> Object | None:
     kind, spec = workload["kind"], child(workload, "spec")
     if kind == "CronJob":
         spec = child(spec, "jobTemplate", "spec")
-    elif kind not in _WORKLOADS:
+    elif kind not in WORKLOAD_KINDS:
         return None
     if not (child(spec, "template", "spec") and current.schema(workload["apiVersion"], kind)):
         return None

@@ -70,6 +70,11 @@ def dump_sorted(value: Any) -> str:
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS).decode()
 
 
+def content_of(obj: Object) -> Object:
+    """All of a Kubernetes object but its metadata and its status."""
+    return {name: value for name, value in obj.items() if name not in ("metadata", "status")}
+
+
 def contains(whole: Any, part: Any) -> bool:
     """Whether `whole` is `part`, but for fields that `part` leaves unset, such as defaults."""
     if isinstance(part, dict) and isinstance(whole, dict):

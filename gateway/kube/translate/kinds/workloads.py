@@ -18,6 +18,11 @@ from gateway.kube.translate.kinds.model import (
 ROLLBACK_TO = "deprecated.deployment.rollback.to"
 TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"
 UNLIMITED = 2**31 - 1
+# The kinds that have a pod template, and a controller that makes pods or Jobs from it.
+WORKLOAD_KINDS = (
+    *("CronJob", "DaemonSet", "Deployment", "Job"),
+    *("ReplicaSet", "ReplicationController", "StatefulSet"),
+)
 
 
 def _selector_and_labels(workload: Object) -> None:

@@ -13,6 +13,7 @@ from gateway.kube.codec.documents import (
     Object,
     child,
     contains,
+    content_of,
     copied,
     drop_if_empty,
     dump,
@@ -119,7 +120,7 @@ def _only_changes(stored: Object, before: Object, after: Object) -> Object:
     if steps and follow(before, steps) == follow(after, steps):
         for obj in (before, after):
             follow(obj, steps[:-1])[steps[-1]] = copied(follow(stored, steps))
-    if _content(before) != _content(after):
+    if content_of(before) != content_of(after):
         return after
     for obj in (before, after):  # so that removing all others leaves ours
         ensure(obj, "metadata", "annotations")
@@ -165,7 +166,7 @@ def _keep_stand_ins(
     for key, text in child(stored_unit, "metadata", "annotations").items():
         if key.removeprefix(adapted.PREFIX) in {name for _, name in kept} - changed:
             ensure(unit, "metadata", "annotations")[key] = text
-    if is_fixed or contains(stored_unit, unit if steps else _content(unit)):
+    if is_fixed or contains(stored_unit, unit if steps else content_of(unit)):
         follow(obj, steps).clear()
         follow(obj, steps).update(unit)
 
@@ -187,7 +188,3 @@ def _keep_carried_text(obj: Object, stored: Object) -> None:
 
 def _template_in(obj: Object) -> Steps:
     return next(steps for steps in adapted.TEMPLATES if isinstance(follow(obj, steps), dict))
-
-
-def _content(obj: Object) -> Object:
-    return {name: value for name, value in obj.items() if name not in ("metadata", "status")}
