@@ -202,11 +202,12 @@ class ListRewriter(_ObjectRewriter):
     def __init__(self, edit: Callable[[Object], None]) -> None:
         super().__init__()
         self._edit = edit
-        self._has_guessed = False  # for this piece of input
+        self._has_guessed = self._has_taken_many = False  # for this piece of input
 
     def feed(self, data: bytes) -> bytes:
         """The elements have no cycles and are gone at the end, so collecting would find nothing."""
-        self._has_guessed, collects = False, gc.isenabled()
+        self._has_guessed = self._has_taken_many = False
+        collects = gc.isenabled()
         gc.disable()
         try:
             return super().feed(data)
@@ -224,6 +225,8 @@ class ListRewriter(_ObjectRewriter):
             self._output.append(dump(fragment[name]))
 
     def _elements(self, name: str) -> _Parsing[None]:
+        if self._has_taken_many and not self._input_ended:
+            yield  # the rest of this piece is about one element, which can go with the next ones
         elements = self._many_elements() or [(yield from self._value())]
         self._edit({name: elements})
         self._output.append(dump(elements)[1:-1])
@@ -241,7 +244,7 @@ class ListRewriter(_ObjectRewriter):
             elements: list[Any] = load(f"[{text[start:end]}]")
         except Malformed:
             return []
-        self._position = end or start
+        self._position, self._has_taken_many = end or start, bool(elements)
         return elements
 
 

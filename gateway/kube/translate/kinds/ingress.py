@@ -1,13 +1,11 @@
 """Ingress: v1 renamed the default backend and nested each backend's service and port."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from gateway.kube.codec.documents import (
     Object,
     child,
     drop_if_empty,
-    elements,
     ensure,
     numbered,
     rename,
@@ -27,30 +25,42 @@ DEFAULT_PATH_TYPE = "ImplementationSpecific"
 PATH_TYPES = ("Exact", "Prefix", DEFAULT_PATH_TYPE)
 
 
+# These run for each item of a list, so they do without the usual accessors.
+
+
 def _paths(ingress: Object) -> list[Object]:
-    """It runs for each item of a list, so it does without the usual accessors."""
-    found: list[Any] = []
-    for rule in elements(child(ingress, "spec"), "rules"):
-        if type(http := rule.get("http")) is dict and type(paths := http.get("paths")) is list:
-            found += paths
-    return [path for path in found if type(path) is dict]
-
-
-def _backends(ingress: Object) -> list[Object]:
-    found = [backend for path in _paths(ingress) if type(backend := path.get("backend")) is dict]
-    return [child(ingress, "spec", "defaultBackend"), *found]
+    found = []
+    if type(spec := ingress.get("spec")) is dict and type(rules := spec.get("rules")) is list:
+        for rule in rules:
+            http = rule.get("http") if type(rule) is dict else None
+            if type(http) is dict and type(paths := http.get("paths")) is list:
+                for path in paths:
+                    if type(path) is dict:
+                        found.append(path)
+    return found
 
 
 def _to_v1(ingress: Object) -> None:
-    rename(child(ingress, "spec"), "backend", "defaultBackend")
-    for backend in _backends(ingress):
-        service = {}
-        if name := backend.pop("serviceName", None):
-            service["name"] = name
-        if port := backend.pop("servicePort", None):  # 0 in a resource backend
-            service["port"] = {"name" if type(port) is str else "number": port}
-        if service:
-            backend["service"] = service
+    if type(spec := ingress.get("spec")) is not dict:
+        return
+    holders = _paths(ingress)
+    if "backend" in spec:
+        spec["defaultBackend"] = spec.pop("backend")
+    if "defaultBackend" in spec:
+        holders.append({"backend": spec["defaultBackend"]})
+    for holder in holders:
+        if type(backend := holder.get("backend")) is dict:
+            name = backend.pop("serviceName", None)
+            if port := backend.pop("servicePort", None):  # 0 in a resource backend
+                port = {"name": port} if type(port) is str else {"number": port}
+                backend["service"] = {"name": name, "port": port} if name else {"port": port}
+            elif name:
+                backend["service"] = {"name": name}
+
+
+def _backends(ingress: Object) -> list[Object]:
+    inner = (child(path, "backend") for path in _paths(ingress))
+    return [child(ingress, "spec", "defaultBackend"), *inner]
 
 
 def _from_v1(ingress: Object) -> None:
@@ -85,7 +95,9 @@ def _check_v1(ingress: Object) -> Iterator[Problem]:
 
 
 def _field_set_to_v1(fields: Object) -> None:
-    spec = child(fields, "f:spec")
+    spec = fields.get("f:spec")
+    if type(spec) is not dict or not ("f:backend" in spec or "f:defaultBackend" in spec):
+        return
     rename(spec, "f:backend", "f:defaultBackend")
     backend = child(spec, "f:defaultBackend")
     for old, new in (("f:serviceName", "f:name"), ("f:servicePort", "f:port")):

@@ -28,7 +28,7 @@ def set_defaults(obj: Object, **defaults: object) -> None:
             obj[name] = value
 
 
-def _unchanged(obj: Object) -> None:
+def unchanged(obj: Object) -> None:
     pass
 
 
@@ -61,8 +61,8 @@ class Inexpressible:
 class Conversion:
     """One direction between a representation and the newest one of its kind."""
 
-    body: Edit = _unchanged
-    field_set: Edit = _unchanged  # a managedFields entry's fieldsV1
+    body: Edit = unchanged
+    field_set: Edit = unchanged  # a managedFields entry's fieldsV1
     paths: Renames = ()  # field paths in messages
 
 
@@ -79,7 +79,7 @@ class Representation:
     check: Callable[[Object], Iterable[Problem]] = lambda obj: ()  # errors that converting hides
     fill_on_write: Edit | None = None  # sets the defaults that other versions do not share
     immutable: tuple[str, ...] = ()  # defaulted fields of spec that an update must not change
-    fill_on_read: Edit = _unchanged  # sets the fields that only this version requires
+    fill_on_read: Edit = unchanged  # sets the fields that only this version requires
     defaults: Mapping[str, object] = field(default_factory=dict)  # their values, never carried
     replaced: frozenset[str] = frozenset()  # objects that a strategic patch replaces whole
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gateway.kube.codec.documents import Object, child, copied, elements, ensure
 from gateway.kube.schema import field_types
 from gateway.kube.translate.kinds import scale
-from gateway.kube.translate.kinds.model import Conversion
+from gateway.kube.translate.kinds.model import Conversion, Edit, unchanged
 from gateway.kube.translate.objects import managed_fields, undo
 from gateway.kube.translate.objects.findings import Finding, finding_at
 from gateway.kube.translate.objects.review import FieldReview, review
@@ -62,16 +62,14 @@ def in_served_version(view: View, written: Object) -> Object:
     obj = copied(written)
     if view.is_added:
         obj["apiVersion"] = view.served
-        _convert(obj, view.conversions_to_member, view.asked, view.served)
+        _convert([obj], view.conversions_to_member, view.asked, view.served)
     return obj
 
 
 def in_asked_version(view: View, obj: Object) -> None:
     """The reverse, in place."""
     if view.is_added:
-        if obj.get("apiVersion") == view.served:
-            obj["apiVersion"] = view.asked
-        _convert(obj, view.conversions_to_caller, view.served, view.asked)
+        _convert([obj], view.conversions_to_caller, view.served, view.asked)
 
 
 def to_caller(view: View, answer: Object) -> None:
@@ -82,35 +80,37 @@ def to_caller(view: View, answer: Object) -> None:
     if answer.get("kind") == "Status":
         _status_to_caller(view, answer)
     elif answer.get("kind") == "Scale":
-        _convert(answer, (), view.served, view.asked)
+        _relink([answer], view.served, view.asked)
         in_asked_version(View(scale.KIND, view.asked, "autoscaling/v1"), answer)
     else:
         rows = [child(row, "object") for row in elements(answer, "rows")]
-        for obj in (*elements(answer, "items"), *rows, answer):
-            _object_to_caller(view, obj)
+        _objects_to_caller(view, [*elements(answer, "items"), *rows, answer])
 
 
 def as_meant(view: View, stored: Object) -> Object:
     """A copy of a stored object, as a current server would show it in the caller's version."""
     obj = copied(stored)
     if view.is_added:
-        _object_to_caller(view, obj)
+        _objects_to_caller(view, [obj])
     else:
         undo.restore(obj, view)
     return obj
 
 
-def _object_to_caller(view: View, obj: Object) -> None:
-    restored = undo.restore(obj, view)
-    in_asked_version(view, obj)
-    if restored:  # anybody who can edit the object can put any value in an annotation
+def _objects_to_caller(view: View, objects: list[Object]) -> None:
+    """Each step takes all the objects, which saves most calls in a long list."""
+    annotated = undo.annotated(objects, view.served_schema)
+    restored = [obj for obj in annotated if undo.restore(obj, view)]
+    if view.is_added:
+        _convert(objects, view.conversions_to_caller, view.served, view.asked)
+    for obj in restored:  # anybody who can edit the object can put any value in an annotation
         for mismatch in field_types.type_mismatches(obj, view.kind.name, view.asked):
             del mismatch.parent[mismatch.name]
-    view.caller_side.fill_on_read(obj)
-    for fields in managed_fields.relabel(obj, view.served, view.asked):
-        managed_fields.annotations_to_fields(fields, view.member_side)
-        for conversion in view.conversions_to_caller:
-            conversion.field_set(fields)
+    _edit_each(objects, view.caller_side.fill_on_read)
+    field_sets = managed_fields.relabel(objects, view.served, view.asked)
+    managed_fields.annotations_to_fields(field_sets, view.member_side)
+    for conversion in view.conversions_to_caller:
+        _edit_each(field_sets, conversion.field_set)
 
 
 def _status_to_caller(view: View, status: Object) -> None:
@@ -124,12 +124,29 @@ def _status_to_caller(view: View, status: Object) -> None:
         details["group"] = group_of(view.asked)
 
 
-def _convert(obj: Object, conversions: tuple[Conversion, ...], old: str, new: str) -> None:
-    metadata = child(obj, "metadata")
-    if isinstance(link := metadata.get("selfLink"), str):
-        metadata["selfLink"] = link.replace(f"/apis/{old}/", f"/apis/{new}/", 1)
+def _convert(
+    objects: list[Object], conversions: tuple[Conversion, ...], old: str, new: str
+) -> None:
+    for obj in objects:
+        if obj.get("apiVersion") == old:
+            obj["apiVersion"] = new
+    _relink(objects, old, new)
     for conversion in conversions:
-        conversion.body(obj)
+        _edit_each(objects, conversion.body)
+
+
+def _relink(objects: list[Object], old: str, new: str) -> None:
+    old, new = f"/apis/{old}/", f"/apis/{new}/"
+    for obj in objects:
+        metadata = obj.get("metadata")
+        if type(metadata) is dict and type(link := metadata.get("selfLink")) is str:
+            metadata["selfLink"] = link.replace(old, new, 1)
+
+
+def _edit_each(objects: list[Object], edit: Edit) -> None:
+    if edit is not unchanged:
+        for obj in objects:
+            edit(obj)
 
 
 def _work_around(obj: Object, view: View) -> list[Finding]:
@@ -151,7 +168,7 @@ def _outermost(fields: list[Steps]) -> list[Steps]:
 
 def _managed_fields_to_member(obj: Object, view: View) -> None:
     ours = [k for k in child(obj, "metadata", "annotations") if k.startswith(carried.PREFIXES)]
-    for fields in managed_fields.relabel(obj, view.asked, view.served):
+    for fields in managed_fields.relabel([obj], view.asked, view.served):
         for conversion in view.conversions_to_member:
             conversion.field_set(fields)
         managed_fields.fields_to_annotations(fields, ours, view.member_side, view.member)

@@ -5,24 +5,34 @@ Entries in a third version stay as they are, as an API server leaves them.
 
 from collections.abc import Iterable, Iterator
 
-from gateway.kube.codec.documents import Object, child, elements, ensure
+from gateway.kube.codec.documents import Object, child, ensure
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds.model import Representation
 from gateway.kube.translate.objects.undo.carried import MOVED, PREFIXES, annotated_field
 
 
-def relabel(obj: Object, old_version: str, new_version: str) -> Iterator[Object]:
-    """Move entries to another version, and yield their field sets for converting."""
-    for entry in elements(child(obj, "metadata"), "managedFields"):
-        if entry.get("apiVersion") == old_version:
-            entry["apiVersion"] = new_version
-            yield child(entry, "fieldsV1")
+def relabel(objects: list[Object], old_version: str, new_version: str) -> list[Object]:
+    """Move entries to another version, and return their field sets for converting."""
+    field_sets = []
+    for obj in objects:
+        entries = meta.get("managedFields") if type(meta := obj.get("metadata")) is dict else None
+        for entry in entries if type(entries) is list else ():
+            if type(entry) is dict and entry.get("apiVersion") == old_version:
+                entry["apiVersion"] = new_version
+                if type(fields := entry.get("fieldsV1")) is dict:
+                    field_sets.append(fields)
+    return field_sets
 
 
-def annotations_to_fields(fields: Object, stored: Representation) -> None:
+def annotations_to_fields(field_sets: list[Object], stored: Representation) -> None:
     """Whoever owns one of our annotations owns the field that it is about."""
-    if not (owned := child(fields, "f:metadata", "f:annotations")):
-        return
+    for fields in field_sets:
+        if type(metadata := fields.get("f:metadata")) is dict and "f:annotations" in metadata:
+            _annotations_to_fields(fields, stored)
+
+
+def _annotations_to_fields(fields: Object, stored: Representation) -> None:
+    owned = child(fields, "f:metadata", "f:annotations")
     ours = [key[2:] for key in owned if key.startswith(PREFIXES, 2)]
     for annotation in ours:
         for name in _with_companions(annotation, stored):

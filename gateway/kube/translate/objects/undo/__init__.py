@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty
+from gateway.kube.schema.model import Schema
 from gateway.kube.translate.objects.undo import adapted, carried
 from gateway.kube.translate.objects.undo.record import Locator, Restored, UndoRecord
 from gateway.kube.translate.objects.view import View
@@ -31,6 +32,13 @@ def annotations_of(obj: object) -> Object:
             pairs = found.items() if type(found) is dict else ()
             ours |= {key: text for key, text in pairs if key.startswith(PREFIXES)}
     return ours
+
+
+def annotated(objects: list[Object], kind: Schema) -> list[Object]:
+    """Those that may have records, among objects that the member has stored."""
+    if any(kind.has(*map(str, steps)) for steps in adapted.TEMPLATES if steps):
+        return objects
+    return [o for o in objects if type(meta := o.get("metadata")) is dict and "annotations" in meta]
 
 
 def take_records(obj: Object, view: View) -> list[UndoRecord]:
