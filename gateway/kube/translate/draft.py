@@ -4,7 +4,7 @@ import contextlib
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from gateway.http.messages import Headers, Request
 from gateway.http.negotiation import media_type
@@ -33,6 +33,8 @@ from gateway.kube.translate.quirks.apply import merge, owners, records
 from gateway.kube.translate.quirks.by_kind import quirk_of
 from gateway.kube.translate.quirks.model import Sent
 
+STATUS_SUBRESOURCES = ("status", "approval")
+
 
 @dataclass(slots=True)
 class Draft:
@@ -46,14 +48,6 @@ class Draft:
     review: FieldReview = field(default_factory=FieldReview)
     glanced: FieldReview | None = None  # of the caller's document, until `to_member` has used it
     direct: Object | None = None  # what the member would make of the caller's own bytes, if known
-
-
-class Glance(NamedTuple):
-    """A first look at a write, with only what was known about the member."""
-
-    body: "Body"
-    view: View
-    found: FieldReview | None
 
 
 @dataclass(frozen=True)
@@ -80,7 +74,7 @@ class Body:
         subject = WrittenObject(view.asked, view.kind.name, info.name)
         mode = query.get("fieldValidation", "")
         validation = Validation(subject, info.verb, mode, sent_as, request.body)
-        return cls(document, validation, query, info.subresource in ("status", "approval"))
+        return cls(document, validation, query, info.subresource in STATUS_SUBRESOURCES)
 
     @property
     def is_apply(self) -> bool:
@@ -178,7 +172,11 @@ class Body:
         kind, minor = view.kind.name, view.facts.minor
         obj = self.document if isinstance(self.document, dict) else {}
         comes_from_a_read = "uid" in child(obj, "metadata")
-        if view.facts.has_release and minor < owners.HAS_APPLY_FROM and not comes_from_a_read:
+        if (
+            (view.facts.has_release or view.facts.had_release)
+            and minor < owners.HAS_APPLY_FROM
+            and not comes_from_a_read
+        ):
             return True  # it lacks the records of owners
         if view.is_added:
             omits = (not child(obj, "spec").get(name) for name in view.caller_side.immutable)

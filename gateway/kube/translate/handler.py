@@ -1,7 +1,5 @@
 """The handler in front of one member. It resolves a request to a view, or passes it on."""
 
-import contextlib
-import functools
 from dataclasses import replace
 from functools import partial
 
@@ -20,7 +18,6 @@ from gateway.kube.schema import current
 from gateway.kube.translate import bodies, custom, delete, read
 from gateway.kube.translate.advertise.advertiser import Advertiser
 from gateway.kube.translate.contention import Locks
-from gateway.kube.translate.draft import Body, Glance
 from gateway.kube.translate.kinds import KINDS, scale
 from gateway.kube.translate.kinds.model import plain
 from gateway.kube.translate.member.added_versions import AddedVersions
@@ -31,10 +28,12 @@ from gateway.kube.translate.objects import tables
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.policy import LossPolicy
 from gateway.kube.translate.rules.place import MemberFacts
+from gateway.kube.translate.short_way import ShortWay
 from gateway.kube.translate.write import Write, Writer
 
 _WRITES = ("create", "update", "patch")
 _DELETES = ("delete", "deletecollection")
+_CHANGES = (*_WRITES, *_DELETES)
 _STREAMED = ("list", "watch", "deletecollection")
 _WHOLE_OBJECT = ("", "approval", "ephemeralcontainers", "finalize", "resize", "status")
 _OTHER_BODIES = {
@@ -43,6 +42,8 @@ _OTHER_BODIES = {
     "scale": ("autoscaling/v1", "Scale"),
     "token": ("authentication.k8s.io/v1", "TokenRequest"),
 }
+
+_served_views: dict[tuple[str, ...], View] = {}  # only of built-in kinds
 
 
 class Translator:
@@ -63,6 +64,7 @@ class Translator:
             emulates_legacy=settings.emulates_legacy,
             offered=self._added.offered,
         )
+        self._short_way = ShortWay(catalog, self._facts)
 
     def handle(self, request: Request, reply: Reply) -> Stream:
         info = request_info(request)
@@ -70,42 +72,36 @@ class Translator:
             return self._advertiser.handle(request, reply)
         if self._added.may_add(_version_of(info), info.resource):
             return HeldRequest(request, reply, self._answer)
-        if request.method == b"GET" or request.upgrade or not self._looks_at(request, info):
+        if info.verb not in _CHANGES or request.upgrade:
+            return self._member(request, reply)
+        if self._catalog.least_minor == NOT_KUBERNETES:
+            return self._member(request, reply)
+        has_options = info.raw_query or info.verb in _DELETES
+        if has_options and delete.may_need_help(request, self._catalog):
+            return HeldRequest(request, reply, self._answer)
+        if info.verb in _WRITES and (view := _served_view(info)):
+            proceed: Handler = partial(self._write_built_in, info, view)
+        elif info.verb in _WRITES and self._may_have_owners(request, info):
+            proceed = partial(self._write_custom, info)
+        else:
             return self._member(request, reply)
         if not request.complete and can_gather(request, bodies.INSTANT_EFFORT):
-            return Gathering(request, reply, self._change)
-        return self._change(request, reply)
+            return Gathering(request, reply, proceed)
+        return proceed(request, reply)
 
-    def _looks_at(self, request: Request, info: RequestInfo) -> bool:
-        """For a request in a version that the member serves."""
-        if self._catalog.least_minor == NOT_KUBERNETES:
-            return False
-        if info.verb in _WRITES and (_served_view(info) or self._may_have_owners(request, info)):
-            return True
-        return info.verb in (*_WRITES, *_DELETES) and delete.may_need_help(request, self._catalog)
-
-    def _change(self, request: Request, reply: Reply) -> Stream:
+    def _write_built_in(
+        self, info: RequestInfo, view: View, request: Request, reply: Reply
+    ) -> Stream:
         """Most writes are small and need nothing, and those go on without a task."""
-        info, first = request_info(request), None
-        if info.verb in _WRITES and not delete.may_need_help(request, self._catalog):
-            if view := _served_view(info):
-                first = self._glance_at_once(request, view)
-                is_contended = (info.resource, info.namespace, info.name) in self._writer.locks
-                if first and not first.found and not is_contended:
-                    return self._member(request, reply)
-            elif not self._may_have_owners(request, info):
-                return self._member(request, reply)
-        return HeldRequest(request, reply, partial(self._answer, first=first))
+        is_contended = (info.resource, info.namespace, info.name) in self._writer.locks
+        if not is_contended and self._short_way.takes(request, info, view):
+            return self._member(request, reply)
+        return HeldRequest(request, reply, self._answer)
 
-    def _glance_at_once(self, request: Request, view: View) -> Glance | None:
-        """None if it cannot be had so cheaply. The pipeline meets any error again, and answers."""
-        is_small = request.complete and bodies.effort_of(request) <= bodies.INSTANT_EFFORT
-        if is_small and view.kind.name != "Eviction":  # whose view takes a look-up
-            with contextlib.suppress(Exception):
-                view = self._catalog.as_known(self._with_facts(view, request))
-                if body := Body.of(request, view):
-                    return Glance(body, view, body.glance(view))
-        return None
+    def _write_custom(self, info: RequestInfo, request: Request, reply: Reply) -> Stream:
+        if self._may_have_owners(request, info):
+            return HeldRequest(request, reply, self._answer)
+        return self._member(request, reply)
 
     def _may_have_owners(self, request: Request, info: RequestInfo) -> bool:
         is_custom = (
@@ -114,15 +110,15 @@ class Translator:
         may_name_one = not request.complete or b"ownerReferences" in request.body
         return is_custom and may_name_one and self._added.may_add_any
 
-    async def _answer(self, held: HeldRequest, first: Glance | None = None) -> None:
+    async def _answer(self, held: HeldRequest) -> None:
         async with answering(held.caller.reply):
-            if first or not await self._answer_added(held):
-                await self._answer_served(held, first)
+            if not await self._answer_added(held):
+                await self._answer_served(held)
 
-    async def _answer_served(self, held: HeldRequest, first: Glance | None) -> None:
+    async def _answer_served(self, held: HeldRequest) -> None:
         request, info = held.request, request_info(held.request)
         response = None
-        if info.verb in (*_WRITES, *_DELETES) and not request.upgrade:
+        if info.verb in _CHANGES and not request.upgrade:
             await delete.refuse_ignored_dry_run(self._member, self._catalog, held)
             if info.verb == "delete":
                 response = await delete.in_served_version(self._member, self._catalog, held)
@@ -130,7 +126,7 @@ class Translator:
                 if view.kind.name == "Eviction":
                     view = await self._added.eviction(request) or view
                 accept = header(request.headers, b"accept") or JSON.encode()
-                response = await self._write(held, view, request.target, accept, first)
+                response = await self._write(held, view, request.target, accept)
             elif info.verb in _WRITES and self._may_have_owners(request, info):
                 response = await custom.write(
                     self._member, self._added, held, self._writer.policy.cluster
@@ -179,7 +175,7 @@ class Translator:
         outgoing = subrequest(request, request.method, target, accept=accept)
         outgoing.long_lived = request.long_lived
         try:
-            if info.verb in (*_WRITES, *_DELETES):
+            if info.verb in _CHANGES:
                 await delete.refuse_ignored_dry_run(self._member, self._catalog, held)
             if info.verb in _WRITES:
                 return await self._write(held, _body_view(view, info), target, accept)
@@ -195,19 +191,11 @@ class Translator:
         return None
 
     async def _write(
-        self,
-        held: HeldRequest,
-        view: View,
-        target: bytes,
-        accept: bytes,
-        first: Glance | None = None,
+        self, held: HeldRequest, view: View, target: bytes, accept: bytes
     ) -> Response | None:
-        view = self._with_facts(view, held.request)
-        return await Write(self._writer, view, held, target, accept).run(first)
-
-    def _with_facts(self, view: View, request: Request) -> View:
-        facts = replace(self._facts, namespace=request_info(request).namespace)
-        return View(view.kind, view.asked, view.served, facts=facts)
+        facts = replace(self._facts, namespace=request_info(held.request).namespace)
+        view = View(view.kind, view.asked, view.served, facts=facts)
+        return await Write(self._writer, view, held, target, accept).run()
 
 
 def _version_of(info: RequestInfo) -> str:
@@ -216,6 +204,13 @@ def _version_of(info: RequestInfo) -> str:
 
 def _served_view(info: RequestInfo) -> View | None:
     """Of what the body holds. None for a custom resource, and for exec, proxy and the like."""
+    key = info.group, info.version, info.resource, info.subresource
+    if key not in _served_views and (view := _find_served_view(info)):
+        _served_views[key] = view
+    return _served_views.get(key)
+
+
+def _find_served_view(info: RequestInfo) -> View | None:
     resource = current.resource(_version_of(info), info.resource)
     if resource is None:
         return None
@@ -228,7 +223,6 @@ def _served_view(info: RequestInfo) -> View | None:
     return _plain_view(resource.api_version if has_its_own else version, kind, "")
 
 
-@functools.cache
 def _plain_view(version: str, name: str, resource: str) -> View:
     known = (kind for kind in KINDS if kind.name == name and version in kind.api_versions)
     return View(next(known, plain(version, name, resource)), version, version)

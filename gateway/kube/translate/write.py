@@ -33,7 +33,7 @@ from gateway.kube.codec.documents import MAX_BODY_BYTES, Object
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH
 from gateway.kube.translate import bodies
 from gateway.kube.translate.contention import Locks, Turn
-from gateway.kube.translate.draft import Body, Draft, Glance, resource_version
+from gateway.kube.translate.draft import Body, Draft, resource_version
 from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, LOOKUP_ERRORS, Catalog
 from gateway.kube.translate.member.facts import Inquirer
 from gateway.kube.translate.member.prerequisites import Prerequisites
@@ -78,21 +78,21 @@ class Write:
             self._member, self._request, target, accept, self._rights, self._turn, self._compute
         )
 
-    async def run(self, first: Glance | None = None) -> Response | None:
+    async def run(self) -> Response | None:
         """The caller's answer, or None if the request can go on byte for byte."""
         try:
             async with self._turn:
-                return await self._pipeline(first)
+                return await self._pipeline()
         except (Refusal, Failure) as error:
             if _is_own_verdict(error):
                 await self._rights.confirm()
             raise
 
-    async def _pipeline(self, first: Glance | None) -> Response | None:
+    async def _pipeline(self) -> Response | None:
         if not await self._authorise():
             return None
-        body = first.body if first else await self._decode()
-        found = body and await self._glance(body, first)
+        body = await self._decode()
+        found = body and await self._glance(body)
         await self._turn.take_if_contended()
         if not (body and found):
             return await self._as_it_is()
@@ -154,11 +154,11 @@ class Write:
                 raise
             return None  # the member may know the encoding, or says better what is wrong
 
-    async def _glance(self, body: Body, first: Glance | None) -> FieldReview | None:
+    async def _glance(self, body: Body) -> FieldReview | None:
         """Look up as much about the member as this body needs. None: it needs nothing."""
         catalog, request, error = self._writer.catalog, self._request, None
-        self._view = view = first.view if first else catalog.as_known(self._view)
-        found = first.found if first else await self._compute(body.glance, view)
+        self._view = view = catalog.as_known(self._view)
+        found = await self._compute(body.glance, view)
         if found and not view.facts.has_release:  # which is often enough to tell
             with contextlib.suppress(*LOOKUP_ERRORS):
                 await catalog.minor(request)

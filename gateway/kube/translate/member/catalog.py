@@ -37,6 +37,7 @@ NOT_KUBERNETES_SECONDS = 300  # a load balancer may have answered for a member t
 PATIENCE_SECONDS = 1.0  # for a look-up of what is known from before
 FIRST_PATIENCE_SECONDS = 5.0  # for a release, after which the member is taken to be old
 UNTOLD_SECONDS = 15.0  # until a caller who could not learn the release is made to try again
+WRITES_PER_LOOKUP = 100  # of a release that no request has needed yet
 MAX_SLOW_LOOKUPS = 2  # that go on when their callers no longer wait
 
 # Bypass the discovery cache, so that its TTL and ours do not add up.
@@ -66,6 +67,9 @@ class Catalog:
         self._resources: dict[str, _Cached[list[Object]]] = {}  # keys come from our own tables
         self._schemas: _Cached[Schemas] | None = None
         self._release: _Cached[int] | None = None
+        # For what others work out from `as_known`. It is emptied when the member tells more.
+        self.memo: dict[object, Any] = {}
+        self._blind_writes = 0  # for which the release was not known
         self._untold: _Cached[int] | None = None  # a hash of the last caller who failed to learn it
         # Each refers back to us, so it is kept only while in use: see `runtime/garbage.py`.
         self._lookups = WeakValueDictionary[str, SharedLookup[Any]]()
@@ -207,6 +211,13 @@ class Catalog:
             await self.minor(caller)
         return not self._release or self._release.value < CURRENT_MINOR
 
+    def count_write(self, caller: Request) -> None:
+        """Writes are cheaper to check once the release is known. None waits for this look-up."""
+        self._blind_writes += not self._release
+        if self._blind_writes == WRITES_PER_LOOKUP:
+            self._blind_writes = 0
+            spawn("look-up", self._first_release(caller))
+
     async def _first_release(self, caller: Request) -> None:
         """A failure is remembered for that caller alone, since a stranger can cause one."""
         identity = hash((caller.privileged, *subrequest(caller, b"GET", b"").headers))
@@ -216,6 +227,7 @@ class Catalog:
 
     async def _fetch_release(self, caller: Request) -> int:
         release = read_release((await self._get(caller, "/version")).body)
+        self.memo.clear()
         if release is None:
             if not self._release or self._release.value == NOT_KUBERNETES:
                 self._release = _Cached(NOT_KUBERNETES, time.monotonic() + NOT_KUBERNETES_SECONDS)
@@ -235,11 +247,16 @@ class Catalog:
 
     def as_known(self, view: View) -> View:
         """With what is known without a look-up. That is the worst case where nothing is."""
-        is_fresh = bool(self._release and self._release.fresh)
-        facts = replace(view.facts, minor=self.least_minor, has_release=is_fresh)
+        release, minor = self._release, self.least_minor
+        facts = replace(
+            view.facts,
+            minor=minor,
+            has_release=bool(release and release.fresh),
+            had_release=bool(release and release.value == minor),
+        )
         key = (view.served, view.kind.name)
         schema = self._schemas.value.by_kind.get(key) if self._schemas else None
-        presumed = history.presumed_schema(*key, facts.minor) or view.served_schema
+        presumed = history.presumed_schema(*key, minor) or view.served_schema
         return replace(view, member=schema or presumed, facts=facts)
 
     async def may_need_translation(self, caller: Request, view: View) -> bool:
@@ -268,6 +285,7 @@ class Catalog:
             if not self._release:
                 minor = history.least_release(schemas.by_kind.values())
                 self._release = _Cached(minor, self._expiry())
+                self.memo.clear()
         except LOOKUP_ERRORS as cause:
             if isinstance(cause, Failure) and cause.cause not in (Cause.TRANSLATE, Cause.TIMEOUT):
                 error = cause
@@ -300,6 +318,7 @@ class Catalog:
                 if succeeded(head):
                     schemas = await download_schemas(head, body, caller.account)
                     self._schemas = _Cached(schemas, self._expiry(), header(head.headers, b"etag"))
+                    self.memo.clear()
                     return schemas
                 response = await read_whole(head, body, MAX_ANSWER_BYTES)
             if response.status != 404:

@@ -8,16 +8,21 @@ import yaml
 
 from gateway.kube.codec.documents import dump, too_deep
 
+_BACKSLASH = ord("\\")
+
 
 class _Pairs(list[tuple[str, Any]]):
     """A JSON object with all of its keys."""
 
 
 def may_repeat_keys(body: bytes, document: Any) -> bool:
+    return body.lstrip()[:1] not in (b"{", b"[") or may_have_lost_keys(body, dump(document))
+
+
+def may_have_lost_keys(body: bytes, written_again: bytes) -> bool:
     """A quick test for JSON: each key has a colon, so one that was dropped shows in their count."""
-    has_escaped_colons = b"\\u003a" in body or b"\\u003A" in body
-    is_json = body.lstrip()[:1] in (b"{", b"[")
-    return has_escaped_colons or not is_json or body.count(b":") != dump(document).count(b":")
+    has_escaped_colons = _BACKSLASH in body and (b"\\u003a" in body or b"\\u003A" in body)
+    return has_escaped_colons or body.count(b":") != written_again.count(b":")
 
 
 def json_paths(body: bytes) -> list[tuple[str, bool]]:

@@ -39,6 +39,8 @@ class When:
 
     description: str
     holds: Callable[[Place], bool]
+    # If given, it can hold or ask only for a string, or a map with a key, that has one of these.
+    words: tuple[str, ...] = ()
 
 
 ALWAYS = When("any value", lambda place: True)

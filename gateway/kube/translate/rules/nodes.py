@@ -30,6 +30,7 @@ _RENAMED = (
     _Renamed("topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone", 17),
 )
 _BY_KEY = {key: each for each in _RENAMED for key in (each.new, each.old)}
+_KEYS = tuple(_BY_KEY)
 _NODES = Nodes(frozenset(_BY_KEY))
 _SKEW = 5  # in releases: for how long nodes that were set up earlier may lack a new label
 _BOTH_TAINTS_IN = 24  # kubeadm's nodes have the old taint up to this release, and the new from it
@@ -125,7 +126,9 @@ def _rules(releases: range, *, for_legacy: bool) -> Iterator[Rule]:
         yield rule(
             field,
             "the nodes that have {} only under its other name are taken to lack it",
-            when=When("a renamed label that the nodes lack", lambda place: bool(_unsuited(place))),
+            when=When(
+                "a renamed label that the nodes lack", lambda place: bool(_unsuited(place)), _KEYS
+            ),
             names=lambda place: ", ".join(_unsuited(place)),
             adaptation=Adaptation(
                 "{} is written under the name that the nodes have",
@@ -136,7 +139,7 @@ def _rules(releases: range, *, for_legacy: bool) -> Iterator[Rule]:
     yield rule(
         "Toleration.key",
         "the nodes that have {} under its other name are not tolerated",
-        when=When("the control-plane role", lambda place: bool(_taint_need(place))),
+        when=When("the control-plane role", lambda place: bool(_taint_need(place)), _KEYS),
         names=lambda place: place.value,
         adaptation=Adaptation(
             "{} is tolerated under its other name too", _tolerating_both, keeps_field=True
@@ -145,7 +148,9 @@ def _rules(releases: range, *, for_legacy: bool) -> Iterator[Rule]:
     yield rule(
         "Toleration.key",
         "only the nodes whose taint is named {} are tolerated",
-        when=When("that role, where nodes differ", lambda place: _taint_need(place) == _MIXED),
+        when=When(
+            "that role, where nodes differ", lambda place: _taint_need(place) == _MIXED, _KEYS
+        ),
         names=lambda place: place.value,
     )
 

@@ -94,7 +94,9 @@ def _rules() -> Iterator[Rule]:
             field,
             f"{consequence}, as no pod gets the label {{}}",
             when=When(
-                "a label that newer controllers set", lambda place: bool(_unset_labels(place))
+                "a label that newer controllers set",
+                lambda place: bool(_unset_labels(place)),
+                tuple(_POD_LABELS),
             ),
             releases=before(28),
             names=lambda place: ", ".join(_unset_labels(place)),

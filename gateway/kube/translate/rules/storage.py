@@ -213,6 +213,7 @@ RULES = [
                 lambda place: (
                     place.value == _ROOT_CA and not place.facts.answer(HasConfigMap(_ROOT_CA))
                 ),
+                words=(_ROOT_CA,),
             ),
             releases=before(20),
         )
