@@ -61,6 +61,7 @@ _DECODER = json.JSONDecoder(parse_constant=_no_constants)
 _NOT_SPACE = re.compile(r"[^ \t\r\n]")
 _TO_NEXT_BRACE = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+([{}])')
 _FIRST_KEY = re.compile(r'\{"\w+":')
+_BATCH_SIZE = 16 * 1024  # as Python objects, this much stays in the CPU's cache
 _AFTER_VALUE = frozenset(" \t\r\n,:]}")
 
 
@@ -202,11 +203,11 @@ class ListRewriter(_ObjectRewriter):
     def __init__(self, edit: Callable[[Object], None]) -> None:
         super().__init__()
         self._edit = edit
-        self._has_guessed = self._has_taken_many = False  # for this piece of input
+        self._may_guess, self._is_at_last = True, False  # for this piece of input
 
     def feed(self, data: bytes) -> bytes:
         """The elements have no cycles and are gone at the end, so collecting would find nothing."""
-        self._has_guessed = self._has_taken_many = False
+        self._may_guess, self._is_at_last = True, False
         collects = gc.isenabled()
         gc.disable()
         try:
@@ -225,26 +226,31 @@ class ListRewriter(_ObjectRewriter):
             self._output.append(dump(fragment[name]))
 
     def _elements(self, name: str) -> _Parsing[None]:
-        if self._has_taken_many and not self._input_ended:
+        if self._is_at_last and not self._input_ended:
             yield  # the rest of this piece is about one element, which can go with the next ones
         elements = self._many_elements() or [(yield from self._value())]
         self._edit({name: elements})
         self._output.append(dump(elements)[1:-1])
 
     def _many_elements(self) -> list[Any]:
-        """All that are whole, in one parse. It guesses their end, and a wrong guess is not JSON.
+        """A batch of whole ones, in one parse. It guesses their end, and a wrong guess is not JSON.
 
         The elements of a server's list all start with the same key.
         """
         text, start = self._text, self._position
-        first_key = not self._has_guessed and _FIRST_KEY.match(text, start)
-        self._has_guessed = True
-        end = text.rfind(f"}},{first_key[0]}", start) + 1 if first_key else 0
+        first_key = self._may_guess and _FIRST_KEY.match(text, start)
+        self._may_guess = False
+        if not first_key:
+            return []
+        boundary = f"}},{first_key[0]}"
+        end_of_batch = text.find(boundary, start + _BATCH_SIZE) + 1
+        end = end_of_batch or text.rfind(boundary, start) + 1
         try:
             elements: list[Any] = load(f"[{text[start:end]}]")
         except Malformed:
             return []
-        self._position, self._has_taken_many = end or start, bool(elements)
+        if elements:
+            self._position, self._may_guess, self._is_at_last = end, True, not end_of_batch
         return elements
 
 

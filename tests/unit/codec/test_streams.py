@@ -38,6 +38,16 @@ def test_what_looks_like_the_start_of_an_item_need_not_be_one(size):
     assert json.loads(rewrite(ListRewriter(mark), data, size)) == expected
 
 
+@pytest.mark.parametrize("size", [5000, 65536, 10**6])
+def test_a_long_list_is_edited_in_batches(size):
+    items, batches = [{"name": f"{n:0200}"} for n in range(1000)], []
+    data = json.dumps({"items": items}, separators=(",", ":")).encode()
+    rewriter = ListRewriter(lambda fragment: batches.append(fragment["items"]))
+    assert rewrite(rewriter, data, size) == data + b"\n"
+    assert [item for batch in batches for item in batch] == items
+    assert 10 < len(batches) < 50
+
+
 @pytest.mark.parametrize("data", [b"{}", b'{"items":[]}', b'{"items":null}'])
 def test_an_empty_list_stays_as_it_is(data):
     assert rewrite(ListRewriter(mark), data, 5) == data + b"\n"

@@ -6,6 +6,7 @@ from gateway.kube.codec.documents import (
     Object,
     child,
     drop_if_empty,
+    elements,
     ensure,
     numbered,
     rename,
@@ -25,19 +26,13 @@ DEFAULT_PATH_TYPE = "ImplementationSpecific"
 PATH_TYPES = ("Exact", "Prefix", DEFAULT_PATH_TYPE)
 
 
-# These run for each item of a list, so they do without the usual accessors.
-
-
 def _paths(ingress: Object) -> list[Object]:
-    found = []
-    if type(spec := ingress.get("spec")) is dict and type(rules := spec.get("rules")) is list:
-        for rule in rules:
-            http = rule.get("http") if type(rule) is dict else None
-            if type(http) is dict and type(paths := http.get("paths")) is list:
-                for path in paths:
-                    if type(path) is dict:
-                        found.append(path)
-    return found
+    try:  # it runs for each item of a list, so the usual case does without the accessors
+        rules = ingress["spec"]["rules"]
+        return [path for rule in rules for path in rule["http"]["paths"] if type(path) is dict]
+    except (KeyError, TypeError):
+        rules = elements(child(ingress, "spec"), "rules")
+        return [path for rule in rules for path in elements(child(rule, "http"), "paths")]
 
 
 def _to_v1(ingress: Object) -> None:
