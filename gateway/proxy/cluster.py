@@ -41,7 +41,7 @@ class ServedCluster:
         )
         self.handle: Handler = self._discovery.handle
         if settings.translate.active:
-            self.handle = Translator(settings, self.handle, self._discovery.memo).handle
+            self.handle = Translator(settings, self.handle, self._discovery).handle
         self.authenticator = Authenticator(plan, self.handle, self.member, credentials)
 
     def close(self) -> None:

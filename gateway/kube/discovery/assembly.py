@@ -11,6 +11,7 @@ groups are asked for again only if the API server may have changed: see `continu
 import asyncio
 import functools
 import hashlib
+import operator
 from collections.abc import Iterator
 
 from gateway.http.failures import Failure
@@ -32,6 +33,7 @@ PARSED_SIZE_FACTOR = 8
 MAX_RECALLED_BYTES = 16 * 1024
 
 _UNKNOWN = Listing([], current=False)
+_PATH, _SIZE = operator.attrgetter("path"), operator.attrgetter("size")
 _recall_index = functools.lru_cache(maxsize=128)(aggregated.read_index)
 
 
@@ -74,7 +76,9 @@ class _Assembly:
         self._request = request
         self._plain = request.in_plain_json(request.key.path) or request
         self._index = index
-        self._parts: dict[GroupVersion, DiscoveryAnswer] = {}  # those that could be had
+        self._bodies: dict[GroupVersion, Body] = {}  # of the parts that could be had
+        self._asked: dict[GroupVersion, DiscoveryAnswer] = {}  # those not taken for unchanged
+        self._confirmed_at = index.requested_at  # when the others were last known to hold
         self._keys = [request.key]
         self._memory = memory
         self._admitted_bytes = 0
@@ -92,7 +96,7 @@ class _Assembly:
 
         if self._index.result != "stale" and not self._request.no_cache:
             await self._take_unchanged(names)
-        if missing := [name for name in names if name not in self._parts]:
+        if missing := [name for name in names if name not in self._bodies]:
             queue = iter(missing)
             async with asyncio.TaskGroup() as readers:
                 for _ in missing[:FAN_OUT]:
@@ -100,37 +104,38 @@ class _Assembly:
         if self._abandoned:
             return None
 
-        body = await self._render(version, names)
-        current = {name: part for name, part in self._parts.items() if _is_current(part)}
+        down = [name for name, part in self._asked.items() if part.member_status >= 500]
+        body = await self._render(version, names, down)
+        for name in down:  # the member is up, and says that this group is not
+            self._drop(name)
         # With most groups failing it is the member or the caller that has a problem, and a list
         # of Stale groups would tell the caller that they are gone.
-        if len(current) < len(names) / 2:
+        if len(self._bodies) < len(names) / 2:
             return None
-        whole = len(current) == len(names)
-        answer = self._answer(version, body, [self._index, *current.values()], whole=whole)
+        whole = len(self._bodies) == len(names)
+        answer = self._answer(version, key, body, whole=whole)
         if whole:
             self._cache.keep_derived(key, answer, self._keys)
         return answer
 
     async def _take_unchanged(self, names: list[GroupVersion]) -> None:
         """Reuse the built-in groups that this caller has read from the same API server."""
-        caller, _, form = self._plain.key
-        keys = [Key(caller, name.path, form) for name in names]
-        expired = [
-            (name, key, entry)
-            for name, key, entry in zip(names, keys, self._cache.expired(keys), strict=True)
-            if entry and _is_built_in(name, entry)
+        entries = self._cache.expired(self._plain.key, map(_PATH, names))
+        built_in = [
+            (name, entry)
+            for name, entry in zip(names, entries, strict=True)
+            if entry and (entry.is_built_in or _is_built_in(name, entry))
         ]
-        if not (expired and (span := await self._cache.same_server(self._plain))):
+        if not (built_in and (span := await self._cache.same_server(self._plain))):
             return
         since, until = span
-        confirmed_at = min(until, self._index.requested_at)
-        for name, key, entry in expired:
+        confirmed_at = min(until, self._confirmed_at)
+        for name, entry in built_in:
             if entry.requested_at >= since:
                 entry.confirmed_at = max(entry.confirmed_at, confirmed_at)
-                self._parts[name] = DiscoveryAnswer(entry.document, confirmed_at, "hit")
-                self._keys.append(key)
-        self._admit(sum(part.document.body.size for part in self._parts.values()))
+                self._bodies[name], self._confirmed_at = entry.document.body, confirmed_at
+                self._keys.append(entry.key)
+        self._admit(sum(map(_SIZE, self._bodies.values())))
 
     async def _read_from(self, queue: Iterator[GroupVersion]) -> None:
         for name in queue:
@@ -151,7 +156,7 @@ class _Assembly:
         else:
             part = await self._cache.get(request, fail_if_slow=True)
         if part and part.document.is_plain_json and self._admit_part(part):
-            self._parts[name] = part
+            self._bodies[name], self._asked[name] = part.document.body, part
             self._keys.append(request.key)
 
     def _admit(self, size: int) -> bool:
@@ -166,41 +171,43 @@ class _Assembly:
         self._abandoned |= part.document.body.size > MAX_PART_BYTES
         return not self._abandoned and self._admit(part.document.body.size)
 
-    async def _render(self, version: str, names: list[GroupVersion]) -> Body:
+    def _drop(self, name: GroupVersion) -> None:
+        self._bodies.pop(name, None)
+        self._asked.pop(name, None)
+
+    async def _render(
+        self, version: str, names: list[GroupVersion], down: list[GroupVersion]
+    ) -> Body:
         """Drops the parts that are unreadable. The same parts are not parsed a second time."""
-        parts = self._parts
-        sources = (
-            part.document.body.sha256 + bytes([_is_current(part)]) if part else bytes(33)
-            for part in map(parts.get, names)
-        )
-        inputs = digest(version, self._request.key.path, self._index.document.body.sha256)
+        sources = [body.sha256 if body else bytes(32) for body in map(self._bodies.get, names)]
+        index = self._index.document.body.sha256
+        inputs = digest(version, self._request.key.path, index, sorted(down))
         inputs = hashlib.sha256(inputs + b"".join(sources)).digest()
         if known := self._memo.get(inputs):
             return known
 
         listings, all_readable = dict.fromkeys(names, _UNKNOWN), True
-        for name, part in list(parts.items()):
+        for name, body in list(self._bodies.items()):
             await asyncio.sleep(0)  # requests must go on meanwhile
             try:
-                resources = aggregated.read_resources(bytes(part.document.body))
+                resources = aggregated.read_resources(bytes(body))
             except ValueError:
                 all_readable = False
-                del parts[name]
+                self._drop(name)
             else:
-                listings[name] = Listing(resources, _is_current(part))
+                listings[name] = Listing(resources, current=name not in down)
         rendered = aggregated.render(version, listings.items())
         return self._memo.put(inputs, rendered) if all_readable else Body.of(rendered)
 
-    def _answer(
-        self, version: str, body: Body, parts: list[DiscoveryAnswer], *, whole: bool
-    ) -> DiscoveryAnswer:
+    def _answer(self, version: str, key: Key, body: Body, *, whole: bool) -> DiscoveryAnswer:
         headers = [
             (b"Content-Type", aggregated.media_type(version)),
             (b"Cache-Control", b"no-cache, private"),
             (b"Vary", b"Accept"),
         ]
-        document = self._cache.new_document(200, headers, body)
-        requested_at = min(part.requested_at for part in parts)
+        document = self._cache.new_document(key, 200, headers, body)
+        parts = [self._index, *self._asked.values()]
+        requested_at = min(self._confirmed_at, *[part.requested_at for part in parts])
         if stale_reason := next((part.stale_reason for part in parts if part.stale_reason), None):
             return DiscoveryAnswer(document, requested_at, "stale", stale_reason=stale_reason)
         all_cached = whole and all(part.result == "hit" for part in parts)
@@ -219,8 +226,3 @@ def _is_built_in(name: GroupVersion, entry: Entry) -> bool:
         is_usable = document.is_plain_json and document.body.size <= MAX_PART_BYTES
         entry.is_built_in = is_usable and is_built_in(name.group, document.body)
     return entry.is_built_in
-
-
-def _is_current(part: DiscoveryAnswer) -> bool:
-    """False where the member is up, and says that this group is not."""
-    return part.member_status < 500

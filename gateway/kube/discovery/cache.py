@@ -14,6 +14,7 @@ The hazards:
 
 import contextlib
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 
 from gateway.http.failures import Cause, Failure
@@ -73,15 +74,15 @@ class Cache:
             return DiscoveryAnswer(entry.document, entry.requested_at, "hit")
         return None
 
-    def expired(self, keys: list[Key]) -> list[Entry | None]:
-        """For each key its entry, unless that is fresh."""
+    def expired(self, key: Key, paths: Iterable[bytes]) -> list[Entry | None]:
+        """For each path the entry of the same caller and form, unless that is fresh."""
         fresh_from = self._changes.settled_at(self.cluster)
         expired_until = time.monotonic() - self._ttl
         return [
             entry
             if entry and (entry.requested_at <= expired_until or entry.requested_at < fresh_from)
             else None
-            for entry in map(self._entries.get, keys)
+            for entry in self._entries.get_each(key, paths)
         ]
 
     async def same_server(self, request: DiscoveryRequest) -> tuple[float, float] | None:
@@ -130,7 +131,11 @@ class Cache:
             await shared.over.wait()
         return self._outcome(request, shared)
 
-    def new_document(self, status: int, headers: Headers, body: Body) -> Document:
+    def new_document(self, key: Key, status: int, headers: Headers, body: Body) -> Document:
+        """Or the key's present one, since most refreshes bring the same again."""
+        entry = self._entries.get(key)
+        if entry and entry.document.is_made_of(status, headers, body):
+            return entry.document
         return Document.of(status, headers, self._store.share(body))
 
     def keep_derived(self, key: Key, answer: DiscoveryAnswer, sources: list[Key]) -> None:

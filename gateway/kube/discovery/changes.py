@@ -4,6 +4,7 @@ A message between workers could arrive after the caller's next request. So the w
 little memory instead, and the one that relays the write marks it before the caller hears back.
 """
 
+import functools
 import mmap
 import os
 import re
@@ -66,6 +67,7 @@ class SchemaChanges:
             os.close(self._fd)
 
 
+@functools.lru_cache(maxsize=_SLOTS)
 def _slot(cluster: str) -> int:
     return zlib.crc32(cluster.encode()) % _SLOTS  # `hash` differs from process to process
 

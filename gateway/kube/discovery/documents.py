@@ -34,7 +34,8 @@ _FOR_CALLERS_CACHES = (b"cache-control", b"etag", b"expires", b"last-modified")
 class Document:
     status: int
     body: Body
-    headers: tuple[Header, ...]
+    given: Headers  # those of its source that describe it
+    headers: tuple[Header, ...]  # with a length, and an ETag
     digest: bytes  # equal for equal content
     etag: bytes  # the member's, or else ours
     member_etag: bytes | None
@@ -43,7 +44,8 @@ class Document:
 
     @classmethod
     def of(cls, status: int, headers: Headers, body: Body) -> "Document":
-        kept = [field for field in headers if field[0].lower() in _REPLAYED]
+        given = _replayed(headers)
+        kept = list(given)
         values = {name.lower(): value for name, value in reversed(kept)}
         # The dates change while the content does not, and would make a copy for each caller.
         content = digest(without(kept, b"expires", b"last-modified"), body.sha256)
@@ -56,8 +58,20 @@ class Document:
         is_plain_json = status == 200 and is_json and not values.get(b"content-encoding")
         may_be_stored = b"no-store" not in values.get(b"cache-control", b"")
         return cls(
-            status, body, tuple(kept), content, etag, member_etag, is_plain_json, may_be_stored
+            status,
+            body,
+            given,
+            tuple(kept),
+            content,
+            etag,
+            member_etag,
+            is_plain_json,
+            may_be_stored,
         )
+
+    def is_made_of(self, status: int, headers: Headers, body: Body) -> bool:
+        is_alike = status == self.status and body.sha256 == self.body.sha256
+        return is_alike and _replayed(headers) == self.given
 
     @property
     def header_bytes(self) -> int:
@@ -94,6 +108,11 @@ class DiscoveryAnswer:
         body = pieces[0] if complete else b""
         return Response(status, headers, body, complete, negotiated=negotiated, cache=self.result)
 
+    def whole_response(self) -> Response:
+        response = self.response(b"")
+        response.body, response.complete = bytes(self.document.body), True
+        return response
+
     def _headers(self) -> Headers:
         if self.head is None:
             return [*self.document.headers, _date(int(time.time()))]
@@ -102,6 +121,10 @@ class DiscoveryAnswer:
             own = without(own, b"content-length", b"content-type", b"content-encoding")
         names = {name.lower() for name, _ in own}
         return [*own, *[field for field in self.document.headers if field[0].lower() not in names]]
+
+
+def _replayed(headers: Headers) -> Headers:
+    return [field for field in headers if field[0].lower() in _REPLAYED]
 
 
 @functools.lru_cache(maxsize=1)

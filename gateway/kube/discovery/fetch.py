@@ -18,7 +18,7 @@ FETCH_SECONDS = 60.0
 class FetchOwner(Protocol):
     def note_status(self, key: Key, status: int) -> None: ...
     def make_room(self, request: DiscoveryRequest, memory: OptionalMemory, size: int) -> bool: ...
-    def new_document(self, status: int, headers: Headers, body: Body) -> Document: ...
+    def new_document(self, key: Key, status: int, headers: Headers, body: Body) -> Document: ...
     def fetch_ended(self, fetch: "Fetch", held_bytes: int) -> None: ...
 
 
@@ -110,7 +110,8 @@ class Fetch:
         if self._known and head.status == 304:
             document = self._known
         else:
-            document = self._owner.new_document(head.status, head.headers, self._content.finish())
+            body = self._content.finish()
+            document = self._owner.new_document(self.request.key, head.status, head.headers, body)
         self._end(DiscoveryAnswer(document, self.requested_at, "miss", head))
 
     def abort(self, failure: Failure) -> None:

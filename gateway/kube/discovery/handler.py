@@ -46,7 +46,7 @@ class Discovery:
             ttl=ttl,
             stale_if_error=stale_if_error,
         )
-        self.memo = Memo(store, partial(_peek, self._cache))
+        self.memo = Memo(store)
         self._schema_changed = partial(changes.record, cluster)
 
     def handle(self, request: Request, reply: Reply) -> Stream:
@@ -59,6 +59,20 @@ class Discovery:
                 return self._answer(parsed, reply)
         return self._member(request, reply)
 
+    def fresh(self, request: DiscoveryRequest) -> DiscoveryAnswer | None:
+        if request.no_cache:
+            return None
+        is_assembled = _aggregated_version(request)
+        return self._cache.fresh(assembled_key(request) if is_assembled else request.key)
+
+    async def get(self, request: DiscoveryRequest) -> DiscoveryAnswer:
+        """For a request that has no `fresh` answer. Raises Failure or Bypass."""
+        if not self._enabled:
+            raise Bypass
+        if version := _aggregated_version(request):
+            return await assemble(self._cache, self.memo, request, version)
+        return await self._cache.get(request)
+
     def close(self) -> None:
         """Drop every entry and fetch. Callers that were waiting ask the member themselves."""
         self._enabled = False
@@ -66,7 +80,7 @@ class Discovery:
         self.memo.close()
 
     def _answer(self, request: DiscoveryRequest, reply: Reply) -> Stream:
-        hit = _hit(self._cache, request)
+        hit = self.fresh(request)
         if hit is None:
             return serve(request.http, reply, partial(self._miss, request))
         response = hit.response(request.if_none_match)
@@ -77,10 +91,7 @@ class Discovery:
 
     async def _miss(self, request: DiscoveryRequest, caller: IncomingRequest) -> None:
         try:
-            if version := _aggregated_version(request):
-                answer = await assemble(self._cache, self.memo, request, version)
-            else:
-                answer = await self._cache.get(request)
+            answer = await self.get(request)
         except Bypass:
             async with fetch(self._member, request.http) as (head, body):
                 self._cache.note_status(request.key, head.status)
@@ -91,19 +102,6 @@ class Discovery:
 
 def _aggregated_version(request: DiscoveryRequest) -> str | None:
     return wanted_version(request.accept) if request.key.path in (b"/api", b"/apis") else None
-
-
-def _hit(cache: Cache, request: DiscoveryRequest) -> DiscoveryAnswer | None:
-    if request.no_cache:
-        return None
-    return cache.fresh(assembled_key(request) if _aggregated_version(request) else request.key)
-
-
-def _peek(cache: Cache, request: Request) -> Response | None:
-    parsed = read_discovery_request(request)
-    hit = _hit(cache, parsed) if parsed else None
-    response = hit.response(b"") if hit else None
-    return response if response and response.complete else None
 
 
 async def _send(response: Response, body: Body, caller: IncomingRequest) -> None:

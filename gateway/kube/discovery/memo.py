@@ -4,9 +4,6 @@ A result is found by a digest of all of its inputs, so it is of use only to a ca
 and is never out of date. The store bounds it, charges it and drops it as it does a document.
 """
 
-from collections.abc import Callable
-
-from gateway.http.messages import Request, Response
 from gateway.kube.discovery.bodies import Body
 from gateway.kube.discovery.documents import Document
 from gateway.kube.discovery.request import Key
@@ -14,11 +11,7 @@ from gateway.kube.discovery.store import ClusterCache, Store
 
 
 class Memo:
-    def __init__(
-        self, store: Store, peek: Callable[[Request], Response | None] = lambda _: None
-    ) -> None:
-        """`peek` gives the cache's answer to a request, if it has a fresh one in one piece."""
-        self.peek = peek
+    def __init__(self, store: Store) -> None:
         self._store = store
         self._entries = ClusterCache(store)
         self._closed = False

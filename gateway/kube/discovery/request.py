@@ -1,5 +1,6 @@
 """Which requests ask for a discovery document, who is asking, and for which form of it."""
 
+import functools
 import hashlib
 import operator
 import re
@@ -8,6 +9,8 @@ from typing import NamedTuple
 
 from gateway.http.messages import Request
 from gateway.kube.api.subrequests import subrequest
+
+MAX_RECALLED_BYTES = 1024
 
 # Only plain paths match. One that the member might read another way (escapes, dot segments,
 # unknown parameters) bypasses the cache, unchanged.
@@ -66,6 +69,7 @@ class DiscoveryRequest:
     http: Request
     key: Key
     accept: bytes
+    encodings: bytes  # Accept-Encoding
     if_none_match: bytes
     no_cache: bool  # the caller wants an answer from the member itself
 
@@ -82,7 +86,9 @@ class DiscoveryRequest:
         http = self.http.holding(b"")
         http.target = path + self.http.target[len(self.key.path) :]
         key = Key(self.key.caller, path, self.key.form)
-        return DiscoveryRequest(http, key, self.accept, self.if_none_match, self.no_cache)
+        return DiscoveryRequest(
+            http, key, self.accept, self.encodings, self.if_none_match, self.no_cache
+        )
 
 
 def read_discovery_request(request: Request) -> DiscoveryRequest | None:
@@ -104,16 +110,22 @@ def read_discovery_request(request: Request) -> DiscoveryRequest | None:
     # Go sends headers in any order over HTTP/2. The sort is stable, so repeats keep theirs.
     identity.sort(key=_NAME)
 
-    accept = others.get(b"accept", b"")
-    query = [p for p in (target["query"] or b"").split(b"&") if p and not p.startswith(b"timeout=")]
-    key = Key(
-        caller=digest(request.privileged, identity),
-        path=target["path"],
-        form=digest(accept, others.get(b"accept-encoding"), query),
-    )
-    directives = others.get(b"cache-control") or others.get(b"pragma", b"")
-    no_cache = _NO_CACHE.search(directives) is not None
-    return DiscoveryRequest(request, key, accept, others.get(b"if-none-match", b""), no_cache)
+    accept, encodings = others.get(b"accept", b""), others.get(b"accept-encoding", b"")
+    form = (accept, encodings, target["query"] or b"")
+    form_digest = _recall_form if len(accept) + len(encodings) <= MAX_RECALLED_BYTES else _form
+    key = Key(digest(request.privileged, identity), target["path"], form_digest(*form))
+    directives = others.get(b"cache-control") or others.get(b"pragma")
+    no_cache = directives is not None and _NO_CACHE.search(directives) is not None
+    if_none_match = others.get(b"if-none-match", b"")
+    return DiscoveryRequest(request, key, accept, encodings, if_none_match, no_cache)
+
+
+def _form(accept: bytes, encodings: bytes, query: bytes) -> bytes:
+    parameters = [each for each in query.split(b"&") if each and not each.startswith(b"timeout=")]
+    return digest(accept, encodings, parameters)
+
+
+_recall_form = functools.lru_cache(maxsize=256)(_form)
 
 
 def digest(*values: object) -> bytes:

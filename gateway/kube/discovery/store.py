@@ -7,6 +7,7 @@ memory budget until its last reference has gone, since a slow caller can outlast
 import heapq
 import weakref
 from collections import Counter, OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gateway.kube.discovery.bodies import Body
@@ -23,6 +24,7 @@ MAX_EVICTIONS = 5000  # for one call of the budget, which calls again while it n
 
 @dataclass(slots=True)
 class Entry:
+    key: Key
     document: Document
     requested_at: float
     confirmed_at: float  # later than that, if the document was since found unable to have changed
@@ -109,7 +111,7 @@ class ClusterCache:
     def __init__(self, store: Store) -> None:
         self.size = 0
         self._store = store
-        self._entries: OrderedDict[Key, Entry] = OrderedDict()  # least recently used first
+        self._entries: OrderedDict[tuple[bytes, ...], Entry] = OrderedDict()  # least recent first
         self._keys_by_caller: dict[bytes, set[Key]] = {}
         self._documents: dict[bytes, Document] = {}
         self._uses: Counter[bytes] = Counter()
@@ -119,6 +121,14 @@ class ClusterCache:
         if entry:
             self._entries.move_to_end(key)
         return entry
+
+    def get_each(self, key: Key, paths: Iterable[bytes]) -> list[Entry | None]:
+        """The entries of the same caller and form for these paths."""
+        caller, _, form = key
+        found = [self._entries.get((caller, path, form)) for path in paths]
+        for entry in filter(None, found):
+            self._entries.move_to_end(entry.key)
+        return found
 
     def has_all(self, keys: list[Key]) -> bool:
         return all(map(self._entries.__contains__, keys))
@@ -134,7 +144,7 @@ class ClusterCache:
             self._remove(key)
         if document.body.size > self._store.max_document_bytes:
             return
-        self._entries[key] = Entry(self._hold(document), requested_at, requested_at)
+        self._entries[key] = Entry(key, self._hold(document), requested_at, requested_at)
         self._keys_by_caller.setdefault(key.caller, set()).add(key)
         self._store.resize(self, ENTRY_BYTES + len(key.path))
         self._store.make_room()
@@ -146,7 +156,7 @@ class ClusterCache:
                 self._remove(key)
 
     def evict(self) -> None:
-        self._remove(next(iter(self._entries)))
+        self._remove(next(iter(self._entries.values())).key)
 
     def clear(self) -> None:
         while self._entries:

@@ -13,7 +13,7 @@ from gateway.http.stream import Handler, Reply, Stream
 from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.subrequests import Refusal, answering, ask, subrequest
 from gateway.kube.codec.media_types import JSON, json_accept
-from gateway.kube.discovery import Memo, Store
+from gateway.kube.discovery import Discovery
 from gateway.kube.schema import current
 from gateway.kube.translate import bodies, custom, delete, read
 from gateway.kube.translate.advertise.advertiser import Advertiser
@@ -47,14 +47,12 @@ _served_views: dict[tuple[str, ...], View] = {}  # only of built-in kinds
 
 
 class Translator:
-    def __init__(self, cluster: Cluster, member: Handler, memo: Memo | None = None) -> None:
+    def __init__(self, cluster: Cluster, member: Handler, cache: Discovery | None = None) -> None:
         settings = cluster.translate
         self._member = member
         self._catalog = catalog = Catalog(member, cluster.discovery.ttl)
         self._added = AddedVersions(settings, catalog)
-        self._advertiser = Advertiser(
-            member, catalog, settings, self._added, memo or Memo(Store(0))
-        )
+        self._advertiser = Advertiser(member, catalog, settings, self._added, cache)
         policy = LossPolicy(cluster.name, settings)
         self._writer = Writer(
             member, catalog, Inquirer(member, catalog), Prerequisites(member), policy, Locks()

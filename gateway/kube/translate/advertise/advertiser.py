@@ -14,12 +14,12 @@ from gateway.config.translate import Translate
 from gateway.http.coroutines import IncomingRequest, fetch
 from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, without
-from gateway.http.stream import CLOSED, Handler, Reply, Stream
+from gateway.http.stream import Handler, Reply, Stream
 from gateway.kube.api.subrequests import answering, ask, subrequest, with_new_body
 from gateway.kube.api.versions import MAX_VERSION_BYTES, reporting
 from gateway.kube.codec.documents import Malformed
 from gateway.kube.codec.media_types import json_accept
-from gateway.kube.discovery import Memo
+from gateway.kube.discovery import Discovery
 from gateway.kube.schema import current
 from gateway.kube.schema.download import charge_while_alive
 from gateway.kube.schema.member import Schemas, is_built_in
@@ -31,6 +31,7 @@ from gateway.kube.translate.member.added_versions import AddedVersions
 from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog
 from gateway.net.threads import run_in_thread
 
+_EXTENDED = (b"/apis", b"/api/v1", b"/openapi/")
 _DISCOVERY = re.compile(rb"/(?:api/(v1)|apis(?:/([\w.]+(?:/\w+)?))?)/?(?:\?|$)")
 _VERSION = re.compile(rb"/version/?(?:\?|$)")
 _V2 = re.compile(rb"/openapi/v2(?:\?|$)")
@@ -55,25 +56,27 @@ class Advertiser:
         catalog: Catalog,
         settings: Translate,
         added: AddedVersions,
-        memo: Memo,
+        cache: Discovery | None,
     ) -> None:
         self._member = member
         self._catalog = catalog
         self._settings = settings
         self._added = added
-        self._listings = Listings(member, catalog, added, memo)
+        self._listings = Listings(member, catalog, added, cache)
+        self._paths = (*_EXTENDED, b"/version") if settings.report_version else _EXTENDED
         self._describing = asyncio.Lock()
 
     def handle(self, request: Request, reply: Reply) -> Stream:
-        if request.method == b"GET" and request.complete and not request.upgrade:
+        is_plain_get = request.method == b"GET" and request.complete and not request.upgrade
+        if is_plain_get and request.target.startswith(self._paths):
             reported = self._settings.report_version
             if reported and _VERSION.match(request.target):
                 answer = partial(self._version, request, reported)
                 return HeldRequest(request, reply, partial(self._run, answer))
             if self._added.may_add_any:
-                if self._catalog.is_known_to_be_old and (known := self._listings.known(request)):
-                    reply.start(known)
-                    return CLOSED
+                is_extended = self._catalog.is_known_to_be_old and self._added.offered
+                if is_extended and (stream := self._listings.index_from_cache(request, reply)):
+                    return stream
                 if extend := self._extension_for(request):
                     return HeldRequest(request, reply, partial(self._run_if_needed, extend))
         return self._member(request, reply)

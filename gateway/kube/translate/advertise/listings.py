@@ -3,20 +3,25 @@
 Each answer starts with the caller's own request for that path, so the member decides who sees it.
 """
 
+import contextlib
+import functools
 import hashlib
 import re
 from dataclasses import replace
 
-from gateway.http.coroutines import IncomingRequest, fetch_whole
+from gateway.http.coroutines import IncomingRequest, fetch_whole, serve
 from gateway.http.messages import Request, Response, header, without
 from gateway.http.negotiation import accepts_gzip, etag_matches
-from gateway.http.stream import Handler
-from gateway.kube.api.subrequests import decompressed, subrequest, with_new_body
+from gateway.http.stream import CLOSED, Handler, Reply, Stream
+from gateway.kube.api.subrequests import answering, decompressed, subrequest, with_new_body
 from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Malformed, Object, as_object, dump, load
 from gateway.kube.codec.media_types import JSON, json_accept
-from gateway.kube.discovery import Memo
-from gateway.kube.discovery.aggregated import is_aggregated
+from gateway.kube.discovery import Discovery, Memo, Store
+from gateway.kube.discovery.aggregated import MAX_ACCEPT_BYTES, is_aggregated
 from gateway.kube.discovery.bodies import Body
+from gateway.kube.discovery.cache import Bypass
+from gateway.kube.discovery.documents import DiscoveryAnswer
+from gateway.kube.discovery.request import DiscoveryRequest, read_discovery_request
 from gateway.kube.translate.advertise import discovery
 from gateway.kube.translate.member.added_versions import AddedVersions, Resources
 from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog, is_denial
@@ -26,11 +31,14 @@ INDEX = re.compile(rb"/apis/?(?:\?|$)")
 
 
 class Listings:
-    def __init__(self, member: Handler, catalog: Catalog, added: AddedVersions, memo: Memo) -> None:
+    def __init__(
+        self, member: Handler, catalog: Catalog, added: AddedVersions, cache: Discovery | None
+    ) -> None:
         self._member = member
         self._catalog = catalog
         self._added = added
-        self._memo = memo
+        self._cache = cache
+        self._memo = cache.memo if cache else Memo(Store(0))
 
     async def views(self, request: Request) -> list[View]:
         return self._added.views(await self._resources(request, ""))
@@ -47,26 +55,54 @@ class Listings:
         own = _in_json(request)
         assert own
         response = await fetch_whole(self._member, own, MAX_OBJECT_BYTES)
+        caller.reply.start(await self._answer(response, request, scope))
+
+    def index_from_cache(self, request: Request, reply: Reply) -> Stream | None:
+        """/apis as controllers poll it, with no request of our own. None for any other request."""
+        cache, asked = self._cache, INDEX.match(request.target) and read_discovery_request(request)
+        if not (cache and asked and _takes_only_json(asked)):
+            return None
+        hit = cache.fresh(asked)
+        if hit and (response := self._extended_before(hit, request)):
+            reply.start(response)
+            return CLOSED
+        return serve(request, reply, functools.partial(self._index, cache, asked))
+
+    async def _index(
+        self, cache: Discovery, asked: DiscoveryRequest, caller: IncomingRequest
+    ) -> None:
+        request, answer = asked.http, None
+        with contextlib.suppress(Bypass):
+            answer = cache.fresh(asked) or await cache.get(asked)
+        if answer and (response := self._extended_before(answer, request)):
+            caller.reply.start(response)
+            return
+        async with answering(caller.reply):
+            if answer and answer.document.body.size <= MAX_OBJECT_BYTES:
+                caller.reply.start(await self._answer(answer.whole_response(), request, ""))
+            else:
+                await self.discovery(request, "", caller)
+
+    def _extended_before(self, answer: DiscoveryAnswer, request: Request) -> Response | None:
+        """Only for aggregated discovery, which needs no look-up."""
+        response = answer.whole_response()
+        if response.status != 200 or not _is_aggregated(response):
+            return None
+        extended = self._memo.get(_inputs(answer.document.body.sha256, "", {}))
+        return _for_caller(response, extended, request) if extended else None
+
+    async def _answer(self, response: Response, request: Request, scope: str) -> Response:
         extended = None
         if response.status == 200 or (response.status == 404 and scope):
             extended = await self._extended(response, request, scope)
-        caller.reply.start(_for_caller(response, extended, request))
-
-    def known(self, request: Request) -> Response | None:
-        """Aggregated discovery with no wait, if the cache has it and it was extended before."""
-        own = _in_json(request) if INDEX.match(request.target) else None
-        response = self._memo.peek(own) if own else None
-        if response and _is_aggregated(response):
-            extended = self._memo.get(_inputs(response, "", {}))
-            return _for_caller(response, extended, request) if extended else None
-        return None
+        return _for_caller(response, extended, request)
 
     async def _extended(self, response: Response, request: Request, scope: str) -> Body:
         """Empty where there is nothing to add. A document that comes again is not parsed again."""
         resources = {} if _is_aggregated(response) else await self._resources(request, scope)
         if response.status == 404:
             response = with_new_body(response, dump(_empty(scope)))
-        inputs = _inputs(response, scope, resources)
+        inputs = _inputs(hashlib.sha256(response.body).digest(), scope, resources)
         if known := self._memo.get(inputs):
             return known
         try:
@@ -109,13 +145,24 @@ def _in_json(request: Request) -> Request | None:
     return own
 
 
+def _takes_only_json(asked: DiscoveryRequest) -> bool:
+    """Whether `_in_json` would leave its choice of a form as it is."""
+    is_usual = len(asked.accept) <= MAX_ACCEPT_BYTES and asked.encodings in (b"", b"gzip")
+    return is_usual and _is_json(asked.accept)
+
+
+@functools.lru_cache(maxsize=32)
+def _is_json(accept: bytes) -> bool:
+    return json_accept([(b"accept", accept)]) == accept
+
+
 def _is_aggregated(response: Response) -> bool:
     return is_aggregated(header(response.headers, b"content-type") or b"")
 
 
-def _inputs(response: Response, scope: str, resources: Resources) -> bytes:
+def _inputs(body_digest: bytes, scope: str, resources: Resources) -> bytes:
     """A digest of all that an extension is made from."""
-    return hashlib.sha256(dump([scope, resources]) + response.body).digest()
+    return hashlib.sha256(dump([scope, resources]) + body_digest).digest()
 
 
 def _for_caller(response: Response, extended: Body | None, request: Request) -> Response:
