@@ -32,8 +32,10 @@ BATCH_SECONDS = 0.02
 UNSHARED_BATCH_BYTES = 2**18
 MAX_FRAMES = 24  # the innermost ones of each exception
 MAX_CHAINED = 4  # exceptions in one line
+_JSON_OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
 
-LineWriter = Callable[[str, dict[str, object]], None]
+Line = dict[str, Any]  # with its timestamp, level and event
+LineWriter = Callable[[list[Line]], None]
 
 
 class Sink:
@@ -53,11 +55,11 @@ class Sink:
     def dropped(self) -> int:
         return self._overflowed + self._refused
 
-    def msg(self, line: bytes) -> None:
+    def msg(self, lines: bytes) -> None:
         if len(self._unwritten) > MAX_QUEUED_BYTES:
-            self._overflowed += 1
+            self._overflowed += lines.count(b"\n")
             return
-        self._unwritten.extend(line)
+        self._unwritten.extend(lines)
         if not self._waiting.is_set():
             self._waiting.set()
 
@@ -179,7 +181,7 @@ def _stamp(_logger: object, level: str, event: EventDict) -> EventDict:
 
 def _as_json(_logger: object, _level: str, event: EventDict) -> bytes:
     try:
-        return orjson.dumps(event, default=str, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
+        return orjson.dumps(event, default=str, option=_JSON_OPTIONS)
     except TypeError:  # a file name that is not UTF-8
         return orjson.dumps({k: printable(str(v)) for k, v in event.items()}) + b"\n"
 
@@ -243,19 +245,17 @@ def access_logger() -> FilteringBoundLogger:
 
 
 def access_writer() -> LineWriter:
-    """Writes an event and its fields, a timestamp among them, whatever `log.level` is.
-
-    JSON lines skip structlog's chain.
-    """
+    """Writes whole lines, whatever `log.level` is. JSON ones skip structlog's chain."""
     sink, logger = _sink, access_logger()
+
+    def through_chain(lines: list[Line]) -> None:
+        for line in lines:
+            del line["level"]
+            logger.info(**line)
+
     if sink is None or sys.stderr.isatty():
-        return lambda event, fields: logger.info(event, **fields)
-
-    def write(event: str, fields: dict[str, object]) -> None:
-        line = {"timestamp": None, "level": "info", "event": event, **fields}
-        sink.msg(_as_json(None, "info", line))
-
-    return write
+        return through_chain
+    return lambda lines: sink.msg(b"".join([_as_json(None, "info", line) for line in lines]))
 
 
 def dropped_lines() -> int:

@@ -19,6 +19,7 @@ from gateway.listeners.relay import RelayEnd
 from gateway.members.dial import Dialer
 from gateway.net.budget import Account
 from gateway.plan.advice import advise
+from gateway.proxy.access_log import stream_line
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.identity import check_caller
 from gateway.proxy.observed import CallerInfo
@@ -142,7 +143,7 @@ class _Stream:
     def _log(
         self, caller_info: CallerInfo, negotiated: Negotiated, protocol: str, seconds: float
     ) -> None:
-        if access_log := self._pending.state.observer.access_log:
+        if write := self._pending.state.observer.access_log:
             line: dict[str, object] = {
                 "cluster": self._served.name,
                 "duration": round(seconds, 6),
@@ -154,7 +155,7 @@ class _Stream:
                 "member_tls": negotiated.tls,
                 "member_cipher": negotiated.cipher,
             }
-            access_log.add_stream(line)
+            write([stream_line(line)])
 
 
 async def accept_stream(pending: PendingConnection) -> None:

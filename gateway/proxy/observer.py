@@ -1,4 +1,8 @@
-"""What is recorded of each exchange: metrics, the access log, and the cluster's last error."""
+"""What is recorded of each exchange: metrics, the access log, and the cluster's last error.
+
+Exchanges are recorded in small batches. Between two requests this code drops out of the processor's
+caches, which costs more than the work itself.
+"""
 
 import time
 from bisect import bisect_left
@@ -9,7 +13,9 @@ from gateway.counters import DURATION_BUCKETS, Counters
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Response
 from gateway.kube.api.request_info import RequestInfo
-from gateway.proxy.access_log import AccessLog
+from gateway.log import LineWriter
+from gateway.net.timing import Deadlines
+from gateway.proxy.access_log import request_line
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.observed import Observed
 from gateway.proxy.recent_writes import MAX_TEXT
@@ -17,12 +23,16 @@ from gateway.proxy.recent_writes import MAX_TEXT
 log = structlog.get_logger()
 
 MAX_FIELD_SERIES = 1000  # beyond these, fields are counted as "other"
+BATCH_EXCHANGES = 32
+MAX_KEPT_BYTES = 64 * 1024  # an exchange that waits for its batch is not charged to the budget
 
 
 class Observer:
-    def __init__(self, counters: Counters) -> None:
-        self.access_log: AccessLog | None = None
+    def __init__(self, counters: Counters, deadlines: Deadlines) -> None:
+        self.access_log: LineWriter | None = None
         self._counters = counters
+        self._deadlines = deadlines
+        self._ended: list[tuple[Observed, float, int, str]] = []  # when, status and cause
 
     def failed(self, cluster: ServedCluster, failure: Failure) -> None:
         """For a request. What its caller did wrong is in the access log alone."""
@@ -35,30 +45,45 @@ class Observer:
         _report("stream failed", cluster, failure)
 
     def ended(self, exchange: Observed, failure: Failure | None) -> None:
-        counters, cluster, response = self._counters, exchange.cluster, exchange.response
-        name = cluster.name if cluster else ""
+        waiting, request, response = self._ended, exchange.request, exchange.response
         status = response.status if response else failure.status if failure else 0
-        cause = failure.cause if failure else ""
-        seconds = time.monotonic() - exchange.began
-        counters.requests[name, exchange.info.verb, status] += 1
-        if not exchange.request.long_lived:
-            counters.durations[name, bisect_left(DURATION_BUCKETS, seconds)] += 1
-            counters.duration_microseconds[(name,)] += int(seconds * 1e6)
-        if response:
-            if response.cache:
-                counters.cache[name, response.cache] += 1
-            if response.verdict and cluster:
-                self._count_verdict(cluster, exchange.info, response)
-                if response.verdict == "refused" and not response.negotiated:
-                    cause = cause or Cause.TRANSLATE
-        if cause:
-            counters.failures[name, cause] += 1
-        if self.access_log:
-            self.access_log.add(exchange, name, status, seconds, cause)
+        waiting.append((exchange, time.monotonic(), status, failure.cause if failure else ""))
+        kept = request.head_bytes + len(request.body) + (len(response.body) if response else 0)
+        if len(waiting) >= BATCH_EXCHANGES or kept > MAX_KEPT_BYTES:
+            self.flush()
+        elif len(waiting) == 1:
+            self._deadlines.set(self, 0)
 
-    def flush_access_log(self) -> None:
-        if self.access_log:
-            self.access_log.flush()
+    def expire(self) -> None:
+        self.flush()
+
+    def flush(self) -> None:
+        """Record the exchanges that have ended. Whoever reads the counters calls this first."""
+        batch, self._ended, lines = self._ended, [], []
+        counters, clock_offset = self._counters, time.time() - time.monotonic()
+        for exchange, ended_at, status, cause in batch:
+            cluster, response = exchange.cluster, exchange.response
+            name = cluster.name if cluster else ""
+            seconds = ended_at - exchange.began
+            microseconds = int(seconds * 1e6)
+            counters.requests[name, exchange.info.verb, status] += 1
+            if not exchange.request.long_lived:
+                counters.durations[name, bisect_left(DURATION_BUCKETS, seconds)] += 1
+                counters.duration_microseconds[(name,)] += microseconds
+            if response:
+                if response.cache:
+                    counters.cache[name, response.cache] += 1
+                if response.verdict and cluster:
+                    self._count_verdict(cluster, exchange.info, response)
+                    if response.verdict == "refused" and not response.negotiated:
+                        cause = cause or Cause.TRANSLATE
+            if cause:
+                counters.failures[name, cause] += 1
+            if self.access_log:
+                when = ended_at + clock_offset
+                lines.append(request_line(exchange, when, name, status, microseconds, cause))
+        if lines and self.access_log:
+            self.access_log(lines)
 
     def _count_verdict(self, cluster: ServedCluster, info: RequestInfo, response: Response) -> None:
         name, verdict, by_field = cluster.name, response.verdict, self._counters.verdict_fields

@@ -25,7 +25,6 @@ from gateway.net.budget import Budget
 from gateway.net.sockets import limit_unsent
 from gateway.net.timing import Deadlines
 from gateway.plan.model import ListenerPlan, Plan
-from gateway.proxy.access_log import AccessLog
 from gateway.proxy.callers import Callers
 from gateway.proxy.cluster import ServedCluster
 from gateway.proxy.observer import Observer
@@ -61,7 +60,7 @@ class Worker:
         self._state = WorkerState(
             deadlines,
             counters,
-            Observer(counters),
+            Observer(counters, deadlines),
             budget,
             Callers(budget.shared),
             Routes({}, {}),
@@ -96,8 +95,8 @@ class Worker:
         descriptors = _descriptors_per_side()
         self._dial_context.descriptors.set_limit(descriptors, len(plan.clusters))
         state.callers.limit = min(config.limits.max_connections, descriptors)
-        state.observer.flush_access_log()
-        state.observer.access_log = AccessLog(log.access_writer()) if config.log.access else None
+        state.observer.flush()
+        state.observer.access_log = log.access_writer() if config.log.access else None
         reissued = plan.issued != previous.issued
         if reissued or plan.listeners != previous.listeners:
             self._dial_context.own_certificates = _own_certificates(plan)
@@ -136,6 +135,7 @@ class Worker:
             previous=self._state.routes,
         )
         if not old.keys() <= new.keys():
+            self._state.observer.flush()
             self._state.counters.keep_only(set(new))
             self._state.budget.keep_only(set(new))
 
@@ -200,10 +200,11 @@ class Worker:
         for cluster in state.routes.clusters.values():
             cluster.close()
         await asyncio.sleep(0)  # for the aborted callers' exchanges to end
-        state.observer.flush_access_log()
+        state.observer.flush()
 
     def report(self) -> Report:
         state = self._state
+        state.observer.flush()
         state.counters.dropped_log_lines[("",)] = log.dropped_lines()
         return Report(
             state.counters,

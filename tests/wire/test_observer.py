@@ -4,7 +4,7 @@ import pytest
 
 from gateway.http.messages import Response
 from gateway.http.stream import CLOSED
-from gateway.proxy import access_log, observer, recent_writes
+from gateway.proxy import observer, recent_writes
 from tests.lab.processes import eventually
 from tests.wire.peers import UNTRANSLATED
 
@@ -68,7 +68,7 @@ def test_series_and_recent_writes_are_bounded_and_a_loss_outlasts_adapted_writes
 @pytest.fixture
 def batched(monkeypatch, new_stand, new_member, logged):
     """A gateway whose access log has no timer to speak of, and a count of its lines."""
-    monkeypatch.setattr(access_log, "BATCH_SECONDS", 3600)
+    monkeypatch.setattr(observer.Observer, "expire", lambda _: None)
 
     def start(size):
         answer = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % size + bytes(size)
@@ -81,12 +81,12 @@ def test_a_full_batch_is_logged_at_once_and_the_rest_at_shutdown(batched):
     start, count_lines = batched
     stand = start(2)
     caller = stand.connect()
-    for _ in range(access_log.BATCH_LINES + 1):
+    for _ in range(observer.BATCH_EXCHANGES + 1):
         assert caller.ask("GET", "/clusters/m/x").status == 200
-    assert count_lines() == access_log.BATCH_LINES
+    assert count_lines() == observer.BATCH_EXCHANGES
     caller.close()
     stand.drain().result(30)
-    assert count_lines() == access_log.BATCH_LINES + 1
+    assert count_lines() == observer.BATCH_EXCHANGES + 1
 
 
 def test_a_reload_loses_no_line_that_waited(batched):
@@ -101,7 +101,7 @@ def test_a_reload_loses_no_line_that_waited(batched):
 @pytest.mark.parametrize(("body", "head"), [(10_001, 1), (1, 20_001)])
 def test_a_large_exchange_does_not_wait_for_its_batch(batched, monkeypatch, body, head):
     # The body fits in one TLS record. One that came in two reads would be streamed, and not kept.
-    monkeypatch.setattr(access_log, "MAX_KEPT_BYTES", 10_000)
+    monkeypatch.setattr(observer, "MAX_KEPT_BYTES", 10_000)
     start, count_lines = batched
     assert start(body).ask("/clusters/m/x", "x-padding: " + "x" * head).status == 200
     eventually(lambda: count_lines() == 1)
