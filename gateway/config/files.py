@@ -162,10 +162,10 @@ class Files:
 
     def changed(self) -> bool:
         """Whether any file differs from when it was read, or from the last time we asked."""
-        before = self._watched.copy()
-        now = {path: _stamp(path) for path in before}
-        self._watched.update(now)
-        return before != now or self._recovered()
+        watched = self._watched.copy().items()
+        news = {path: now for path, before in watched if (now := _stamp(path)) != before}
+        self._watched.update(news)
+        return bool(news) or self._recovered()
 
     def _recovered(self) -> bool:
         """Some faults pass with no change on disk: an I/O error, or a date that has yet to come."""

@@ -6,6 +6,7 @@ from time import monotonic
 from typing import Protocol
 
 SWEEP_SECONDS = 0.25
+LOOK_AHEAD_SECONDS = 3
 
 
 class Expirable(Protocol):
@@ -13,20 +14,27 @@ class Expirable(Protocol):
 
 
 class Deadlines:
-    """One sweep for all timeouts. Nearly all are cancelled, so a timer for each is wasted."""
+    """One sweep for all timeouts. Nearly all are cancelled, so a timer for each is wasted.
+
+    Every idle connection has a deadline too. So a sweep visits only those that fall before a
+    horizon, and all of them only when it has reached that horizon.
+    """
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._due: dict[Expirable, float] = {}
-        self._sweeping = False
+        self._near: dict[Expirable, None] = {}  # may include some that were moved or cleared
+        self._horizon = math.inf  # infinite while there is nothing to sweep
         self.call_soon = self._loop.call_soon
 
     def set(self, owner: Expirable, seconds: float) -> None:
         """Call `owner.expire()` after this long. Replaces the owner's earlier deadline."""
-        self._due[owner] = monotonic() + seconds
-        if not self._sweeping:
-            self._sweeping = True
-            self._loop.call_later(SWEEP_SECONDS, self._sweep)
+        self._due[owner] = due = monotonic() + seconds
+        if due <= self._horizon:
+            self._near[owner] = None
+            if self._horizon == math.inf:
+                self._horizon = 0
+                self._loop.call_later(SWEEP_SECONDS, self._sweep)
 
     def clear(self, owner: Expirable) -> None:
         self._due.pop(owner, None)
@@ -35,14 +43,20 @@ class Deadlines:
         return self._due.get(owner, math.inf) - monotonic()
 
     def _sweep(self) -> None:
-        self._sweeping = bool(self._due)
-        if self._sweeping:
-            self._loop.call_later(SWEEP_SECONDS, self._sweep)
-        now = monotonic()
-        for owner in [owner for owner, due in self._due.items() if due <= now]:
+        due, now = self._due, monotonic()
+        if not due:
+            self._near, self._horizon = {}, math.inf
+            return
+        self._loop.call_later(SWEEP_SECONDS, self._sweep)
+        if now >= self._horizon:
+            self._horizon = horizon = now + LOOK_AHEAD_SECONDS
+            self._near = {owner: None for owner, time in due.items() if time <= horizon}
+        else:
+            self._near = dict.fromkeys(filter(due.__contains__, self._near))
+        for owner in list(self._near):
             # An earlier owner's expiry may have moved or cleared this one.
-            if self._due.get(owner, now + 1) <= now:
-                del self._due[owner]
+            if due.get(owner, math.inf) <= now:
+                del due[owner]
                 owner.expire()
 
 

@@ -7,6 +7,7 @@ requests on this loop.
 
 import asyncio
 import contextlib
+import threading
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +25,6 @@ from gateway.plan.load import Loaded, Source
 from gateway.plan.model import Plan
 from gateway.runtime.garbage import full_collections_postponed
 from gateway.runtime.planner import Planner
-from gateway.tasks import wait_until_set
 from gateway.tls.authority import Authority
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Reloader:
         self.karmada: KarmadaFeed | None = None
         self._source = source
         self._apply = apply
-        self._wake = asyncio.Event()
+        self._wake = threading.Event()
         self._reload_requested = False
         self._planner = Planner(self.files)
         self._thread = ThreadPoolExecutor(1, "reload")
@@ -73,10 +73,13 @@ class Reloader:
     async def run(self) -> None:
         """Follow changes until cancelled."""
         while True:
-            await wait_until_set(self._wake, POLL_SECONDS)
-            woken = self._wake.is_set()
+            try:
+                files_changed = await self._in_thread(self._wait_for_news)
+            except asyncio.CancelledError:
+                self._wake.set()  # or the thread would keep the process from ending
+                raise
             self._wake.clear()
-            if await self._in_thread(self.files.changed):
+            if files_changed:
                 self._reload_requested = True
                 await asyncio.sleep(SETTLE_SECONDS)
                 if await self._in_thread(self.files.changed):  # somebody is still writing
@@ -85,8 +88,17 @@ class Reloader:
                 if self._reload_requested:
                     self._reload_requested = False
                     await self._reload()
-                elif woken or self._planner.renewal_is_due():
+                else:
                     await self._replan()
+
+    def _wait_for_news(self) -> bool:
+        """True for a changed file. The loop hears nothing of the polls that find none."""
+        while True:
+            is_woken = self._wake.wait(POLL_SECONDS)
+            if self.files.changed():
+                return True
+            if is_woken or self._planner.renewal_is_due():
+                return False
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
