@@ -127,6 +127,7 @@ class ClientOwner(Protocol):
     idle_timeout: float
     account: Account
     pacer: ReadPacer
+    read_buffer: memoryview
 
     def idle(self, client: Client) -> None: ...
     def stream_freed(self) -> None: ...

@@ -23,6 +23,7 @@ from gateway.net.budget import UNLIMITED, Budget
 from gateway.net.pacing import ReadPacer
 from gateway.net.sockets import BufferingProtocol
 from gateway.net.timing import Deadlines
+from gateway.net.transports import READ_BYTES
 from gateway.plan.model import ClusterPlan
 from gateway.tasks import spawn
 from gateway.tls import certificates, explain
@@ -53,6 +54,7 @@ class DialContext:
     own_certificates: frozenset[bytes] = frozenset()  # that our CA issued to us, as DER
     descriptors: Descriptors = field(default_factory=Descriptors)
     pacer: ReadPacer = field(default_factory=ReadPacer)
+    read_buffer: memoryview = field(default_factory=lambda: memoryview(bytearray(READ_BYTES)))
     dial_gate: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(DIALS_PER_TURN))
 
 

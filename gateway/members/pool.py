@@ -50,6 +50,7 @@ class Pool:
         self.idle_timeout = settings.pool.idle_timeout
         self.deadlines = dial_context.deadlines
         self.pacer = dial_context.pacer
+        self.read_buffer = dial_context.read_buffer
         self.account = dial_context.budget.account(settings.name)
         self.connections: set[Client] = set()
         # When the member last ended a connection, or a time without any connection ended.

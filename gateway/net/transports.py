@@ -19,9 +19,10 @@ from gateway.net.sockets import BufferingProtocol
 REREAD_SECONDS = 0.01
 REREAD_PAUSED_SECONDS = 0.25
 
-# Large reads make large bodies cheap. But one data_received call (256 KiB at most) must empty the
+# Large reads make large bodies cheap. But one read (READ_BYTES at most) must empty the
 # incoming buffer: bytes that a pause leaves there are not delivered until more data arrives.
 INCOMING_BYTES = 14 * (16 * 1024 + 64)
+READ_BYTES = 256 * 1024
 _TLS_OPTIONS: dict[str, Any] = {
     "ssl_shutdown_timeout": 5,
     "ssl_incoming_bio_size": INCOMING_BYTES,
@@ -29,6 +30,26 @@ _TLS_OPTIONS: dict[str, Any] = {
 }
 _STATIC_OPENSSL = aiofastnet.OPENSSL_DYN_LIBS is None
 _FORCE_FALLBACK = "_aiofastnet_force_fallback_ssl"  # an attribute of a context
+
+
+class SharedBufferProtocol(asyncio.BufferedProtocol, asyncio.Protocol):
+    """Reads into a buffer that the connections of one event loop share.
+
+    Otherwise aiofastnet allocates READ_BYTES for every read and gives the rest back. In the heap
+    of a large fleet that costs about as much as relaying a watch's event.
+    """
+
+    read_buffer: memoryview
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self.read_buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self.data_received(self.read_buffer[:nbytes])
+
+    def data_received(self, data: bytes | memoryview) -> None:
+        """The next read overwrites `data`, so whatever is kept must be copied."""
+        raise NotImplementedError
 
 
 async def open_socket(

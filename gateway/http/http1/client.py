@@ -38,7 +38,7 @@ from gateway.http.messages import Headers, Negotiated, Request, Response, header
 from gateway.http.stream import CLOSED, Relay, Reply, Stream
 from gateway.net.pacing import BULK_BYTES
 from gateway.net.timing import Deadlines
-from gateway.net.transports import abort, set_reading, set_reading_soon
+from gateway.net.transports import SharedBufferProtocol, abort, set_reading, set_reading_soon
 
 _NO_REQUEST = Request(b"", b"", [])
 
@@ -47,7 +47,7 @@ class _Surplus(Exception):
     """The server sent more than its answer."""
 
 
-class Http1Client(wire.Collector, asyncio.Protocol):
+class Http1Client(wire.Collector, SharedBufferProtocol):
     def __init__(
         self,
         transport: asyncio.Transport,
@@ -57,6 +57,7 @@ class Http1Client(wire.Collector, asyncio.Protocol):
     ) -> None:
         super().__init__()
         self.transport = transport
+        self.read_buffer = owner.read_buffer
         self.used = False
         self._negotiated = negotiated
         self._owner = owner
@@ -156,13 +157,13 @@ class Http1Client(wire.Collector, asyncio.Protocol):
 
     # From the transport.
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         size = len(data)
         if size > self._largest_read and self._state is not DISCONNECTED:
             self._owner.account.charge(size - self._largest_read)
             self._largest_read = size
         if self._state is SWITCHED:
-            self._reply.write(data)
+            self._reply.write(bytes(data))
             return
         if self._state is IDLE or self._parser is None:
             self._fail(_malformed("it sent bytes that nobody had asked for"))
@@ -172,7 +173,7 @@ class Http1Client(wire.Collector, asyncio.Protocol):
             self._parser.feed_data(data)
         except httptools.HttpParserUpgrade as upgrade:
             self._state, self._output = SWITCHED, TUNNEL
-            self._chunks.append(data[upgrade.args[0] :])
+            self._chunks.append(bytes(data[upgrade.args[0] :]))
         except httptools.HttpParserError as error:
             self._reusable = False
             if self._state is not RECEIVED:

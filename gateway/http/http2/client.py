@@ -21,13 +21,13 @@ from gateway.http.messages import Headers, Negotiated, Request, Response
 from gateway.http.stream import Reply, Stream
 from gateway.net.pacing import BULK_BYTES
 from gateway.net.timing import Deadlines
-from gateway.net.transports import INCOMING_BYTES, abort, set_reading
+from gateway.net.transports import INCOMING_BYTES, SharedBufferProtocol, abort, set_reading
 
 MAX_STREAMS = 1000  # so that one lost connection ends only so many
 LAST_STREAM_ID = 2**31 - 2**16
 
 
-class Http2Client(Multiplex, asyncio.Protocol):
+class Http2Client(Multiplex, SharedBufferProtocol):
     """Pings after `ping_interval` seconds of silence, and gives up after as many again."""
 
     def __init__(
@@ -47,6 +47,7 @@ class Http2Client(Multiplex, asyncio.Protocol):
         )
         super().__init__(transport, session, deadlines, owner.account)
         self.transport = transport
+        self.read_buffer = owner.read_buffer
         self.negotiated = negotiated
         self.used = False
         self.has_settings = asyncio.Event()  # also set if they never will come
@@ -80,9 +81,9 @@ class Http2Client(Multiplex, asyncio.Protocol):
         self._retired = True
         self.stream_closed()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._heard = True
-        super().data_received(data)
+        super().data_received(bytes(data))
         if not (self.used or self.session.unframed):
             self.has_settings.set()
         if len(data) >= BULK_BYTES:

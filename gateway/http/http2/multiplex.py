@@ -146,8 +146,9 @@ class Multiplex:
         if self._unflushed > FLUSH_BYTES:
             self.flush()
 
-    def flush(self) -> None:
+    def flush(self, queued: int = 0) -> None:
         """Write what the session has queued. During a read, gather it into few writes."""
+        self._unflushed += queued
         if not self.closed and (not self._reading or self._unflushed > FLUSH_BYTES):
             self._unflushed = 0
             if data := self.session.data_to_send():
@@ -203,6 +204,7 @@ class Http2Stream:
         self._unsent = 0
         self.queued_bytes = 0  # as last charged: 0 unless the stream is stalled
         self._last: Headers | None = None  # our own trailers
+        self._bodiless = False  # what is written is dropped, as after a HEAD
         self._finishing = False
         self._sent = False  # we have sent END_STREAM
         connection.streams[stream_id] = self
@@ -273,17 +275,16 @@ class Http2Stream:
         elif complete:
             Http2Stream.finish(self, body)
         else:
-            Http2Stream.write(self, body)
+            self.write(body)
         if not self._over:
             connection.flush()
 
     def write(self, data: bytes) -> None:
-        if not data or self._over or self._finishing:
+        if not data or self._over or self._finishing or self._bodiless:
             return
         connection = self._connection
         if connection.writable and not self._queue and connection.session.try_send(self._id, data):
-            connection.queued(len(data))
-            connection.flush()
+            connection.flush(len(data))
         else:
             self._enqueue(data)
             self.pump()
@@ -358,9 +359,7 @@ class Http2Stream:
         if self.queued_bytes:
             self._charge(0)
         connection = self._connection
-        if not connection.closed and connection.session.is_open(self._id):
-            connection.session.reset_stream(self._id, code)
-        connection.session.forget(self._id)
+        connection.session.forget(self._id, None if connection.closed else code)
         del connection.streams[self._id]
         connection.blocked.pop(self, None)
         connection.flush()

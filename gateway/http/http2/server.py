@@ -151,7 +151,7 @@ class _ServerStream(Http2Stream):
         self._request: Request | None = None  # until it is handed to the service
         self._handled: Request | None = None  # from then until its account is known
         self._refusal: Failure | None = None
-        self._bodiless = self._delivered = self._answered = False
+        self._delivered = self._answered = False
 
     def read_head(self, raw: Headers) -> None:
         try:
@@ -223,10 +223,6 @@ class _ServerStream(Http2Stream):
         self._send_head(block, b"" if self._bodiless else response.body, response.complete)
         if response.complete and not self._over:
             self._await_reader()
-
-    def write(self, data: bytes) -> None:
-        if not self._bodiless:
-            super().write(data)
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
         super().finish(b"" if self._bodiless else data, trailers)

@@ -1,8 +1,9 @@
 """jh2's state machine, with the changes that a long-lived proxy connection needs.
 
 jh2 makes a dozen objects for every frame. So the frames that carry nearly all traffic take a short
-way, which changes jh2's state just as jh2 would: HEADERS and DATA that we send, and of those that
-we receive, a plain piece of a body and a request without one. Any other frame goes through jh2.
+way, which changes jh2's state just as jh2 would: HEADERS, DATA and RST_STREAM that we send, and
+of those that we receive, a plain piece of a body, a request without one, the reset that ends a
+watch, and more room for the connection. Any other frame goes through jh2.
 
 These reach into jh2, which is why its version is pinned. A test checks each private name.
 """
@@ -11,8 +12,9 @@ import struct
 from typing import Any, Protocol
 
 from jh2.config import H2Configuration
-from jh2.connection import AllowedStreamIDs, ConnectionInputs, H2Connection
-from jh2.events import ConnectionTerminated
+from jh2.connection import ConnectionState, H2Connection
+from jh2.errors import ErrorCodes
+from jh2.events import ConnectionTerminated, StreamReset, WindowUpdated
 from jh2.exceptions import FrameTooLargeError, ProtocolError
 from jh2.hyperframe.frame import GoAwayFrame
 from jh2.settings import SettingCodes, Settings
@@ -30,11 +32,13 @@ _DEFAULT_TABLE = 4096
 _KEPT_SETTINGS = frozenset(SettingCodes) - {SettingCodes.HEADER_TABLE_SIZE}
 _PREFACE_BYTES = 24
 _STREAM_IDS = 2**31
+_MAX_WINDOW = 2**31 - 1
+_CANCEL = ErrorCodes.CANCEL.to_bytes(4)
 
 # A frame's header (RFC 9113, section 4.1): its length with its type, its flags, and its stream.
 _FRAME_HEADER = struct.Struct("!IBI")
 _HEADER_BYTES = _FRAME_HEADER.size
-_DATA, _HEADERS, _CONTINUATION = 0, 1, 9
+_DATA, _HEADERS, _RST_STREAM, _WINDOW_UPDATE, _CONTINUATION = 0, 1, 3, 8, 9
 _END_STREAM, _END_HEADERS = 1, 4
 
 _HALF_CLOSED_REMOTE, _CLOSED = StreamState.HALF_CLOSED_REMOTE, StreamState.CLOSED
@@ -117,6 +121,8 @@ class Session(H2Connection):  # type: ignore[misc]
             ):
                 block = self._begin_bodiless_request(stream_id, data[stop - size : stop])
                 receiver.request_received(stream_id, block, ended=True)
+            elif size == 4 and (event := self._try_control(kind, stream_id, data[stop - 4 : stop])):
+                receiver.event_received(event)
             else:
                 for event in self.receive_data(data[start:stop]):
                     receiver.event_received(event)
@@ -137,6 +143,25 @@ class Session(H2Connection):  # type: ignore[misc]
         own.current_window_size -= size
         shared.current_window_size -= size
         return True
+
+    def _try_control(self, kind: int, stream_id: int, payload: bytes) -> Any:
+        """The event of a cancelled stream, or of a wider connection window. Otherwise None."""
+        if self.incoming_buffer._headers_buffer:
+            return None
+        if kind == _RST_STREAM and payload == _CANCEL and self.is_open(stream_id):
+            machine = self.streams[stream_id].state_machine
+            machine.state, machine.stream_closed_by = _CLOSED, StreamClosedBy.RECV_RST_STREAM
+            event = StreamReset()
+            event.stream_id, event.error_code = stream_id, ErrorCodes.CANCEL
+            return event
+        if kind == _WINDOW_UPDATE and not stream_id:
+            delta = int.from_bytes(payload)
+            if 0 < delta <= _MAX_WINDOW - self.outbound_flow_control_window:
+                self.outbound_flow_control_window += delta
+                event = WindowUpdated()
+                event.stream_id, event.delta = 0, delta
+                return event
+        return None
 
     def _may_open(self, stream_id: int) -> bool:
         """Never for the first request, which changes the connection's state too."""
@@ -181,9 +206,12 @@ class Session(H2Connection):  # type: ignore[misc]
     def open_stream(self) -> int:
         """Begin a client's next stream, and return its id. `send_head` must follow."""
         stream_id: int = self.get_next_available_stream_id()
-        self.state_machine.process_input(ConnectionInputs.SEND_HEADERS)
-        stream = self._begin_new_stream(stream_id, AllowedStreamIDs.ODD)
-        stream.state_machine.process_input(StreamInputs.SEND_HEADERS)
+        self.state_machine.state = ConnectionState.CLIENT_OPEN
+        stream = H2Stream(stream_id, self.config, STREAM_WINDOW, self._initial_outbound_window)
+        stream._initialize_content_length = _ignore
+        machine = stream.state_machine
+        machine.state, machine.client, machine.headers_sent = StreamState.OPEN, True, True
+        self.streams[stream_id], self.highest_outbound_stream_id = stream, stream_id
         return stream_id
 
     def send_head(self, stream_id: int, block: OutgoingBlock, *, last: bool) -> None:
@@ -223,9 +251,15 @@ class Session(H2Connection):  # type: ignore[misc]
 
     # The end of a stream, and of the connection.
 
-    def forget(self, stream_id: int) -> None:
+    def forget(self, stream_id: int, reset_with: int | None) -> None:
+        """Sends a reset if there is a code for it, and the peer still takes the stream for open."""
         if stream := self.streams.pop(stream_id, None):
-            self._closed_streams[stream_id] = stream.state_machine.stream_closed_by
+            machine = stream.state_machine
+            if STREAM_OPEN[machine.state] and reset_with is not None:
+                self._data_to_send += _FRAME_HEADER.pack(4 << 8 | _RST_STREAM, 0, stream_id)
+                self._data_to_send += reset_with.to_bytes(4)
+                machine.stream_closed_by = StreamClosedBy.SEND_RST_STREAM
+            self._closed_streams[stream_id] = machine.stream_closed_by
 
     def go_away(self, error_code: int = 0) -> None:
         """Send GOAWAY and carry on. jh2's own would end the streams that are still running."""
@@ -272,6 +306,8 @@ def _note_end_sent(stream: H2Stream) -> None:
     machine = stream.state_machine
     if machine.state is _HALF_CLOSED_REMOTE:
         machine.state, machine.stream_closed_by = _CLOSED, _ENDED_BY_US
+    elif machine.state is StreamState.OPEN:
+        machine.state = StreamState.HALF_CLOSED_LOCAL
     else:
         machine.process_input(StreamInputs.SEND_END_STREAM)
 

@@ -44,6 +44,8 @@ class RequestInfo:
     def query(self) -> dict[str, str]:
         """The first value of each parameter. Most requests are never asked for it."""
         pairs = (part.partition("=") for part in reversed(self.raw_query.split("&")) if part)
+        if "%" not in self.raw_query and "+" not in self.raw_query:
+            return {name: value for name, _, value in pairs}
         return {unquote_plus(name): unquote_plus(value) for name, _, value in pairs}
 
 

@@ -178,6 +178,7 @@ class Circuit:
     """The service and the pool between the two. The member answers by the request's target."""
 
     authority, base_path, idle_timeout = b"member", b"", 50
+    read_buffer = None
 
     def __init__(self, caller, member, answer, sizes=(2**20,)):
         self.account = Budget(2**40).shared

@@ -43,20 +43,25 @@ class LongWay(Session):
     def _try_debit_windows(self, stream_id, size):
         return False
 
+    def _try_control(self, kind, stream_id, payload):
+        return None
+
     def _may_open(self, stream_id):
         return False
 
 
 class Transcript(list):
-    closed = False
+    def __init__(self, is_client):
+        self.closed, self._is_client = False, is_client
 
     def body_received(self, stream_id, data, window_used):
         self.append(("body", stream_id, data, window_used))
 
     def request_received(self, stream_id, block, *, ended):
         self.append(("request", stream_id, [tuple(field) for field in block]))
+        self.closed = self._is_client  # a client hangs up on a server that opens a stream
         if ended:
-            self.append(("StreamEnded", stream_id))
+            self.append(("StreamEnded", stream_id, 0, 0))
 
     def event_received(self, event):
         if type(event) is events.DataReceived:
@@ -64,7 +69,8 @@ class Transcript(list):
         elif type(event) is events.RequestReceived:
             self.request_received(event.stream_id, event.headers, ended=False)
         else:
-            self.append((type(event).__name__, getattr(event, "stream_id", 0)))
+            numbers = [getattr(event, name, 0) for name in ("stream_id", "error_code", "delta")]
+            self.append((type(event).__name__, *numbers))
 
 
 GET, OK = b"\x82\x87\x84", b"\x88"
@@ -77,15 +83,15 @@ FRAMES = st.one_of(
     st.builds(frame.ContinuationFrame, IDS, flags=st.just(["END_HEADERS"])),
     st.builds(frame.DataFrame, IDS, st.sampled_from([b"", b"event", bytes(2**14)])),
     st.builds(frame.DataFrame, IDS, flags=st.sampled_from([["END_STREAM"], ["PADDED"]])),
-    st.builds(frame.RstStreamFrame, IDS),
-    st.builds(frame.WindowUpdateFrame, IDS, st.sampled_from([1, 2**31 - 1])),
+    st.builds(frame.RstStreamFrame, IDS, st.sampled_from([0, 8, 8])),
+    st.builds(frame.WindowUpdateFrame, st.just(0) | IDS, st.sampled_from([0, 1, 2**31 - 1])),
     st.builds(frame.SettingsFrame, settings=st.sampled_from([{4: 0}, {4: 100}])),
 )
 
 
 def outcome(kind, is_client, frames, read_size):
     session = kind(client=is_client, max_streams=10, max_head_bytes=1000, max_fields=10)
-    transcript, data = Transcript(), frame.SettingsFrame().serialize()
+    transcript, data = Transcript(is_client), frame.SettingsFrame().serialize()
     if is_client:
         for last in (False, True, True):
             session.send_head(session.open_stream(), [(b":method", b"GET", False)], last=last)
@@ -111,3 +117,20 @@ def outcome(kind, is_client, frames, read_size):
 def test_the_short_way_has_the_same_outcome_as_jh2(is_client, frames, read_size):
     short, long = (outcome(kind, is_client, frames, read_size) for kind in (Session, LongWay))
     assert short == long
+
+
+def test_a_stream_that_we_open_and_reset_takes_the_states_that_jh2_would_give_it():
+    ours, theirs = (
+        Session(client=True, max_streams=10, max_head_bytes=1000, max_fields=10) for _ in range(2)
+    )
+    ours.send_head(ours.open_stream(), [(b":method", b"GET", False)], last=True)
+    theirs.send_headers(1, [(b":method", b"GET")], end_stream=True)
+    assert vars(ours.streams[1].state_machine) == vars(theirs.streams[1].state_machine)
+    assert ours.state_machine.state == theirs.state_machine.state
+    assert ours.room(1) == theirs.room(1)
+
+    ours.forget(1, 8)
+    theirs.reset_stream(1, 8)
+    theirs.forget(1, None)
+    assert ours._closed_streams == theirs._closed_streams
+    assert ours.data_to_send() == theirs.data_to_send()
