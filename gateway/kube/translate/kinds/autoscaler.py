@@ -97,7 +97,14 @@ def _flatten_metrics(autoscaler: Object) -> None:
             set_defaults(source, **{f"{side}Value": "0"})
 
 
-V2 = Representation(("autoscaling/v2",))
+def _default_metrics(autoscaler: Object) -> None:
+    """Old members add this one only on their way to storage, and so record no owner for it."""
+    if (spec := child(autoscaler, "spec")) and not spec.get("metrics"):
+        target = {"type": "Utilization", "averageUtilization": 80}
+        spec["metrics"] = [{"type": "Resource", "resource": {"name": "cpu", "target": target}}]
+
+
+V2 = Representation(("autoscaling/v2",), fill_on_write=_default_metrics)
 V2BETA2 = Representation(
     ("autoscaling/v2beta2",), to_newest=Conversion(_to_v2), from_newest=Conversion(_from_v2)
 )

@@ -1,8 +1,9 @@
 """Services on old members, which neither keep nor release what they have allocated to one.
 
-An update that leaves out `clusterIP` is refused there, one that leaves out a `nodePort` gets
-another, and a change of type is refused until the fields of the former type are cleared. They also
-answer a delete with a Status, on which the Python client raises although the Service is gone.
+An update that leaves out `clusterIP` is refused there, one that leaves out a `nodePort` or the
+`ipFamilyPolicy` gets another, and a change of type is refused until the fields of the former type
+are cleared. They also answer a delete with a Status, on which the Python client raises although the
+Service is gone.
 """
 
 from gateway.http.messages import Request, Response
@@ -17,6 +18,7 @@ from gateway.kube.translate.quirks.model import Quirk, Sent
 
 AS_TODAY_FROM = 23  # the minor release
 
+_HAS_FAMILY_POLICY_FROM = 20
 _WITH_NODE_PORTS = ("NodePort", "LoadBalancer")
 
 
@@ -30,6 +32,8 @@ def _depends_on_stored(sent: Sent, view: View) -> bool:
     is_plain = spec.get("type") in (None, "ClusterIP") and not spec.get("externalTrafficPolicy")
     has_node_ports = any(port.get("nodePort") for port in elements(spec, "ports"))
     is_conditional = child(document, "metadata").get("resourceVersion")
+    if view.facts.minor >= _HAS_FAMILY_POLICY_FROM and not spec.get("ipFamilyPolicy"):
+        return True
     return not (is_plain and spec.get("clusterIP") and is_conditional) or has_node_ports
 
 
@@ -39,7 +43,7 @@ def _update_as_today(service: Object, stored: Object | None, sent: Sent) -> None
     spec, old = child(service, "spec"), child(stored, "spec")
     ports, old_ports = elements(spec, "ports"), elements(old, "ports")
     if spec.get("type") != "ExternalName":
-        _keep(spec, old, "clusterIP", "clusterIPs")
+        _keep(spec, old, "clusterIP", "clusterIPs", "ipFamilyPolicy")
     elif old.get("type") != "ExternalName":
         _release(spec, old, "clusterIP", "clusterIPs", "ipFamilies", "ipFamilyPolicy")
 

@@ -100,6 +100,8 @@ def work_out(
         live, in_served_version(view, taken), schema, known.own, known.others, known.maybe_defaults
     )
     conflicts = [] if force else merged.conflicts
+    if force:
+        known.take({path for _, path in merged.conflicts})
     records.keep(merged.obj, live, overwrite=True)
     annotations = child(merged.obj, "metadata", "annotations")
     if manager == "kubectl" and _LAST_APPLIED in annotations:  # it moves from client-side apply

@@ -37,7 +37,13 @@ class Owners:
     own: set[Path] = field(default_factory=set)
     others: dict[str, set[Path]] = field(default_factory=dict)  # by how a conflict names them
     maybe_defaults: set[Path] = field(default_factory=set)  # that nobody is recorded to own
+    taken: set[Path] = field(default_factory=set)  # from the others, by force
     is_ours: bool = False  # some of it is recorded in a way that only the gateway reads
+
+    def take(self, paths: set[Path]) -> None:
+        """The member cannot tell, where a value differs only by defaults that it fills in again."""
+        self.taken = paths
+        self.others = {label: owned - paths for label, owned in self.others.items()}
 
 
 def member_applies(view: View) -> bool:
@@ -82,15 +88,20 @@ def read(
         reach = {label: fields.with_prefixes(each) for label, each in claims.items()}
     for paths, holders in _restored_paths(view, meant, present, restored):
         # A pod's profile has a holder for each container, also for one that an update has added.
-        partly = {label: each for label, each in claims.items() if reach[label] & holders}
-        appliers = [each for label, each in partly.items() if " using " not in str(label)]
-        whole = [each for each in partly.values() if each >= holders]
+        partly = [label for label in claims if reach[label] & holders]
+        appliers = [label for label in partly if " using " not in str(label)]
+        whole = [
+            label for label in partly if (reach if label in appliers else claims)[label] >= holders
+        ]
         if not entries:  # a record gains no holder that another manager's write has added
-            whole = [each for label, each in partly.items() if label != _NOBODY]
+            whole = [label for label in partly if label != _NOBODY]
         holds_others = all(holder[-1].startswith(undo.PREFIXES, 2) for holder in holders)
-        for each in whole or appliers or partly.values():
-            takes_all = not holds_others or (not entries and each is claims[_NOBODY])
-            each |= {path for path in paths if takes_all or _shares_element(path, each, claims)}
+        gains = {}  # for all first, as one owner's gain must not count against the next
+        for label in whole or appliers or partly:
+            takes_all = not holds_others or (not entries and label == _NOBODY)
+            gains[label] = {p for p in paths if takes_all or _shares_element(p, label, claims)}
+        for label, gained in gains.items():
+            claims[label] |= gained
     for who, paths in records.claims(stored, present, manager) if restored else ():
         claims[who].update(paths)
     for label, paths in claims.items():
@@ -129,7 +140,7 @@ def recording(
         listed |= {p: node for p, node in only_meant.items() if _has_field_for_stand_in(p, held)}
         old = fields.nodes_of(before, view.served_schema)
         changed = {path for path in owned if path in old and old[path] != nodes[path]}
-        return records.recording(view.kind.name, written, manager, listed, changed)
+        return records.recording(view.kind.name, written, manager, listed, changed | owners.taken)
 
     key, annotations = records.key_of(manager), child(written, "metadata", "annotations")
     entries = _entries(written)
@@ -137,15 +148,19 @@ def recording(
     had = set().union(*(_paths(entry, nodes) for entry in ours))
     owned |= {path for path in had if (path[0] == "f:status") != to_status and not to_status}
     is_settled = all(entry.get("manager") == manager for entry in ours) and key not in annotations
-    if is_settled and _essential(had, nodes) == _essential(owned, nodes):
+    is_shared = any(_paths(each, nodes) & owners.taken for each in entries if each not in ours)
+    if is_settled and not is_shared and _essential(had, nodes) == _essential(owned, nodes):
         return None
     others = []
     for entry in (entry for entry in entries if entry not in ours):
         # A change to one of our annotations has taken it from the others whose fields it holds.
         paths = _paths(entry, nodes)
-        missing = with_holders(owners.others.get(str(_label(entry, manager, to_status)), set()))
-        missing = {path for path in missing - paths if path[-1][2:].startswith(undo.PREFIXES)}
-        others.append(entry | {"fieldsV1": fields.as_fields(paths | missing)} if missing else entry)
+        held_for = with_holders(owners.others.get(str(_label(entry, manager, to_status)), set()))
+        notes = {path for path in held_for if path[-1][2:].startswith(undo.PREFIXES)}
+        if (kept := (paths - owners.taken) | notes) == paths:
+            others.append(entry)
+        elif kept:
+            others.append(entry | {"fieldsV1": fields.as_fields(kept)})
     if not _entries(before) and (unowned := owners.others.get(_NOBODY)):
         old = fields.nodes_of(before, view.served_schema)
         same = {p for p in with_holders(unowned) if not nodes[p].is_leaf or old.get(p) == nodes[p]}
@@ -180,12 +195,12 @@ def _has_field_for_stand_in(path: Path, held: list[tuple[set[Path], set[Path]]])
     return any("f:annotations" not in holder for holder in holders)
 
 
-def _shares_element(path: Path, owned: set[Path], claims: dict[str | None, set[Path]]) -> bool:
+def _shares_element(path: Path, label: str | None, claims: dict[str | None, set[Path]]) -> bool:
     """One annotation can hold fields of several elements, each of which has its own owner."""
     claimed = [
         each for each in _elements_in(path) if any(each in paths for paths in claims.values())
     ]
-    return not claimed or claimed[-1] in owned
+    return not claimed or claimed[-1] in claims[label]
 
 
 def _elements_in(path: Path) -> list[Path]:
