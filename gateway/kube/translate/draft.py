@@ -115,7 +115,10 @@ class Body:
             found = patches.review_patch(self.document, sent_as, view, to_status=self.to_status)
         else:
             found = review(self.document, view, to_status=self.to_status)
-        has_work = (
+        return found if self.has_work(view, found) else None
+
+    def has_work(self, view: View, found: FieldReview) -> bool:
+        return bool(
             view.is_added
             or found.may_lose
             or found.lost
@@ -124,7 +127,6 @@ class Body:
             or self._has_marks_to_keep(view)
             or (view.facts.minor < VALIDATES_FIELDS_FROM and self._needs_validation)
         )
-        return found if has_work else None
 
     def _has_marks_to_keep(self, view: View) -> bool:
         quirk = quirk_of(view)

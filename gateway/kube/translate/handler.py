@@ -91,7 +91,8 @@ class Translator:
         self, info: RequestInfo, view: View, request: Request, reply: Reply
     ) -> Stream:
         """Most writes are small and need nothing, and those go on without a task."""
-        is_contended = (info.resource, info.namespace, info.name) in self._writer.locks
+        locks = self._writer.locks
+        is_contended = locks and (info.resource, info.namespace, info.name) in locks
         if not is_contended and self._short_way.takes(request, info, view):
             return self._member(request, reply)
         return HeldRequest(request, reply, self._answer)

@@ -1,11 +1,13 @@
 """Which writes go on at once: those for which `Body.glance` would surely find no work."""
 
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
+from gateway.http.failures import Failure
 from gateway.http.messages import Request
 from gateway.http.negotiation import media_type
 from gateway.kube.api.request_info import RequestInfo
+from gateway.kube.codec.documents import Malformed
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.translate import bodies
 from gateway.kube.translate.draft import STATUS_SUBRESOURCES, Body
@@ -18,10 +20,43 @@ from gateway.kube.translate.objects.validation import MODES, Validation
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks import cel
 from gateway.kube.translate.quirks.by_kind import quirk_of
-from gateway.kube.translate.rules.model import Adaptation
 from gateway.kube.translate.rules.place import MemberFacts
 
 _SIEVED = {"create": (JSON,), "update": (JSON,), "patch": (MERGE_PATCH, STRATEGIC_PATCH)}
+
+
+class WriteFilter(NamedTuple):
+    """For one verb and kind. It holds for the view's release, and for any later one."""
+
+    sieve: Sieve
+    view: View
+    is_sieve_enough: bool  # if not, a body may need help although the rules find nothing in it
+
+    @classmethod
+    def of(cls, view: View, verb: str, to_status: bool) -> "WriteFilter":
+        facts = replace(view.facts, has_release=False)
+        view, subject = replace(view, facts=facts), WrittenObject(view.asked, view.kind.name)
+        blank = Body({}, Validation(subject, verb, "", _SIEVED[verb][0], b"{}"), {}, to_status)
+        settings = facts.minor, facts.had_release, facts.emulates_current, facts.emulates_legacy
+        key, shared = (view.served, view.kind.name, verb, to_status, settings), view.member.memo
+        if key not in shared:
+            shared[key] = Sieve(view, lambda how: blank.has_work(view, FieldReview(outgrown=[how])))
+        may_need_help = (
+            quirk_of(view)
+            or cel.may_be_refused(view, cel.RULES.encode())
+            or (verb == "patch" and patches.can_have_stand_ins(view))
+            or blank.has_work(view, FieldReview())
+        )
+        return cls(shared[key], view, not may_need_help)
+
+    def passes(self, request: Request) -> bool:
+        if not self.sieve.passes(request.body):
+            return False
+        try:
+            body = None if self.is_sieve_enough else Body.of(request, self.view)
+            return not (body and body.has_work(self.view, FieldReview()))
+        except (Failure, Malformed):
+            return False  # the pipeline meets it again, and answers
 
 
 class ShortWay:
@@ -35,40 +70,15 @@ class ShortWay:
             return False
         if info.raw_query and info.query.get("fieldValidation", "") not in MODES:
             return False
+        if info.subresource == "eviction":  # whose view takes a look-up
+            return False
         key = view.served, view.kind.name, info.verb, info.subresource in STATUS_SUBRESOURCES
-        sieve: Sieve | None = self._catalog.memo.get(key) or self._sieve(request, view, key)
-        return sieve is not None and sieve.passes(request.body)
-
-    def _sieve(self, request: Request, view: View, key: tuple[str, str, str, bool]) -> Sieve | None:
-        """Members with the same fields share it. It also holds for any later release."""
-        view = self._catalog.as_known(replace(view, facts=self._facts))
-        facts = replace(view.facts, has_release=False)
-        shared = *key, facts.minor, facts.had_release, facts.emulates_current, facts.emulates_legacy
-        if shared not in view.member.memo:
-            view.member.memo[shared] = sieve_for(replace(view, facts=facts), *key[2:])
-        sieve: Sieve | None = view.member.memo[shared]
-        if facts.had_release:
-            self._catalog.memo[key] = sieve
-        else:
-            self._catalog.count_write(request)
-        return sieve
-
-
-def sieve_for(view: View, verb: str, to_status: bool) -> Sieve | None:
-    """None where a body may need help although the rules find nothing in it."""
-    subject = WrittenObject(view.asked, view.kind.name)
-    blank = Body({}, Validation(subject, verb, "", _SIEVED[verb][0], b"{}"), {}, to_status)
-    if (
-        view.kind.name == "Eviction"  # whose view takes a look-up
-        or quirk_of(view)
-        or cel.may_be_refused(view, cel.RULES.encode())
-        or (verb == "patch" and patches.can_have_stand_ins(view))
-        or blank.needs_stored(view, FieldReview())
-    ):
-        return None
-    return Sieve(view, partial(_may_be_stored, blank, view))
-
-
-def _may_be_stored(blank: Body, view: View, adaptation: Adaptation) -> bool:
-    found = FieldReview(outgrown=[adaptation])
-    return blank.needs_stored(view, found) or blank.may_depend_on_refusal(view, found)
+        write_filter: WriteFilter | None = self._catalog.memo.get(key)
+        if write_filter is None:
+            view = self._catalog.as_known(replace(view, facts=self._facts))
+            write_filter = WriteFilter.of(view, *key[2:])
+            if view.facts.had_release:
+                self._catalog.memo[key] = write_filter
+            else:
+                self._catalog.count_write(request)
+        return write_filter.passes(request)

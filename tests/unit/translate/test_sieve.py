@@ -21,7 +21,7 @@ from gateway.kube.translate.quirks.apply import records
 from gateway.kube.translate.rules import RULES
 from gateway.kube.translate.rules.model import lossy
 from gateway.kube.translate.rules.place import MemberFacts, follow
-from gateway.kube.translate.short_way import sieve_for
+from gateway.kube.translate.short_way import WriteFilter
 from tests.unit.translate.current_objects import (
     deployment,
     hardened,
@@ -37,6 +37,7 @@ __all__ = ["member"]
 REQUESTS = {
     "create": ("POST", PATH, JSON),
     "update": ("PUT", f"{PATH}/shop", JSON),
+    "update of status": ("PUT", f"{PATH}/shop/status", JSON),
     "patch": ("PATCH", f"{PATH}/shop", MERGE_PATCH),
 }
 # Names that rules react to. They are listed here, so that one that a rule's `words` lack shows.
@@ -52,7 +53,7 @@ class Judges:
     """The sieve and the pipeline's glance, for one release."""
 
     def __init__(self, minor):
-        self._minor, self._sieves = minor, {}
+        self._minor, self._filters = minor, {}
 
     def view(self, obj):
         version, kind = obj["apiVersion"], obj["kind"]
@@ -62,14 +63,14 @@ class Judges:
 
     def passes(self, obj, verb="create", body=None):
         """It fails if the body passes and the pipeline has work."""
-        view, body = self.view(obj), body or dump(obj)
-        if (key := (view.served, view.kind.name, verb)) not in self._sieves:
-            self._sieves[key] = sieve_for(view, verb, to_status=False)
-        if passes := bool(self._sieves[key] and self._sieves[key].passes(body)):
-            decoded = Body.of(write(body, *REQUESTS[verb]), view)
+        view, request = self.view(obj), write(body or dump(obj), *REQUESTS[verb])
+        if (key := (view.served, view.kind.name, verb)) not in self._filters:
+            self._filters[key] = WriteFilter.of(view, verb.partition(" ")[0], "status" in verb)
+        if passes := self._filters[key].passes(request):
+            decoded = Body.of(request, view)
             for has_release in (False, True):
                 known = replace(view, facts=replace(view.facts, has_release=has_release))
-                assert decoded.glance(known) is None, (verb, body)
+                assert decoded.glance(known) is None, (verb, request.body)
         return passes
 
 
@@ -165,8 +166,16 @@ def test_a_current_member_is_left_to_report_unknown_fields():
     assert Judges(34).passes(deployment(unknown=True))
 
 
-def test_a_kind_with_a_quirk_has_no_sieve(judges):
-    assert not judges.passes(new("v1", "Secret"))
+def test_a_quirk_has_its_say(judges):
+    secret = new("v1", "Secret")
+    assert judges.passes(secret)
+    secret["metadata"]["annotations"] = {f"{records.PREFIX}kubectl": "{}"}
+    assert not judges.passes(secret)
+
+
+def test_a_patch_that_may_remove_a_stand_in_does_not_pass():
+    assert OLD.passes(deployment(), "patch", b'{"spec":{"replicas":2}}')
+    assert not OLD.passes(deployment(), "patch", b'{"spec":{"template":{"metadata":null}}}')
 
 
 async def test_many_writes_make_the_gateway_learn_the_release(member):
