@@ -25,7 +25,7 @@ quick: lint
 	$(BIN)/pytest --numprocesses 2 --dist worksteal tests/unit tests/wire --ignore tests/wire/test_bench.py
 
 test: lint
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	PYTHONHASHSEED=0 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 floors: install
 	$(BIN)/python -m tools.floors

@@ -1,8 +1,10 @@
 import compileall
+import gc
 import os
 import signal
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 pytest.register_assert_rewrite("tests.lab")
@@ -13,10 +15,33 @@ from tests.lab.gateway import Gateway  # noqa: E402
 # A job in the background inherits "ignore", and would pass it on to the commands that we interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# How long an example takes says more about the machine than about the code.
+hypothesis.settings.register_profile(
+    "untimed", deadline=None, suppress_health_check=[hypothesis.HealthCheck.too_slow]
+)
+hypothesis.settings.load_profile("untimed")
+
 
 def pytest_sessionstart():
     """Under PYTHONDONTWRITEBYTECODE, every gateway that a test starts would compile itself."""
     compileall.compile_dir(Path(__file__).parents[1] / "gateway", quiet=2)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _same_examples_in_any_order(request):
+    """Hypothesis also draws the constants of whichever modules earlier tests have imported."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.path.parent.name != "fuzz":
+            local = "hypothesis.internal.conjecture.providers.is_local_module_file"
+            patch.setattr(local, lambda _: False)
+        yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _short_collections():
+    """A collection that visits all of pytest's objects holds an in-process gateway still."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

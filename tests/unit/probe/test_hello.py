@@ -1,7 +1,7 @@
 import ssl
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.probe.hello import HelloReply, client_hello, number_of, read_answer
@@ -84,6 +84,7 @@ def test_other_protocols_are_told_from_tls():
         read_answer(b"HTTP/1.1 400 Bad Request\r\n", Version.TLS1_2, SUITES)
 
 
+@settings(derandomize=True)
 @given(st.binary(max_size=80))
 def test_a_malformed_server_hello_raises_nothing(body):
     data = record(22, b"\x02" + len(body).to_bytes(3) + body + DONE)

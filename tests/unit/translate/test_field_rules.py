@@ -122,7 +122,7 @@ def _slots(value):
             yield from _slots(value[key])
 
 
-@settings(max_examples=400, deadline=None)
+@settings(max_examples=400, derandomize=True)
 @given(st.sampled_from(sorted(SAMPLES)), st.booleans(), st.data())
 def test_no_shape_of_object_or_note_raises(key, is_stored, data):
     obj = reviewed(SAMPLES[key])[0] if is_stored else deepcopy(SAMPLES[key])
