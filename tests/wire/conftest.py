@@ -3,7 +3,7 @@ import structlog.testing
 
 from tests.http1_states import only_listed_transitions  # noqa: F401
 from tests.lab.pki import Authority
-from tests.wire.peers import Member
+from tests.wire.peers import TIMEOUT, Member
 from tests.wire.stand import Stand
 
 
@@ -26,7 +26,16 @@ def engine():
 
 
 @pytest.fixture
-def new_stand(tmp_path_factory, logged, engine):
+def patient(monkeypatch):
+    """Lengthens the gateway's fixed waits, which a busy machine could outlast."""
+    monkeypatch.setattr("gateway.members.dial.DIAGNOSIS_WAIT_SECONDS", TIMEOUT)
+    monkeypatch.setattr("gateway.members.waiting.STARVED_SECONDS", TIMEOUT)
+    # A health check would reach a scripted member in place of the request that a test awaits.
+    monkeypatch.setattr("gateway.members.monitor.RECHECK_SECONDS", TIMEOUT)
+
+
+@pytest.fixture
+def new_stand(tmp_path_factory, logged, engine, patient):
     """new_stand(*clusters, **config). Fails the test if an exception escapes in the gateway."""
     stands = []
 

@@ -5,6 +5,8 @@ import contextlib
 import json
 import os
 import threading
+import time
+from unittest import mock
 
 import uvloop
 
@@ -14,8 +16,19 @@ from gateway.plan.load import load_file
 from gateway.runtime.host import bind
 from gateway.runtime.planner import Planner
 from gateway.runtime.worker import Worker
+from tests.lab.processes import eventually
 from tests.wire.http2_peer import Http2Peer
 from tests.wire.peers import TIMEOUT, connect
+
+
+def timeouts_held():
+    """In this block no request or caller times out, however long the block takes."""
+    return mock.patch("gateway.net.timing.monotonic", return_value=time.monotonic())
+
+
+def wait_for_log(logged, event):
+    """The entries of this event, once there is one. A peer may hear of it before the log does."""
+    return eventually(lambda: [each for each in logged if each["event"] == event], what=event)
 
 
 class Stand:

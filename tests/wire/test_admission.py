@@ -4,6 +4,7 @@ import pytest
 
 from tests.lab.processes import eventually
 from tests.wire.peers import head
+from tests.wire.stand import timeouts_held
 
 INGRESSES = "/clusters/m/apis/networking.k8s.io/v1/namespaces/n/ingresses"
 TRANSLATED = {"translate": {"enabled": True}}
@@ -49,8 +50,9 @@ def test_a_caller_that_waits_for_100_continue_is_not_blamed(new_stand, member):
 def test_a_caller_that_stops_sending_gets_a_408_and_is_blamed(new_stand, member):
     stand = new_stand(member.cluster(timeouts={"request": "1s"}))
     caller = stand.connect()
-    caller.send(head("POST", "/clusters/m/x", "Content-Length: 9") + b"part")
-    far = member.asked()
+    with timeouts_held():
+        caller.send(head("POST", "/clusters/m/x", "Content-Length: 9") + b"part")
+        far = member.asked()
     answer = caller.read_message()
     assert answer.status == 408
     assert "timeouts.request" in answer.complaint

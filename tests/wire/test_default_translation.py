@@ -42,6 +42,11 @@ class Documents(dict):
         return b"HTTP/1.1 200 OK\r\n%sContent-Length: %d\r\n\r\n%s" % (head, len(body), body)
 
 
+@pytest.fixture(autouse=True)
+def _look_ups_are_awaited(monkeypatch):
+    monkeypatch.setattr(catalog, "PATIENCE_SECONDS", TIMEOUT)
+
+
 @pytest.fixture
 def member(new_member):
     return new_member(answer=Documents())

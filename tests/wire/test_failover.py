@@ -111,8 +111,9 @@ def test_a_member_that_is_down_gets_a_503_and_is_used_as_soon_as_it_is_back(new_
 
 
 def test_while_all_endpoints_are_silent_nobody_waits_for_them(new_stand, new_member, own):
-    silent = own(Server())
-    entry = new_member().cluster(server=f"127.0.0.1:{silent.port}", timeouts={"connect": "2s"})
+    silent = own(Server(port=free_port()))
+    settings = {"timeouts": {"connect": "2s"}, "health": {"interval": "200ms"}}
+    entry = new_member().cluster(server=f"127.0.0.1:{silent.port}", **settings)
     stand = new_stand(entry, new_member(answer=OK).cluster("well"))
     assert stand.ask().status == 504
     answer = stand.ask()
@@ -145,8 +146,9 @@ def test_an_address_that_the_kernel_writes_differently_keeps_its_connections(new
     servers = [f"[::ffff:127.0.0.1]:{member.port}", f"127.0.0.1:{free_port()}"]
     entry = member.cluster(server=servers, tls={"serverName": "127.0.0.1"}, health=QUICK_CHECKS)
     new_stand(entry).ask()
+    member.requests.clear()  # a check may have come beside that request, on a second connection
     eventually(lambda: len(member.requests) > 3)
-    assert len(member.wires) == 1
+    assert len({request.wire for request in member.requests[1:]}) == 1
 
 
 def test_an_abandoned_handshake_is_freed(new_stand, member, own):
@@ -203,7 +205,7 @@ def test_a_pooled_connection_that_died_without_a_fin_is_replaced(new_stand, new_
         stand = new_stand(member.cluster(health={"interval": "500ms", "timeout": "500ms"}))
 
         def lose_the_connection():
-            port = member.wires[-1].sock.getpeername()[1]
+            port = real(member)[-1].wire.sock.getpeername()[1]
             rules = f"type filter hook input priority 0; tcp sport {port} drop"
             network.run("nft", f"table ip lost {{ chain c{port} {{ {rules}; }}; }}")
 
@@ -213,7 +215,7 @@ def test_a_pooled_connection_that_died_without_a_fin_is_replaced(new_stand, new_
         assert stand.ask().status == 200
         lose_the_connection()
         assert stand.ask().status == 200  # goes out on the dead one first
-        assert len(member.wires) == 3
+        assert len({request.wire for request in real(member)}) == 3
 
 
 def test_an_upload_held_during_a_failed_dial_flows_again_on_a_pooled_connection(

@@ -262,8 +262,10 @@ def test_a_used_up_rate_is_shared(new_stand, member, monkeypatch):
 
 def test_a_newcomer_gets_a_descriptor_of_those_that_a_stranger_holds(stand, member):
     stand.set_descriptor_limit(8)
-    Caller(stand).hold(8, method="POST", whole=False)
-    eventually(lambda: len(member.wires) >= 8)  # a ninth may have taken the place of one
+    stranger = Caller(stand)
+    for count in range(1, 9):  # one at a time, as dials that overtake each other cause more dials
+        stranger.hold(1, method="POST", whole=False)
+        eventually(lambda n=count: stand.report().clusters["m"].endpoints[0].connections == n)
     assert Caller(stand, token("karmada")).ask() == 200
 
 
@@ -284,7 +286,7 @@ def test_a_strangers_connection_gives_way_and_a_known_callers_does_not(
     for _ in range(12):
         Caller(stand).hold(1, method="POST", whole=False)
     assert (Caller(stand, token("new")).ask(), karmada.ask()) == (200, 200)
-    assert stand.report().connections == 5
+    eventually(lambda: stand.report().connections == 5)
 
 
 def test_status_and_metrics_show_who_is_held_back_without_a_token(member, tmp_path, request):

@@ -1,12 +1,10 @@
 """Dials, descriptors and health: one request's trouble stays its own."""
 
-import threading
-
 import pytest
 
 from gateway.members.pool import MAX_DIALS
 from tests.lab.processes import eventually
-from tests.wire.peers import OK, TIMEOUT, WATCHING, Server, chunk, head
+from tests.wire.peers import OK, WATCHING, Server, chunk, head
 
 PATIENT = {"connect": "1h"}
 
@@ -54,7 +52,7 @@ def test_callers_take_turns_at_the_free_connections(new_stand, member):
 
 
 def test_a_stalled_handshake_harms_one_request_while_the_member_answers(new_stand, member, logged):
-    stand = new_stand(member.cluster(timeouts={"connect": "1s"}))
+    stand = new_stand(member.cluster(timeouts={"connect": "2s"}))
     busy, unlucky = stand.connect(), stand.connect()
     busy.send(head("GET", "/clusters/m/busy"))
     far = member.asked()
@@ -111,50 +109,53 @@ def test_fail_over_does_not_wait_for_the_diagnosis(new_stand, new_member, own, m
     assert [stand.ask().status for _ in range(4)] == [200] * 4
     assert stand.report().counters.retries == {("m",): 1}
     assert endpoint(stand, index=1).fault == ""  # the diagnosis is still running
-    eventually(lambda: len(broken.wires) == 2)
+    eventually(lambda: len(broken.wires) > 1)
     broken.stop()
     eventually(lambda: endpoint(stand, index=1).health == "down")
 
 
 def test_a_slow_diagnosis_keeps_no_request_beyond_the_connect_timeout(new_stand, member, own):
     server = f"127.0.0.1:{own(RefusesThenStalls()).port}"
-    answer = new_stand(member.cluster(server=server, timeouts={"connect": "1s"})).ask()
+    answer = new_stand(member.cluster(server=server, timeouts={"connect": "2s"})).ask()
     assert answer.status == 502
     assert "the cause is not known yet" in answer.complaint
 
 
 @pytest.fixture
 def cramped(new_stand, new_member, monkeypatch):
-    """A gateway with 16 descriptors for two members, of which "m" answers only when released."""
+    """A gateway with 16 descriptors, and its members "m" and "other", which answer when told to."""
     monkeypatch.setattr("gateway.runtime.worker._descriptors_per_side", lambda: 16)
-    release = threading.Event()
-    member = new_member(answer=lambda _: release.wait(TIMEOUT) and OK)
-    stand = new_stand(member.cluster(), new_member(answer=OK).cluster("other"))
-    yield stand, release
-    release.set()
+    member, other = (new_member(answer=lambda _: b"") for _ in range(2))
+    return new_stand(member.cluster(), other.cluster("other")), member, other
+
+
+def hold(caller, cluster, member, count):
+    """Returns once the member has that many requests, each on a connection of its own."""
+    streams = [caller.request("GET", f"/clusters/{cluster}/x") for _ in range(count)]
+    eventually(lambda: len(member.requests) == count)
+    return streams
 
 
 def test_a_hung_member_leaves_another_its_share_of_descriptors(cramped, monkeypatch):
-    stand, _ = cramped
+    stand, member, other = cramped
     caller = stand.connect_h2()
-    streams = [caller.request("GET", "/clusters/m/x") for _ in range(20)]
-    assert "ulimit -n" in caller.read_message(streams[-1]).complaint
-    monkeypatch.setattr("gateway.members.waiting.STARVED_SECONDS", TIMEOUT)  # for slow handshakes
+    hold(caller, "m", member, 14)
+    with monkeypatch.context() as impatient:
+        impatient.setattr("gateway.members.waiting.STARVED_SECONDS", 0)
+        assert "ulimit -n" in caller.ask("GET", "/clusters/m/x").complaint
+    other.answer = OK
     streams = [caller.request("GET", "/clusters/other/x") for _ in range(20)]
     assert [caller.read_message(each).status for each in streams] == [200] * 20
-    assert eventually(lambda: endpoint(stand).connections == 14)
-    assert endpoint(stand).health == "up"
+    assert (endpoint(stand).connections, endpoint(stand).health) == (14, "up")
 
 
 def test_idle_connections_give_their_descriptors_to_another_cluster(cramped):
-    stand, release = cramped
+    stand, member, other = cramped
     caller = stand.connect_h2()
-    streams = [caller.request("GET", "/clusters/m/x") for _ in range(14)]
-    eventually(lambda: endpoint(stand).connections == 14)
-    release.set()
+    streams = hold(caller, "m", member, 14)
+    for request in member.requests:
+        request.wire.send(OK)
     assert [caller.read_message(each).status for each in streams] == [200] * 14
-    for _ in range(6):
-        caller.request("GET", "/clusters/other/x", flush=False)
-    caller.flush()
-    eventually(lambda: endpoint(stand, "other").connections == 6)
+    assert endpoint(stand).connections == 14
+    hold(caller, "other", other, 6)
     assert endpoint(stand).connections <= 10

@@ -65,7 +65,10 @@ def test_clusters_that_were_used_and_then_removed_leave_no_cycles(
     assert cyclic_garbage() == []
 
 
-def test_a_crowd_that_found_no_descriptor_leaves_no_cycles(stand, member, cyclic_garbage):
+def test_a_crowd_that_found_no_descriptor_leaves_no_cycles(
+    stand, member, cyclic_garbage, monkeypatch
+):
+    monkeypatch.setattr("gateway.members.waiting.STARVED_SECONDS", 1)
     stand.set_descriptor_limit(0)
     caller, others = stand.connect_h2(), endpoints() - 1
     crowd = [caller.request("GET", "/clusters/m/x") for _ in range(MAX_FAILED_AT_ONCE + 50)]

@@ -95,6 +95,7 @@ def test_removing_a_ca_ends_its_callers_connections_and_adding_one_does_not(
 ):
     stand = new_stand(**config("lend"))
     verified, other = stand.connect(pair=callers_ca.issue("jo", client=True)), stand.connect()
+    assert [caller.ask("GET", "/clusters/m/x").status for caller in (verified, other)] == [200, 200]
     second, both = Authority(tmp_path), tmp_path / "both.crt"
     both.write_text(callers_ca.cert_file.read_text() + second.cert_file.read_text())
     stand.reload(**config("lend", trusted=both))

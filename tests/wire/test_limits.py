@@ -4,6 +4,7 @@ import pytest
 
 from tests.lab.processes import eventually
 from tests.wire.peers import OK, Wire, head
+from tests.wire.stand import timeouts_held, wait_for_log
 
 
 @pytest.fixture
@@ -69,12 +70,16 @@ def test_a_slow_handshake_is_closed(new_stand):
     with socket.create_connection(("127.0.0.1", stand.ports[0])) as sock:
         sock.sendall(b"\x16\x03\x01")
         assert Wire(sock).is_closed()
-    assert stand.report().counters.handshakes["", "caller", "none", "timeout"] == 1
+    eventually(lambda: stand.report().counters.handshakes["", "caller", "none", "timeout"] == 1)
 
 
 def test_a_slow_head_gets_a_408(new_stand):
-    caller = new_stand(limits={"headerTimeout": "1s"}).connect()
-    caller.send(b"GET / HTTP/1.1\r\nHost:")
+    stand = new_stand(limits={"headerTimeout": "300ms"})
+    with timeouts_held():
+        caller = stand.connect()
+        eventually(lambda: stand.report().counters.handshakes["", "caller", "1.3", "ok"])
+        caller.send(b"GET / HTTP/1.1\r\nHost:")
+        stand.report()  # lets the loop read it
     answer = caller.read_message()
     assert answer.status == 408
     assert "limits.headerTimeout" in answer.complaint
@@ -82,8 +87,9 @@ def test_a_slow_head_gets_a_408(new_stand):
 
 def test_idle_connections_are_closed(new_stand):
     stand = new_stand(limits={"idleTimeout": "300ms"})
-    http1, http2 = stand.connect(), stand.connect_h2()
-    assert (http1.ask("GET", "/").status, http2.ask("GET", "/").status) == (503, 503)
+    with timeouts_held():
+        http1, http2 = stand.connect(), stand.connect_h2()
+        assert (http1.ask("GET", "/").status, http2.ask("GET", "/").status) == (503, 503)
     assert http1.is_closed()
     assert http2.wait_for(lambda: http2.go_aways)[0].error_code == 0
 
@@ -101,7 +107,7 @@ def test_connections_over_the_limit_are_closed_at_once(new_stand, member, logged
     held = [stand.connect() for _ in range(2)]
     with pytest.raises(OSError, match=r"EOF|reset"):
         stand.connect()
-    assert any("limits.maxConnections" in entry.get("reason", "") for entry in logged)
+    assert "limits.maxConnections" in wait_for_log(logged, "connection refused")[0]["reason"]
     held[0].close()
     eventually(lambda: stand.report().connections == 1)
     assert stand.ask().status == 200

@@ -8,14 +8,14 @@ from cryptography import x509
 from gateway.bench.groups import chosen_group
 from tests.lab.engines import BOTH_ENGINES
 from tests.lab.pki import Authority
-from tests.lab.processes import eventually
 from tests.wire.peers import OK, TIMEOUT, Cut, Wire, head, tls_context
+from tests.wire.stand import wait_for_log
 
 pytestmark = BOTH_ENGINES
 
 
 def complaint(logged):
-    [line] = eventually(lambda: [e for e in logged if e["event"] == "TLS handshake failed"])
+    [line] = wait_for_log(logged, "TLS handshake failed")
     assert line["side"] == "caller"
     return line["reason"]
 
@@ -157,6 +157,7 @@ def test_a_reload_changes_the_engine_and_keeps_open_connections(new_stand, new_m
     clusters = [new_member(answer=OK).cluster()]
     stand = new_stand(*clusters)
     caller = stand.connect()
+    assert caller.ask("GET", "/clusters/m/x").status == 200
     other = "openssl" if engine == "boringssl" else "boringssl"
     stand.reload(clusters=clusters, listeners=[{"tls": {"engine": other, "minVersion": "1.2"}}])
     assert caller.ask("GET", "/clusters/m/x").status == 200

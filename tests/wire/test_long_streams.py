@@ -3,6 +3,7 @@
 import pytest
 
 from tests.wire.peers import OK, WATCHING, Cut, chunk, head
+from tests.wire.stand import timeouts_held
 
 WATCH = "/clusters/m/api/v1/pods?watch=true"
 LOG = "/clusters/m/api/v1/namespaces/n/pods/p/log?follow=1"
@@ -38,16 +39,20 @@ def test_headers_and_each_small_event_arrive_at_once(stand, member):
 
 
 def test_long_streams_outlive_every_timeout(new_stand, member):
-    limits = {"idleTimeout": "2s", "headerTimeout": "2s"}
-    stand = new_stand(member.cluster(timeouts={"request": "2s"}), limits=limits)
+    limits = {"idleTimeout": "300ms", "headerTimeout": "300ms"}
+    stand = new_stand(member.cluster(timeouts={"request": "600ms"}), limits=limits)
     targets = [
         "/api/v1/namespaces/n/pods/p/log?follow=true",
         "/api/v1/pods?watch=1",
         "/apis/apps/v1/deployments?limit=1&watch=True",
         "/api/v1/watch/namespaces/n/pods",
     ]
-    streams = [open_watch(stand, member, f"/clusters/m{target}") for target in targets]
-    late = stand.ask("/clusters/m/api/v1/pods?watch=false")
+    with timeouts_held():
+        streams = [open_watch(stand, member, f"/clusters/m{target}") for target in targets]
+        short = stand.connect()
+        short.send(head("GET", "/clusters/m/api/v1/pods?watch=false"))
+        member.asked()
+    late = short.read_message()
     assert late.status == 504
     assert "timeouts.request" in late.complaint
     for caller, far in streams:

@@ -6,6 +6,7 @@ import pytest
 
 from tests.lab.pki import Authority
 from tests.wire.peers import OK, Server, Wire
+from tests.wire.stand import wait_for_log
 
 GCM = "TLS_ECDHE_ECDSA_WITH_AES_256_GCM_SHA384"
 
@@ -21,7 +22,7 @@ def refused_then_served(new_stand, logged):
         assert answer.status == 502
         assert 'cluster "m": TLS handshake with the member failed' in answer.complaint
         assert len(member.requests) == 1
-        [line] = [entry for entry in logged if entry["event"] == "request failed"]
+        [line] = wait_for_log(logged, "request failed")
         assert (line["cluster"], line["side"]) == ("m", "member")
         for phrase in ("we offered TLS 1.", *phrases):
             assert phrase in line["reason"]

@@ -260,7 +260,7 @@ def test_a_broken_kubeconfig_or_a_lost_ca_holds_up_no_other_file(lender, tmp_pat
     state.rename(tmp_path / "removed")
     token.write_text("third")
     eventually(lambda: lent("m") == "third")
-    eventually(lambda: "ca.key is missing" in gateway.logs(event=RELOAD_FAILED)[-1]["reason"])
+    eventually(lambda: "ca.key is missing" in gateway.wait_for_log(event=RELOAD_FAILED)["reason"])
     assert gateway.metric("skewgate_last_reload_successful") == 0
     shutil.copytree(backup, state, dirs_exist_ok=True)
     eventually(lambda: gateway.metric("skewgate_last_reload_successful"))

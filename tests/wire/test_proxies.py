@@ -4,6 +4,7 @@ import pytest
 
 from tests.wire.peers import OK, Cut, head
 from tests.wire.proxy_peer import Proxy
+from tests.wire.stand import wait_for_log
 
 
 @pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
@@ -38,7 +39,8 @@ def test_a_refusing_proxy_is_named_without_its_password(new_stand, member, own, 
     proxy = own(Proxy("http", member.port, refusal=b"HTTP/1.1 407 Who\r\n\r\n"))
     answer = new_stand(member.cluster(proxyURL=f"http://jo:secret@127.0.0.1:{proxy.port}")).ask()
     assert answer.status == 502
-    assert f"the proxy http://127.0.0.1:{proxy.port} answered 407" in str(logged)
+    [line] = wait_for_log(logged, "request failed")
+    assert f"the proxy http://127.0.0.1:{proxy.port} answered 407" in line["reason"]
     assert "secret" not in answer.complaint + str(logged)
 
 

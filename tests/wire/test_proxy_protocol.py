@@ -11,6 +11,7 @@ from gateway.net.proxy_protocol import parse_header
 from tests.lab.gateway import Gateway
 from tests.lab.processes import Daemon, eventually, free_port
 from tests.wire.peers import OK, TIMEOUT, Wire, tls_context
+from tests.wire.stand import wait_for_log
 
 BALANCER, OTHER = "127.0.0.1", "127.0.0.9"
 BEHIND = {"proxyProtocol": {"from": [f"{BALANCER}/32", "2001:db8::/32"]}}
@@ -74,7 +75,7 @@ def ask(sock, ca_file, target="/clusters/m/x"):
 def closed_because(sock, logged):
     with sock:
         assert Wire(sock).is_closed()
-    [line] = [each for each in logged if each["event"] == "connection closed"]
+    [line] = wait_for_log(logged, "connection closed")
     logged.remove(line)
     return line["reason"]
 
@@ -100,7 +101,8 @@ def test_a_broken_header_closes_the_connection_with_a_log_line(stand, logged):
 
 def test_a_header_that_never_ends_is_timed_out_and_a_tcp_probe_is_not_logged(new_stand, logged):
     stand = new_stand(listeners=[BEHIND], limits={"handshakeTimeout": "300ms"})
-    dial(stand.ports[0]).close()
+    with stand.frozen():
+        dial(stand.ports[0]).close()
     assert "handshakeTimeout" in closed_because(dial(stand.ports[0], LINE[:-1]), logged)
 
 

@@ -136,15 +136,17 @@ def send_endlessly(wire, start, repeated):
 
 
 def test_oversized_requests_are_refused_under_a_memory_cap(new_gateway, member, new_member):
-    deaf = new_member().cluster("deaf", timeouts={"request": "2s"})
-    gateway = new_gateway(clusters=[member.cluster(), deaf]).start()
+    deaf = new_member()
+    hasty = deaf.cluster("hasty", timeouts={"request": "2s"})
+    gateway = new_gateway(clusters=[member.cluster(), deaf.cluster("deaf"), hasty]).start()
     assert is_serving(gateway)
     cap = memory(gateway.pid, "VmData") + 64 * MB  # the callers have over 500 MB to send
     resource.prlimit(gateway.pid, resource.RLIMIT_DATA, (cap, cap))
 
-    def over_http1(start, repeated, _):
+    def over_http1(start, repeated, refusal):
+        cluster = b"/hasty/" if refusal == 504 else b"/deaf/"
         with contextlib.closing(call(gateway)) as caller:
-            send_endlessly(caller, start.replace(b"/m/", b"/deaf/"), repeated)
+            send_endlessly(caller, start.replace(b"/m/", cluster), repeated)
             return caller.read_message().status
 
     def over_http2():

@@ -245,7 +245,7 @@ def test_the_memory_budget_shows_in_metrics_status_page_and_command(
         assert gateway.request("m", "GET", path).status == 200
 
     assert gateway.metric("skewgate_memory_limit_bytes") == 32 * 2**20
-    assert 2**20 < gateway.metric("skewgate_memory_used_bytes") < 4 * 2**20
+    eventually(lambda: 2**20 < gateway.metric("skewgate_memory_used_bytes") < 4 * 2**20)
     assert gateway.metric("skewgate_memory_shed_total", cluster="m", step="uncached") == 1
     memory = status(gateway)["memory"]
     assert (memory["limitBytes"], memory["shed"]["uncached"]) == (32 * 2**20, 1)

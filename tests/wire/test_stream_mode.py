@@ -8,6 +8,7 @@ from tests.lab.engines import BOTH_ENGINES
 from tests.lab.pki import Authority
 from tests.lab.processes import eventually, free_port
 from tests.wire.peers import TIMEOUT, Cut, tls_context
+from tests.wire.stand import wait_for_log
 
 pytestmark = BOTH_ENGINES
 
@@ -134,9 +135,11 @@ def test_the_next_endpoint_is_tried(new_stream, member):
 def test_streams_count_against_the_clusters_limit(new_stream, member, logged):
     stand = new_stream(member.cluster(limits={"maxStreams": 1}))
     first = stand.connect()
+    first.send(b"hi")
+    assert member.accept().read(2) == b"hi"  # or it would give way, as one within its handshake
     with pytest.raises(OSError, match=r"EOF|reset"):
         stand.connect()
-    [line] = [entry for entry in logged if entry["event"] == "stream failed"]
+    [line] = wait_for_log(logged, "stream failed")
     assert ("limits.maxStreams" in line["reason"], line["side"]) == (True, "gateway")
     first.drop()
     eventually(lambda: not stand.report().running)
@@ -160,7 +163,7 @@ def test_a_caller_that_stops_within_its_handshake_gives_way(new_stream, member):
 def test_a_failed_member_handshake_is_explained_in_the_log(new_stream, member, logged):
     with pytest.raises(OSError, match=r"EOF|reset"):
         new_stream(member.cluster(tls={"minVersion": "1.3"})).connect()
-    [line] = [entry for entry in logged if entry["event"] == "stream failed"]
+    [line] = wait_for_log(logged, "stream failed")
     assert "tls.minVersion to 1.2" in line["reason"]
 
 
