@@ -43,6 +43,7 @@ def member(old_or_new_member):
         ("impersonate", "authentication.k8s.io", "uids", "7"),
     )
     grant(member, "as-narrow", ("User", "as-narrow"), ("impersonate", "", "users"))
+    member.wait_for_right("as-narrow", verb="impersonate", resource="users")
     return member
 
 

@@ -20,7 +20,7 @@ def members(lab):
     return {
         "1.16": lab.member("1.16"),
         "1.18": lab.new_member("1.18", ["--anonymous-auth=false"]),
-        "1.25": lab.new_member("1.25"),
+        "1.25": lab.member("1.25"),
         "1.34": lab.member("1.34"),
     }
 

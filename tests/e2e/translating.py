@@ -67,6 +67,9 @@ class Cluster:
             "subjects": [{"kind": "User", "name": "viewer"}],
         }
         self.member.create(f"{rbac}/rolebindings", binding)
+        self.member.wait_for_right(
+            "viewer", namespace=self.namespace, group=group, resource=resource, verb=verbs[0]
+        )
 
     def listed(self):
         """The added and the member's own (apiVersion, resource) pairs, in discovery's order."""

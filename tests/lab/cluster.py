@@ -5,7 +5,7 @@ import uuid
 
 from tests.lab.client import client_context, request
 from tests.lab.pki import Authority
-from tests.lab.processes import Daemon, free_port
+from tests.lab.processes import Daemon, eventually, free_port
 from tests.lab.programs import program
 
 ADMIN_TOKEN = "admin-token"
@@ -109,6 +109,12 @@ class ApiServer(Daemon):
         """Makes a namespace that no other test uses, and returns its name."""
         manifest = {"metadata": {"generateName": "test-"}}
         return self.create("/api/v1/namespaces", manifest)["metadata"]["name"]
+
+    def wait_for_right(self, user, **attributes):
+        """A new role or binding counts only once the server's own cache has it."""
+        review = {"spec": {"user": user, "resourceAttributes": attributes}}
+        reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        eventually(lambda: self.create(reviews, review)["status"]["allowed"], what=review)
 
     def cluster(self, name, **settings):
         """An entry for the gateway's `clusters` that leads here."""

@@ -9,6 +9,7 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 
 from tests.lab.cluster import ADMIN_TOKEN
+from tests.lab.processes import eventually
 
 FOLDER = Path(__file__).parent
 TRANSLATE = {"emulate": "both", "lossy": "warn"}  # the settings under which objects are recorded
@@ -78,7 +79,10 @@ class Sample:
             assert self.member.request("PUT", self.path(stored), created).status == 200
 
     def remove(self):
-        self.member.request("DELETE", self.path(self.entry["stored"]))
+        path = self.path(self.entry["stored"])
+        self.member.request("DELETE", path)
+        if not self._scope:  # a CRD goes a moment later, and the next test may need its name
+            eventually(lambda: self.member.request("GET", path).status == 404)
 
     def stored(self):
         return self.member.request("GET", self.path(self.entry["stored"])).json()

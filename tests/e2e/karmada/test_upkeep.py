@@ -86,19 +86,20 @@ def endpoint(karmada, name):
     return karmada.cluster(name)["spec"]["apiEndpoint"]
 
 
-def test_reconcile_enrolls_labelled_clusters_and_repairs_drift(karmada, member, gateway):
-    def is_reached(name):
-        with contextlib.suppress(ssl.SSLError):
-            return as_karmada(karmada, name).status == 200
+def is_reached(karmada, name):
+    with contextlib.suppress(ssl.SSLError):
+        return as_karmada(karmada, name).status == 200
 
+
+def test_reconcile_enrolls_labelled_clusters_and_repairs_drift(karmada, member, gateway):
     karmada.join("unlabelled", member)
     karmada.join("mislabelled", member, labels={"skewgate/enroll": "true"})
     with reconciling(karmada, gateway, gateway.ca_file):
         karmada.join("kept", member, labels={"skewgate/enroll": "standalone"})
-        eventually(lambda: is_reached("kept"))
+        eventually(lambda: is_reached(karmada, "kept"))
         karmada.set_bundle("kept", member.ca_file.read_bytes())
         karmada.set_spec("kept", apiEndpoint=member.url)
-        eventually(lambda: is_reached("kept"))
+        eventually(lambda: is_reached(karmada, "kept"))
         (event,) = eventually(lambda: karmada.events("mislabelled"))
     assert "one of standalone, transparent, connect" in event["message"]
     assert endpoint(karmada, "unlabelled") == endpoint(karmada, "mislabelled") == member.url
@@ -210,4 +211,4 @@ def test_a_ca_in_a_secret_rotates_while_reconcile_follows(
         assert project() == ["tls.crt", "tls.key"]
         eventually(lambda: our_cas() == 1)
     assert old.cert_file.read_bytes() not in karmada.bundle("steady")
-    assert as_karmada(karmada, "steady").status == 200
+    eventually(lambda: is_reached(karmada, "steady"))  # the gateway follows the files on its own
