@@ -32,6 +32,18 @@ from gateway.kube.translate.rules.place import Steps, follow
 
 IMMUTABLE_PODS = ("Job", "Pod")
 
+# What a current server fills in, by the field that holds it.
+_DEFAULTS: dict[str, Object] = {
+    "grpc": {"service": ""},
+    "httpGet": {"path": "/", "scheme": "HTTP"},
+    "startupProbe": {
+        "failureThreshold": 3,
+        "periodSeconds": 10,
+        "successThreshold": 1,
+        "timeoutSeconds": 1,
+    },
+}
+
 
 def to_member_over(
     view: View,
@@ -142,7 +154,7 @@ def _keep_stand_ins(
 
     def has_value(record: Adapted, locator: Locator) -> bool:
         found = locator.find((*record.at, record.name))
-        return bool(_without_blanks(found) == _without_blanks(record.value))
+        return _mean_the_same(found, record.value, record.name)
 
     derived = {(r.at, r.name) for r in new if r.value is None}
     still_meant = (r for r in old if (r.at, r.name) in derived or r.value is not None or is_fixed)
@@ -171,18 +183,27 @@ def _keep_stand_ins(
         follow(obj, steps).update(unit)
 
 
-def _without_blanks(value: Any) -> Any:
-    """A current server fills in some optional strings as empty ones."""
-    is_object = isinstance(value, dict)
-    return {k: v for k, v in value.items() if v not in ("", None)} if is_object else value
+def _mean_the_same(one: Any, other: Any, name: str = "") -> bool:
+    """For two values of a field that the member lacks, and so fills in no defaults for."""
+    return bool(_without_defaults(one, name) == _without_defaults(other, name))
+
+
+def _without_defaults(value: Any, name: str) -> Any:
+    if isinstance(value, list):
+        return [_without_defaults(each, name) for each in value]
+    if not isinstance(value, dict):
+        return value
+    defaults = _DEFAULTS.get(name, {})
+    said = {k: v for k, v in value.items() if v is not None and v != defaults.get(k)}
+    return {k: _without_defaults(v, k) for k, v in said.items()}
 
 
 def _keep_carried_text(obj: Object, stored: Object) -> None:
-    """The order of the keys in a carried value means nothing."""
+    """Neither the order of the keys in a carried value nor a default is a change."""
     annotations = child(obj, "metadata", "annotations")
     for key, text in child(stored, "metadata", "annotations").items():
         is_in_both = key.startswith(carried.CARRIED) and key in annotations
-        if is_in_both and value_in(text) == value_in(annotations[key]):
+        if is_in_both and _mean_the_same(value_in(text), value_in(annotations[key])):
             annotations[key] = text
 
 

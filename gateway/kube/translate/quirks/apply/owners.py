@@ -148,16 +148,22 @@ def recording(
     had = set().union(*(_paths(entry, nodes) for entry in ours))
     owned |= {path for path in had if (path[0] == "f:status") != to_status and not to_status}
     is_settled = all(entry.get("manager") == manager for entry in ours) and key not in annotations
-    is_shared = any(_paths(each, nodes) & owners.taken for each in entries if each not in ours)
+    taken = with_holders(owners.taken)
+
+    def mended(entry: Object) -> set[Path]:
+        """Without what was taken, and with the annotations that our change has taken from it."""
+        paths = _paths(entry, nodes)
+        left = with_holders(owners.others.get(str(_label(entry, manager, to_status)), set()))
+        lost = {p for p in paths - left if fields.with_prefixes({p}) & (taken - left)}
+        return paths - lost | {path for path in left if path[-1][2:].startswith(undo.PREFIXES)}
+
+    theirs = [(entry, _paths(entry, nodes)) for entry in entries if entry not in ours]
+    is_shared = bool(taken) and any(paths - mended(entry) for entry, paths in theirs)
     if is_settled and not is_shared and _essential(had, nodes) == _essential(owned, nodes):
         return None
     others = []
-    for entry in (entry for entry in entries if entry not in ours):
-        # A change to one of our annotations has taken it from the others whose fields it holds.
-        paths = _paths(entry, nodes)
-        held_for = with_holders(owners.others.get(str(_label(entry, manager, to_status)), set()))
-        notes = {path for path in held_for if path[-1][2:].startswith(undo.PREFIXES)}
-        if (kept := (paths - owners.taken) | notes) == paths:
+    for entry, paths in theirs:
+        if (kept := mended(entry)) == paths:
             others.append(entry)
         elif kept:
             others.append(entry | {"fieldsV1": fields.as_fields(kept)})
