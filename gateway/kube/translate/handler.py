@@ -68,7 +68,8 @@ class Translator:
         info = request_info(request)
         if not info.resource:
             return self._advertiser.handle(request, reply)
-        if self._added.may_add(_version_of(info), info.resource):
+        added = self._added
+        if info.resource in added.resources and added.may_add(_version_of(info), info.resource):
             return HeldRequest(request, reply, self._answer)
         if info.verb not in _CHANGES or request.upgrade:
             return self._member(request, reply)

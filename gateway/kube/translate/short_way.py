@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gateway.http.failures import Failure
-from gateway.http.messages import Request
-from gateway.http.negotiation import media_type
+from gateway.http.messages import Request, header
 from gateway.kube.api.request_info import RequestInfo
 from gateway.kube.codec.documents import Malformed
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, STRATEGIC_PATCH
@@ -22,7 +21,10 @@ from gateway.kube.translate.quirks import cel
 from gateway.kube.translate.quirks.by_kind import quirk_of
 from gateway.kube.translate.rules.place import MemberFacts
 
-_SIEVED = {"create": (JSON,), "update": (JSON,), "patch": (MERGE_PATCH, STRATEGIC_PATCH)}
+_SIEVED = {
+    **dict.fromkeys(("create", "update"), (JSON.encode(),)),
+    "patch": (MERGE_PATCH.encode(), STRATEGIC_PATCH.encode()),
+}
 
 
 class WriteFilter(NamedTuple):
@@ -36,7 +38,9 @@ class WriteFilter(NamedTuple):
     def of(cls, view: View, verb: str, to_status: bool) -> "WriteFilter":
         facts = replace(view.facts, has_release=False)
         view, subject = replace(view, facts=facts), WrittenObject(view.asked, view.kind.name)
-        blank = Body({}, Validation(subject, verb, "", _SIEVED[verb][0], b"{}"), {}, to_status)
+        blank = Body(
+            {}, Validation(subject, verb, "", _SIEVED[verb][0].decode(), b"{}"), {}, to_status
+        )
         settings = facts.minor, facts.had_release, facts.emulates_current, facts.emulates_legacy
         key, shared = (view.served, view.kind.name, verb, to_status, settings), view.member.memo
         if key not in shared:
@@ -66,7 +70,8 @@ class ShortWay:
     def takes(self, request: Request, info: RequestInfo, view: View) -> bool:
         """For a write in a version that the member serves. It waits for no look-up."""
         is_small = request.complete and len(request.body) <= bodies.INSTANT_EFFORT
-        if not is_small or media_type(request.headers) not in _SIEVED[info.verb]:
+        sent_as = (header(request.headers, b"content-type") or b"").partition(b";")[0]
+        if not is_small or sent_as not in _SIEVED[info.verb]:
             return False
         if info.raw_query and info.query.get("fieldValidation", "") not in MODES:
             return False

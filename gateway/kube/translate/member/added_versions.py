@@ -26,6 +26,7 @@ class AddedVersions:
         self._catalog = catalog
         self._exclude = frozenset(settings.exclude)
         self._kinds = _offered(settings.emulates_current, settings.emulates_legacy, self._exclude)
+        self.resources = _resources(settings.emulates_current, settings.emulates_legacy)
         self.offered = _offers(settings.emulates_current, settings.emulates_legacy, self._exclude)
 
     @property
@@ -105,6 +106,12 @@ def _offers(current: bool, legacy: bool, exclude: frozenset[str]) -> dict[tuple[
     """The same, as rules see it."""
     kinds = _offered(current, legacy, exclude).items()
     return {key: Offer(kind.name, tuple(kind.api_versions)) for key, kind in kinds}
+
+
+@functools.cache
+def _resources(current: bool, legacy: bool) -> frozenset[str]:
+    """Of which some version may be added."""
+    return frozenset(resource for _, resource in _offered(current, legacy, frozenset()))
 
 
 def _excludes(exclude: frozenset[str], api_version: str, resource: str) -> bool:
