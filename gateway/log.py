@@ -19,6 +19,7 @@ from datetime import UTC, datetime
 from types import FrameType
 from typing import Any, cast
 
+import msgspec
 import orjson
 import structlog
 from structlog.typing import EventDict, FilteringBoundLogger, Processor
@@ -32,7 +33,6 @@ BATCH_SECONDS = 0.02
 UNSHARED_BATCH_BYTES = 2**18
 MAX_FRAMES = 24  # the innermost ones of each exception
 MAX_CHAINED = 4  # exceptions in one line
-_JSON_OPTIONS = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
 
 Line = dict[str, Any]  # with its timestamp, level and event
 LineWriter = Callable[[list[Line]], None]
@@ -181,7 +181,7 @@ def _stamp(_logger: object, level: str, event: EventDict) -> EventDict:
 
 def _as_json(_logger: object, _level: str, event: EventDict) -> bytes:
     try:
-        return orjson.dumps(event, default=str, option=_JSON_OPTIONS)
+        return orjson.dumps(event, default=str, option=orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
     except TypeError:  # a file name that is not UTF-8
         return orjson.dumps({k: printable(str(v)) for k, v in event.items()}) + b"\n"
 
@@ -255,7 +255,15 @@ def access_writer() -> LineWriter:
 
     if sink is None or sys.stderr.isatty():
         return through_chain
-    return lambda lines: sink.msg(b"".join([_as_json(None, "info", line) for line in lines]))
+    encode = msgspec.json.Encoder(enc_hook=str).encode_lines
+
+    def as_json(lines: list[Line]) -> None:
+        try:
+            sink.msg(encode(lines))
+        except UnicodeEncodeError:  # a field's name, from a body, may hold half a surrogate pair
+            through_chain(lines)
+
+    return as_json
 
 
 def dropped_lines() -> int:

@@ -5,6 +5,7 @@ begun, and either it provably was not processed or it is safe.
 """
 
 import asyncio
+from collections.abc import Collection
 from typing import Protocol
 
 from gateway.http.connection import Client
@@ -28,7 +29,7 @@ class Dispatcher(Protocol):
     deadlines: Deadlines
     timeout: float
 
-    def choose(self, tried: list[Endpoint]) -> Endpoint | None: ...
+    def choose(self, tried: Collection[Endpoint]) -> Endpoint | None: ...
     def retried(self) -> None: ...
     def flow_of(self, request: Request) -> Flow: ...
     def make_room(self, request: Request) -> bool: ...
@@ -38,21 +39,22 @@ class Dispatcher(Protocol):
 class Call:
     """The Reply that a connection answers to."""
 
+    _tried: tuple[Endpoint, ...] = ()
+    _spare = SPARE_ATTEMPTS
+    _interim_answers = 0
+    _explaining: asyncio.Task[None] | None = None
+
     def __init__(self, owner: Dispatcher, request: Request, reply: Reply, first: Endpoint) -> None:
         self.stream: Stream = CLOSED  # until there is a connection
         self._owner = owner
         self._request = request
         self._reply = reply
         self._endpoint = first
-        self._tried: list[Endpoint] = []
         self._body, self._complete = request.body, request.complete
         self._trailers: Headers | None = None
         self._held = 0  # bytes of the body that came while we waited for a connection
         self._was_used = False  # the connection had served others, so it may just have been stale
         self._replayable = True
-        self._spare = SPARE_ATTEMPTS
-        self._interim_answers = 0
-        self._explaining: asyncio.Task[None] | None = None
         self.paused = False
         first.load += 1
         if not request.long_lived:  # the wait for a connection counts
@@ -96,7 +98,7 @@ class Call:
             self._spare -= 1
             following = self._owner.choose([self._endpoint]) or self._endpoint
         else:
-            self._tried.append(self._endpoint)
+            self._tried += (self._endpoint,)
             if not (chosen := self._owner.choose(self._tried)):
                 self._fail(failure)
                 return

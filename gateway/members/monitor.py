@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Collection
 
 from gateway.config import schema
 from gateway.http.coroutines import fetch_whole
@@ -82,7 +83,7 @@ class Monitor:
 
     # As the Dispatcher of its own calls.
 
-    def choose(self, tried: list[Endpoint]) -> None: ...
+    def choose(self, tried: Collection[Endpoint]) -> None: ...
     def retried(self) -> None: ...
 
     def flow_of(self, request: Request) -> Flow:

@@ -166,8 +166,8 @@ class TlsLayer(asyncio.Protocol):
     def _read(self, app: Application) -> None:
         records, broken = [], False
         try:
-            while self._incoming.pending:
-                record = self._read_record(self.tls)
+            while arrived := self._incoming.pending:
+                record = self._read_record(self.tls, arrived)
                 if not record:
                     raise ssl.SSLZeroReturnError
                 records.append(record)

@@ -54,6 +54,7 @@ class Multiplex:
         self.deliverable: dict[Http2Stream, None] = {}  # those that this read has news for
         self._output = output
         self._reading = self._widened = False
+        self._gathering = False  # writes wait for the end of this turn of the loop
         self._unflushed = 0
         self._consumed = 0
         self._unfinished = 0  # bytes of a header block whose end has not come
@@ -149,12 +150,24 @@ class Multiplex:
     def flush(self, queued: int = 0) -> None:
         """Write what the session has queued. During a read, gather it into few writes."""
         self._unflushed += queued
-        if not self.closed and (not self._reading or self._unflushed > FLUSH_BYTES):
+        if not self.closed and (
+            not (self._reading or self._gathering) or self._unflushed > FLUSH_BYTES
+        ):
             self._unflushed = 0
             if data := self.session.data_to_send():
                 self._output.write(data)
                 if not self.writable:
                     self._charge_backlog()
+
+    def gather_writes(self) -> None:
+        """Let what other streams send in this turn of the loop share one write."""
+        if not (self._reading or self._gathering):
+            self._gathering = True
+            self.deadlines.call_soon(self._end_gathering)
+
+    def _end_gathering(self) -> None:
+        self._gathering = False
+        self.flush()
 
     def _charge_backlog(self) -> None:
         unread = 0 if self.writable else self._output.get_write_buffer_size()

@@ -41,6 +41,7 @@ class Http2Server(Multiplex):
         super().__init__(link, session, deadlines, limits.account)
         self.service = service
         self.limits = limits
+        self.unanswered: set[_ServerStream] = set()
         self._link = link
         self._draining = False
         self._unread = memoryview(b"")  # the rest of a read, for the next turn of the loop
@@ -81,6 +82,7 @@ class Http2Server(Multiplex):
             return
         self.deadlines.clear(self)
         self.deliverable[stream] = None
+        self.unanswered.add(stream)
         stream.read_head(block)
         if ended:
             stream.take_end()
@@ -125,7 +127,7 @@ class Http2Server(Multiplex):
         self._close()
 
     def eof_received(self) -> None:
-        self._link.close()
+        self._link.close(self.session.data_to_send())
         self._shut(caller_left())
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -151,7 +153,7 @@ class _ServerStream(Http2Stream):
         self._request: Request | None = None  # until it is handed to the service
         self._handled: Request | None = None  # from then until its account is known
         self._refusal: Failure | None = None
-        self._delivered = self._answered = False
+        self._delivered = False
 
     def read_head(self, raw: Headers) -> None:
         try:
@@ -203,20 +205,23 @@ class _ServerStream(Http2Stream):
         self._connection.count_reset()
 
     def was_reset(self, code: int) -> None:
+        is_early = self in self._connection.unanswered
         self.fail(caller_left())
-        if not self._answered:  # cancelling a running watch is how watches end
+        if is_early:  # cancelling a running watch is how watches end
             self._connection.count_reset()
 
     def start(self, response: Response) -> None:
-        session = self._connection.session
-        if not session.is_open(self._id) or self._connection.closed:
+        connection, session = self._connection, self._connection.session
+        if not session.is_open(self._id) or connection.closed:
             return
         block = fields.write_block([(b":status", b"%d" % response.status, False)], response.headers)
         if response.status < 200:
             session.send_head(self._id, block, last=False)
-            self._connection.flush()
+            connection.flush()
             return
-        self._answered = True
+        connection.unanswered.discard(self)
+        if response.complete and connection.unanswered:
+            connection.gather_writes()
         if self._handled and self._handled.account is not UNLIMITED:
             self.account, self._handled = self._handled.account, None
         self._bodiless = self._bodiless or response.status in BODILESS_STATUSES
@@ -247,4 +252,5 @@ class _ServerStream(Http2Stream):
 
     def close(self, code: int = ErrorCodes.CANCEL) -> None:
         self._connection.deadlines.clear(self)
+        self._connection.unanswered.discard(self)
         super().close(code)

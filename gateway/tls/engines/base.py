@@ -41,8 +41,11 @@ class ServerContext(abc.ABC):
 
     @staticmethod
     @abc.abstractmethod
-    def read_record(tls: ssl.SSLObject) -> bytes:
-        """Exactly one record's plaintext, so that the incoming buffer shows whether more waits."""
+    def read_record(tls: ssl.SSLObject, arrived: int) -> bytes:
+        """Exactly one record's plaintext, so that the incoming buffer shows whether more waits.
+
+        That buffer holds `arrived` bytes. The record may have begun in an earlier read.
+        """
 
     @abc.abstractmethod
     def client_certificate(self, tls: ssl.SSLObject) -> bytes | None:

@@ -113,7 +113,7 @@ class BoringSslContext(ServerContext):
         return self._context.wrap_bio(incoming, outgoing, True), incoming, outgoing
 
     @staticmethod
-    def read_record(tls: ssl.SSLObject) -> bytes:
+    def read_record(tls: ssl.SSLObject, arrived: int) -> bytes:
         first = tls.read(1)
         rest = tls.pending()
         return first + tls.read(rest) if rest else first

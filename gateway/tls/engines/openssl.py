@@ -25,8 +25,12 @@ class OpenSslContext(ServerContext):
         return self._context.wrap_bio(incoming, outgoing, True), incoming, outgoing
 
     @staticmethod
-    def read_record(tls: ssl.SSLObject) -> bytes:
-        return tls.read(RECORD_BYTES)
+    def read_record(tls: ssl.SSLObject, arrived: int) -> bytes:
+        # `read` allocates all that is asked for, and most records are tiny.
+        record = tls.read(arrived if arrived < RECORD_BYTES else RECORD_BYTES)
+        return (
+            record + tls.read(tls.pending()) if len(record) == arrived and tls.pending() else record
+        )
 
     def client_certificate(self, tls: ssl.SSLObject) -> bytes | None:
         return tls.getpeercert(binary_form=True)  # OpenSSL has one only if it has verified it
