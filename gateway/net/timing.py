@@ -23,7 +23,7 @@ class Deadlines:
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._due: dict[Expirable, float] = {}
-        self._near: dict[Expirable, None] = {}  # may include some that were moved or cleared
+        self._near: dict[Expirable, None] = {}  # also those whose deadline has moved on since
         self._horizon = math.inf  # infinite while there is nothing to sweep
         self.call_soon = self._loop.call_soon
 
@@ -38,6 +38,7 @@ class Deadlines:
 
     def clear(self, owner: Expirable) -> None:
         self._due.pop(owner, None)
+        self._near.pop(owner, None)
 
     def remaining(self, owner: Expirable) -> float:
         return self._due.get(owner, math.inf) - monotonic()
@@ -45,18 +46,16 @@ class Deadlines:
     def _sweep(self) -> None:
         due, now = self._due, monotonic()
         if not due:
-            self._near, self._horizon = {}, math.inf
+            self._horizon = math.inf
             return
         self._loop.call_later(SWEEP_SECONDS, self._sweep)
         if now >= self._horizon:
             self._horizon = horizon = now + LOOK_AHEAD_SECONDS
             self._near = {owner: None for owner, time in due.items() if time <= horizon}
-        else:
-            self._near = dict.fromkeys(filter(due.__contains__, self._near))
         for owner in list(self._near):
             # An earlier owner's expiry may have moved or cleared this one.
             if due.get(owner, math.inf) <= now:
-                del due[owner]
+                self.clear(owner)
                 owner.expire()
 
 
