@@ -8,7 +8,7 @@ from cryptography import x509
 from gateway.bench.groups import chosen_group
 from tests.lab.engines import BOTH_ENGINES
 from tests.lab.pki import Authority
-from tests.wire.peers import OK, TIMEOUT, Cut, Wire, head, tls_context
+from tests.wire.peers import OK, TIMEOUT, Cut, Wire, head
 from tests.wire.stand import wait_for_log
 
 pytestmark = BOTH_ENGINES
@@ -101,18 +101,21 @@ def test_tickets_are_issued_only_on_request(new_stand, tickets):
 @pytest.mark.parametrize("tickets", [False, True])
 @pytest.mark.parametrize("version", ["1.2", "1.3"])
 @pytest.mark.parametrize("name", ["127.0.0.1", "m.example"])
-def test_sessions_are_resumed_only_on_request(new_stand, member, tickets, version, name):
+def test_sessions_are_resumed_only_on_request(
+    new_stand, member, engine, tickets, version, name, request
+):
+    if (engine, version, tickets) == ("openssl", "1.2", False):
+        reason = "Python cannot turn off OpenSSL's cache of session IDs"
+        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     tls = {"minVersion": "1.2", "sessionTickets": tickets}
     stand = new_stand(member.cluster(hosts=["m.example"]), listeners=[{"tls": tls}])
-    context, session = tls_context(ssl.PROTOCOL_TLS_CLIENT, highest=version), None
-    context.load_verify_locations(stand.ca_file)
     member.answer = OK
-    for _ in range(2):
-        sock = socket.create_connection(("127.0.0.1", stand.ports[0]))
-        with context.wrap_socket(sock, server_hostname=name, session=session) as caller:
-            Wire(caller).ask("GET", "/")
-            session, resumed = caller.session, caller.session_reused
-    assert resumed is tickets
+    first = stand.connect(highest=version, name=name)  # it stays open, as a break ends its session
+    first.ask("GET", "/")
+    plain = socket.create_connection(("127.0.0.1", stand.ports[0]))
+    wrap = first.sock.context.wrap_socket
+    with wrap(plain, server_hostname=name, session=first.sock.session) as second:
+        assert second.session_reused is tickets
 
 
 def test_records_that_arrive_together_are_all_read(new_stand, new_member):
