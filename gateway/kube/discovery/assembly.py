@@ -12,15 +12,15 @@ import asyncio
 import functools
 import hashlib
 import operator
-from collections.abc import Iterator
 
-from gateway.http.failures import Failure
 from gateway.kube.discovery import aggregated
 from gateway.kube.discovery.aggregated import GroupVersion, Listing
 from gateway.kube.discovery.bodies import Body, OptionalMemory
-from gateway.kube.discovery.cache import Bypass, Cache
+from gateway.kube.discovery.cache import Cache
 from gateway.kube.discovery.continuity import is_built_in
 from gateway.kube.discovery.documents import DiscoveryAnswer
+from gateway.kube.discovery.fetch import Outcome
+from gateway.kube.discovery.lookup import Lookup
 from gateway.kube.discovery.memo import Memo
 from gateway.kube.discovery.request import DiscoveryRequest, Key, digest
 from gateway.kube.discovery.store import Entry
@@ -83,6 +83,8 @@ class _Assembly:
         self._memory = memory
         self._admitted_bytes = 0
         self._abandoned = False
+        self._open = self._open_limit = 0  # lookups under way
+        self._has_room = asyncio.Event()
 
     async def build(self, version: str, key: Key) -> DiscoveryAnswer | None:
         if not self._admit_part(self._index):
@@ -96,11 +98,7 @@ class _Assembly:
 
         if self._index.result != "stale" and not self._request.no_cache:
             await self._take_unchanged(names)
-        if missing := [name for name in names if name not in self._bodies]:
-            queue = iter(missing)
-            async with asyncio.TaskGroup() as readers:
-                for _ in missing[:FAN_OUT]:
-                    readers.create_task(self._read_from(queue))
+        await self._read_all([name for name in names if name not in self._bodies])
         if self._abandoned:
             return None
 
@@ -137,27 +135,51 @@ class _Assembly:
                 self._keys.append(entry.key)
         self._admit(sum(map(_SIZE, self._bodies.values())))
 
-    async def _read_from(self, queue: Iterator[GroupVersion]) -> None:
-        for name in queue:
-            if self._abandoned:
-                return
-            try:
-                await self._read(name)
-            except Bypass:
-                self._abandoned = True  # the group is well, so it must not be listed as Stale
-            except Failure:
-                continue  # it stays unknown
+    async def _read_all(self, names: list[GroupVersion]) -> None:
+        """FAN_OUT at a time."""
+        lookups = []
+        try:
+            for name in names:
+                await self._until_fewer_are_open(FAN_OUT)
+                if self._abandoned:
+                    break
+                lookups.append(self._read(name))
+            await self._until_fewer_are_open(1)
+        finally:
+            for lookup in filter(None, lookups):
+                lookup.withdraw()
 
-    async def _read(self, name: GroupVersion) -> None:
+    async def _until_fewer_are_open(self, limit: int) -> None:
+        if self._open >= limit:
+            self._open_limit = limit
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    def _read(self, name: GroupVersion) -> Lookup | None:
         if not (request := self._plain.for_path(name.path)):
-            return
+            return None
         if self._index.result == "stale":  # the member has just failed, so do not ask for the rest
-            part = self._cache.last_good(request, self._index.stale_reason)
-        else:
-            part = await self._cache.get(request, fail_if_slow=True)
-        if part and part.document.is_plain_json and self._admit_part(part):
+            if part := self._cache.last_good(request, self._index.stale_reason):
+                self._take(name, request.key, part)
+            return None
+        self._open += 1
+        then = functools.partial(self._on_outcome, name, request.key)
+        return self._cache.look_up(request, then, fail_if_slow=True)
+
+    def _on_outcome(self, name: GroupVersion, key: Key, outcome: Outcome) -> None:
+        """After a Failure the group stays unknown."""
+        if outcome is None:
+            self._abandoned = True  # the group is well, so it must not be listed as Stale
+        elif isinstance(outcome, DiscoveryAnswer):
+            self._take(name, key, outcome)
+        self._open -= 1
+        if self._open < self._open_limit:
+            self._has_room.set()
+
+    def _take(self, name: GroupVersion, key: Key, part: DiscoveryAnswer) -> None:
+        if part.document.is_plain_json and self._admit_part(part):
             self._bodies[name], self._asked[name] = part.document.body, part
-            self._keys.append(request.key)
+            self._keys.append(key)
 
     def _admit(self, size: int) -> bool:
         """Whether there is room to parse so many more bytes."""

@@ -12,19 +12,20 @@ The hazards:
   Fetches are therefore bounded in number, time and bytes, and charged to the memory budget.
 """
 
+import asyncio
 import contextlib
 import time
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
 
-from gateway.http.failures import Cause, Failure
+from gateway.http.failures import Failure
 from gateway.http.messages import Headers
 from gateway.http.stream import Handler
 from gateway.kube.discovery.bodies import Body, OptionalMemory
 from gateway.kube.discovery.changes import SchemaChanges
 from gateway.kube.discovery.continuity import Continuity
 from gateway.kube.discovery.documents import DiscoveryAnswer, Document
-from gateway.kube.discovery.fetch import Fetch
+from gateway.kube.discovery.fetch import Fetch, Outcome
+from gateway.kube.discovery.lookup import Lookup, is_failure
 from gateway.kube.discovery.request import DiscoveryRequest, Key
 from gateway.kube.discovery.store import ClusterCache, Entry, Store
 from gateway.net.budget import SMALL_BYTES, Step
@@ -109,27 +110,44 @@ class Cache:
             entry.document, entry.confirmed_at, "stale", None, stale_reason, member_status
         )
 
+    def look_up(
+        self,
+        request: DiscoveryRequest,
+        then: Callable[[Outcome], None],
+        *,
+        fail_if_slow: bool = False,
+    ) -> Lookup | None:
+        """Give `then` a fresh entry, else the member's answer, else the last good one.
+
+        Returns None if that needed no fetch. With `fail_if_slow`, a slow member is a `Failure`.
+        """
+        if not request.no_cache and (hit := self.fresh(request.key)):
+            then(hit)
+        elif shared := self._join_or_start(request):
+            return Lookup(self, request, shared, then, fail_if_slow=fail_if_slow)
+        else:
+            then(None)
+        return None
+
     async def get(
         self, request: DiscoveryRequest, *, fail_if_slow: bool = False
     ) -> DiscoveryAnswer:
-        """A fresh entry, else the member's answer, else the last good one.
+        """`look_up` for a coroutine. Raises `Failure` or `Bypass` if there is no answer."""
+        outcomes: list[Outcome] = []
+        done = asyncio.Event()
 
-        Raises `Failure` or `Bypass` if there is none of them. With `fail_if_slow`, a slow member
-        is a `Failure` too.
-        """
-        if not request.no_cache and (hit := self.fresh(request.key)):
-            return hit
+        def then(outcome: Outcome) -> None:
+            outcomes.append(outcome)
+            done.set()
 
-        shared = self._join_or_start(request)
-        await shared.over_or_slow.wait()
-        if not shared.over.is_set():
-            stale_reason = f"cluster {self.cluster} is slow to answer"
-            if stale := self.last_good(request, stale_reason):
-                return stale
-            if fail_if_slow:
-                raise Failure(stale_reason, 504, cause=Cause.TIMEOUT)
-            await shared.over.wait()
-        return self._outcome(request, shared)
+        if lookup := self.look_up(request, then, fail_if_slow=fail_if_slow):
+            try:
+                await done.wait()
+            finally:
+                lookup.withdraw()
+        if isinstance(outcome := outcomes.pop(), DiscoveryAnswer):
+            return outcome
+        raise outcome or Bypass
 
     def new_document(self, key: Key, status: int, headers: Headers, body: Body) -> Document:
         """Or the key's present one, since most refreshes bring the same again."""
@@ -145,7 +163,7 @@ class Cache:
 
     def note_status(self, key: Key, status: int) -> None:
         """If the member has refused the caller, drop the entries that the refusal covers."""
-        if status in (200, 304, 406) or _is_failure(status):
+        if status in (200, 304, 406) or is_failure(status):
             return
         path = None if status == 401 else key.path
         self._entries.forget(key.caller, path)
@@ -167,7 +185,7 @@ class Cache:
         settled = requested_at >= self._changes.settled_at(self.cluster)
         return settled and time.monotonic() - requested_at < self._ttl
 
-    def _join_or_start(self, request: DiscoveryRequest) -> Fetch:
+    def _join_or_start(self, request: DiscoveryRequest) -> Fetch | None:
         key = request.key
         running = self._newest_fetch.get(key)
         may_join = running and not running.revoked and not request.no_cache
@@ -179,7 +197,7 @@ class Cache:
         # Such a caller wants one fresh copy of a large document, and can read it as it arrives.
         streams = request.no_cache and key.path.startswith(b"/openapi/")
         if too_large or streams or self._closed or len(self._fetches) >= MAX_FETCHES:
-            raise Bypass
+            return None
 
         # The member authorizes the caller before it compares ETags, so another caller's is safe.
         entry = self._entries.get(key) or common
@@ -188,22 +206,6 @@ class Cache:
         self._fetches.add(started)
         started.send(self._member)
         return started
-
-    def _outcome(self, request: DiscoveryRequest, done: Fetch) -> DiscoveryAnswer:
-        outcome = done.outcome
-        if outcome is None:
-            raise Bypass
-        if isinstance(outcome, Failure):
-            stale_reason = f"cluster {self.cluster} is failing ({outcome.cause})"
-            if _is_failure(outcome.status) and (stale := self.last_good(request, stale_reason)):
-                return stale
-            raise outcome
-        status = outcome.document.status
-        if _is_failure(status) and (
-            stale := self.last_good(request, f"cluster {self.cluster} answers {status}", status)
-        ):
-            return stale
-        return outcome if done.request is request else replace(outcome, head=None)
 
     # For the fetches.
 
@@ -241,8 +243,3 @@ class Cache:
             self._keep(key, answer)
             if answer.document.member_etag:
                 self._keep(key._replace(caller=_NO_CALLER), answer)
-
-
-def _is_failure(status: int) -> bool:
-    """Whether a status is about the member's health, and not about the caller or the document."""
-    return status >= 500 or status == 429

@@ -14,6 +14,13 @@ from gateway.kube.discovery.request import DiscoveryRequest, Key
 SLOW_FETCH_SECONDS = 3.0  # how long a fetch is waited for when there is another way to answer
 FETCH_SECONDS = 60.0
 
+Outcome = DiscoveryAnswer | Failure | None  # None: callers bypass the cache
+
+
+class Waiter(Protocol):
+    def check(self) -> None:
+        """The fetch has turned slow, or is over."""
+
 
 class FetchOwner(Protocol):
     def note_status(self, key: Key, status: int) -> None: ...
@@ -31,9 +38,9 @@ class Fetch:
         self.request = request
         self.requested_at = time.monotonic()
         self.revoked = False
-        self.outcome: DiscoveryAnswer | Failure | None = None  # None: callers bypass the cache
-        self.over = asyncio.Event()
-        self.over_or_slow = asyncio.Event()
+        self.outcome: Outcome = None
+        self.is_over = self.is_slow = False
+        self.waiters: dict[Waiter, None] = {}
         self._owner = owner
         self._known = known
         self._stream: Stream = CLOSED
@@ -48,7 +55,7 @@ class Fetch:
         if self._known and self._known.member_etag:
             own.headers.append((b"If-None-Match", self._known.member_etag))
         stream = member(own, self)
-        if not self.over.is_set():
+        if not self.is_over:
             self._stream = stream
         elif not isinstance(self.outcome, DiscoveryAnswer):
             stream.abort(caller_left())
@@ -59,22 +66,27 @@ class Fetch:
         stream.abort(caller_left())
 
     def _on_slow(self) -> None:
-        self.over_or_slow.set()
+        self.is_slow = True
         message = f"the member sent no discovery document within {FETCH_SECONDS:.0f}s"
         left = self.requested_at + FETCH_SECONDS - time.monotonic()
         self._timer = asyncio.get_running_loop().call_later(
             left, self.give_up, Failure(message, 504, cause=Cause.TIMEOUT)
         )
+        self._tell_waiters()
 
-    def _end(self, outcome: DiscoveryAnswer | Failure | None) -> None:
-        if self.over.is_set():
+    def _end(self, outcome: Outcome) -> None:
+        if self.is_over:
             return
         self.outcome, self._stream, self._content = outcome, CLOSED, None
         self._timer.cancel()
-        self.over.set()
-        self.over_or_slow.set()
+        self.is_over = True
         self._memory.release()
         self._owner.fetch_ended(self, self._memory.size)
+        self._tell_waiters()
+
+    def _tell_waiters(self) -> None:
+        for waiter in list(self.waiters):
+            waiter.check()
 
     # From the member.
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from gateway.http.coroutines import IncomingRequest, fetch, serve
+from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response
-from gateway.http.stream import CLOSED, Handler, Reply, Stream
+from gateway.http.stream import CLOSED, Handler, Relay, Reply, Stream
 from gateway.kube.discovery.aggregated import wanted_version
 from gateway.kube.discovery.assembly import assemble, assembled_key
 from gateway.kube.discovery.bodies import Body
@@ -15,6 +16,7 @@ from gateway.kube.discovery.cache import Bypass, Cache
 from gateway.kube.discovery.changes import SchemaChanges, SchemaWrite, changes_schema
 from gateway.kube.discovery.continuity import Continuity
 from gateway.kube.discovery.documents import DiscoveryAnswer
+from gateway.kube.discovery.fetch import Outcome
 from gateway.kube.discovery.memo import Memo
 from gateway.kube.discovery.request import DiscoveryRequest, match_target, read_discovery_request
 from gateway.kube.discovery.store import Store
@@ -80,24 +82,66 @@ class Discovery:
         self.memo.close()
 
     def _answer(self, request: DiscoveryRequest, reply: Reply) -> Stream:
-        hit = self.fresh(request)
-        if hit is None:
-            return serve(request.http, reply, partial(self._miss, request))
-        response = hit.response(request.if_none_match)
-        if not response.complete:
-            return serve(request.http, reply, partial(_send, response, hit.document.body))
-        reply.start(response)
+        if hit := self.fresh(request):
+            return self._give(request, reply, hit)
+        if _aggregated_version(request):
+            return serve(request.http, reply, partial(self._assemble, request))
+        return _Waiting(self._cache, request, partial(self._give, request, reply))
+
+    def _give(self, request: DiscoveryRequest, reply: Reply, outcome: Outcome) -> Stream:
+        if outcome is None:
+            return serve(request.http, reply, partial(self._bypass, request))
+        if isinstance(outcome, Failure):
+            reply.abort(outcome)
+        elif (response := outcome.response(request.if_none_match)).complete:
+            reply.start(response)
+        else:
+            return serve(request.http, reply, partial(_send, response, outcome.document.body))
         return CLOSED
 
-    async def _miss(self, request: DiscoveryRequest, caller: IncomingRequest) -> None:
+    async def _assemble(self, request: DiscoveryRequest, caller: IncomingRequest) -> None:
         try:
             answer = await self.get(request)
         except Bypass:
-            async with fetch(self._member, request.http) as (head, body):
-                self._cache.note_status(request.key, head.status)
-                await caller.relay(replace(head, cache="miss"), body)
+            await self._bypass(request, caller)
         else:
             await _send(answer.response(request.if_none_match), answer.document.body, caller)
+
+    async def _bypass(self, request: DiscoveryRequest, caller: IncomingRequest) -> None:
+        async with fetch(self._member, request.http) as (head, body):
+            self._cache.note_status(request.key, head.status)
+            await caller.relay(replace(head, cache="miss"), body)
+
+
+class _Waiting(Relay):
+    """The Stream of a request that waits for one document, which takes no task."""
+
+    __slots__ = ("_give", "_is_paused", "_lookup")
+
+    def __init__(
+        self, cache: Cache, request: DiscoveryRequest, give: Callable[[Outcome], Stream]
+    ) -> None:
+        super().__init__(CLOSED)
+        self._give, self._is_paused = give, False
+        self._lookup = cache.look_up(request, self._on_outcome)
+
+    def _on_outcome(self, outcome: Outcome) -> None:
+        self.target = self._give(outcome)
+        if self._is_paused:
+            self.target.pause()
+
+    def abort(self, failure: Failure) -> None:
+        if self._lookup:
+            self._lookup.withdraw()
+        self.target.abort(failure)
+
+    def pause(self) -> None:
+        self._is_paused = True
+        self.target.pause()
+
+    def resume(self) -> None:
+        self._is_paused = False
+        self.target.resume()
 
 
 def _aggregated_version(request: DiscoveryRequest) -> str | None:

@@ -255,3 +255,14 @@ async def test_closing_empties_the_cache_and_fails_no_waiting_caller(
     discovery.close()
     assert (await waiting).outcome == (200, "miss")
     assert (member.seen[1].aborted, store.size) == (True, 0)
+
+
+async def test_a_caller_that_left_hears_nothing_and_its_fetch_serves_the_next(call, member):
+    member.answers["/version"] = HANG
+    left, staying = call("/version"), call("/version")
+    left.stream.abort(DOWN)
+    [exchange] = member.seen
+    exchange.reply.start(ok(b"{}"))
+    await staying
+    assert (left.response, staying.outcome) == (None, (200, "miss"))
+    assert (await call("/version")).outcome == (200, "hit")

@@ -189,3 +189,21 @@ def test_a_read_with_hundreds_of_requests_is_spread_over_turns_of_the_loop(monke
     while turns:
         turns.pop()()
     assert len(server.streams) == 500
+
+
+def test_answers_of_one_turn_share_a_write_and_a_lone_answer_does_not_wait(monkeypatch):
+    turns, replies, link = [], [], Link([2**20])
+    monkeypatch.setattr(NoDeadlines, "call_soon", turns.append)
+    monkeypatch.setattr(
+        Watches, "handle", lambda _, request, reply: replies.append(reply) or CLOSED
+    )
+    server = Http2Server(link, Watches(b""), DEFAULT_LIMITS, NoDeadlines())
+    requests = [as_http2(Message((b"GET", b"/")), each) for each in (1, 3, 5)]
+    link.feed(server, Http2.greetings[0] + b"".join(requests))
+    for reply in replies[:2]:
+        reply.start(Response(200, [], b"fine"))
+    assert (link.written.count(b"fine"), len(turns)) == (0, 1)
+    turns.pop()()
+    assert link.written.count(b"fine") == 2
+    replies[2].start(Response(200, [], b"fine"))
+    assert (link.written.count(b"fine"), turns) == (3, [])
