@@ -2,7 +2,7 @@
 
 from gateway.http.failures import Failure, out_of_memory
 from gateway.http.messages import Headers, Request, header
-from gateway.http.stream import CLOSED, Handler, Relay, Reply
+from gateway.http.stream import Handler, LateRelay, Reply
 
 
 def can_gather(request: Request, limit: int) -> bool:
@@ -12,16 +12,15 @@ def can_gather(request: Request, limit: int) -> bool:
     return is_small and not header(request.headers, b"expect")
 
 
-class Gathering(Relay):
+class Gathering(LateRelay):
     """The Stream of a request that goes to `handler` once all of its body has come."""
 
-    __slots__ = ("_handler", "_is_response_paused", "_reply", "_request")
+    __slots__ = ("_handler", "_reply", "_request")
 
     def __init__(self, request: Request, reply: Reply, handler: Handler) -> None:
-        super().__init__(CLOSED)
+        super().__init__()
         self._request: Request | None = request.holding(b"")  # None once it has gone on, or ended
         self._reply, self._handler = reply, handler
-        self._is_response_paused = False
         self.write(request.body)
 
     def write(self, data: bytes) -> None:
@@ -33,23 +32,14 @@ class Gathering(Relay):
         if request := self._let_go():
             request.body += data
             request.complete = not trailers
-            self.target = self._handler(request, self._reply)
+            target = self._handler(request, self._reply)
             if trailers:
-                self.target.finish(b"", trailers)
-            if self._is_response_paused:
-                self.target.pause()
+                target.finish(b"", trailers)
+            self.attach(target)
 
     def abort(self, failure: Failure) -> None:
         self._let_go()
         self.target.abort(failure)
-
-    def pause(self) -> None:
-        self._is_response_paused = True
-        self.target.pause()
-
-    def resume(self) -> None:
-        self._is_response_paused = False
-        self.target.resume()
 
     def shed(self) -> None:
         self._let_go()

@@ -82,3 +82,26 @@ class Relay:
 
     def resume(self) -> None:
         self.target.resume()
+
+
+class LateRelay(Relay):
+    """A Relay that gets its target later, and then passes on a pause that came before."""
+
+    __slots__ = ("_is_paused",)
+
+    def __init__(self) -> None:
+        super().__init__(CLOSED)
+        self._is_paused = False
+
+    def attach(self, target: Stream) -> None:
+        self.target = target
+        if self._is_paused:
+            target.pause()
+
+    def pause(self) -> None:
+        self._is_paused = True
+        self.target.pause()
+
+    def resume(self) -> None:
+        self._is_paused = False
+        self.target.resume()

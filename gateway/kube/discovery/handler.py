@@ -8,7 +8,7 @@ from functools import partial
 from gateway.http.coroutines import IncomingRequest, fetch, serve
 from gateway.http.failures import Failure
 from gateway.http.messages import Request, Response
-from gateway.http.stream import CLOSED, Handler, Relay, Reply, Stream
+from gateway.http.stream import CLOSED, Handler, LateRelay, Reply, Stream
 from gateway.kube.discovery.aggregated import wanted_version
 from gateway.kube.discovery.assembly import assemble, assembled_key
 from gateway.kube.discovery.bodies import Body
@@ -113,35 +113,21 @@ class Discovery:
             await caller.relay(replace(head, cache="miss"), body)
 
 
-class _Waiting(Relay):
+class _Waiting(LateRelay):
     """The Stream of a request that waits for one document, which takes no task."""
 
-    __slots__ = ("_give", "_is_paused", "_lookup")
+    __slots__ = ("_lookup",)
 
     def __init__(
         self, cache: Cache, request: DiscoveryRequest, give: Callable[[Outcome], Stream]
     ) -> None:
-        super().__init__(CLOSED)
-        self._give, self._is_paused = give, False
-        self._lookup = cache.look_up(request, self._on_outcome)
-
-    def _on_outcome(self, outcome: Outcome) -> None:
-        self.target = self._give(outcome)
-        if self._is_paused:
-            self.target.pause()
+        super().__init__()
+        self._lookup = cache.look_up(request, lambda outcome: self.attach(give(outcome)))
 
     def abort(self, failure: Failure) -> None:
         if self._lookup:
             self._lookup.withdraw()
         self.target.abort(failure)
-
-    def pause(self) -> None:
-        self._is_paused = True
-        self.target.pause()
-
-    def resume(self) -> None:
-        self._is_paused = False
-        self.target.resume()
 
 
 def _aggregated_version(request: DiscoveryRequest) -> str | None:
