@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gateway.kube.codec.media_types import STRATEGIC_PATCH
 from tests.e2e.checking import checking_gateway, warnings
 from tests.unit.translate.current_objects import (
     CLAIM,
@@ -81,6 +82,26 @@ def test_an_apply_may_change_only_the_order_of_a_list(through, release):
     assert cluster.apply(service(ports=ports)).status == 201
     applied = cluster.apply(service(ports=ports[::-1])).json()
     assert [port["name"] for port in applied["spec"]["ports"]] == ["b", "a"]
+
+
+@pytest.mark.parametrize("verb", ["update", "kubectl edit"])
+def test_a_container_that_is_read_and_renamed_keeps_its_profile(through, verb):
+    cluster = through("1.18")
+    profile = {"securityContext": {"seccompProfile": {"type": "RuntimeDefault"}}}
+    path = cluster.create(deployment(profile))
+    read = cluster.get(path)
+    (container,) = pod_of(read)["containers"]
+    gone = {"name": container["name"], "$patch": "delete"}
+    container.update(name="renamed", image="app:2")
+    if verb == "update":
+        reply = cluster.request("PUT", path, read)
+    else:
+        patch = {"spec": {"template": {"spec": {"containers": [container, gone]}}}}
+        reply = cluster.request("PATCH", path, patch, content_type=STRATEGIC_PATCH)
+    template = reply.json()["spec"]["template"]
+    key = "container.seccomp.security.alpha.kubernetes.io/renamed"
+    assert template["metadata"]["annotations"][key] == "runtime/default"
+    assert template["spec"]["containers"][0]["image"] == "app:2"
 
 
 def test_two_managers_conflict_over_a_field_and_not_over_its_note(cluster):

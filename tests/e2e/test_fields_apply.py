@@ -114,6 +114,14 @@ def test_a_field_that_was_given_up_is_not_removed_once_it_has_its_old_value_agai
         assert cluster.apply(without).json()["spec"]["replicas"] == replicas
 
 
+def test_the_first_update_after_a_restart_keeps_the_owners(through, lab, tmp_path):
+    cluster, manifest = through("1.15"), new("v1", "ConfigMap", data={"a": "1"})
+    annotations = cluster.apply(manifest).json()["metadata"]["annotations"]
+    with checking_gateway([lab.member("1.15")], tmp_path) as restarted:
+        reply = restarted("1.15").request("PUT", cluster.path(manifest), manifest)
+    assert reply.json()["metadata"]["annotations"] == annotations
+
+
 def test_an_emulated_apply_replaces_the_schema_of_a_crd(through):
     cluster = through("1.15")
     assert cluster.apply(crd({"minimum": 1})).status == 201

@@ -13,7 +13,7 @@ from tests.laws.parts import said_by
 from tests.laws.sequences import PATCHES, Sequence
 from tests.laws.writes import Writer
 
-_UPDATES = (*PATCHES, "edit", "update")
+_UPDATES = (*PATCHES, "create", "edit", "update")
 
 
 class Fault(NamedTuple):
@@ -71,7 +71,7 @@ class Trial:
         return None
 
     def _has_unknown_owners(self, steps):
-        """A member with no apply does not record who has made an update.
+        """A member with no apply does not record who has made a create or an update.
 
         So nothing shows that an updater has set the very value that an apply sets, or any value of
         a Secret. The manual states that limit, and the two sides may part there.

@@ -97,6 +97,12 @@ class Body:
     def _sent(self) -> Sent:
         return Sent(self.validation.verb, self.is_apply, self.to_status, self.document, self._text)
 
+    @property
+    def _comes_from_a_read(self) -> bool:
+        """For its containers, which then have stand-ins in place of the adapted fields."""
+        mark = patches.SERVERS_DEFAULT if self.is_patch else adapted.PREFIX
+        return mark.encode() in self._text
+
     def states(self, name: str) -> bool:
         """Whether it names this field, or keeps it by a patch that could have removed it."""
         if adapted.PREFIX.encode() in self._text:  # it comes from a read
@@ -174,11 +180,7 @@ class Body:
         kind, minor = view.kind.name, view.facts.minor
         obj = self.document if isinstance(self.document, dict) else {}
         comes_from_a_read = "uid" in child(obj, "metadata")
-        if (
-            (view.facts.has_release or view.facts.had_release)
-            and minor < owners.HAS_APPLY_FROM
-            and not comes_from_a_read
-        ):
+        if minor < owners.HAS_APPLY_FROM and not comes_from_a_read:
             return True  # it lacks the records of owners
         if view.is_added:
             omits = (not child(obj, "spec").get(name) for name in view.caller_side.immutable)
@@ -241,6 +243,8 @@ class Body:
             reviewed = glanced if draft.written == self.document else None
             result = to_member(view, draft.written, to_status=self.to_status, reviewed=reviewed)
         else:
+            if not (view.is_added or self.is_apply) and self._comes_from_a_read:
+                updates.follow_renames(view, draft.written, stored)
             result = updates.to_member_over(
                 view,
                 draft.written,

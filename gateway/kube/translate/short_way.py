@@ -41,7 +41,7 @@ class WriteFilter(NamedTuple):
         blank = Body(
             {}, Validation(subject, verb, "", _SIEVED[verb][0].decode(), b"{}"), {}, to_status
         )
-        settings = facts.minor, facts.had_release, facts.emulates_current, facts.emulates_legacy
+        settings = facts.minor, facts.emulates_current, facts.emulates_legacy
         key, shared = (view.served, view.kind.name, verb, to_status, settings), view.member.memo
         if key not in shared:
             shared[key] = Sieve(view, lambda how: blank.has_work(view, FieldReview(outgrown=[how])))
@@ -82,7 +82,7 @@ class ShortWay:
         if write_filter is None:
             view = self._catalog.as_known(replace(view, facts=self._facts))
             write_filter = WriteFilter.of(view, *key[2:])
-            if view.facts.had_release:
+            if self._catalog.has_seen_release:
                 self._catalog.memo[key] = write_filter
             else:
                 self._catalog.count_write(request)

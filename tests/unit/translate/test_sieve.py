@@ -57,7 +57,7 @@ class Judges:
 
     def view(self, obj):
         version, kind = obj["apiVersion"], obj["kind"]
-        facts = MemberFacts(self._minor, False, True, True, had_release=True)
+        facts = MemberFacts(self._minor, False, True, True)
         fields = history.presumed_schema(version, kind, self._minor)
         return View(plain(version, kind, ""), version, version, fields, facts)
 

@@ -105,11 +105,14 @@ def test_other_requests_pass_in_one_call(member, method, target):
     assert member.requests == [request]
 
 
+READ = {"metadata": {"name": "shop", "uid": "1"}}
+
+
 @pytest.mark.parametrize(
     "request_",
     [
         write(deployment()),
-        write(deployment(), "PUT", f"{PATH}/shop?fieldValidation=Strict"),
+        write(deployment() | READ, "PUT", f"{PATH}/shop?fieldValidation=Strict"),
         write(b"# a comment\nmetadata: {name: shop}\n", content_type=YAML),
         write({"spec": {"replicas": 2}}, "PATCH", f"{PATH}/shop", MERGE_PATCH),
     ],
@@ -118,6 +121,14 @@ async def test_a_write_with_nothing_to_adapt_goes_on_once_and_byte_for_byte(memb
     response = await send(checker(member), request_)
     assert (member.requests, response.verdict, response.headers) == ([request_], "", [])
     assert member.asked == []
+
+
+async def test_only_the_first_update_from_a_manifest_asks_for_the_release(member):
+    """Before 1.16 it would drop the records of who owns which field."""
+    handler, requests = checker(member), [write(deployment(), "PUT", f"{PATH}/shop") for _ in "ab"]
+    for request in requests:
+        await send(handler, request)
+    assert (member.requests, member.asked) == (requests, [b"/version"])
 
 
 async def test_a_body_that_comes_in_pieces_is_checked(member):

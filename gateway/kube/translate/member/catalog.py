@@ -171,6 +171,10 @@ class Catalog:
         return history.OLDEST_MINOR
 
     @property
+    def has_seen_release(self) -> bool:
+        return bool(self._release and self._release.value == self.least_minor)
+
+    @property
     def is_kubernetes(self) -> bool:
         """True also where that is not known."""
         return self._release is None or self._release.value != NOT_KUBERNETES
@@ -247,16 +251,11 @@ class Catalog:
 
     def as_known(self, view: View) -> View:
         """With what is known without a look-up. That is the worst case where nothing is."""
-        release, minor = self._release, self.least_minor
-        facts = replace(
-            view.facts,
-            minor=minor,
-            has_release=bool(release and release.fresh),
-            had_release=bool(release and release.value == minor),
-        )
+        is_fresh = bool(self._release and self._release.fresh)
+        facts = replace(view.facts, minor=self.least_minor, has_release=is_fresh)
         key = (view.served, view.kind.name)
         schema = self._schemas.value.by_kind.get(key) if self._schemas else None
-        presumed = history.presumed_schema(*key, minor) or view.served_schema
+        presumed = history.presumed_schema(*key, facts.minor) or view.served_schema
         return replace(view, member=schema or presumed, facts=facts)
 
     async def may_need_translation(self, caller: Request, view: View) -> bool:

@@ -28,7 +28,7 @@ from gateway.kube.translate.rules.place import field_key, follow
 NO_STAND_INS_FROM = 30
 
 # A server fills it in and manifests leave it out, so containers that have it come from a read.
-_SERVERS_DEFAULT = b'"terminationMessagePath"'
+SERVERS_DEFAULT = "terminationMessagePath"
 _CONTAINERS = {
     directive + name
     for directive in ("", "$setElementOrder/")
@@ -113,7 +113,7 @@ def patched(
 
 def echoes_a_read(patch: bytes, sent_as: str) -> bool:
     """Whether it replaces containers with ones that were read, and so lack the adapted fields."""
-    return sent_as != STRATEGIC_PATCH and _SERVERS_DEFAULT in patch
+    return sent_as != STRATEGIC_PATCH and SERVERS_DEFAULT.encode() in patch
 
 
 def _is_addressed_as_read(record: adapted.Adapted, patch: bytes, sent_as: str) -> bool:

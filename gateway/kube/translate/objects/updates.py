@@ -17,11 +17,12 @@ from gateway.kube.codec.documents import (
     copied,
     drop_if_empty,
     dump,
+    elements,
     ensure,
     load,
 )
 from gateway.kube.codec.patches import merge_patch, merge_patch_between
-from gateway.kube.translate.objects import findings, undo
+from gateway.kube.translate.objects import findings, patches, undo
 from gateway.kube.translate.objects.convert import Translated, as_meant, to_member
 from gateway.kube.translate.objects.undo import adapted, carried
 from gateway.kube.translate.objects.undo.adapted import Adapted
@@ -78,6 +79,24 @@ def to_member_over(
         _keep_stand_ins(after.obj, stored, old, view, is_fixed=is_fixed)
         _keep_carried_text(after.obj, stored)
     return after
+
+
+def follow_renames(view: View, written: Object, stored: Object) -> None:
+    """Stand-ins go by their container's name. Give a renamed one the fields that they stand for."""
+    for key in ("containers", "initContainers") if undo.annotations_of(stored) else ():
+        new, old = _containers(written, key), _containers(stored, key)
+        in_both = {each.get("name") for each in old} & {str(each.get("name")) for each in new}
+        for index, (now, was) in enumerate(zip(new, old, strict=False)):
+            is_renamed = in_both.isdisjoint((str(now.get("name")), was.get("name")))
+            if is_renamed and patches.SERVERS_DEFAULT in now:
+                meant = _containers(as_meant(view, stored), key)[index]
+                renamed = copied(merge_patch(meant, merge_patch_between(was, now)))
+                now.clear()
+                now.update(renamed)
+
+
+def _containers(obj: Object, key: str) -> list[Object]:
+    return elements(child(follow(obj, _template_in(obj)), "spec"), key)
 
 
 def _needs_no_help(after: Translated, direct: Object, stored: Object) -> bool:

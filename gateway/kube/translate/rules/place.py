@@ -44,7 +44,6 @@ class MemberFacts:
     has_release: bool = False  # if not, `minor` is only the worst case
     emulates_current: bool = False
     emulates_legacy: bool = False
-    had_release: bool = False  # `minor` is what the member said, if not lately
     offered: Mapping[tuple[str, str], Offer] = field(default_factory=dict)  # by version, resource
     namespace: str = ""  # that is written to
     answers: Mapping[Hashable, Any] = field(default_factory=dict)
