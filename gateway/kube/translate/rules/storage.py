@@ -9,9 +9,9 @@ from gateway.kube.translate.rules.model import (
     before,
     is_,
     lossy,
-    repeats,
     unsafe,
 )
+from gateway.kube.translate.rules.place import Place
 from gateway.kube.translate.rules.questions import HasConfigMap, Serves
 
 _SNAPSHOT = {"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "a"}
@@ -20,6 +20,12 @@ _OTHER_SOURCE = {"apiGroup": "example.com", "kind": "Backup", "name": "a"}
 
 def _source(reference: Object) -> tuple[str, object]:
     return reference.get("apiGroup") or "", reference.get("kind")
+
+
+def _repeats_a_plain_source(place: Place) -> bool:
+    """A member that takes other kinds copies them to `dataSource`, so that copy shows nothing."""
+    is_plain = _source(place.value) in (("", "PersistentVolumeClaim"), _source(_SNAPSHOT))
+    return is_plain and bool(place.value == place.parent.get("dataSource"))
 
 
 _ROOT_CA = "kube-root-ca.crt"
@@ -119,7 +125,9 @@ RULES = [
         "PersistentVolumeClaimSpec.dataSourceRef",
         "the volume starts empty",
         Gate("AnyVolumeDataSource", 24, 33),
-        done_anyway=repeats("dataSource"),
+        done_anyway=When(
+            "a claim or a snapshot that is also the `dataSource`", _repeats_a_plain_source
+        ),
         example=_OTHER_SOURCE,
     ),
     lossy(
