@@ -67,8 +67,9 @@ class Apply:
 
     def recording(self, written: Object, *, to_status: bool) -> Object | None:
         """The metadata that gives the manager its fields in `written`. None if it has them."""
-        before, owned = self.stored or {}, self.merged.owned
-        return owners.recording(self.view, written, before, self.owners, owned, to_status=to_status)
+        before = self.stored or {}
+        recording = owners.Recording(self.view, written, before, self.owners, to_status=to_status)
+        return recording.giving(self.merged.owned)
 
     def conflict(self) -> Response:
         causes = [

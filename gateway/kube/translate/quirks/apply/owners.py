@@ -113,68 +113,89 @@ def read(
     return owners
 
 
-def recording(
-    view: View,
-    written: Object,
-    before: Object,
-    owners: Owners,
-    owned: set[Path],
-    *,
-    to_status: bool,
-) -> Object | None:
-    """The metadata that gives `owned` to the manager in `written`. None if it has them already."""
-    nodes, meant = fields.nodes_of(written, view.served_schema), copied(written)
-    restored = undo.restore(meant, view)
-    present = fields.nodes_of(meant, view.served_schema) if restored else nodes
-    held = list(_restored_paths(view, meant, present, restored))
+class Recording:
+    """The owners of `written`, which the gateway has stored over `before` for an apply."""
 
-    def with_holders(paths: set[Path]) -> set[Path]:
-        holders = (holders for inner, holders in held if inner & paths)
-        return paths.union(*holders) & nodes.keys()
+    def __init__(
+        self, view: View, written: Object, before: Object, owners: Owners, *, to_status: bool
+    ) -> None:
+        self._view, self._written, self._before = view, written, before
+        self._owners, self._to_status = owners, to_status
+        self._nodes, meant = fields.nodes_of(written, view.served_schema), copied(written)
+        restored = undo.restore(meant, view)
+        self._present = fields.nodes_of(meant, view.served_schema) if restored else self._nodes
+        self._held = list(_restored_paths(view, meant, self._present, restored))
 
-    only_meant = {path: present[path] for path in owned & present.keys() - nodes.keys()}
-    manager, owned = owners.manager, with_holders(owned)
-    if not member_applies(view):
-        listed = {path: nodes[path] for path in owned}
-        # A stand-in in another field has no annotation to hold it.
-        listed |= {p: node for p, node in only_meant.items() if _has_field_for_stand_in(p, held)}
-        old = fields.nodes_of(before, view.served_schema)
-        changed = {path for path in owned if path in old and old[path] != nodes[path]}
-        return records.recording(view.kind.name, written, manager, listed, changed | owners.taken)
+    def giving(self, owned: set[Path]) -> Object | None:
+        """The metadata that gives these fields to the manager. None if it has them already."""
+        return self._in_entries(owned) if member_applies(self._view) else self._in_records(owned)
 
-    key, annotations = records.key_of(manager), child(written, "metadata", "annotations")
-    entries = _entries(written)
-    ours = [entry for entry in entries if _label(entry, manager, to_status) is None]
-    had = set().union(*(_paths(entry, nodes) for entry in ours))
-    owned |= {path for path in had if (path[0] == "f:status") != to_status and not to_status}
-    is_settled = all(entry.get("manager") == manager for entry in ours) and key not in annotations
-    taken = with_holders(owners.taken)
+    def _with_holders(self, paths: set[Path]) -> set[Path]:
+        holders = (holders for inner, holders in self._held if inner & paths)
+        return paths.union(*holders) & self._nodes.keys()
 
-    def mended(entry: Object) -> set[Path]:
-        """Without what was taken, and with the annotations that our change has taken from it."""
-        paths = _paths(entry, nodes)
-        left = with_holders(owners.others.get(str(_label(entry, manager, to_status)), set()))
-        lost = {p for p in paths - left if fields.with_prefixes({p}) & (taken - left)}
-        return paths - lost | {path for path in left if path[-1][2:].startswith(undo.PREFIXES)}
+    def _label(self, entry: Object) -> str | None:
+        return _label(entry, self._owners.manager, self._to_status)
 
-    theirs = [(entry, _paths(entry, nodes)) for entry in entries if entry not in ours]
-    is_shared = bool(taken) and any(paths - mended(entry) for entry, paths in theirs)
-    if is_settled and not is_shared and _essential(had, nodes) == _essential(owned, nodes):
-        return None
-    others = []
-    for entry, paths in theirs:
-        if (kept := mended(entry)) == paths:
-            others.append(entry)
-        elif kept:
-            others.append(entry | {"fieldsV1": fields.as_fields(kept)})
-    if not _entries(before) and (unowned := owners.others.get(_NOBODY)):
-        old = fields.nodes_of(before, view.served_schema)
-        same = {p for p in with_holders(unowned) if not nodes[p].is_leaf or old.get(p) == nodes[p]}
-        others.append(_entry(view, BEFORE_APPLY, "Update", same))
-    own = _entry(view, manager, "Apply", owned) | ({"subresource": "status"} if to_status else {})
-    return {"managedFields": [own, *others]} | (
-        {"annotations": {key: None}} if key in annotations else {}
-    )
+    def _in_records(self, owned: set[Path]) -> Object | None:
+        view, nodes, owners = self._view, self._nodes, self._owners
+        listed = {path: nodes[path] for path in self._with_holders(owned)}
+        old = fields.nodes_of(self._before, view.served_schema)
+        changed = {path for path, node in listed.items() if old.get(path, node) != node}
+        for path in owned & self._present.keys() - nodes.keys():
+            if _has_field_for_stand_in(path, self._held):  # and so no annotation to hold it
+                listed[path] = self._present[path]
+        return records.recording(
+            view.kind.name, self._written, owners.manager, listed, changed | owners.taken
+        )
+
+    def _in_entries(self, owned: set[Path]) -> Object | None:
+        manager, nodes, entries = self._owners.manager, self._nodes, _entries(self._written)
+        ours = [entry for entry in entries if self._label(entry) is None]
+        theirs = [entry for entry in entries if entry not in ours]
+        had, owned = set().union(*(_paths(each, nodes) for each in ours)), self._with_holders(owned)
+        if not self._to_status:
+            owned |= {path for path in had if path[0] == "f:status"}
+        others, key = self._other_entries(), records.key_of(manager)
+        has_record = key in child(self._written, "metadata", "annotations")
+        if (
+            all(entry.get("manager") == manager for entry in ours)
+            and _essential(had, nodes) == _essential(owned, nodes)
+            and not (has_record or (self._owners.taken and others != theirs))
+        ):
+            return None
+        if not _entries(self._before) and (unowned := self._owners.others.get(_NOBODY)):
+            old, kept = fields.nodes_of(self._before, self._view.served_schema), set()
+            for path in self._with_holders(unowned):
+                if not nodes[path].is_leaf or old.get(path) == nodes[path]:
+                    kept.add(path)
+            others.append(_entry(self._view, BEFORE_APPLY, "Update", kept))
+        own = _entry(self._view, manager, "Apply", owned)
+        metadata: Object = {"annotations": {key: None}} if has_record else {}
+        status = {"subresource": "status"} if self._to_status else {}
+        return metadata | {"managedFields": [own | status, *others]}
+
+    def _other_entries(self) -> list[Object]:
+        """Without the fields that were taken, and with the annotations that hold the rest.
+
+        Our change to an annotation has taken it from them, and the member drops an empty entry.
+        """
+        entries, taken = _entries(self._written), self._with_holders(self._owners.taken)
+        labels = set(map(self._label, entries))
+        dropped = (each for each in _entries(self._before) if self._label(each) not in labels)
+        others = []
+        for entry in (*entries, *(each | {"fieldsV1": {}} for each in dropped)):
+            if (label := self._label(entry)) is None:
+                continue
+            paths = _paths(entry, self._nodes)
+            left = self._with_holders(self._owners.others.get(label, set()))
+            kept = {p for p in paths if p in left or not fields.with_prefixes({p}) & (taken - left)}
+            kept |= {p for p in left - self._present.keys() if p[-2:-1] == ("f:annotations",)}
+            if kept == paths and entry.get("fieldsV1"):
+                others.append(entry)
+            elif kept:
+                others.append(entry | {"fieldsV1": fields.as_fields(kept)})
+        return others
 
 
 def _restored_paths(
