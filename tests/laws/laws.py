@@ -17,6 +17,7 @@ from tests.laws.comparison import (
 )
 from tests.laws.documents import field_of, get, leaves, lists, without_keys
 from tests.laws.endpoint import Answer
+from tests.laws.parts import said_by
 from tests.laws.writes import Writer
 
 REFUSALS = {"wrong token": 401, "no rights": 403}
@@ -108,7 +109,11 @@ def _missing_refusal(op):
     # A current server goes on recording the owner of a map after its last key has been removed.
     present = {field_of(steps) for steps in leaves(op.before.on_current or {})}
     over_nothing = causes and not any(is_within(name, causes) for name in present)
-    if op.expected.status in (404, 409) and not (over_lost or over_nothing):
+    # It also gives an updater the defaults that it fills in, which a stand-in may equal already.
+    said = said_by(op.before.on_current or {})
+    defaults = {name for name, _ in said} - {name for name, _ in said & op.record.written}
+    over_defaults = causes and defaults.issuperset(causes)
+    if op.expected.status in (404, 409) and not (over_lost or over_nothing or over_defaults):
         yield Breach(f"accepted in place of a {op.expected.status}", op.expected.message)
 
 

@@ -6,7 +6,7 @@ import uuid
 from typing import NamedTuple
 
 from tests.laws.comparison import Record, content, meaning
-from tests.laws.documents import get, put
+from tests.laws.documents import get, lists, put
 from tests.laws.kinds import KINDS
 from tests.laws.laws import LAWS, Breach, Operation, State
 from tests.laws.parts import said_by
@@ -57,6 +57,8 @@ class Trial:
                 continue
             if step.verb == "apply" and self._has_unknown_owners(self._sequence.steps[:count]):
                 break
+            if step.verb == "remove element" and _leaves_a_stand_in(writer):
+                break
             op = self._operate(writer, state)
             self.outcomes.append((step.verb, op.answer.ok))
             if step.verb == "delete" and op.both_wrote and _protects_alone(op):
@@ -78,7 +80,10 @@ class Trial:
         """
         applied = [part for step in steps if step.verb == "apply" for part in step.parts]
         updated = [part for step in steps if step.verb in _UPDATES for part in step.parts]
-        is_shared = any(part in applied or part.key == "Secret.data" for part in updated)
+        said = set().union(*(part.says for part in applied)) - said_by(self._kind.body)
+        is_shared = any(
+            part in applied or part.says & said or part.key == "Secret.data" for part in updated
+        )
         return is_shared and not self._court.has_apply
 
     def _operate(self, writer, before):
@@ -131,6 +136,14 @@ class Trial:
         answer = court.gateway.send("POST", self._asked, body)
         court.member.remove(f"{self._held}/{name}")
         return answer
+
+
+def _leaves_a_stand_in(writer):
+    """A read shows the toleration that stands in for another, and a removal by index spares it."""
+    steps, element = writer.chosen_element()
+    read, meant = (dict(lists(each))[steps] for each in (writer.on_member, writer.on_current))
+    following = read[read.index(element) + 1 :][:1]
+    return steps[-1] == "tolerations" and any(each not in meant for each in following)
 
 
 def _protects_alone(op):
