@@ -141,7 +141,7 @@ class Recording:
         view, nodes, owners = self._view, self._nodes, self._owners
         listed = {path: nodes[path] for path in self._with_holders(owned)}
         old = fields.nodes_of(self._before, view.served_schema)
-        changed = {path for path, node in listed.items() if old.get(path, node) != node}
+        changed = {path for path, node in listed.items() if old.get(path) != node}
         for path in owned & self._present.keys() - nodes.keys():
             if _has_field_for_stand_in(path, self._held):  # and so no annotation to hold it
                 listed[path] = self._present[path]
