@@ -14,11 +14,11 @@ from benchmarks import members
 from benchmarks.proxies import Setup, fleet_prefixes
 from benchmarks.stage import HEADERS, Subject
 from benchmarks.work import Sample, Work, resident_bytes
-from gateway.bench.connection import Connection, Destination
+from gateway.bench.connection import Connection, LoadTarget
 from gateway.bench.cpu import CpuMeter
-from gateway.bench.failures import FAILURES, Failure, cause_of
+from gateway.bench.failures import FAILURES, ServerFault, cause_of
 from gateway.bench.http import UNCHECKED_HTTP2
-from gateway.bench.plan import Mode, Offer, Plan
+from gateway.bench.plan import LoadPlan, Mode, TlsOffer
 from gateway.bench.worker import find_destination
 from gateway.errors import CommandError
 
@@ -56,9 +56,9 @@ class Controllers(Work):
             raise CommandError(f"a controller's request failed: {cause_of(error)}") from None
 
     async def _run(self, subject: Subject) -> list[Sample]:
-        offer = Offer(ca_file=subject.ca_file, alpn=("h2",))
+        offer = TlsOffer(ca_file=subject.ca_file, alpn=("h2",))
         destination, _ = await find_destination(
-            Plan(subject.target("/"), Mode.KEEPALIVE, offer, count=1)
+            LoadPlan(subject.target("/"), Mode.KEEPALIVE, offer, count=1)
         )
         async with trio.open_nursery() as nursery:
             controllers = [
@@ -97,7 +97,7 @@ class _Controller:
         # Members that kept step would share the proxy's wake-ups, and so cost it less.
         self._random = random.Random(prefix)
 
-    async def run(self, destination: Destination) -> None:
+    async def run(self, destination: LoadTarget) -> None:
         await self._start_within(POLL_SECONDS)
         with Connection(destination) as connection:
             await connection.open()
@@ -129,7 +129,7 @@ class _Controller:
             bodies += [index, *await client.get(members.listed_versions(json.loads(index)))]
         everything = b"".join(bodies)
         if not all(kind in everything for kind in (b'"Pod"', b'"Deployment"', b'"ClusterIssuer"')):
-            raise Failure("discovery lacks a kind")
+            raise ServerFault("discovery lacks a kind")
 
     async def _watch(self, client: "_Client", path: str, interval: int) -> None:
         await self._start_within(1)
@@ -138,7 +138,7 @@ class _Controller:
         while True:
             events = await client.watch(target, WATCH_SECONDS / pace)
             if events.count(b"\n") < WATCH_SECONDS // interval // 2:
-                raise Failure("a watch lost events")
+                raise ServerFault("a watch lost events")
 
 
 @dataclass
@@ -166,7 +166,7 @@ class _Client:
         for path, response in zip(paths, responses, strict=True):
             await response.ended.wait()
             if response.status != b"200":
-                raise Failure(f"HTTP {response.status.decode()} for {path}")
+                raise ServerFault(f"HTTP {response.status.decode()} for {path}")
         return [response.body for response in responses]
 
     async def watch(self, target: str, seconds: float) -> bytes:
@@ -176,7 +176,7 @@ class _Client:
         with trio.move_on_after(seconds):
             await response.ended.wait()
         if response.ended.is_set():
-            raise Failure(f"a watch ended early, with HTTP {response.status.decode()}")
+            raise ServerFault(f"a watch ended early, with HTTP {response.status.decode()}")
         self._h2.reset_stream(stream, ErrorCodes.CANCEL)
         await self._flush()
         return self._responses.pop(stream).body
@@ -203,9 +203,9 @@ class _Client:
                 elif isinstance(event, events.StreamEnded):
                     self._responses.pop(event.stream_id).ended.set()
                 elif isinstance(event, events.StreamReset):
-                    raise Failure("a stream was reset")
+                    raise ServerFault("a stream was reset")
             await self._flush()
-        raise Failure("the proxy closed a connection")
+        raise ServerFault("the proxy closed a connection")
 
     async def _flush(self) -> None:
         async with self._sending:

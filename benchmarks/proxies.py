@@ -15,7 +15,7 @@ from benchmarks import empty_handler
 from benchmarks.members import NODES_PATH, WATCH_PATH
 from benchmarks.servers import nginx_command
 from benchmarks.toolchain import BORINGSSL, GATEWAYS, executable, gateway_python
-from gateway.config.schema import Discovery
+from gateway.config.schema import DiscoverySettings
 from tests.lab.pki import Issued
 from tests.lab.processes import free_port
 
@@ -79,7 +79,7 @@ def _gateway_config(job: Job, subject: str) -> Path:
         tls["engine"] = "boringssl"
     defaults: dict[str, object] = {}
     if job.setup.pace > 1:
-        defaults["discovery"] = {"ttl": f"{Discovery().ttl / job.setup.pace}s"}
+        defaults["discovery"] = {"ttl": f"{DiscoverySettings().ttl / job.setup.pace}s"}
     if not job.setup.translate:
         defaults["translate"] = {"enabled": False}
     config = {

@@ -12,12 +12,12 @@ from benchmarks import members, stage
 from benchmarks.stage import Subject
 from benchmarks.toolchain import executable, image_python
 from benchmarks.watch_source import EVENT
-from gateway.bench.connection import Connection, Destination
+from gateway.bench.connection import Connection, LoadTarget
 from gateway.bench.cpu import CpuMeter, process_tree
 from gateway.bench.failures import FAILURES, cause_of
 from gateway.bench.http import Http1
-from gateway.bench.plan import Mode, Offer, Plan
-from gateway.bench.runner import Result, environment_for, run
+from gateway.bench.plan import LoadPlan, Mode, TlsOffer
+from gateway.bench.runner import LoadResult, environment_for, run
 from gateway.bench.worker import find_destination
 from gateway.errors import CommandError
 from gateway.tls.suites import parse_suites
@@ -65,11 +65,11 @@ class Requests(Work):
     streams: int = 1
     warmup: int = 4
 
-    def plan(self, subject: Subject, seconds: float) -> Plan:
-        return Plan(
+    def plan(self, subject: Subject, seconds: float) -> LoadPlan:
+        return LoadPlan(
             subject.target(self.path),
             self.mode,
-            Offer(suites=SUITES, groups=GROUPS, alpn=(self.alpn,), ca_file=subject.ca_file),
+            TlsOffer(suites=SUITES, groups=GROUPS, alpn=(self.alpn,), ca_file=subject.ca_file),
             headers=HEADERS,
             expect_body=self.body,
             concurrency=self.concurrency,
@@ -89,7 +89,7 @@ class Requests(Work):
             raise CommandError(f"negotiated {result.group} and {alpns}, unlike the others")
         return Sample(self.figure(result))
 
-    def figure(self, result: Result) -> float:
+    def figure(self, result: LoadResult) -> float:
         if result.cpu_per_operation is None:
             raise CommandError("a process of the proxy ended")
         return result.cpu_per_operation * 1e6 / self.units
@@ -101,7 +101,7 @@ class Latency(Requests):
 
     concurrency: int = 1
 
-    def figure(self, result: Result) -> float:
+    def figure(self, result: LoadResult) -> float:
         return result.tally.percentile(50) * 1e3
 
 
@@ -168,7 +168,7 @@ class IdleWatches(Work):
     async def _hold(self, subject: Subject) -> int:
         assert subject.pid
         target = subject.target(f"{members.WATCH_PATH}?watch=true&events=1&idle=true")
-        plan = Plan(target, Mode.KEEPALIVE, Offer(ca_file=subject.ca_file), HEADERS, count=1)
+        plan = LoadPlan(target, Mode.KEEPALIVE, TlsOffer(ca_file=subject.ca_file), HEADERS, count=1)
         destination, _ = await find_destination(plan)
         destination.context.set_ecdh_curve("X25519")
         held: list[Connection] = []
@@ -188,7 +188,7 @@ class IdleWatches(Work):
                 connection.close()
 
     async def _open_watches(
-        self, plan: Plan, destination: Destination, held: list[Connection]
+        self, plan: LoadPlan, destination: LoadTarget, held: list[Connection]
     ) -> None:
         while len(held) < self.watches:
             held.append(connection := Connection(destination))

@@ -12,7 +12,7 @@ from gateway.admin import metrics, status
 from gateway.admin.inventory import CertificateLog, CertificateRecord, take_inventory
 from gateway.admin.members import KnownMember, finished_handshakes, known_members
 from gateway.admin.probes import MemberProbes
-from gateway.admin.view import View
+from gateway.admin.view import GatewayView
 from gateway.proxy.reports import Report
 from gateway.tasks import in_slices
 
@@ -29,7 +29,7 @@ class _Gathered:
 
 
 class Collector:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: GatewayView) -> None:
         self.probes = MemberProbes()
         self._view = view
         self._certificate_log = CertificateLog()

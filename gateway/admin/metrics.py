@@ -17,7 +17,7 @@ from prometheus_client.process_collector import ProcessCollector
 
 from gateway import __version__
 from gateway.admin.inventory import CertificateRecord
-from gateway.admin.view import View
+from gateway.admin.view import GatewayView
 from gateway.counters import DURATION_BUCKETS, Counters, Labels
 from gateway.proxy.reports import Report
 
@@ -37,7 +37,7 @@ def family(
     return metric
 
 
-def of_gateway(view: View) -> Iterator[Metric]:
+def of_gateway(view: GatewayView) -> Iterator[Metric]:
     reloads: dict[Labels, float] = {(key,): view.reloads[key] for key in ("ok", "failed")}
     yield family(CounterMetricFamily, "reloads", "Reloads of the configuration.", "result", reloads)
     yield family(GaugeMetricFamily, "build_info", "Always 1.", "version", {(__version__,): 1})

@@ -18,7 +18,7 @@ from gateway.admin import page
 from gateway.admin.collector import Collector
 from gateway.admin.status import Status
 from gateway.admin.summary import Summary
-from gateway.admin.view import View
+from gateway.admin.view import GatewayView
 from gateway.config.values import is_ip
 from gateway.tasks import supervise
 from gateway.text import printable
@@ -44,7 +44,7 @@ class _Collected:
 
 
 class _Routes:
-    def __init__(self, view: View, collector: Collector, *, on_loopback: bool) -> None:
+    def __init__(self, view: GatewayView, collector: Collector, *, on_loopback: bool) -> None:
         self._view = view
         self._collector = collector
         self._on_loopback = on_loopback
@@ -120,7 +120,7 @@ def _bounded(runner: web.AppRunner) -> Callable[[], asyncio.Protocol]:
 
 
 @contextlib.asynccontextmanager
-async def serve_admin(view: View, sock: socket.socket) -> AsyncIterator[None]:
+async def serve_admin(view: GatewayView, sock: socket.socket) -> AsyncIterator[None]:
     collector = Collector(view)
     on_loopback = ipaddress.ip_address(sock.getsockname()[0]).is_loopback
     routes = _Routes(view, collector, on_loopback=on_loopback)

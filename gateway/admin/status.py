@@ -8,7 +8,7 @@ from typing import Any
 from gateway import __version__
 from gateway.admin.inventory import CertificateRecord
 from gateway.admin.members import KnownEndpoint, KnownMember
-from gateway.admin.view import View
+from gateway.admin.view import GatewayView
 from gateway.members.admission import HeldBack
 from gateway.net.budget import Step
 from gateway.proxy.recent_writes import RecentWrite
@@ -22,7 +22,7 @@ VERDICTS = ("adapted", "advisory", "lossy", "refused")
 
 
 async def describe(
-    view: View,
+    view: GatewayView,
     reports: Sequence[Report],
     members: Sequence[KnownMember],
     inventory: Sequence[CertificateRecord],

@@ -16,7 +16,7 @@ class Feed(Protocol):
         """By cluster, the summary of its last audit, where one is known."""
 
 
-class View(Protocol):
+class GatewayView(Protocol):
     files: Files
     plugins: PluginCache
     reloads: Counter[str]  # by result: ok or failed

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import trio
 
-from gateway.bench.connection import Connection, Destination
+from gateway.bench.connection import Connection, LoadTarget
 from gateway.bench.failures import FAILURES, NOT_RESUMED, cause_of
 from gateway.bench.http import HttpClient, http_client
-from gateway.bench.plan import Mode, Plan
-from gateway.bench.tally import Negotiated, Tally
+from gateway.bench.plan import LoadPlan, Mode
+from gateway.bench.tally import Agreed, Tally
 from gateway.tls.suites import BY_NAME
 from gateway.tls.versions import parse_version
 
@@ -22,7 +22,7 @@ now = time.perf_counter
 
 
 @dataclass(slots=True)
-class Budget:
+class OperationBudget:
     operations: float = math.inf
     deadline: float = math.inf
 
@@ -36,23 +36,23 @@ class Budget:
         self.operations += 1
 
 
-def negotiated(tls: ssl.SSLObject) -> Negotiated:
+def negotiated(tls: ssl.SSLObject) -> Agreed:
     name, _, _ = tls.cipher() or ("unknown", None, None)
     suite = BY_NAME[name].name if name in BY_NAME else name
-    return Negotiated(parse_version(tls.version() or "").value, suite, tls.selected_alpn_protocol())
+    return Agreed(parse_version(tls.version() or "").value, suite, tls.selected_alpn_protocol())
 
 
-class Caller:
-    def __init__(self, plan: Plan, destination: Destination) -> None:
+class LoadClient:
+    def __init__(self, plan: LoadPlan, destination: LoadTarget) -> None:
         self._plan = plan
         self._destination = destination
         self._failures_in_a_row = 0
 
     async def warm_up(self) -> None:
         """All that comes before the clock starts. What fails here fails again when it counts."""
-        await self.run(Budget(self._plan.warmup), Tally())
+        await self.run(OperationBudget(self._plan.warmup), Tally())
 
-    async def run(self, budget: Budget, tally: Tally) -> None:
+    async def run(self, budget: OperationBudget, tally: Tally) -> None:
         self._failures_in_a_row = 0
         while budget.take():
             try:
@@ -70,7 +70,9 @@ class Caller:
     def close(self) -> None:
         """Close whatever outlives an operation."""
 
-    async def _operate(self, budget: Budget, tally: Tally, timer: trio.CancelScope) -> None:
+    async def _operate(
+        self, budget: OperationBudget, tally: Tally, timer: trio.CancelScope
+    ) -> None:
         """Do the operation that was taken from the budget, and perhaps more."""
         raise NotImplementedError
 
@@ -79,8 +81,10 @@ class Caller:
         return 1
 
 
-class Handshaker(Caller):
-    async def _operate(self, budget: Budget, tally: Tally, timer: trio.CancelScope) -> None:
+class Handshaker(LoadClient):
+    async def _operate(
+        self, budget: OperationBudget, tally: Tally, timer: trio.CancelScope
+    ) -> None:
         seconds, _ = await self._handshake(None, tally, timer)
         tally.succeed(seconds)
 
@@ -101,9 +105,13 @@ class Resumer(Handshaker):
     _session: ssl.SSLSession | None = None
 
     async def warm_up(self) -> None:
-        await self.run(Budget(1 + self._plan.warmup), Tally())  # the first one gets a session
+        await self.run(
+            OperationBudget(1 + self._plan.warmup), Tally()
+        )  # the first one gets a session
 
-    async def _operate(self, budget: Budget, tally: Tally, timer: trio.CancelScope) -> None:
+    async def _operate(
+        self, budget: OperationBudget, tally: Tally, timer: trio.CancelScope
+    ) -> None:
         seconds, tls = await self._handshake(self._session, tally, timer)
         fresh = tls.session
         if not tls.session_reused or (fresh and fresh.has_ticket):  # a ticket may be single-use
@@ -114,8 +122,10 @@ class Resumer(Handshaker):
             tally.fail(NOT_RESUMED)
 
 
-class Connector(Caller):
-    async def _operate(self, budget: Budget, tally: Tally, timer: trio.CancelScope) -> None:
+class ConnectingClient(LoadClient):
+    async def _operate(
+        self, budget: OperationBudget, tally: Tally, timer: trio.CancelScope
+    ) -> None:
         started = now()
         with Connection(self._destination) as connection:
             await connection.open()
@@ -127,14 +137,14 @@ class Connector(Caller):
                 await _exchange(connection, http, budget, tally)
 
 
-class KeepAlive(Caller):
-    _open: tuple[Connection, HttpClient, Negotiated] | None = None
+class KeepAlive(LoadClient):
+    _open: tuple[Connection, HttpClient, Agreed] | None = None
 
     async def warm_up(self) -> None:
         # A request opens the connection, and shows that the server has finished its handshake.
-        await self.run(Budget(max(1, self._plan.warmup) * self._plan.streams), Tally())
+        await self.run(OperationBudget(max(1, self._plan.warmup) * self._plan.streams), Tally())
 
-    async def run(self, budget: Budget, tally: Tally) -> None:
+    async def run(self, budget: OperationBudget, tally: Tally) -> None:
         if self._open:
             tally.negotiated[self._open[2]] += 1
         await super().run(budget, tally)
@@ -149,7 +159,9 @@ class KeepAlive(Caller):
         self.close()
         return max(1, lost)
 
-    async def _operate(self, budget: Budget, tally: Tally, timer: trio.CancelScope) -> None:
+    async def _operate(
+        self, budget: OperationBudget, tally: Tally, timer: trio.CancelScope
+    ) -> None:
         started = now()
         connection, http, _ = self._open = self._open or await self._connect(tally)
         http.send_request(started)
@@ -164,7 +176,7 @@ class KeepAlive(Caller):
         if not http.has_room:
             self.close()
 
-    async def _connect(self, tally: Tally) -> tuple[Connection, HttpClient, Negotiated]:
+    async def _connect(self, tally: Tally) -> tuple[Connection, HttpClient, Agreed]:
         connection = Connection(self._destination)
         try:
             await connection.open()
@@ -177,7 +189,9 @@ class KeepAlive(Caller):
         return connection, http_client(self._plan, agreed.alpn), agreed
 
 
-async def _exchange(connection: Connection, http: HttpClient, budget: Budget, tally: Tally) -> bool:
+async def _exchange(
+    connection: Connection, http: HttpClient, budget: OperationBudget, tally: Tally
+) -> bool:
     """Send what is due, read once, and say whether that ended any request."""
     if data := http.outgoing():
         await connection.send(data)
@@ -192,9 +206,9 @@ async def _exchange(connection: Connection, http: HttpClient, budget: Budget, ta
     return bool(answers)
 
 
-CALLERS: dict[Mode, type[Caller]] = {
+CALLERS: dict[Mode, type[LoadClient]] = {
     Mode.HANDSHAKE: Handshaker,
     Mode.RESUMED: Resumer,
-    Mode.CONNECT: Connector,
+    Mode.CONNECT: ConnectingClient,
     Mode.KEEPALIVE: KeepAlive,
 }

@@ -13,7 +13,7 @@ from typing import Any, Self
 
 import trio
 
-from gateway.bench.failures import CLOSED, Failure
+from gateway.bench.failures import CLOSED, ServerFault
 
 _SOCKET_READ = 256 * 1024
 _LARGEST_RECORD = 16 * 1024
@@ -21,7 +21,7 @@ _SHUTDOWN_SECONDS = 1.0
 
 
 @dataclass(frozen=True, slots=True)
-class Destination:
+class LoadTarget:
     family: socket.AddressFamily
     address: Any
     server_name: str
@@ -29,7 +29,7 @@ class Destination:
 
 
 class Connection:
-    def __init__(self, destination: Destination, session: ssl.SSLSession | None = None) -> None:
+    def __init__(self, destination: LoadTarget, session: ssl.SSLSession | None = None) -> None:
         self._address = destination.address
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self.tls = destination.context.wrap_bio(
@@ -57,7 +57,7 @@ class Connection:
             except ssl.SSLWantReadError:
                 await self._flush()
                 if not await self._fill():
-                    raise Failure(f"{CLOSED} during the handshake") from None
+                    raise ServerFault(f"{CLOSED} during the handshake") from None
             else:
                 return await self._flush()
 

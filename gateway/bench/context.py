@@ -5,13 +5,13 @@ import warnings
 from typing import NoReturn
 
 from gateway.bench.groups import is_post_quantum
-from gateway.bench.plan import Offer
+from gateway.bench.plan import TlsOffer
 from gateway.errors import UsageError
 from gateway.tls.suites import Suite, default_suites
 from gateway.tls.versions import Version
 
 
-def openssl_config(offer: Offer) -> str | None:
+def openssl_config(offer: TlsOffer) -> str | None:
     """A file for OPENSSL_CONF, if the offer names groups or TLS 1.3 suites.
 
     Before Python 3.15 these two can be set in no other way, and only as a process starts.
@@ -30,7 +30,7 @@ def openssl_config(offer: Offer) -> str | None:
     return "\n".join([*sections, "[tls]", *settings, ""])
 
 
-def client_context(offer: Offer) -> ssl.SSLContext:
+def client_context(offer: TlsOffer) -> ssl.SSLContext:
     if any(map(is_post_quantum, offer.groups)) and ssl.OPENSSL_VERSION_INFO < (3, 5):
         raise UsageError(
             f"post-quantum groups need a Python with OpenSSL 3.5; this has {ssl.OPENSSL_VERSION}"
@@ -57,7 +57,7 @@ def can_offer(suite: Suite) -> bool:
     return True
 
 
-def _set_suites(context: ssl.SSLContext, offer: Offer) -> None:
+def _set_suites(context: ssl.SSLContext, offer: TlsOffer) -> None:
     for suite in offer.suites:
         if not can_offer(suite):
             raise UsageError(f"{ssl.OPENSSL_VERSION} lacks {suite.name}; take it out of --suites")
@@ -68,7 +68,7 @@ def _set_suites(context: ssl.SSLContext, offer: Offer) -> None:
         context.set_ciphers(":".join(names))
 
 
-def _set_trust(context: ssl.SSLContext, offer: Offer) -> None:
+def _set_trust(context: ssl.SSLContext, offer: TlsOffer) -> None:
     if offer.insecure:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
@@ -85,7 +85,7 @@ def _set_trust(context: ssl.SSLContext, offer: Offer) -> None:
         raise UsageError(f"--ca-file {offer.ca_file}: {error.strerror}") from None
 
 
-def _set_identity(context: ssl.SSLContext, offer: Offer) -> None:
+def _set_identity(context: ssl.SSLContext, offer: TlsOffer) -> None:
     def refuse_to_prompt() -> NoReturn:
         raise UsageError("the client key is encrypted; decrypt it with `openssl pkey`")
 

@@ -9,11 +9,11 @@ import trio
 from gateway.text import printable
 
 
-class Failure(Exception):
+class ServerFault(Exception):
     """The server broke the exchange off, or broke its rules. The message is the cause."""
 
 
-FAILURES = (Failure, OSError, trio.TooSlowError)
+FAILURES = (ServerFault, OSError, trio.TooSlowError)
 
 CLOSED = "closed by the server"
 NOT_RESUMED = "session not resumed"

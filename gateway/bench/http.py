@@ -11,8 +11,8 @@ from jh2.exceptions import H2Error
 from jh2.settings import SettingCodes, Settings
 
 from gateway import __version__
-from gateway.bench.failures import CLOSED, WRONG_BODY, Failure
-from gateway.bench.plan import Header, Mode, Plan
+from gateway.bench.failures import CLOSED, WRONG_BODY, ServerFault
+from gateway.bench.plan import Header, LoadPlan, Mode
 
 _WINDOW = 4 * 1024 * 1024  # for each stream, as Go's client has it
 _CONNECTION_WINDOW = 1024 * 1024 * 1024
@@ -30,7 +30,7 @@ UNCHECKED_HTTP2 = H2Configuration(
 class BenchResponse:
     """Checks a body as it arrives, and keeps none of it."""
 
-    plan: Plan
+    plan: LoadPlan
     started: float
     status: int = 0
     size: int = 0
@@ -73,18 +73,18 @@ class HttpClient(Protocol):
         """The answers that `data` completes. b"" says that the server has closed."""
 
 
-def http_client(plan: Plan, alpn: str | None) -> HttpClient:
+def http_client(plan: LoadPlan, alpn: str | None) -> HttpClient:
     return Http2(plan) if alpn == "h2" else Http1(plan)
 
 
-def _headers(plan: Plan) -> list[Header]:
+def _headers(plan: LoadPlan) -> list[Header]:
     if any(name.lower() == b"user-agent" for name, _ in plan.headers):
         return list(plan.headers)
     return [(b"User-Agent", f"skewgate-bench/{__version__}".encode()), *plan.headers]
 
 
 class Http1:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: LoadPlan) -> None:
         headers = [(b"Host", plan.target.authority.encode()), *_headers(plan)]
         if plan.mode is Mode.CONNECT:
             headers.append((b"Connection", b"close"))
@@ -111,19 +111,19 @@ class Http1:
     def feed(self, data: bytes) -> list[BenchResponse]:
         if not data:
             if self._framed or self._answer.status < 200:
-                raise Failure(CLOSED)
+                raise ServerFault(CLOSED)
             self.waiting = 0  # a body with no length ends at the close (RFC 9112, 6.3)
             return [self._answer]
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            raise Failure("malformed HTTP/1.1") from None
+            raise ServerFault("malformed HTTP/1.1") from None
         done, self._done = self._done, []
         return done
 
     def on_message_begin(self) -> None:
         if not self.waiting:
-            raise Failure("an answer that nobody asked for")
+            raise ServerFault("an answer that nobody asked for")
 
     def on_header(self, name: bytes, _value: bytes) -> None:
         if name.lower() in (b"content-length", b"transfer-encoding"):
@@ -151,7 +151,7 @@ class _DrainingConnection(H2Connection):  # type: ignore[misc]
 
 
 class Http2:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: LoadPlan) -> None:
         self._plan = plan
         self._request = [
             (b":method", b"GET"),
@@ -188,11 +188,11 @@ class Http2:
 
     def feed(self, data: bytes) -> list[BenchResponse]:
         if not data:
-            raise Failure(CLOSED)
+            raise ServerFault(CLOSED)
         try:
             return [done for event in self._h2.receive_data(data) for done in self._on(event)]
         except (H2Error, KeyError, ValueError):
-            raise Failure("malformed HTTP/2") from None
+            raise ServerFault("malformed HTTP/2") from None
 
     def _on(self, event: Any) -> list[BenchResponse]:
         if isinstance(event, events.DataReceived):
@@ -214,7 +214,7 @@ class Http2:
 
     def _on_goaway(self, code: int, last_stream: int) -> list[BenchResponse]:
         if code or not last_stream:  # a server that takes no request at all has refused us
-            raise Failure(f"HTTP/2 GOAWAY, code {code}")
+            raise ServerFault(f"HTTP/2 GOAWAY, code {code}")
         self._going_away = True
         dropped = [self._answers.pop(s) for s in list(self._answers) if s > last_stream]
         for answer in dropped:

@@ -6,7 +6,7 @@ from gateway.bench.tally import Tally
 from gateway.errors import CommandError
 
 
-class Unreachable(CommandError):
+class FirstHandshakeFailed(CommandError):
     """The first handshake failed, so no load was sent."""
 
 

@@ -44,7 +44,7 @@ class BenchTarget:
 
 
 @dataclass(frozen=True, slots=True)
-class Offer:
+class TlsOffer:
     """Our side of the handshake. No suites or groups means the defaults."""
 
     lowest: Version = Version.TLS1_2
@@ -64,12 +64,12 @@ class Offer:
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class LoadPlan:
     """The run ends at `duration` seconds or `count` operations, whichever comes first."""
 
     target: BenchTarget
     mode: Mode = Mode.HANDSHAKE
-    offer: Offer = Offer()
+    offer: TlsOffer = TlsOffer()
     headers: tuple[Header, ...] = field(default=(), repr=False)  # may hold a token
     expect_status: int | None = None  # None: any 2xx
     expect_body: bytes | None = field(default=None, repr=False)
@@ -85,7 +85,7 @@ class Plan:
         if self.duration is None and self.count is None:
             raise ValueError("a plan needs a duration or a count, or it would never end")
 
-    def shares(self) -> list["Plan"]:
+    def shares(self) -> list["LoadPlan"]:
         """One plan for each process. Together they do exactly this plan's work."""
         processes = min(self.processes, self.concurrency, self.count or self.processes)
         return [
@@ -136,7 +136,7 @@ def bearer(token: str) -> Header:
     return b"Authorization", b"Bearer " + token.encode()
 
 
-def one_offer(base: Offer, versions: Sequence[Version], suites: Sequence[Suite]) -> Offer:
+def one_offer(base: TlsOffer, versions: Sequence[Version], suites: Sequence[Suite]) -> TlsOffer:
     """Offer all of these at once. Naming suites rules out the versions that none of them fits."""
     lowest, highest = (min(versions), max(versions)) if versions else (base.lowest, base.highest)
     span = [version for version in Version if lowest <= version <= highest]
@@ -147,7 +147,9 @@ def one_offer(base: Offer, versions: Sequence[Version], suites: Sequence[Suite])
     return replace(base, lowest=span[0], highest=span[-1], suites=tuple(suites))
 
 
-def sweep(base: Offer, versions: Sequence[Version], suites: Sequence[Suite]) -> Iterator[Offer]:
+def sweep(
+    base: TlsOffer, versions: Sequence[Version], suites: Sequence[Suite]
+) -> Iterator[TlsOffer]:
     """One offer for each pair of version and suite that can work together."""
     if suites:
         _require_a_suite_for_each(versions, suites)

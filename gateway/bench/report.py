@@ -10,8 +10,8 @@ from rich.text import Text
 
 from gateway.bench.callers import MAX_FAILURES_IN_A_ROW
 from gateway.bench.failures import with_fix
-from gateway.bench.plan import Plan
-from gateway.bench.runner import Result
+from gateway.bench.plan import LoadPlan
+from gateway.bench.runner import LoadResult
 from gateway.text import printable
 
 GENERATOR_LIMIT = 0.9
@@ -23,11 +23,11 @@ _WIDER_THAN_ANY_ROW = 10_000  # each run stays on one line, for grep
 class FailedOffer:
     """An offer of a sweep with which no handshake succeeded."""
 
-    plan: Plan
+    plan: LoadPlan
     cause: str
 
 
-def warnings_about(result: Result) -> list[str]:
+def warnings_about(result: LoadResult) -> list[str]:
     plan, tally, found = result.plan, result.tally, []
     if result.generator_busy >= GENERATOR_LIMIT and tally.succeeded:
         found.append(
@@ -48,7 +48,7 @@ def warnings_about(result: Result) -> list[str]:
     return found
 
 
-def as_json(outcome: Result | FailedOffer) -> dict[str, Any]:
+def as_json(outcome: LoadResult | FailedOffer) -> dict[str, Any]:
     plan, offer = outcome.plan, outcome.plan.offer
     asked = {
         "mode": plan.mode.value,
@@ -84,9 +84,9 @@ def as_json(outcome: Result | FailedOffer) -> dict[str, Any]:
     }
 
 
-def as_text(outcomes: Sequence[Result | FailedOffer]) -> str:
+def as_text(outcomes: Sequence[LoadResult | FailedOffer]) -> str:
     """A table with a line for each run, then errors, warnings and refusals."""
-    results = [outcome for outcome in outcomes if isinstance(outcome, Result)]
+    results = [outcome for outcome in outcomes if isinstance(outcome, LoadResult)]
     lines = _table(results) if results else []
     notes: dict[str, list[int]] = {}
     for number, result in enumerate(results, 1):
@@ -108,7 +108,7 @@ def as_text(outcomes: Sequence[Result | FailedOffer]) -> str:
     return "\n\n".join("\n".join(part) for part in (lines, footer) if part)
 
 
-def _latencies(result: Result) -> dict[str, float]:
+def _latencies(result: LoadResult) -> dict[str, float]:
     if not result.tally.succeeded:
         return {}
     seconds = {f"p{percent}": result.tally.percentile(percent) for percent in _PERCENTILES}
@@ -116,7 +116,7 @@ def _latencies(result: Result) -> dict[str, float]:
     return {name: round(value * 1000, 3) for name, value in seconds.items()}
 
 
-def _table(results: Sequence[Result]) -> list[str]:
+def _table(results: Sequence[LoadResult]) -> list[str]:
     rows = [_cells(number, result) for number, result in enumerate(results, 1)]
     columns = [name for name in rows[0] if any(row[name] for row in rows)]
     if len(rows) == 1:
@@ -132,7 +132,7 @@ def _table(results: Sequence[Result]) -> list[str]:
     return [line.rstrip() for line in capture.get().splitlines()]
 
 
-def _cells(number: int, result: Result) -> dict[str, str]:
+def _cells(number: int, result: LoadResult) -> dict[str, str]:
     latencies, cpu = _latencies(result), result.cpu_per_operation
     negotiated = (
         " ".join(filter(None, (f"TLS {agreed.version}", agreed.suite, result.group, agreed.alpn)))

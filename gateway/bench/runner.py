@@ -15,14 +15,14 @@ from typing import Any
 from gateway.bench.context import openssl_config
 from gateway.bench.cpu import CpuMeter
 from gateway.bench.messages import Finished, Progress
-from gateway.bench.plan import Plan
+from gateway.bench.plan import LoadPlan
 from gateway.bench.tally import Tally
 from gateway.errors import CommandError
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
-    plan: Plan
+class LoadResult:
+    plan: LoadPlan
     tally: Tally
     seconds: float
     group: str | None
@@ -42,12 +42,12 @@ class Result:
 
 
 def run(
-    plan: Plan,
+    plan: LoadPlan,
     *,
     pid: int | None = None,
     on_progress: Callable[[int], None] = lambda operations: None,
     python: str | Path = sys.executable,
-) -> Result:
+) -> LoadResult:
     """Raises Unreachable if the first handshake fails. Later failures are in the tally."""
     with contextlib.ExitStack() as stack:
         environment = stack.enter_context(environment_for(plan))
@@ -61,7 +61,7 @@ def run(
     tally = Tally()
     for report in reports:
         tally.merge(report.tally)
-    return Result(
+    return LoadResult(
         plan,
         tally,
         seconds=max(report.seconds for report in reports),
@@ -73,7 +73,7 @@ def run(
 
 
 @contextlib.contextmanager
-def environment_for(plan: Plan) -> Iterator[dict[str, str]]:
+def environment_for(plan: LoadPlan) -> Iterator[dict[str, str]]:
     """An environment in which OpenSSL offers the plan's groups and TLS 1.3 suites."""
     config = openssl_config(plan.offer)
     if config is None:
@@ -86,7 +86,9 @@ def environment_for(plan: Plan) -> Iterator[dict[str, str]]:
 
 
 @contextlib.contextmanager
-def _worker(plan: Plan, python: str | Path, environment: dict[str, str]) -> Iterator[Connection]:
+def _worker(
+    plan: LoadPlan, python: str | Path, environment: dict[str, str]
+) -> Iterator[Connection]:
     ours, theirs = Pipe()
     with theirs:
         process = subprocess.Popen(

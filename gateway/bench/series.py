@@ -8,13 +8,13 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from gateway.bench.context import client_context
 from gateway.bench.cpu import CpuMeter
-from gateway.bench.messages import Unreachable
-from gateway.bench.plan import Plan
+from gateway.bench.messages import FirstHandshakeFailed
+from gateway.bench.plan import LoadPlan
 from gateway.bench.report import FailedOffer
-from gateway.bench.runner import Result, run
+from gateway.bench.runner import LoadResult, run
 
 
-def run_series(plans: Sequence[Plan], pid: int | None) -> list[Result | FailedOffer]:
+def run_series(plans: Sequence[LoadPlan], pid: int | None) -> list[LoadResult | FailedOffer]:
     # Wrong files and a wrong pid are found before any load is sent.
     for offer in {plan.offer for plan in plans}:
         client_context(offer)
@@ -31,7 +31,9 @@ def run_series(plans: Sequence[Plan], pid: int | None) -> list[Result | FailedOf
         ]
 
 
-def _run_one(plan: Plan, pid: int | None, bar: Progress, title: str) -> Result | FailedOffer:
+def _run_one(
+    plan: LoadPlan, pid: int | None, bar: Progress, title: str
+) -> LoadResult | FailedOffer:
     task, started = bar.add_task(title, total=1, done=0), time.monotonic()
 
     def show(operations: int) -> None:
@@ -41,7 +43,7 @@ def _run_one(plan: Plan, pid: int | None, bar: Progress, title: str) -> Result |
 
     try:
         return run(plan, pid=pid, on_progress=show)
-    except Unreachable as error:
+    except FirstHandshakeFailed as error:
         return FailedOffer(plan, str(error))
     finally:
         bar.remove_task(task)

@@ -9,7 +9,7 @@ _BUCKETS_PER_E = 200  # so a bucket is half a percent wide
 _MAX_CAUSES = 32
 
 
-class Negotiated(NamedTuple):
+class Agreed(NamedTuple):
     version: str
     suite: str
     alpn: str | None
@@ -24,7 +24,7 @@ class Tally:
     slowest: float = 0.0
     latencies: Counter[int] = field(default_factory=Counter)
     errors: Counter[str] = field(default_factory=Counter)
-    negotiated: Counter[Negotiated] = field(default_factory=Counter)  # connections of each kind
+    negotiated: Counter[Agreed] = field(default_factory=Counter)  # connections of each kind
 
     @property
     def failed(self) -> int:

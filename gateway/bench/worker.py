@@ -15,21 +15,21 @@ from multiprocessing.connection import Connection as Pipe
 
 import trio
 
-from gateway.bench.callers import CALLERS, Budget, Caller, now
-from gateway.bench.connection import Destination, RecordedConnection
+from gateway.bench.callers import CALLERS, LoadClient, OperationBudget, now
+from gateway.bench.connection import LoadTarget, RecordedConnection
 from gateway.bench.context import client_context
 from gateway.bench.cpu import own_busy_seconds
 from gateway.bench.failures import FAILURES, cause_of, with_fix
 from gateway.bench.groups import chosen_group, offered_groups
-from gateway.bench.messages import Finished, Progress, Ready, Unreachable
-from gateway.bench.plan import Plan
+from gateway.bench.messages import Finished, FirstHandshakeFailed, Progress, Ready
+from gateway.bench.plan import LoadPlan
 from gateway.bench.tally import Tally
 from gateway.errors import CommandError, UsageError
 
 _PROGRESS_SECONDS = 0.2
 
 
-async def work(plan: Plan, pipe: Pipe) -> None:
+async def work(plan: LoadPlan, pipe: Pipe) -> None:
     destination, group = await find_destination(plan)
     callers = [CALLERS[plan.mode](plan, destination) for _ in range(plan.concurrency)]
     async with trio.open_nursery() as nursery:
@@ -46,24 +46,24 @@ async def work(plan: Plan, pipe: Pipe) -> None:
             caller.close()
 
 
-async def find_destination(plan: Plan) -> tuple[Destination, str | None]:
+async def find_destination(plan: LoadPlan) -> tuple[LoadTarget, str | None]:
     """The first of the host's addresses that completes a handshake, and the group it chose."""
     target, context = plan.target, client_context(plan.offer)
     try:
         found = socket.getaddrinfo(target.host, target.port, type=socket.SOCK_STREAM)
     except socket.gaierror as error:
-        raise Unreachable(f"cannot resolve {target.host}: {error.strerror}") from None
+        raise FirstHandshakeFailed(f"cannot resolve {target.host}: {error.strerror}") from None
     causes = []
     for family, _, _, _, address in found:
-        destination = Destination(family, address, plan.offer.server_name or target.host, context)
+        destination = LoadTarget(family, address, plan.offer.server_name or target.host, context)
         try:
             return destination, await _try_handshake(plan, destination)
         except FAILURES as error:
             causes.append(with_fix(cause_of(error)))
-    raise Unreachable("; ".join(dict.fromkeys(causes)))
+    raise FirstHandshakeFailed("; ".join(dict.fromkeys(causes)))
 
 
-async def _try_handshake(plan: Plan, destination: Destination) -> str | None:
+async def _try_handshake(plan: LoadPlan, destination: LoadTarget) -> str | None:
     with RecordedConnection(destination) as connection:
         with trio.fail_after(plan.timeout):
             await connection.open()
@@ -74,9 +74,9 @@ async def _try_handshake(plan: Plan, destination: Destination) -> str | None:
     return chosen_group(connection.received)
 
 
-async def _measure(plan: Plan, callers: list[Caller], pipe: Pipe) -> Finished:
+async def _measure(plan: LoadPlan, callers: list[LoadClient], pipe: Pipe) -> Finished:
     tally, busy_before, started = Tally(), own_busy_seconds(), now()
-    budget = Budget(plan.count or math.inf, started + (plan.duration or math.inf))
+    budget = OperationBudget(plan.count or math.inf, started + (plan.duration or math.inf))
     async with trio.open_nursery() as reporting:
         reporting.start_soon(_report_progress, tally, pipe)
         async with trio.open_nursery() as running:

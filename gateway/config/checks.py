@@ -15,7 +15,7 @@ from gateway.config.schema import (
     Cluster,
     ClusterDefaults,
     Config,
-    Listener,
+    ListenerSettings,
     ListenerTls,
     MemberTls,
 )
@@ -176,7 +176,9 @@ def _check_issued(level: int, ca: Ca, files: Files) -> Iterator[Problem]:
                 yield Problem(key, f"{what}; replace it, or lower tls.securityLevel to {weak[1]}")
 
 
-def check_listener(listener: Listener, config: Config | None, files: Files) -> Iterator[Problem]:
+def check_listener(
+    listener: ListenerSettings, config: Config | None, files: Files
+) -> Iterator[Problem]:
     """`config` is None if the top level has errors of its own."""
     tls = listener.tls
     yield from check_policy(tls, key_type="" if tls.given_pairs else "ECDSA")
@@ -209,7 +211,7 @@ def _numeric(host: str) -> str:
     return "127.0.0.1" if host == "localhost" else host
 
 
-def leads_back(server: Server, listener: Listener) -> bool:
+def leads_back(server: Server, listener: ListenerSettings) -> bool:
     """Whether this URL is plainly the listener's own."""
     if server.port != listener.address.port:
         return False
@@ -226,7 +228,9 @@ def _collide(one: Address, other: Address) -> bool:
     return len(hosts) == 1 or bool(hosts & {"", "::"}) or ("0.0.0.0" in hosts and all_ipv4)
 
 
-def check_addresses(admin: Address | None, listeners: Mapping[int, Listener]) -> Iterator[Problem]:
+def check_addresses(
+    admin: Address | None, listeners: Mapping[int, ListenerSettings]
+) -> Iterator[Problem]:
     taken = {"the admin port": admin} if admin else {}
     for index, listener in listeners.items():
         if other := next((name for name in taken if _collide(taken[name], listener.address)), None):
@@ -237,7 +241,7 @@ def check_addresses(admin: Address | None, listeners: Mapping[int, Listener]) ->
 
 
 def check_together(
-    listeners: Mapping[int, Listener], clusters: Mapping[int, Cluster], *, complete: bool
+    listeners: Mapping[int, ListenerSettings], clusters: Mapping[int, Cluster], *, complete: bool
 ) -> Iterator[Problem]:
     """Without `complete` some entries were invalid, so nothing is concluded from an absence."""
     taken: dict[object, str] = {}
@@ -272,7 +276,7 @@ def check_together(
             yield Problem(("listeners", index, "cluster"), message)
 
 
-def _check_stream(listener: Listener, cluster: Cluster) -> Iterator[Problem]:
+def _check_stream(listener: ListenerSettings, cluster: Cluster) -> Iterator[Problem]:
     if cluster.auth.mode == "impersonate" or cluster.auth.token_file:
         message = "a stream carries no headers; give its cluster mode lend and a certificate"
         yield Problem(("cluster",), message)

@@ -45,7 +45,7 @@ Lines: TypeAlias = dict[str | int, tuple[int, "Lines"]]
 
 
 @dataclass
-class Document:
+class ConfigDocument:
     name: str
     data: dict[str, Any] = field(default_factory=dict, repr=False)
     lines: Lines = field(default_factory=dict, repr=False)
@@ -75,7 +75,7 @@ class Document:
         return found
 
 
-def parse_document(text: str, name: str, *, like_kubectl: bool = False) -> Document:
+def parse_document(text: str, name: str, *, like_kubectl: bool = False) -> ConfigDocument:
     """Raises ConfigError, unless reading can go on: then the problem is in the document.
 
     kubectl reads only a file's first document, and takes the last value of a repeated key.
@@ -145,12 +145,12 @@ class _Reader:
     def __init__(self, text: str, name: str, like_kubectl: bool) -> None:
         self._like_kubectl = like_kubectl
         self._events = yaml.parse(text, _Loader)
-        self._document = Document(name, text=text)
+        self._document = ConfigDocument(name, text=text)
         self._anchors: dict[str | None, _Anchor] = {}
         self._values = 0
         self._deepest = 0
 
-    def read(self) -> Document:
+    def read(self) -> ConfigDocument:
         for event in self._events:
             if not isinstance(event, yaml.NodeEvent):
                 continue

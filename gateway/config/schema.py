@@ -89,7 +89,7 @@ class ProxyProtocol(Section):
     """The addresses or CIDR ranges of the load balancers. These, and no others, send a header."""
 
 
-class Listener(Section):
+class ListenerSettings(Section):
     address: f.Address = Address("127.0.0.1", 8443)
     """Where callers connect: host:port, [IPv6]:port, or :port for every interface."""
     mode: Annotated[Literal["reverse", "connect", "transparent", "stream"], AnyCase] = "reverse"
@@ -161,14 +161,14 @@ class Auth(Section):
     """For mode impersonate: allow a caller's --as, where the member says that it may."""
 
 
-class Discovery(Section):
+class DiscoverySettings(Section):
     ttl: f.Duration = 30
     """How long a discovery document is served from the cache. 0 turns the cache off."""
     stale_if_error: f.Duration = 300
     """How long the last good document is served while the member fails."""
 
 
-class Pool(Section):
+class PoolSettings(Section):
     max_idle: Annotated[int, Field(ge=0)] = 128
     """Idle HTTP/1.1 connections kept per endpoint."""
     idle_timeout: f.Timeout = 50
@@ -193,7 +193,7 @@ class MemberLimits(Section):
     """The sustained rate, and the size of a burst, per worker."""
 
 
-class Health(Section):
+class HealthSettings(Section):
     interval: f.Timeout = 10
     """How often endpoints are checked and their names resolved again."""
     timeout: f.Timeout = 5
@@ -218,17 +218,17 @@ class ClusterDefaults(Section):
     """The CAs of an https proxy. Default: the system's roots and the member's CAs."""
     auth: Auth = Auth()
     """Whose credential the member sees."""
-    discovery: Discovery = Discovery()
+    discovery: DiscoverySettings = DiscoverySettings()
     """The cache of discovery documents."""
     translate: Translate = Translate()
     """Translation between API versions."""
-    pool: Pool = Pool()
+    pool: PoolSettings = PoolSettings()
     """Connections to the member."""
     timeouts: Timeouts = Timeouts()
     """How long the member may take."""
     limits: MemberLimits = MemberLimits()
     """The load that is sent to this member. Beyond it callers get 429."""
-    health: Health = Health()
+    health: HealthSettings = HealthSettings()
     """Checks of the member's endpoints."""
 
 
@@ -279,7 +279,7 @@ class Shutdown(Section):
     """How long requests, logs and tunnels may then take to finish."""
 
 
-class Limits(Section):
+class LimitSettings(Section):
     max_connections: f.Count = 30000
     """Callers' connections, per worker."""
     max_streams_per_connection: f.Count = 1000
@@ -326,9 +326,9 @@ class Config(Section):
     """The CA that issues the gateway's certificates."""
     shutdown: Shutdown = Shutdown()
     """What follows SIGTERM."""
-    limits: Limits = Limits()
+    limits: LimitSettings = LimitSettings()
     """Bounds on what callers may use."""
-    listeners: Annotated[tuple[Listener, ...], Field(min_length=1)] = (Listener(),)
+    listeners: Annotated[tuple[ListenerSettings, ...], Field(min_length=1)] = (ListenerSettings(),)
     """The ports that callers connect to."""
     cluster_defaults: ClusterDefaults = ClusterDefaults()
     """Settings for each cluster that does not give its own."""

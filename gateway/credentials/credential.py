@@ -13,7 +13,7 @@ import yaml
 from gateway.config.fields import decode_data
 from gateway.config.files import Files
 from gateway.config.schema import Auth
-from gateway.credentials.kubeconfig import Context, Entry
+from gateway.credentials.kubeconfig import Context, KubeconfigEntry
 from gateway.credentials.tokens import parse_token, read_token
 from gateway.http.messages import Header
 from gateway.tls.certificates import KeyPair, parse_key_pair
@@ -84,7 +84,7 @@ def from_context(context: Context, files: Files) -> Credential:
         raise context.user.error("this user is malformed; see `kubectl config view`") from None
 
 
-def _key_pair(user: Entry, files: Files) -> KeyPair | None:
+def _key_pair(user: KubeconfigEntry, files: Files) -> KeyPair | None:
     values = user.values
     keys = ("client-certificate", "client-key")
     if not any(name.startswith(keys[0]) for name in values):  # kubectl ignores a key alone
@@ -108,7 +108,7 @@ def _list(value: object) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-def _plugin(user: Entry, cluster: Entry, files: Files) -> Plugin:
+def _plugin(user: KubeconfigEntry, cluster: KubeconfigEntry, files: Files) -> Plugin:
     if "exec" not in user.values:
         raise ValueError("this user has no token, client certificate or exec plug-in; add one")
     spec = user.values["exec"]
@@ -131,7 +131,7 @@ def _is_true(value: object) -> bool:
     return str(value).lower() in ("true", "yes", "on", "y")
 
 
-def _cluster_info(cluster: Entry, files: Files) -> dict[str, object]:
+def _cluster_info(cluster: KubeconfigEntry, files: Files) -> dict[str, object]:
     """What client-go tells a plug-in that sets provideClusterInfo."""
     values = cluster.values
     texts = ("server", "tls-server-name", "certificate-authority-data", "proxy-url")
@@ -144,7 +144,7 @@ def _cluster_info(cluster: Entry, files: Files) -> dict[str, object]:
     return info
 
 
-def _exec_extension(cluster: Entry) -> object:
+def _exec_extension(cluster: KubeconfigEntry) -> object:
     for index, item in enumerate(_list(cluster.values.get("extensions"))):
         if item["name"] == "client.authentication.k8s.io/exec" and "extension" in item:
             key = (*cluster.key, "cluster", "extensions", index, "extension")
@@ -152,7 +152,7 @@ def _exec_extension(cluster: Entry) -> object:
     return None
 
 
-def _impersonation(user: Entry) -> tuple[Header, ...]:
+def _impersonation(user: KubeconfigEntry) -> tuple[Header, ...]:
     values = user.values
     lines = [("User", values.get("as")), ("Uid", values.get("as-uid"))]
     lines += [("Group", group) for group in _list(values.get("as-groups"))]

@@ -4,7 +4,7 @@ import base64
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.config.schema import Listener
+from gateway.config.schema import ListenerSettings
 from gateway.config.values import EVERY_INTERFACE
 from gateway.credentials.kubeconfig import Context
 from gateway.text import join_address
@@ -22,7 +22,7 @@ def _data(pem: bytes) -> str:
     return base64.b64encode(pem).decode()
 
 
-def listener_url(listener: Listener) -> str:
+def listener_url(listener: ListenerSettings) -> str:
     host = listener.address.host
     if host in EVERY_INTERFACE:
         host = next(iter(listener.tls.hosts), "127.0.0.1")

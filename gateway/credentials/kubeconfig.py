@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
-from gateway.config.document import Document, parse_document
+from gateway.config.document import ConfigDocument, parse_document
 from gateway.config.fields import is_blank
 from gateway.config.files import Files, read_text
 from gateway.config.problems import ConfigError, KeyPath, Problem
@@ -56,18 +56,18 @@ def in_kubeconfig_terms(message: str) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class KubeconfigEntry:
     """One named cluster, user or context. Its paths are absolute."""
 
     values: dict[str, Any] = field(repr=False)
-    document: Document = field(repr=False)
+    document: ConfigDocument = field(repr=False)
     key: KeyPath
     folder: Path
 
     def error(self, message: str) -> ConfigError:
         return ConfigError([self.document.locate(Problem(self.key, message))])
 
-    def settings(self) -> "Entry":
+    def settings(self) -> "KubeconfigEntry":
         """Ours among its `extensions`, which kubectl keeps and ignores. Raises ConfigError."""
         items = self.values.get("extensions")
         inside = (*self.key, str(self.key[0]).removesuffix("s")) if self.key else ()
@@ -95,8 +95,8 @@ def _path_segment(context: str) -> str:
 @dataclass(frozen=True)
 class Context:
     name: str
-    cluster: Entry
-    user: Entry | None
+    cluster: KubeconfigEntry
+    user: KubeconfigEntry | None
     namespace: str | None
 
     @property
@@ -139,8 +139,12 @@ class Kubeconfig:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.name = ", ".join(map(str, paths))
         self.current = ""
-        self.settings: Entry | None = None  # from the first file that has any
-        self._entries: dict[str, dict[str, Entry]] = {"cluster": {}, "user": {}, "context": {}}
+        self.settings: KubeconfigEntry | None = None  # from the first file that has any
+        self._entries: dict[str, dict[str, KubeconfigEntry]] = {
+            "cluster": {},
+            "user": {},
+            "context": {},
+        }
         # kubectl skips the files of a KUBECONFIG list that do not exist.
         for path in [path for path in paths if os.path.lexists(path)] or paths:
             try:
@@ -148,12 +152,14 @@ class Kubeconfig:
             except ValueError as error:
                 raise ConfigError([Problem((), str(error))]) from None
             self.current = self.current or str(document.data.get("current-context") or "")
-            settings = Entry(document.data, document, (), path.absolute().parent).settings()
+            settings = KubeconfigEntry(
+                document.data, document, (), path.absolute().parent
+            ).settings()
             self.settings = self.settings or (settings if settings.values else None)
             for kind in self._entries:
                 self._merge(document, kind, path.absolute().parent)
 
-    def _merge(self, document: Document, kind: str, folder: Path) -> None:
+    def _merge(self, document: ConfigDocument, kind: str, folder: Path) -> None:
         items = document.data.get(f"{kind}s") or []
         for index, item in enumerate(items if isinstance(items, list) else [None]):
             key = (f"{kind}s", index)
@@ -168,7 +174,7 @@ class Kubeconfig:
                 for each, value in values.items()
                 if not is_blank(value)
             }
-            self._entries[kind].setdefault(name, Entry(values, document, key, folder))
+            self._entries[kind].setdefault(name, KubeconfigEntry(values, document, key, folder))
 
     def context_names(self) -> list[str]:
         names = [name for name in self._entries["context"] if name]
@@ -204,7 +210,7 @@ class Kubeconfig:
         user = self._follow(entry, "user") if "user" in entry.values else None
         return Context(name, self._follow(entry, "cluster"), user, entry.values.get("namespace"))
 
-    def _follow(self, context: Entry, kind: str) -> Entry:
+    def _follow(self, context: KubeconfigEntry, kind: str) -> KubeconfigEntry:
         name = str(context.values.get(kind, ""))
         if name not in self._entries[kind]:
             raise context.error(f"there is no {kind} {name!r}; add it, or remove this context")

@@ -12,7 +12,7 @@ from gateway.http.stream import Reply, Stream
 from gateway.kube.api.status import status_response
 from gateway.net.sockets import peer_address
 from gateway.plan.model import ListenerPlan
-from gateway.proxy.callers import Connection
+from gateway.proxy.callers import CallerConnection
 from gateway.proxy.exchange import Exchange
 from gateway.proxy.identity import read_identity
 from gateway.proxy.observed import CallerInfo
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 UNCHARGED_WRITE_BYTES = 16 * 1024  # a fuller write buffer pauses its stream, and is charged
 
 
-def admit(state: WorkerState, connection: Connection) -> bool:
+def admit(state: WorkerState, connection: CallerConnection) -> bool:
     """Count a new connection in, or close it if there are too many."""
     if not (reason := state.callers.admit(connection)):
         return True

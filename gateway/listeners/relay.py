@@ -7,7 +7,7 @@ from typing import Protocol
 from gateway.net.budget import Account
 
 
-class Transport(Protocol):
+class RelayTransport(Protocol):
     def write(self, data: bytes) -> None: ...
     def write_eof(self) -> None: ...
     def pause_reading(self) -> None: ...
@@ -20,7 +20,7 @@ class Transport(Protocol):
 class RelayEnd(asyncio.Protocol):
     """Reads one connection. Until it is joined to another end, it holds what it has read."""
 
-    def __init__(self, side: Transport, cut: Callable[[], None], account: Account) -> None:
+    def __init__(self, side: RelayTransport, cut: Callable[[], None], account: Account) -> None:
         """`cut` closes this side after the other has broken."""
         self.side = side
         self.closed: asyncio.Future[None] = asyncio.get_running_loop().create_future()

@@ -28,7 +28,12 @@ class Monitor:
     """
 
     def __init__(
-        self, endpoint: Endpoint, settings: schema.Health, deadlines: Deadlines, *, is_only: bool
+        self,
+        endpoint: Endpoint,
+        settings: schema.HealthSettings,
+        deadlines: Deadlines,
+        *,
+        is_only: bool,
     ) -> None:
         self.deadlines = deadlines
         self.timeout = settings.timeout

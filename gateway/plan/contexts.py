@@ -9,12 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gateway.config.document import Document
+from gateway.config.document import ConfigDocument
 from gateway.config.files import Files
 from gateway.config.problems import ConfigError, Problem
 from gateway.config.schema import DEFAULT_STATE_DIR, Cluster, ContextCluster
 from gateway.config.validate import over_defaults
-from gateway.credentials.kubeconfig import Context, Entry, in_kubeconfig_terms, read_kubeconfig
+from gateway.credentials.kubeconfig import (
+    Context,
+    KubeconfigEntry,
+    in_kubeconfig_terms,
+    read_kubeconfig,
+)
 from gateway.plan.load import Loaded, load_document
 
 _FLAGS = {"admin": "--admin", "listeners": "--listen", "stateDir": "--state-dir"}
@@ -53,7 +58,9 @@ def load_kubeconfig(
         return replace(problem, key=(), place=_FLAGS.get(str(problem.key[0]), ""))
 
     folder = settings.folder if settings else Path.cwd()
-    loaded = load_document(Document("", data), folder, files, locate, skip_broken_clusters=True)
+    loaded = load_document(
+        ConfigDocument("", data), folder, files, locate, skip_broken_clusters=True
+    )
     rejected |= loaded.rejected
     if not loaded.config.clusters:
         raise ConfigError(dict.fromkeys(each for found in rejected.values() for each in found))
@@ -79,7 +86,7 @@ def _cluster_entry(name: str, context: Context, paths: tuple[Path, ...]) -> dict
 
 
 def _top_level(
-    settings: Entry | None,
+    settings: KubeconfigEntry | None,
     listen: str | None,
     admin: str | None,
     state_dir: Path | None,
@@ -108,7 +115,7 @@ def _merged(values: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _locate_in(context: Context, problem: Problem, settings: Entry | None) -> Problem:
+def _locate_in(context: Context, problem: Problem, settings: KubeconfigEntry | None) -> Problem:
     problem = replace(problem, key=problem.key[2:], message=in_kubeconfig_terms(problem.message))
     if problem.key == ("auth", "kubeconfig"):  # its message starts with its place
         return replace(problem, key=())

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gateway.config import checks, environment
-from gateway.config.document import Document, parse_document
+from gateway.config.document import ConfigDocument, parse_document
 from gateway.config.fields import is_blank
 from gateway.config.files import Files, read_text
 from gateway.config.problems import MAX_PROBLEMS, ConfigError, Problem
-from gateway.config.schema import Cluster, Config, Listener
+from gateway.config.schema import Cluster, Config, ListenerSettings
 from gateway.config.validate import over_defaults, validate
 from gateway.credentials.credential import Credential, from_context, from_files
 from gateway.credentials.kubeconfig import read_kubeconfig
@@ -40,7 +40,7 @@ Source = Callable[[Files], Loaded]
 
 
 def load_file(path: Path, files: Files) -> Loaded:
-    def read() -> Document:
+    def read() -> ConfigDocument:
         files.watch(path)
         return parse_document(read_text(path), str(path))
 
@@ -145,7 +145,7 @@ def _build_each(
 
 
 def load_document(
-    document: Document,
+    document: ConfigDocument,
     folder: Path,
     files: Files,
     locate: Callable[[Problem], Problem],
@@ -170,8 +170,8 @@ def load_document(
             inherited = [*checks.check_policy(common.tls), *checks.check_ca_files(common, files)]
             problems += [problem.under("clusterDefaults") for problem in inherited]
 
-    def build_listener(entry: object) -> tuple[Listener | None, list[Problem]]:
-        listener, found = validate(Listener, entry, folder)
+    def build_listener(entry: object) -> tuple[ListenerSettings | None, list[Problem]]:
+        listener, found = validate(ListenerSettings, entry, folder)
         if listener:
             found += checks.check_listener(listener, config, files)
         return listener, found

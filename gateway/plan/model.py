@@ -7,7 +7,7 @@ config, a renewed certificate and a replaced token.
 from dataclasses import dataclass, field
 
 from gateway.config.files import Files
-from gateway.config.schema import Cluster, Config, Listener
+from gateway.config.schema import Cluster, Config, ListenerSettings
 from gateway.credentials.credential import Credential
 from gateway.tls.certificates import KeyPair, parse_trust
 
@@ -33,7 +33,7 @@ class ClusterPlan:
 
 @dataclass(frozen=True)
 class ListenerPlan:
-    settings: Listener
+    settings: ListenerSettings
     certificates: tuple[KeyPair, ...]  # the first is for callers that match no other
     client_trust: bytes | None = None
     faults: tuple[str, ...] = ()  # for each given certificate that has never been usable

@@ -8,7 +8,7 @@ from typing import Any
 from gateway.probe import verdicts
 from gateway.probe.endpoint import ProbedEndpoint
 from gateway.probe.entry import Suggestion, suggest
-from gateway.probe.survey import Findings, Offer, survey
+from gateway.probe.survey import Findings, VersionAnswers, survey
 from gateway.probe.targets import ProbeTarget
 from gateway.tls.certificate_info import CertificateInfo
 
@@ -95,7 +95,7 @@ def _describe(found: Findings) -> Report:
     }
 
 
-def _describe_offer(offer: Offer) -> Report:
+def _describe_offer(offer: VersionAnswers) -> Report:
     refused = not offer.suites and not offer.timed_out
     return {
         "result": "refused" if refused else "accepted" if offer.suites else "noAnswer",

@@ -21,7 +21,7 @@ PROTOCOLS = ("h2", "http/1.1")
 
 
 @dataclass
-class Offer:
+class VersionAnswers:
     """The server's answers to offers of one TLS version."""
 
     suites: list[Suite] = field(default_factory=list)  # accepted, in the order the server chose
@@ -38,7 +38,7 @@ class Offer:
 class Findings:
     endpoint: ProbedEndpoint
     fault: str = ""  # why it is not known to speak TLS
-    offers: dict[Version, Offer] = field(default_factory=dict)
+    offers: dict[Version, VersionAnswers] = field(default_factory=dict)
     protocols: list[str] = field(default_factory=list)
     chain: list[x509.Certificate] = field(default_factory=list)
     verify_failure: Explanation | None = None  # why the chain does not verify
@@ -58,7 +58,7 @@ class Findings:
 
 
 async def survey(endpoint: ProbedEndpoint) -> Findings:
-    found = Findings(endpoint, offers={version: Offer() for version in Version})
+    found = Findings(endpoint, offers={version: VersionAnswers() for version in Version})
     try:
         async with asyncio.TaskGroup() as scans:
             for version, offer in found.offers.items():
@@ -74,7 +74,7 @@ async def survey(endpoint: ProbedEndpoint) -> Findings:
     return found
 
 
-def _why_no_tls(offer: Offer, endpoint: ProbedEndpoint) -> str:
+def _why_no_tls(offer: VersionAnswers, endpoint: ProbedEndpoint) -> str:
     if offer.timed_out:
         what = f"it takes the connection, and does not answer TLS in {endpoint.timeout:g}s"
         return f"{what}; check the port, or raise --timeout"
@@ -82,7 +82,7 @@ def _why_no_tls(offer: Offer, endpoint: ProbedEndpoint) -> str:
     return f"{what}; check the port and the server name"
 
 
-async def _scan(endpoint: ProbedEndpoint, version: Version, offer: Offer) -> None:
+async def _scan(endpoint: ProbedEndpoint, version: Version, offer: VersionAnswers) -> None:
     """Offer every suite, take out the one that the server chose, and ask again."""
     remaining = [suite for suite in SUITES if suite.works_with(version)]
     while remaining:

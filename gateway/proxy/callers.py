@@ -13,7 +13,7 @@ SCAN_SECONDS = 1  # between searches for idle ones, as each visits every connect
 PROVING_TURNS = 256  # a stranger's connection also gives way once so many have come after it
 
 
-class Connection(Protocol):
+class CallerConnection(Protocol):
     @property
     def idle_seconds(self) -> float:
         """0 while it carries a request."""
@@ -32,19 +32,19 @@ class Callers:
     def __init__(self, account: Account) -> None:
         self.limit = 0
         self._account = account
-        self._open: set[Connection] = set()
-        self._idle: list[Connection] = []  # at the last search, the longest idle last
+        self._open: set[CallerConnection] = set()
+        self._idle: list[CallerConnection] = []  # at the last search, the longest idle last
         self._next_scan = 0.0
-        self._unjudged: OrderedDict[Connection, float] = OrderedDict()  # and when each came
+        self._unjudged: OrderedDict[CallerConnection, float] = OrderedDict()  # and when each came
         account.add_droppable(self)
 
     def __len__(self) -> int:
         return len(self._open)
 
-    def __iter__(self) -> Iterator[Connection]:
+    def __iter__(self) -> Iterator[CallerConnection]:
         return iter(list(self._open))
 
-    def admit(self, connection: Connection) -> str:
+    def admit(self, connection: CallerConnection) -> str:
         """Count a new connection in. Returns why not, if there is no room."""
         account = self._account
         if len(self._open) >= self.limit and not self._make_room():
@@ -57,7 +57,7 @@ class Callers:
         account.charge(CONNECTION_BYTES)
         return ""
 
-    def discard(self, connection: Connection) -> None:
+    def discard(self, connection: CallerConnection) -> None:
         if connection in self._open:
             self._open.remove(connection)
             self._unjudged.pop(connection, None)

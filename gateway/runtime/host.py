@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import uvloop
 
-from gateway.config.schema import Limits
+from gateway.config.schema import LimitSettings
 from gateway.config.values import Address
 from gateway.errors import CommandError
 from gateway.net.cgroup import memory_limit
@@ -71,7 +71,7 @@ def _listen(address: Address, *, shared: bool) -> socket.socket:
     return sock
 
 
-def auto_workers(limits: Limits) -> int:
+def auto_workers(limits: LimitSettings) -> int:
     """One for each core, as far as they and their parent fit beside the memory budget."""
     cores, limit = usable_cores(), memory_limit()
     if limit is None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from gateway.config.files import Files
 from gateway.config.problems import ConfigError
-from gateway.config.schema import Auth, Cluster, Config, Listener, ListenerTls
+from gateway.config.schema import Auth, Cluster, Config, ListenerSettings, ListenerTls
 from gateway.config.values import EVERY_INTERFACE
 from gateway.credentials.credential import Credential
 from gateway.plan.load import credential_of
@@ -144,7 +144,9 @@ class Planner:
         own_ca = authority.bundle if authority else None
         return Plan(config, listeners, plans, refused, issued, own_ca)
 
-    def _listener(self, listener: Listener, issue: Callable[[list[str]], KeyPair]) -> ListenerPlan:
+    def _listener(
+        self, listener: ListenerSettings, issue: Callable[[list[str]], KeyPair]
+    ) -> ListenerPlan:
         tls, bound = listener.tls, listener.address.host
         pairs, faults = given_certificates(tls, self._files)
         if not tls.given_pairs:
@@ -171,7 +173,9 @@ def _needs_renewal(issued: _Issued) -> bool:
     return not issued.issued_at - CLOCK_STEP_SECONDS <= time.time() < issued.renew_at
 
 
-def _hosts_to_issue_for(listeners: Sequence[Listener], clusters: Iterable[Cluster]) -> list[str]:
+def _hosts_to_issue_for(
+    listeners: Sequence[ListenerSettings], clusters: Iterable[Cluster]
+) -> list[str]:
     """Each gets a certificate of its own: one for all would grow every handshake."""
     if all(listener.tls.given_pairs for listener in listeners):
         return []

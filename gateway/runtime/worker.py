@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from gateway import log
-from gateway.config.schema import Limits
+from gateway.config.schema import LimitSettings
 from gateway.counters import Counters
 from gateway.credentials.cache import CredentialSource, PluginCache
 from gateway.http import connection
@@ -232,7 +232,7 @@ def _own_certificates(plan: Plan) -> frozenset[bytes]:
     return frozenset(ssl.PEM_cert_to_DER_cert(leaf.decode()) for leaf in leaves)
 
 
-def _http_limits(limits: Limits, budget: Budget) -> connection.Limits:
+def _http_limits(limits: LimitSettings, budget: Budget) -> connection.Limits:
     return connection.Limits(
         limits.max_header_bytes,
         limits.max_headers,
@@ -244,7 +244,7 @@ def _http_limits(limits: Limits, budget: Budget) -> connection.Limits:
     )
 
 
-def _memory_share(limits: Limits, workers: int) -> int:
+def _memory_share(limits: LimitSettings, workers: int) -> int:
     """The other half of a cgroup's limit is for the program itself and the kernel's buffers."""
     total = limits.memory_bytes or (cgroup.memory_limit() or 0) // 2
     return total // workers or DEFAULT_MEMORY_BYTES

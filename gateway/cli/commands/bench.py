@@ -10,7 +10,7 @@ import typer
 
 from gateway.bench import plan as planning
 from gateway.bench.groups import parse_groups
-from gateway.bench.plan import Header, Mode, Offer, Plan
+from gateway.bench.plan import Header, LoadPlan, Mode, TlsOffer
 from gateway.cli.output import Format, FormatOption, print_json
 from gateway.config.values import parse_duration
 from gateway.errors import CommandError, UsageError
@@ -105,7 +105,7 @@ def bench(
         raise UsageError("--key-file needs --cert-file")
     if insecure and ca_file:
         raise UsageError("--insecure would ignore --ca-file; give one of them")
-    base = Offer(
+    base = TlsOffer(
         groups=_parsed("--groups", parse_groups, groups),
         alpn=_protocols(alpn),
         server_name=server_name and _parsed("--server-name", _host_name, server_name),
@@ -127,7 +127,7 @@ def bench(
     headers = _headers(header or [], token, token_file)
     body = _read("--expect-body", expect_body) if expect_body else None
     plans = [
-        Plan(
+        LoadPlan(
             target,
             each,
             offer,

@@ -9,7 +9,7 @@ from gateway.cli.output import blaming, note
 from gateway.errors import UsageError
 
 if TYPE_CHECKING:
-    from gateway.config.schema import Auth, Listener
+    from gateway.config.schema import Auth, ListenerSettings
 
 ServerOption = Annotated[
     str | None,
@@ -128,7 +128,7 @@ def kubeconfig(
     print(to_yaml(document), end="")
 
 
-def _url(server: str | None, listener: "Listener") -> str:
+def _url(server: str | None, listener: "ListenerSettings") -> str:
     from gateway.config.values import parse_server
     from gateway.credentials.export import listener_url
 

@@ -47,7 +47,7 @@ class _Surplus(Exception):
     """The server sent more than its answer."""
 
 
-class Http1Client(wire.Collector, SharedBufferProtocol):
+class Http1Client(wire.ParserEvents, SharedBufferProtocol):
     def __init__(
         self,
         transport: asyncio.Transport,

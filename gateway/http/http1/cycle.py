@@ -25,7 +25,7 @@ from gateway.http.stream import CLOSED, Stream
 _STATUS_LINES = {s.value: f"HTTP/1.1 {s.value} {s.phrase}\r\n".encode() for s in HTTPStatus}
 
 
-class Server(Protocol):
+class CycleOwner(Protocol):
     link: Link
     writable: bool
     draining: bool
@@ -37,7 +37,9 @@ class Server(Protocol):
 
 
 class Cycle:
-    def __init__(self, server: Server, request: Request, http11: bool, keep_alive: bool) -> None:
+    def __init__(
+        self, server: CycleOwner, request: Request, http11: bool, keep_alive: bool
+    ) -> None:
         self._server = server
         self.request = request
         self._http11 = http11

@@ -35,7 +35,7 @@ MAX_WAITING_BYTES = 64 * 1024
 FIRST_REQUEST_SECONDS = 2  # while draining, for a request that is on its way
 
 
-class Http1Server(wire.Collector):
+class Http1Server(wire.ParserEvents):
     def __init__(self, link: Link, service: Service, limits: Limits, deadlines: Deadlines) -> None:
         super().__init__()
         self.link = link

@@ -24,7 +24,7 @@ class HopFields:
 _NO_HOP_FIELDS = HopFields()
 
 
-class Collector:
+class ParserEvents:
     """The httptools callbacks that only gather. Nothing is acted on while the parser runs."""
 
     def __init__(self) -> None:

@@ -187,7 +187,7 @@ class _ClientStream(Http2Stream):
         block = fields.read_block(event.headers)
         status = block.pseudo.get(b":status", b"")
         if len(status) != 3 or not status.isdigit() or status < b"100" or status == b"101":
-            raise fields.Malformed("its status is not valid")
+            raise fields.MalformedFields("its status is not valid")
         response = Response(
             int(status), block.headers, b"", False, negotiated=self._connection.negotiated
         )

@@ -17,7 +17,7 @@ _SECRET = frozenset({b"authorization", b"cookie", b"set-cookie"})
 OutgoingBlock = list[tuple[bytes, bytes, bool]]
 
 
-class Malformed(Exception):
+class MalformedFields(Exception):
     pass
 
 
@@ -37,12 +37,12 @@ def read_block(fields: Headers) -> Block:
         block.pseudo[name] = value
         count += 1
     if count != len(block.pseudo):
-        raise Malformed("a pseudo-header is repeated")
+        raise MalformedFields("a pseudo-header is repeated")
     regular = fields[count:]
     if regular:
         names, values = zip(*regular, strict=True)
         if b"".join(names).translate(None, _NAME_BYTES) or _CONTROL.search(b"".join(values)):
-            raise Malformed("a header has a character that is not allowed")
+            raise MalformedFields("a header has a character that is not allowed")
         if _SPECIAL.isdisjoint(names):
             block.headers = regular
         else:
@@ -57,7 +57,7 @@ def _read_special(block: Block, fields: Headers) -> None:
             headers.append((name, value))
         elif name == b"content-length":
             if not value.isdigit() or len(value) > 18 or block.length not in (None, int(value)):
-                raise Malformed("Content-Length is not one number")
+                raise MalformedFields("Content-Length is not one number")
             if block.length is None:  # an equal one is dropped (RFC 9110, section 8.6)
                 block.length = int(value)
                 headers.append((name, value))
@@ -68,13 +68,13 @@ def _read_special(block: Block, fields: Headers) -> None:
             else:
                 headers[cookie_at] = (name, b"%s; %s" % (headers[cookie_at][1], value))
         elif name in _CONNECTION_SPECIFIC or not name:
-            raise Malformed("a header is not allowed in HTTP/2")
+            raise MalformedFields("a header is not allowed in HTTP/2")
 
 
 def read_trailers(fields: Headers) -> Headers:
     block = read_block(fields)
     if block.pseudo or block.length is not None:
-        raise Malformed("a trailer is not allowed")
+        raise MalformedFields("a trailer is not allowed")
     return block.headers
 
 

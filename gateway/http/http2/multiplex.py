@@ -34,14 +34,14 @@ MAX_UNREAD_BYTES = 4 * 2**20
 PROTOCOL, RESETS, UNREAD = "protocol", "resets", "unread"
 
 
-class Output(Protocol):
+class FrameSink(Protocol):
     def write(self, data: bytes) -> None: ...
     def get_write_buffer_size(self) -> int: ...
 
 
 class Multiplex:
     def __init__(
-        self, output: Output, session: Session, deadlines: Deadlines, account: Account
+        self, output: FrameSink, session: Session, deadlines: Deadlines, account: Account
     ) -> None:
         self.session = session
         self.deadlines = deadlines
@@ -120,7 +120,7 @@ class Multiplex:
             self.deliverable[stream] = None
             try:
                 stream.take(kind, event)
-            except fields.Malformed as error:
+            except fields.MalformedFields as error:
                 stream.malformed(str(error))
 
     # Sending.

@@ -160,13 +160,13 @@ class _ServerStream(Http2Stream):
             block = fields.read_block(raw)
             method, target = block.pseudo.get(b":method", b""), block.pseudo.get(b":path", b"")
             if not (TOKEN.fullmatch(method) and TARGET.fullmatch(target)):
-                raise fields.Malformed("its method or path is not valid")
+                raise fields.MalformedFields("its method or path is not valid")
             if method == b"CONNECT":  # RFC 9113, section 8.5
-                raise fields.Malformed("CONNECT has no path")
+                raise fields.MalformedFields("CONNECT has no path")
             if not block.pseudo.keys() <= _REQUEST_PSEUDO_HEADERS:
-                raise fields.Malformed("it has an unknown pseudo-header")
+                raise fields.MalformedFields("it has an unknown pseudo-header")
             head_bytes = self._connection.limits.check_head(target, block.headers)
-        except fields.Malformed as error:
+        except fields.MalformedFields as error:
             self._refusal = bad_request(str(error))
         except Failure as failure:
             self._refusal = failure

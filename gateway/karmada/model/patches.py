@@ -13,7 +13,7 @@ from typing import Literal, get_args
 from urllib.parse import urlsplit
 
 from gateway.config.checks import leads_back
-from gateway.config.schema import Listener
+from gateway.config.schema import ListenerSettings
 from gateway.config.values import Server, parse_server
 from gateway.errors import CommandError
 from gateway.karmada.model import bundles
@@ -194,7 +194,7 @@ def restore(cluster: ClusterObject) -> Json:
 
 
 def check_restorable(
-    cluster: ClusterObject, trust: Trust | None, listeners: Sequence[Listener]
+    cluster: ClusterObject, trust: Trust | None, listeners: Sequence[ListenerSettings]
 ) -> None:
     """Raises CommandError if the spec leads to the gateway, and its former value is lost."""
     own, name = own_spec(cluster), cluster.name
@@ -221,7 +221,7 @@ def check_restorable(
         )
 
 
-def is_listener(url: str, listeners: Sequence[Listener]) -> bool:
+def is_listener(url: str, listeners: Sequence[ListenerSettings]) -> bool:
     """Whether this URL is plainly that of one of these listeners."""
     try:
         parts = urlsplit(url)

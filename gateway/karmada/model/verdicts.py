@@ -10,7 +10,7 @@ from gateway.config import checks
 from gateway.config.fields import CLUSTER_NAME
 from gateway.config.files import Files
 from gateway.config.problems import Problem
-from gateway.config.schema import Cluster, Listener
+from gateway.config.schema import Cluster, ListenerSettings
 from gateway.karmada.model import annotations, bundles
 from gateway.karmada.model.mistakes import usable_annotations
 from gateway.karmada.model.objects import ClusterObject, Trust
@@ -115,7 +115,10 @@ def _enrolled(subject: ClusterObject, ca: CaSource, own_ca: bytes | None) -> boo
 
 
 def _base_entry(
-    subject: ClusterObject, ca: CaSource, listeners: tuple[Listener, ...], own_ca: bytes | None
+    subject: ClusterObject,
+    ca: CaSource,
+    listeners: tuple[ListenerSettings, ...],
+    own_ca: bytes | None,
 ) -> dict[str, Any]:
     """Where the member is, and how it is known. Raises ValueError."""
     server = subject.annotations.get(annotations.ENDPOINT) or subject.api_endpoint

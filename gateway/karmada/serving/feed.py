@@ -14,7 +14,7 @@ from gateway.karmada.diagnosis.rotation import mark_state_folder
 from gateway.karmada.model.objects import CLUSTERS, ClusterObject, Json
 from gateway.karmada.model.problems import Commands, guess_gateway_url
 from gateway.karmada.model.verdicts import CaSource, ClusterVerdict, ca_from_file, judge
-from gateway.karmada.serving.monitor import Monitor, Observed
+from gateway.karmada.serving.monitor import FleetMonitor, ObservedCluster
 from gateway.plan.load import Loaded
 from gateway.proxy.recent_writes import RecentWrite
 from gateway.tasks import in_slices
@@ -47,7 +47,7 @@ class KarmadaFeed:
         self._secrets = SecretReflectors(changed)
         self._events = EventRecorder()
         self._write_events = WriteEvents(self._events)
-        self._monitor = Monitor(self._events, Files())
+        self._monitor = FleetMonitor(self._events, Files())
         self._judged: dict[str, _Judged] = {}
         self._has_marked_state = False
 
@@ -159,7 +159,7 @@ class KarmadaFeed:
             if judged := self._judged.get(cluster.name):
                 settings, ca = judged.verdict.cluster, judged.inputs.ca
                 trust = None if ca.is_file else ca.trust
-            self._monitor.observe(Observed(cluster, settings, trust, serving_ca, commands))
+            self._monitor.observe(ObservedCluster(cluster, settings, trust, serving_ca, commands))
 
         await in_slices(map(observe, objects.values()))
 

@@ -34,7 +34,7 @@ OTHER_DELAYS: dict[Code, int] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Observed:
+class ObservedCluster:
     cluster: ClusterObject
     settings: Cluster | None
     trust: Trust | None
@@ -42,12 +42,12 @@ class Observed:
     commands: Commands
 
 
-class Monitor:
+class FleetMonitor:
     def __init__(self, events: EventRecorder, files: Files) -> None:
         self.problems: dict[str, list[dict[str, str]]] = {}  # under "": the gateway's own
         self._events = events
         self._files = files
-        self._observed: dict[str, Observed] = {}
+        self._observed: dict[str, ObservedCluster] = {}
         self._inspections: dict[str, Inspection] = {}
         self._inspected_at: dict[str, float] = {}
         self._updated = asyncio.Event()
@@ -56,7 +56,7 @@ class Monitor:
     def names(self) -> set[str]:
         return set(self._observed)
 
-    def observe(self, observed: Observed) -> None:
+    def observe(self, observed: ObservedCluster) -> None:
         name = observed.cluster.name
         before = self._observed.get(name)
         if before == observed:

@@ -15,7 +15,7 @@ import operator
 
 from gateway.kube.discovery import aggregated
 from gateway.kube.discovery.aggregated import GroupVersion, Listing
-from gateway.kube.discovery.bodies import Body, OptionalMemory
+from gateway.kube.discovery.bodies import DocumentBody, OptionalMemory
 from gateway.kube.discovery.cache import Cache
 from gateway.kube.discovery.continuity import is_built_in
 from gateway.kube.discovery.documents import DiscoveryAnswer
@@ -76,7 +76,7 @@ class _Assembly:
         self._request = request
         self._plain = request.in_plain_json(request.key.path) or request
         self._index = index
-        self._bodies: dict[GroupVersion, Body] = {}  # of the parts that could be had
+        self._bodies: dict[GroupVersion, DocumentBody] = {}  # of the parts that could be had
         self._asked: dict[GroupVersion, DiscoveryAnswer] = {}  # those not taken for unchanged
         self._confirmed_at = index.requested_at  # when the others were last known to hold
         self._keys = [request.key]
@@ -199,7 +199,7 @@ class _Assembly:
 
     async def _render(
         self, version: str, names: list[GroupVersion], down: list[GroupVersion]
-    ) -> Body:
+    ) -> DocumentBody:
         """Drops the parts that are unreadable. The same parts are not parsed a second time."""
         sources = [body.sha256 if body else bytes(32) for body in map(self._bodies.get, names)]
         index = self._index.document.body.sha256
@@ -219,9 +219,11 @@ class _Assembly:
             else:
                 listings[name] = Listing(resources, current=name not in down)
         rendered = aggregated.render(version, listings.items())
-        return self._memo.put(inputs, rendered) if all_readable else Body.of(rendered)
+        return self._memo.put(inputs, rendered) if all_readable else DocumentBody.of(rendered)
 
-    def _answer(self, version: str, key: Key, body: Body, *, whole: bool) -> DiscoveryAnswer:
+    def _answer(
+        self, version: str, key: Key, body: DocumentBody, *, whole: bool
+    ) -> DiscoveryAnswer:
         headers = [
             (b"Content-Type", aggregated.media_type(version)),
             (b"Cache-Control", b"no-cache, private"),
@@ -236,7 +238,7 @@ class _Assembly:
         return DiscoveryAnswer(document, requested_at, "hit" if all_cached else "miss")
 
 
-def _listed(path: bytes, index: Body) -> list[GroupVersion]:
+def _listed(path: bytes, index: DocumentBody) -> list[GroupVersion]:
     """Raises ValueError. An index of the usual size is parsed once for a whole fleet."""
     read = _recall_index if index.size <= MAX_RECALLED_BYTES else aggregated.read_index
     return read(path, bytes(index))

@@ -8,13 +8,13 @@ from gateway.net.budget import SMALL_BYTES, Account
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
-class Body:
+class DocumentBody:
     pieces: tuple[bytes, ...]  # at least one, and each small enough to write at once
     size: int
     sha256: bytes
 
     @classmethod
-    def of(cls, content: bytes) -> "Body":
+    def of(cls, content: bytes) -> "DocumentBody":
         builder = BodyBuilder()
         builder.add(content)
         return builder.finish()
@@ -38,8 +38,8 @@ class BodyBuilder:
             self._pieces.append(bytes(self._rest[:BUFFER_BYTES]))
             del self._rest[:BUFFER_BYTES]
 
-    def finish(self) -> Body:
-        return Body((*self._pieces, bytes(self._rest)), self.size, self._hash.digest())
+    def finish(self) -> DocumentBody:
+        return DocumentBody((*self._pieces, bytes(self._rest)), self.size, self._hash.digest())
 
 
 class OptionalMemory:

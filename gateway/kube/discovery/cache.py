@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable
 from gateway.http.failures import Failure
 from gateway.http.messages import Headers
 from gateway.http.stream import Handler
-from gateway.kube.discovery.bodies import Body, OptionalMemory
+from gateway.kube.discovery.bodies import DocumentBody, OptionalMemory
 from gateway.kube.discovery.changes import SchemaChanges
 from gateway.kube.discovery.continuity import Continuity
 from gateway.kube.discovery.documents import DiscoveryAnswer, Document
@@ -36,7 +36,7 @@ MAX_BUFFERED_DOCUMENTS = 4  # one cluster's fetches together hold this many of t
 # Entries of this caller hold what is true of a document for everybody: its ETag, or that it is
 # too large. No identity has an empty digest, so they never answer a caller.
 _NO_CALLER = b""
-_TOO_LARGE = Document.of(413, [], Body.of(b""))
+_TOO_LARGE = Document.of(413, [], DocumentBody.of(b""))
 
 
 class Bypass(Exception):
@@ -149,7 +149,7 @@ class Cache:
             return outcome
         raise outcome or Bypass
 
-    def new_document(self, key: Key, status: int, headers: Headers, body: Body) -> Document:
+    def new_document(self, key: Key, status: int, headers: Headers, body: DocumentBody) -> Document:
         """Or the key's present one, since most refreshes bring the same again."""
         entry = self._entries.get(key)
         if entry and entry.document.is_made_of(status, headers, body):

@@ -9,7 +9,7 @@ import re
 import time
 from collections.abc import Callable
 
-from gateway.kube.discovery.bodies import Body
+from gateway.kube.discovery.bodies import DocumentBody
 
 # An HTTP proxy before the member keeps our connections open while the member restarts.
 MAX_AGE_SECONDS = 1800
@@ -41,7 +41,7 @@ _BUILT_IN_GROUPS = frozenset({"", "apps", "autoscaling", "batch", "extensions", 
 _has_singular_name = re.compile(rb'"singularName":\s*+"[^"]').search
 
 
-def is_built_in(group: str, resource_list: Body) -> bool:
+def is_built_in(group: str, resource_list: DocumentBody) -> bool:
     """A CRD may use a built-in group's name. Its resources have singular names, which built-in ones
     lack until 1.27, and from that release a member has aggregated discovery of its own.
     """
@@ -56,7 +56,7 @@ class Continuity:
         self._version = b""
         self._version_since = math.inf
 
-    def note_version(self, version: Body, requested_at: float) -> None:
+    def note_version(self, version: DocumentBody, requested_at: float) -> None:
         if version.sha256 != self._version:
             self._version, self._version_since = version.sha256, time.monotonic()
         self.checked_at = max(self.checked_at, requested_at)

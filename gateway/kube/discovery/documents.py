@@ -8,7 +8,7 @@ from email.utils import formatdate
 from gateway.http.messages import Header, Headers, Response, header, without
 from gateway.http.negotiation import etag_matches
 from gateway.kube.api.status import warning
-from gateway.kube.discovery.bodies import Body
+from gateway.kube.discovery.bodies import DocumentBody
 from gateway.kube.discovery.request import digest
 
 # What describes the document. The rest (Audit-Id, Date, cookies) describes one request for it.
@@ -33,7 +33,7 @@ _FOR_CALLERS_CACHES = (b"cache-control", b"etag", b"expires", b"last-modified")
 @dataclass(frozen=True, slots=True)
 class Document:
     status: int
-    body: Body
+    body: DocumentBody
     given: Headers  # those of its source that describe it
     headers: tuple[Header, ...]  # with a length, and an ETag
     digest: bytes  # equal for equal content
@@ -43,7 +43,7 @@ class Document:
     may_be_stored: bool
 
     @classmethod
-    def of(cls, status: int, headers: Headers, body: Body) -> "Document":
+    def of(cls, status: int, headers: Headers, body: DocumentBody) -> "Document":
         given = _replayed(headers)
         kept = list(given)
         values = {name.lower(): value for name, value in reversed(kept)}
@@ -69,7 +69,7 @@ class Document:
             may_be_stored,
         )
 
-    def is_made_of(self, status: int, headers: Headers, body: Body) -> bool:
+    def is_made_of(self, status: int, headers: Headers, body: DocumentBody) -> bool:
         is_alike = status == self.status and body.sha256 == self.body.sha256
         return is_alike and _replayed(headers) == self.given
 

@@ -7,7 +7,7 @@ from typing import Protocol
 from gateway.http.failures import Cause, Failure, caller_left
 from gateway.http.messages import Headers, Response, header, without
 from gateway.http.stream import CLOSED, Handler, Stream
-from gateway.kube.discovery.bodies import Body, BodyBuilder, OptionalMemory
+from gateway.kube.discovery.bodies import BodyBuilder, DocumentBody, OptionalMemory
 from gateway.kube.discovery.documents import DiscoveryAnswer, Document
 from gateway.kube.discovery.request import DiscoveryRequest, Key
 
@@ -17,7 +17,7 @@ FETCH_SECONDS = 60.0
 Outcome = DiscoveryAnswer | Failure | None  # None: callers bypass the cache
 
 
-class Waiter(Protocol):
+class FetchWaiter(Protocol):
     def check(self) -> None:
         """The fetch has turned slow, or is over."""
 
@@ -25,7 +25,9 @@ class Waiter(Protocol):
 class FetchOwner(Protocol):
     def note_status(self, key: Key, status: int) -> None: ...
     def make_room(self, request: DiscoveryRequest, memory: OptionalMemory, size: int) -> bool: ...
-    def new_document(self, key: Key, status: int, headers: Headers, body: Body) -> Document: ...
+    def new_document(
+        self, key: Key, status: int, headers: Headers, body: DocumentBody
+    ) -> Document: ...
     def fetch_ended(self, fetch: "Fetch", held_bytes: int) -> None: ...
 
 
@@ -40,7 +42,7 @@ class Fetch:
         self.revoked = False
         self.outcome: Outcome = None
         self.is_over = self.is_slow = False
-        self.waiters: dict[Waiter, None] = {}
+        self.waiters: dict[FetchWaiter, None] = {}
         self._owner = owner
         self._known = known
         self._stream: Stream = CLOSED

@@ -11,7 +11,7 @@ from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED, Handler, LateRelay, Reply, Stream
 from gateway.kube.discovery.aggregated import wanted_version
 from gateway.kube.discovery.assembly import assemble, assembled_key
-from gateway.kube.discovery.bodies import Body
+from gateway.kube.discovery.bodies import DocumentBody
 from gateway.kube.discovery.cache import Bypass, Cache
 from gateway.kube.discovery.changes import SchemaChanges, SchemaWrite, changes_schema
 from gateway.kube.discovery.continuity import Continuity
@@ -134,7 +134,7 @@ def _aggregated_version(request: DiscoveryRequest) -> str | None:
     return wanted_version(request.accept) if request.key.path in (b"/api", b"/apis") else None
 
 
-async def _send(response: Response, body: Body, caller: IncomingRequest) -> None:
+async def _send(response: Response, body: DocumentBody, caller: IncomingRequest) -> None:
     """Send a large body at the caller's pace, so that slow callers do not each hold a copy."""
     caller.reply.start(response)
     if not response.complete:

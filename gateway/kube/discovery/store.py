@@ -10,7 +10,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from gateway.kube.discovery.bodies import Body
+from gateway.kube.discovery.bodies import DocumentBody
 from gateway.kube.discovery.documents import Document
 from gateway.kube.discovery.request import Key
 from gateway.net.budget import UNLIMITED, Account
@@ -41,15 +41,15 @@ class Store:
         self.arriving = 0  # bytes of the bodies that all clusters are fetching
         self._account = account
         self._caches: set[ClusterCache] = set()
-        self._bodies = weakref.WeakValueDictionary[bytes, Body]()
-        self._uses: Counter[Body] = Counter()
+        self._bodies = weakref.WeakValueDictionary[bytes, DocumentBody]()
+        self._uses: Counter[DocumentBody] = Counter()
 
     @property
     def max_arriving(self) -> int:
         """A fetch cannot be dropped under pressure, so together they leave most of the budget."""
         return self._account.budget.limit // 4
 
-    def share(self, body: Body) -> Body:
+    def share(self, body: DocumentBody) -> DocumentBody:
         """An equal body that is in memory already, or else this one, charged from now on."""
         if known := self._bodies.get(body.sha256):
             return known

@@ -38,7 +38,7 @@ _TRIES_FOR_A_NEW_CLASS = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Sender:
+class WriteSender:
     member: Handler
     request: Request  # the caller's
     target: bytes  # for the member, as is `accept`

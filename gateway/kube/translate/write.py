@@ -45,7 +45,7 @@ from gateway.kube.translate.policy import LossPolicy
 from gateway.kube.translate.rights import FREE_EFFORT, Rights
 from gateway.kube.translate.rules.model import Outcome
 from gateway.kube.translate.rules.place import CURRENT_MINOR
-from gateway.kube.translate.send import Sender
+from gateway.kube.translate.send import WriteSender
 
 T = TypeVar("T")
 
@@ -74,7 +74,7 @@ class Write:
         self._rights = Rights(self._member, self._request, target)
         self._turn = Turn(writer.locks, (info.resource, info.namespace, info.name))
         self._effort = 0
-        self._sender = Sender(
+        self._sender = WriteSender(
             self._member, self._request, target, accept, self._rights, self._turn, self._compute
         )
 

@@ -7,27 +7,27 @@ from jh2.connection import H2Connection
 from jh2.hyperframe.frame import GoAwayFrame
 
 from gateway.bench import groups, report
-from gateway.bench.failures import Failure
+from gateway.bench.failures import ServerFault
 from gateway.bench.http import Http1, Http2
 from gateway.bench.plan import (
     BenchTarget,
+    LoadPlan,
     Mode,
-    Offer,
-    Plan,
+    TlsOffer,
     bearer,
     one_offer,
     parse_target,
     sweep,
 )
-from gateway.bench.runner import Result
-from gateway.bench.tally import Negotiated, Tally
+from gateway.bench.runner import LoadResult
+from gateway.bench.tally import Agreed, Tally
 from gateway.errors import UsageError
 from gateway.tls.suites import parse_suites
 from gateway.tls.versions import Version
 
 
 def plan(**settings):
-    return Plan(BenchTarget("member.test", 6443, "/api"), **{"count": 1, **settings})
+    return LoadPlan(BenchTarget("member.test", 6443, "/api"), **{"count": 1, **settings})
 
 
 @pytest.mark.parametrize(
@@ -65,18 +65,18 @@ def test_processes_share_the_work_exactly():
 
 
 def test_naming_only_tls12_suites_keeps_tls13_from_being_measured_instead():
-    offer = one_offer(Offer(), [], parse_suites("ECDHE-RSA-AES128-GCM-SHA256"))
+    offer = one_offer(TlsOffer(), [], parse_suites("ECDHE-RSA-AES128-GCM-SHA256"))
     assert (offer.lowest, offer.highest) == (Version.TLS1_2, Version.TLS1_2)
 
 
 def test_a_suite_that_cannot_take_effect_is_refused():
     with pytest.raises(UsageError, match=r"add --tls 1\.3"):
-        one_offer(Offer(), [Version.TLS1_2], parse_suites("TLS_AES_128_GCM_SHA256"))
+        one_offer(TlsOffer(), [Version.TLS1_2], parse_suites("TLS_AES_128_GCM_SHA256"))
 
 
 def test_a_sweep_pairs_each_suite_with_the_versions_it_fits():
     suites = parse_suites("TLS_AES_128_GCM_SHA256,ECDHE-RSA-AES128-SHA")
-    offers = sweep(Offer(), [Version.TLS1_0, Version.TLS1_2, Version.TLS1_3], suites)
+    offers = sweep(TlsOffer(), [Version.TLS1_0, Version.TLS1_2, Version.TLS1_3], suites)
     assert [(each.lowest, each.highest, each.suites) for each in offers] == [
         ("1.3", "1.3", suites[:1]),
         ("1.2", "1.2", suites[1:]),
@@ -108,8 +108,8 @@ def test_endless_kinds_of_error_take_bounded_room():
 def test_the_report_warns_when_the_generator_was_the_limit(busy, warned):
     tally = Tally()
     tally.succeed(0.002)
-    tally.negotiated[Negotiated("1.3", "TLS_AES_128_GCM_SHA256", None)] += 1
-    text = report.as_text([Result(plan(), tally, 1.0, "X25519", generator_busy=busy)])
+    tally.negotiated[Agreed("1.3", "TLS_AES_128_GCM_SHA256", None)] += 1
+    text = report.as_text([LoadResult(plan(), tally, 1.0, "X25519", generator_busy=busy)])
     assert ("the generator was the limit" in text) == warned
     assert "TLS 1.3 TLS_AES_128_GCM_SHA256 X25519" in text
 
@@ -148,7 +148,7 @@ def test_an_interim_answer_is_not_the_answer():
 
 def test_only_a_body_without_a_length_may_end_at_the_close():
     assert answers_to(b"HTTP/1.1 200 OK\r\n\r\nab", b"") == [None]
-    with pytest.raises(Failure, match="closed"):
+    with pytest.raises(ServerFault, match="closed"):
         answers_to(b"HTTP/1.1 200 OK\r\nContent-Length: 3\r\n\r\nab", b"")
 
 

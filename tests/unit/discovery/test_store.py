@@ -1,6 +1,6 @@
 import tracemalloc
 
-from gateway.kube.discovery.bodies import Body
+from gateway.kube.discovery.bodies import DocumentBody
 from gateway.kube.discovery.documents import Document
 from gateway.kube.discovery.request import Key, digest
 from gateway.kube.discovery.store import ClusterCache, Store
@@ -12,7 +12,7 @@ def key(caller):
 
 def document(content, size=10_000):
     headers = [(b"Content-Type", b"application/json"), (b"Vary", b"%d" % size)]
-    return Document.of(200, headers, Body.of(str(content).encode().ljust(size)))
+    return Document.of(200, headers, DocumentBody.of(str(content).encode().ljust(size)))
 
 
 def test_callers_share_one_copy_until_the_last_is_forgotten():

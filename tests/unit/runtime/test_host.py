@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from gateway.config.schema import Limits
+from gateway.config.schema import LimitSettings
 from gateway.runtime import host
 from gateway.runtime.host import usable_cores
 
@@ -41,5 +41,5 @@ def test_auto_workers_follow_the_cpu_quota(tmp_path, monkeypatch, files, cores):
 def test_auto_workers_fit_the_memory_limit(monkeypatch, cores, limit_mib, budget, workers):
     monkeypatch.setattr(host, "usable_cores", lambda: cores)
     monkeypatch.setattr(host, "memory_limit", lambda: limit_mib and limit_mib * 2**20)
-    limits = Limits.model_validate({"memoryBytes": budget} if budget else {})
+    limits = LimitSettings.model_validate({"memoryBytes": budget} if budget else {})
     assert host.auto_workers(limits) == workers

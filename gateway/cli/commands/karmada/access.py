@@ -69,7 +69,11 @@ class GatewayAccess:
         return asyncio.run(current_ca(self.record, self.host, note))
 
     def enroll_options(
-        self, via: str | None, timeout: str | None, mode: options.Mode | None, url: str | None
+        self,
+        via: str | None,
+        timeout: str | None,
+        mode: options.EnrolmentMode | None,
+        url: str | None,
     ) -> EnrollOptions:
         wanted = options.enroll_options(
             self.loaded, self.ca_file, via, timeout, mode, url, lambda: self.ca

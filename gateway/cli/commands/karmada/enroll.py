@@ -34,7 +34,7 @@ def enroll(
     host_context: options.HostContext = None,
     ca_file: options.CaFile = None,
     mode: Annotated[
-        options.Mode | None,
+        options.EnrolmentMode | None,
         typer.Option(
             case_sensitive=False,
             help="How Karmada's traffic comes to the gateway.",

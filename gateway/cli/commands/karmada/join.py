@@ -55,7 +55,7 @@ def join(
         raise UsageError("a Cluster's name has up to 48 lower-case letters, digits and hyphens")
     annotations, loaded = _read_annotations(annotation or []), options.load_config(config)
     connects = gateway_url and gateway_url.startswith("http://")
-    mode = options.Mode.CONNECT if connects else options.Mode.STANDALONE
+    mode = options.EnrolmentMode.CONNECT if connects else options.EnrolmentMode.STANDALONE
     limit = None if skip_check else timeout
     settings = options.karmada_settings(loaded.config if loaded else None, kubeconfig, context)
     access = GatewayAccess(settings, loaded, ca_file, host_kubeconfig, host_context)

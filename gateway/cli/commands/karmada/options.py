@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Mode(enum.StrEnum):
+class EnrolmentMode(enum.StrEnum):
     STANDALONE = "standalone"
     TRANSPARENT = "transparent"
     CONNECT = "connect"
@@ -149,7 +149,7 @@ def enroll_options(
     ca_file: Path | None,
     via: str | None,
     timeout: str | None,
-    mode: Mode | None = None,
+    mode: EnrolmentMode | None = None,
     gateway_url: str | None = None,
     find_ca: Callable[[], bytes] | None = None,
 ) -> "EnrollOptions":

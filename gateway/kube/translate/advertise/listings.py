@@ -18,7 +18,7 @@ from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Malformed, Object, as
 from gateway.kube.codec.media_types import JSON, json_accept
 from gateway.kube.discovery import Discovery, Memo, Store
 from gateway.kube.discovery.aggregated import MAX_ACCEPT_BYTES, is_aggregated
-from gateway.kube.discovery.bodies import Body
+from gateway.kube.discovery.bodies import DocumentBody
 from gateway.kube.discovery.cache import Bypass
 from gateway.kube.discovery.documents import DiscoveryAnswer
 from gateway.kube.discovery.request import DiscoveryRequest, read_discovery_request
@@ -97,7 +97,7 @@ class Listings:
             extended = await self._extended(response, request, scope)
         return _for_caller(response, extended, request)
 
-    async def _extended(self, response: Response, request: Request, scope: str) -> Body:
+    async def _extended(self, response: Response, request: Request, scope: str) -> DocumentBody:
         """Empty where there is nothing to add. A document that comes again is not parsed again."""
         resources = {} if _is_aggregated(response) else await self._resources(request, scope)
         if response.status == 404:
@@ -165,7 +165,7 @@ def _inputs(body_digest: bytes, scope: str, resources: Resources) -> bytes:
     return hashlib.sha256(dump([scope, resources]) + body_digest).digest()
 
 
-def _for_caller(response: Response, extended: Body | None, request: Request) -> Response:
+def _for_caller(response: Response, extended: DocumentBody | None, request: Request) -> Response:
     if extended and extended.size:
         response = _with_additions(response, extended)
     return _not_modified_if_cached(response, request)
@@ -177,7 +177,7 @@ def _empty(scope: str) -> Object:
     return {"kind": "APIGroup", "apiVersion": "v1", "name": scope}
 
 
-def _with_additions(response: Response, body: Body) -> Response:
+def _with_additions(response: Response, body: DocumentBody) -> Response:
     headers = without(response.headers, b"etag", b"content-encoding", b"content-length")
     if response.status == 404:
         headers = [(b"Content-Type", JSON.encode()), (b"Cache-Control", b"no-cache, private")]

@@ -21,8 +21,8 @@ from gateway.kube.translate.kinds import structural_schema
 from gateway.kube.translate.kinds.model import (
     Conversion,
     Inexpressible,
+    InvalidField,
     Kind,
-    Problem,
     Representation,
     Workaround,
     set_defaults,
@@ -100,14 +100,16 @@ def _v1beta1_defaults(definition: Object) -> None:
         conversion["conversionReviewVersions"] = ["v1beta1"]
 
 
-def _check_v1beta1(definition: Object) -> Iterator[Problem]:
+def _check_v1beta1(definition: Object) -> Iterator[InvalidField]:
     spec = child(definition, "spec")
     versions = elements(spec, "versions")
     if versions and spec.get("version") not in (None, "", versions[0].get("name")):
-        yield Problem("spec.version", "must match the first version in spec.versions")
+        yield InvalidField("spec.version", "must match the first version in spec.versions")
     for in_spec, in_version in _PER_VERSION.items():
         if spec.get(in_spec) and any(version.get(in_version) for version in versions):
-            yield Problem(f"spec.{in_spec}", "set it either here or in spec.versions, not in both")
+            yield InvalidField(
+                f"spec.{in_spec}", "set it either here or in spec.versions, not in both"
+            )
 
 
 # A v1 member refuses preserveUnknownFields: true.

@@ -14,8 +14,8 @@ from gateway.kube.codec.documents import (
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds.model import (
     Conversion,
+    InvalidField,
     Kind,
-    Problem,
     Representation,
     Workaround,
 )
@@ -72,18 +72,18 @@ def _from_v1(ingress: Object) -> None:
     rename(child(ingress, "spec"), "defaultBackend", "backend")
 
 
-def _check_v1(ingress: Object) -> Iterator[Problem]:
+def _check_v1(ingress: Object) -> Iterator[InvalidField]:
     backends = {"spec.defaultBackend": child(ingress, "spec", "defaultBackend")}
     for rule_index, rule in numbered(child(ingress, "spec"), "rules"):
         for path_index, path in numbered(child(rule, "http"), "paths"):
             where = f"spec.rules[{rule_index}].http.paths[{path_index}]"
             backends[f"{where}.backend"] = child(path, "backend")
             if path.get("pathType") not in PATH_TYPES:
-                yield Problem(f"{where}.pathType", f"must be one of {', '.join(PATH_TYPES)}")
+                yield InvalidField(f"{where}.pathType", f"must be one of {', '.join(PATH_TYPES)}")
     for where, backend in backends.items():
         port = child(backend, "service", "port")
         if port.get("name") and port.get("number"):
-            yield Problem(f"{where}.service.port", "give a name or a number, not both")
+            yield InvalidField(f"{where}.service.port", "give a name or a number, not both")
 
 
 # The rules are one atomic list, so only the default backend's fields have owners of their own.

@@ -16,7 +16,7 @@ Renames = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Problem:
+class InvalidField:
     field: str
     detail: str
 
@@ -76,7 +76,9 @@ class Representation:
     propagation: str = "Background"  # of a delete that names no policy
 
     # Used when this is the caller's version:
-    check: Callable[[Object], Iterable[Problem]] = lambda obj: ()  # errors that converting hides
+    check: Callable[[Object], Iterable[InvalidField]] = (
+        lambda obj: ()
+    )  # errors that converting hides
     fill_on_write: Edit | None = None  # sets the defaults that other versions do not share
     immutable: tuple[str, ...] = ()  # defaulted fields of spec that an update must not change
     fill_on_read: Edit = unchanged  # sets the fields that only this version requires

@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.x509.oid import NameOID
 
 from gateway.kube.codec.documents import Object, child, elements, numbered
-from gateway.kube.translate.kinds.model import Kind, Problem, Representation, set_defaults
+from gateway.kube.translate.kinds.model import InvalidField, Kind, Representation, set_defaults
 
 KUBELET_CLIENT = "kubernetes.io/kube-apiserver-client-kubelet"
 KUBELET_SERVING = "kubernetes.io/kubelet-serving"
@@ -50,16 +50,16 @@ def _fill_required(request: Object) -> None:
         set_defaults(condition, status="True")
 
 
-def _check_v1(request: Object) -> Iterator[Problem]:
+def _check_v1(request: Object) -> Iterator[InvalidField]:
     spec = child(request, "spec")
     for name in ("signerName", "usages"):
         if "request" in spec and not spec.get(name):
-            yield Problem(f"spec.{name}", "this API version requires it")
+            yield InvalidField(f"spec.{name}", "this API version requires it")
     # Before 1.19 a condition has no status, so "Approved: False" would approve the request.
     for index, condition in numbered(child(request, "status"), "conditions"):
         is_decision = condition.get("type") in ("Approved", "Denied", "Failed")
         if is_decision and condition.get("status") != "True":
-            yield Problem(f"status.conditions[{index}].status", 'must be "True"')
+            yield InvalidField(f"status.conditions[{index}].status", 'must be "True"')
 
 
 V1 = Representation(

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from gateway.kube.codec.documents import Object, elements, numbered
 from gateway.kube.translate.kinds.model import (
     Inexpressible,
+    InvalidField,
     Kind,
-    Problem,
     Representation,
     set_defaults,
 )
@@ -31,11 +31,11 @@ def _v1beta1_defaults(configuration: Object) -> None:
             webhook["admissionReviewVersions"] = ["v1beta1"]
 
 
-def _check_v1(configuration: Object) -> Iterator[Problem]:
+def _check_v1(configuration: Object) -> Iterator[InvalidField]:
     for index, webhook in numbered(configuration, "webhooks"):
         for name in ("sideEffects", "admissionReviewVersions"):
             if not webhook.get(name):
-                yield Problem(f"webhooks[{index}].{name}", "this API version requires it")
+                yield InvalidField(f"webhooks[{index}].{name}", "this API version requires it")
 
 
 def _side_effects(configuration: Object) -> Iterator[Inexpressible]:
