@@ -74,7 +74,7 @@ class _ObjectRewriter:
         self._position = self._value_start = 0
         self._input_ended = False
         self._complete = False
-        self._output: list[bytes] = []
+        self._output: list[bytes | memoryview] = []
         self._parser = self._document()
 
     @property
@@ -197,12 +197,17 @@ class _ObjectRewriter:
 class ListRewriter(_ObjectRewriter):
     """Edits a JSON object as a series of fragments, each an object with one field.
 
-    A fragment for `items` or `rows` has a list of the elements that have arrived.
+    A fragment for `items` or `rows` has a list of the elements that have arrived. `edit_text` may
+    save decoding `items`: it gets text that may be a JSON array of some, and returns that or None.
     """
 
-    def __init__(self, edit: Callable[[Object], None]) -> None:
+    def __init__(
+        self,
+        edit: Callable[[Object], None],
+        edit_text: Callable[[str], bytes | None] = lambda array: None,
+    ) -> None:
         super().__init__()
-        self._edit = edit
+        self._edit, self._edit_text = edit, edit_text
         self._may_guess, self._is_at_last = True, False  # for this piece of input
 
     def feed(self, data: bytes) -> bytes:
@@ -228,12 +233,15 @@ class ListRewriter(_ObjectRewriter):
     def _elements(self, name: str) -> _Parsing[None]:
         if self._is_at_last and not self._input_ended:
             yield  # the rest of this piece is about one element, which can go with the next ones
-        elements = self._many_elements() or [(yield from self._value())]
-        self._edit({name: elements})
-        self._output.append(dump(elements)[1:-1])
+        array = self._batch(name) or self._edited(name, [(yield from self._value())])
+        self._output.append(memoryview(array)[1:-1])
 
-    def _many_elements(self) -> list[Any]:
-        """A batch of whole ones, in one parse. It guesses their end, and a wrong guess is not JSON.
+    def _edited(self, name: str, elements: list[Any]) -> bytes:
+        self._edit({name: elements})
+        return dump(elements)
+
+    def _batch(self, name: str) -> bytes | None:
+        """Many whole elements, in one parse. It guesses their end, and a wrong guess is not JSON.
 
         The elements of a server's list all start with the same key.
         """
@@ -241,17 +249,20 @@ class ListRewriter(_ObjectRewriter):
         first_key = self._may_guess and _FIRST_KEY.match(text, start)
         self._may_guess = False
         if not first_key:
-            return []
+            return None
         boundary = f"}},{first_key[0]}"
         end_of_batch = text.find(boundary, start + _BATCH_SIZE) + 1
-        end = end_of_batch or text.rfind(boundary, start) + 1
-        try:
-            elements: list[Any] = load(f"[{text[start:end]}]")
-        except Malformed:
-            return []
-        if elements:
-            self._position, self._may_guess, self._is_at_last = end, True, not end_of_batch
-        return elements
+        if not (end := end_of_batch or text.rfind(boundary, start) + 1):
+            return None
+        array = f"[{text[start:end]}]"
+        if not (edited := name == "items" and self._edit_text(array)):
+            try:
+                elements = load(array)
+            except Malformed:
+                return None
+            edited = self._edited(name, elements)
+        self._position, self._may_guess, self._is_at_last = end, True, not end_of_batch
+        return edited
 
 
 class SectionRewriter(_ObjectRewriter):

@@ -21,6 +21,7 @@ from gateway.kube.codec.media_types import JSON
 from gateway.kube.codec.streams import ListRewriter, WatchRewriter
 from gateway.kube.translate.bodies import PARSED_SIZE_FACTOR, compute
 from gateway.kube.translate.objects import tables
+from gateway.kube.translate.objects.list_items import ListItems
 from gateway.kube.translate.objects.view import View
 
 
@@ -83,7 +84,7 @@ async def stream(
         rewriter: Rewriter = (
             WatchRewriter(lambda event: convert(child(event, "object")))
             if watch
-            else ListRewriter(convert)
+            else ListRewriter(convert, ListItems(view).converted)
         )
         if content_coding(head.headers):
             rewriter = Gzipped(rewriter)

@@ -120,3 +120,12 @@ def test_an_unwanted_entry_is_copied_whatever_its_strings_hold(size):
     )
     assert rewrite(rewriter, data.encode(), size).decode() == data + "\n"
     assert seen == [("s", "b", {})]
+
+
+def test_a_batch_of_items_that_is_edited_as_text_is_not_decoded():
+    data = b'{"items":[{"n":1},{"n":2},{"n":3}],"rows":[{"m":4},{"m":5}]}'
+    rewriter = ListRewriter(mark, lambda array: array.upper().encode())
+    assert json.loads(rewrite(rewriter, data, 1000)) == {
+        "items": [{"N": 1}, {"N": 2}, {"n": 3, "seen": True}],
+        "rows": [{"m": 4}, {"m": 5}],
+    }

@@ -1,6 +1,9 @@
 """Ingress: v1 renamed the default backend and nested each backend's service and port."""
 
 from collections.abc import Iterator
+from typing import Annotated, Any
+
+from msgspec import Meta, Raw
 
 from gateway.kube.codec.documents import (
     Object,
@@ -13,10 +16,13 @@ from gateway.kube.codec.documents import (
 )
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.kinds.model import (
+    ABSENT,
     Conversion,
     InvalidField,
     Kind,
     Representation,
+    Strict,
+    UsualSpec,
     Workaround,
 )
 from gateway.kube.translate.rules.network import CLASS_ANNOTATION
@@ -51,6 +57,46 @@ def _to_v1(ingress: Object) -> None:
                 backend["service"] = {"name": name, "port": port} if name else {"port": port}
             elif name:
                 backend["service"] = {"name": name}
+
+
+class _Backend(Strict, rename="camel"):
+    service_name: Annotated[str, Meta(min_length=1)]
+    service_port: Annotated[int, Meta(gt=0)] | Annotated[str, Meta(min_length=1)]
+
+    def in_v1(self) -> Any:
+        port = self.service_port
+        named = {"name": port} if type(port) is str else {"number": port}
+        return {"service": {"name": self.service_name, "port": named}}
+
+
+class _Path(Strict, rename="camel", kw_only=True):
+    path: Raw = ABSENT
+    path_type: str = DEFAULT_PATH_TYPE
+    backend: _Backend
+
+
+class _Paths(Strict):
+    paths: list[_Path]
+
+
+class _Rule(Strict, kw_only=True):
+    host: Raw = ABSENT
+    http: _Paths
+
+
+class _SpecWithServices(UsualSpec, rename="camel"):
+    ingress_class_name: Raw = ABSENT
+    backend: _Backend = ABSENT
+    default_backend: Any = ABSENT
+    tls: Raw = ABSENT
+    rules: list[_Rule] = ABSENT
+
+    def to_newest(self) -> None:
+        if self.backend:
+            self.default_backend, self.backend = self.backend.in_v1(), ABSENT
+        for rule in self.rules or ():
+            for path in rule.http.paths:
+                path.backend = path.backend.in_v1()
 
 
 def _backends(ingress: Object) -> list[Object]:
@@ -193,6 +239,7 @@ V1BETA1 = Representation(
             is_for_old_members=True,
         ),
     ),
+    usual_spec=_SpecWithServices,
 )
 
 KIND = Kind("Ingress", "ingresses", (V1, V1BETA1))

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import UNSET, Struct
 
 from gateway.kube.codec.documents import Object
 from gateway.kube.schema.model import Schema
@@ -66,6 +69,21 @@ class Conversion:
     paths: Renames = ()  # field paths in messages
 
 
+ABSENT: Any = UNSET  # the default of a `Strict` field that the JSON may leave out
+
+
+class Strict(Struct, forbid_unknown_fields=True, gc=False):
+    """JSON with any other field does not decode as this, since encoding would lose that field."""
+
+
+class UsualSpec(Strict):
+    """The shape that a kind's spec mostly has. Lists of it convert faster than dictionaries do."""
+
+    def to_newest(self) -> None:
+        """What the conversion's `body` does, and then the newest version's `fill_on_read`."""
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Representation:
     """A kind as one or more API versions have it. Paths write any index as []."""
@@ -89,6 +107,7 @@ class Representation:
     inexpressible: Callable[[Object], Iterable[Inexpressible]] = lambda obj: ()
     substitutes: Mapping[str, object] = field(default_factory=dict)  # for those, by field name
     workarounds: tuple[Workaround, ...] = ()
+    usual_spec: type[UsualSpec] | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -16,6 +16,7 @@ from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import follow
 
 PREFIXES = (adapted.PREFIX, *carried.PREFIXES)
+DOMAIN = ".skewgate.io/"  # each prefix ends in it
 
 _ANNOTATIONS = [(*steps, "metadata", "annotations") for steps in adapted.TEMPLATES]
 
