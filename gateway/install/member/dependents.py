@@ -10,8 +10,8 @@ from gateway.karmada.model.objects import Json
 from gateway.kube.api.versions import Release
 from gateway.kube.codec.documents import child, elements
 from gateway.kube.translate.objects.undo.adapted import PREFIX
-from gateway.kube.translate.rules.in_cluster import CONTAINER_LISTS, HOST, NOTE, pod_below
-from gateway.kube.translate.rules.place import follow
+from gateway.kube.translate.rules.in_cluster import HOST, NOTE, pod_below
+from gateway.kube.translate.rules.place import CONTAINER_LISTS, follow
 
 _IN_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
 

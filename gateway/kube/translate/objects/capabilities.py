@@ -79,15 +79,14 @@ def _label_of(rule: Rule) -> str | None:
 def _honoured_from(rule: Rule) -> int:
     if rule.gate:
         return rule.gate.on_from or CURRENT_MINOR + 1
-    listed_from = history.since(rule.field.partition(".")[0], rule.name)
+    listed_from = history.since(rule.type_name, rule.name)
     return max(listed_from, (history.last_dropped_in(rule.field) or 0) + 1)
 
 
 def _is_stable(rule: Rule) -> bool:
     if rule.gate:
         return rule.gate.locked_from is not None and rule.gate.locked_from <= CURRENT_MINOR
-    type_name = rule.field.partition(".")[0]
-    keys = filter(None, (table.type_key(version, type_name) for version in _api_versions()))
+    keys = filter(None, (table.type_key(each, rule.type_name) for each in _api_versions()))
     fields = (table.named_fields(key).get(rule.name) for key in keys)
     return not any(field and field.gate for field in fields)
 

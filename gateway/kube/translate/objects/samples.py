@@ -8,6 +8,7 @@ from gateway.kube.schema.model import Schema
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.model import Rule
 from gateway.kube.translate.rules.place import Steps, field_key
+from gateway.kube.translate.rules.storage import SMALL_CLAIM
 
 NAME = "skewgate-question"
 
@@ -19,7 +20,6 @@ _WORKLOAD = {
     "template": {"metadata": {"labels": {"app": NAME}}, "spec": _POD},
 }
 _JOB = {"template": {"spec": {**_POD, "restartPolicy": "Never"}}}
-_STORAGE = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
 _WEBHOOK = {
     "name": "question.skewgate.io",
     "clientConfig": {"url": "https://127.0.0.1:1/"},
@@ -31,7 +31,7 @@ _CSI = {"driver": "a.example.com", "volumeHandle": "a"}
 _SCHEMA = {"type": "object"}
 
 # What each type needs to be valid. A member ignores the fields of its kind's other versions.
-_LEAST: dict[str, Object] = {
+_MINIMAL: dict[str, Object] = {
     **dict.fromkeys(("DaemonSetSpec", "DeploymentSpec", "ReplicaSetSpec"), _WORKLOAD),
     **dict.fromkeys(("MutatingWebhook", "ValidatingWebhook", "Webhook"), _WEBHOOK),
     **dict.fromkeys(("Handler", "LifecycleHandler"), _HOOK),
@@ -70,12 +70,8 @@ _LEAST: dict[str, Object] = {
         "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": 1}},
     },
     "NetworkPolicyPort": {"port": 80},
-    "PersistentVolumeClaimSpec": _STORAGE,
-    "PersistentVolumeSpec": {
-        **_STORAGE,
-        "capacity": {"storage": "1Gi"},
-        "csi": _CSI,
-    },
+    "PersistentVolumeClaimSpec": SMALL_CLAIM,
+    "PersistentVolumeSpec": {**SMALL_CLAIM, "capacity": {"storage": "1Gi"}, "csi": _CSI},
     "PodAffinityTerm": {"topologyKey": "zone", "labelSelector": _LABELS},
     "PodSpec": _POD,
     "PodTemplateSpec": {"metadata": {"labels": {"app": NAME}}},
@@ -101,6 +97,7 @@ _LEAST: dict[str, Object] = {
     },
     "VolumeAttachmentSource": {"persistentVolumeName": "a"},
 }
+_NOT_CREATED = frozenset({"status", "ephemeralContainers"})  # a create cannot set them
 _SCALARS = {"bool": True, "int32": 1, "int64": 1, "number": 1, "IntOrString": 1, "Quantity": "1"}
 
 
@@ -111,10 +108,10 @@ def sample(view: View, field: str, rule: Rule) -> tuple[Object, Steps] | None:
         return None
     obj: Object = {"apiVersion": view.served, "kind": view.kind.name, "metadata": {"name": NAME}}
     parent, schema, steps = obj, view.member, list[str | int]()
-    obj |= copied(_LEAST.get(schema.type_name, {}))
+    obj |= copied(_MINIMAL.get(schema.type_name, {}))
     for name in names[:-1]:
         schema = schema.fields[name]
-        inner = copied(_LEAST.get(schema.type_name, {}))
+        inner = copied(_MINIMAL.get(schema.type_name, {}))
         if not schema.is_list:
             inner |= parent.get(name, {})
         parent[name], parent = [inner] if schema.is_list else inner, inner
@@ -127,13 +124,12 @@ def sample(view: View, field: str, rule: Rule) -> tuple[Object, Steps] | None:
 
 
 def _shortest_way(kind: Schema, field: str, under: str) -> tuple[str, ...] | None:
+    """The names that lead to the field, through the one named `under` if that is given."""
     pending, seen = deque([(kind, tuple[str, ...]())]), set()
     while pending:
         schema, names = pending.popleft()
         is_inside = not under or under in names
-        if (id(schema.fields), is_inside) not in seen and not {"status", "ephemeralContainers"} & {
-            *names
-        }:
+        if (id(schema.fields), is_inside) not in seen and _NOT_CREATED.isdisjoint(names):
             seen.add((id(schema.fields), is_inside))
             for name, inner in sorted(schema.fields.items()):
                 if is_inside and field_key(schema.type_name, name) == field:
@@ -149,7 +145,7 @@ def _value(schema: Schema, depth: int = 0) -> Any:
         value = {"a": _value(schema.values, depth + 1)}
     elif schema.fields:
         first = next(iter(schema.fields.items()))
-        value = _LEAST.get(schema.type_name) or (
+        value = _MINIMAL.get(schema.type_name) or (
             {first[0]: _value(first[1], depth + 1)} if depth < 3 else {}
         )
     return [value] if schema.is_list else value

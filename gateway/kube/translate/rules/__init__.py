@@ -7,10 +7,12 @@ kind: `model.py` says what a record can hold.
 
 import importlib
 import pkgutil
+from dataclasses import replace
 
 from gateway.kube.translate.rules.model import Rule
 
 RULES: dict[str, list[Rule]] = {}  # by field
 for _module in pkgutil.iter_modules(__path__, f"{__name__}."):
     for _rule in getattr(importlib.import_module(_module.name), "RULES", ()):
-        RULES.setdefault(_rule.field, []).append(_rule)
+        for _field in (_rule.field, *_rule.also):
+            RULES.setdefault(_field, []).append(replace(_rule, field=_field, also=()))

@@ -143,16 +143,13 @@ RULES = [
         "SecurityContext.runAsGroup",
         "the processes run in the image's group",
         Gate("RunAsGroup", 14, 21),
+        also=["PodSecurityContext.runAsGroup"],
     ),
     unsafe(
         "WindowsSecurityContextOptions.gmsaCredentialSpec",
         "the container has no domain identity",
         Gate("WindowsGMSA", 16, 18),
-    ),
-    unsafe(
-        "WindowsSecurityContextOptions.gmsaCredentialSpecName",
-        "the container has no domain identity",
-        Gate("WindowsGMSA", 16, 18),
+        also=["WindowsSecurityContextOptions.gmsaCredentialSpecName"],
     ),
     unsafe(
         "WindowsSecurityContextOptions.hostProcess",

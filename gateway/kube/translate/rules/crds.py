@@ -45,14 +45,16 @@ RULES = [
         Gate("CustomResourceValidationExpressions", 25, 29),
         example=[{"rule": "true"}],
     ),
-    advisory("ValidationRule.fieldPath", "a violation is reported in plainer words"),
-    advisory("ValidationRule.messageExpression", "a violation is reported in plainer words"),
+    advisory(
+        "ValidationRule.fieldPath",
+        "a violation is reported in plainer words",
+        also=["ValidationRule.messageExpression", "ValidationRule.reason"],
+    ),
     advisory(
         "ValidationRule.optionalOldSelf",
         "the rule is not enforced for new objects",
         done_anyway=is_(False),
     ),
-    advisory("ValidationRule.reason", "a violation is reported in plainer words"),
     advisory(
         "JSONSchemaProps.x-kubernetes-list-type",
         "duplicates are accepted",

@@ -8,21 +8,13 @@ from functools import partial
 
 from gateway.kube.codec.documents import Object, child, elements
 from gateway.kube.translate.rules.metadata import ANNOTATIONS
-from gateway.kube.translate.rules.model import (
-    Adaptation,
-    StandIn,
-    When,
-    advisory,
-    before,
-    lossy,
-)
-from gateway.kube.translate.rules.place import Place, Steps, follow
+from gateway.kube.translate.rules.model import Adaptation, StandIn, When, advisory, before, lossy
+from gateway.kube.translate.rules.place import CONTAINER_LISTS, Place, Steps, follow
 from gateway.kube.translate.rules.questions import GatewayInMember, InstalledGateway
 
 ANNOTATION = "skewgate/in-cluster"
 NOTE = "in-cluster"  # the name of its undo record
 HOST, PORT = "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"
-CONTAINER_LISTS = ("initContainers", "containers")
 
 # Of the gateway's Service, and of its Deployment, whose pods have the name as this label.
 NAMESPACE, NAME, NAME_LABEL = "skewgate-system", "skewgate-member", "app.kubernetes.io/name"
@@ -61,9 +53,9 @@ def _gateway(place: Place) -> InstalledGateway | None:
 
 def _pod(place: Place) -> Object:
     """The pod that this annotation decides about, or an empty object."""
-    _gateway(place)  # a patch may lack the pod, and the open question has the whole object read
+    _gateway(place)  # a patch may lack the pod: asking makes the pipeline read the whole object
     steps = pod_below(place.root, place.steps[:-2])
-    if steps is None or deciding_annotation(place.root, steps) != (*place.steps, place.name):
+    if steps is None or deciding_annotation(place.root, steps) != place.location:
         return {}
     pod: Object = follow(place.root, steps)
     return pod
@@ -112,22 +104,22 @@ def _remarks(place: Place) -> str:
     return "".join(f", {each}" for each in remarks)
 
 
-_changes_nothing = partial(advisory, ANNOTATIONS, key=ANNOTATION, releases=before(SERVES_ALL_FROM))
+_has_no_effect = partial(advisory, ANNOTATIONS, key=ANNOTATION, releases=before(SERVES_ALL_FROM))
 _NO_GATEWAY = "as there is no gateway inside the member (`skewgate member install` makes one)"
 
 RULES = [
-    _changes_nothing(
+    _has_no_effect(
         'the pods reach the API server directly, as the value must be "true" or "false"',
         when=When(
             "neither `true` nor `false`",
             lambda place: bool(_pod(place)) and place.value not in ("true", "false"),
         ),
     ),
-    _changes_nothing(
+    _has_no_effect(
         "the gateway's own pods reach the API server directly",
         when=When("on the gateway inside the member", _is_the_gateway),
     ),
-    _changes_nothing(
+    _has_no_effect(
         f"every container keeps the {HOST} or {PORT} that it sets itself",
         when=When(
             "where every container has an address of its own",

@@ -19,6 +19,7 @@ from gateway.kube.translate.rules.profiles import (
     CONTAINER_SECCOMP,
     POD_SECCOMP,
     SECCOMP_IGNORED_FROM,
+    UNCONFINED,
 )
 
 LABELS, ANNOTATIONS = "ObjectMeta.labels", "ObjectMeta.annotations"
@@ -53,30 +54,28 @@ def _setting(place: Place, at: Steps | None, name: str, value: Any) -> StandIn |
 
 
 def _seccomp_profile(place: Place) -> StandIn | None:
+    if not _is_of_a_pod(place):
+        return None
     path = place.value.removeprefix("localhost/")
     profile = {"type": "Localhost", "localhostProfile": path} if path != place.value else {}
     profile = {"type": _PROFILES[path]} if place.value in _PROFILES else profile
-    pod, spec = _spec_at(place), child(place.above(2), "spec")
-    owners: list[Steps] = (
-        [pod]
-        if place.name == POD_SECCOMP
-        else [
-            (*pod, key, index)
-            for key in ("containers", "initContainers")
-            for index, container in numbered(spec, key)
-            if place.name == f"{CONTAINER_SECCOMP}{container.get('name')}"
-        ]
-    )
-    at = (*owners[0], "securityContext") if owners and _is_of_a_pod(place) else None
-    return _setting(place, at, "seccompProfile", profile)
+    owner = _spec_at(place) if place.name == POD_SECCOMP else _container_at(place)
+    return _setting(place, owner and (*owner, "securityContext"), "seccompProfile", profile)
+
+
+def _container_at(place: Place) -> Steps | None:
+    """Of the container that a seccomp annotation names."""
+    spec, name = child(place.above(2), "spec"), place.name.removeprefix(CONTAINER_SECCOMP)
+    for key in ("containers", "initContainers"):
+        for index, container in numbered(spec, key):
+            if str(container.get("name")) == name:
+                return *_spec_at(place), key, index
+    return None
 
 
 def _unready_addresses(place: Place) -> StandIn | None:
-    at = (
-        ("spec",)
-        if "ports" in child(place.root, "spec") or place.root.get("kind") == "Service"
-        else None
-    )
+    is_service = "ports" in child(place.root, "spec") or place.root.get("kind") == "Service"
+    at = ("spec",) if is_service else None
     return _setting(place, at, "publishNotReadyAddresses", place.value in _TRUE)
 
 
@@ -89,12 +88,10 @@ def _critical_class(place: Place) -> StandIn | None:
 def _sysctls(place: Place) -> StandIn | None:
     """Both annotations go into one list, so only the first that is present makes it."""
     present = [key for key in _SYSCTLS if place.parent.get(key)]
+    if present[:1] != [place.name] or not _is_of_a_pod(place):
+        return None
     pairs = (pair.partition("=") for key in present for pair in place.parent[key].split(","))
-    at = (
-        (*_spec_at(place), "securityContext")
-        if present[:1] == [place.name] and _is_of_a_pod(place)
-        else None
-    )
+    at = (*_spec_at(place), "securityContext")
     return _setting(place, at, "sysctls", [{"name": name, "value": v} for name, _, v in pairs])
 
 
@@ -114,7 +111,6 @@ def _became_a_field(key: str, ignored_from: int, consequence: str, field: str, m
 
 
 _ignored_now = partial(lossy, for_legacy=True)
-_UNCONFINED = "the container runs without this profile"
 
 RULES = [
     lossy(
@@ -155,19 +151,12 @@ RULES = [
         )
         for name, since in (("topology-aware-hints", 24), ("topology-mode", 27))
     ),
-    _became_a_field(
-        POD_SECCOMP,
-        SECCOMP_IGNORED_FROM,
-        _UNCONFINED,
-        "PodSecurityContext.seccompProfile",
-        _seccomp_profile,
-    ),
-    _became_a_field(
-        CONTAINER_SECCOMP,
-        SECCOMP_IGNORED_FROM,
-        _UNCONFINED,
-        "SecurityContext.seccompProfile",
-        _seccomp_profile,
+    *(
+        _became_a_field(key, SECCOMP_IGNORED_FROM, UNCONFINED, field, _seccomp_profile)
+        for key, field in (
+            (POD_SECCOMP, "PodSecurityContext.seccompProfile"),
+            (CONTAINER_SECCOMP, "SecurityContext.seccompProfile"),
+        )
     ),
     _became_a_field(
         "service.alpha.kubernetes.io/tolerate-unready-endpoints",

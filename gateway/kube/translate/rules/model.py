@@ -2,7 +2,7 @@
 
 import enum
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -39,7 +39,7 @@ class When:
 
     description: str
     holds: Callable[[Place], bool]
-    # If given, it can hold or ask only for a string, or a map with a key, that has one of these.
+    # If given, the test is false and asks nothing unless the text or a map's key has one of these.
     words: tuple[str, ...] = ()
 
 
@@ -73,13 +73,20 @@ def repeats(older: str, wrapped: Callable[[Any], Any] = lambda value: value) -> 
 
 @dataclass(frozen=True, slots=True)
 class StandIn:
-    """What the member stores in place of a field."""
+    """What the member stores in place of a field that it cannot honour."""
 
     annotations: Object = field(default_factory=dict)  # of the pod, or else of the object
     value: Any = None  # for the field at the adaptation's `into`
     elements: list[Object] = field(default_factory=list)  # after the field's parent, in its list
     at: Steps | None = None  # the parent of the field that the adaptation `sets`
     prerequisite: Prerequisite | None = None
+
+
+def with_renamed_keys(selector: Object, names: dict[str, str]) -> StandIn | None:
+    """None if two keys with different values would get the same name."""
+    renamed = {names.get(key, key): value for key, value in selector.items()}
+    is_whole = all(renamed[names.get(key, key)] == value for key, value in selector.items())
+    return StandIn(value=renamed) if is_whole else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +100,7 @@ class Adaptation:
     make: Callable[[Place], StandIn | None]  # changes nothing. None: this value has no stand-in
     into: tuple[str, ...] = ()  # from the field's parent to where the stand-in's value goes
     sets: str = ""  # in place of `into`, for an annotation: the Type.field that says it today
-    adds_variables: str = ""  # in place of both, for a pod's environment: the name of its note
+    adds_variables: str = ""  # in place of both, for a pod's environment: its undo record's name
     # Puts the value back into the field's parent, where that takes more than setting it.
     restore: Callable[[Object, Any], None] | None = None
     keeps_field: bool = False  # the stand-in comes in addition
@@ -108,6 +115,7 @@ class Rule:
     field: str  # a type of the Kubernetes API and one of its fields, such as PodSpec.hostUsers
     consequence: str  # what happens without the field, in words that its owner can judge
     gate: Gate | None = None
+    also: Sequence[str] = ()  # other fields for which all of this record holds
     when: When = ALWAYS  # a field may have several rules. The first that holds counts
     # For a rule about values: the minor releases that have the field and do not honour the value.
     releases: range | None = None
@@ -122,6 +130,10 @@ class Rule:
     # use it, and so do the tests.
     example: Any = None
     under: str = ""  # a field that the example must be inside, where its type has several places
+
+    @property
+    def type_name(self) -> str:
+        return self.field.partition(".")[0]
 
     @property
     def name(self) -> str:

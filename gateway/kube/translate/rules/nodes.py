@@ -6,9 +6,19 @@ is replaced only if the other name selects the very same nodes.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from gateway.kube.translate.rules.model import Adaptation, Rule, StandIn, When, before, is_, lossy
+from gateway.kube.codec.documents import elements
+from gateway.kube.translate.rules.model import (
+    Adaptation,
+    Rule,
+    StandIn,
+    When,
+    before,
+    is_,
+    lossy,
+    with_renamed_keys,
+)
 from gateway.kube.translate.rules.place import LATER, MemberFacts, Place
 from gateway.kube.translate.rules.questions import NodeKeys, Nodes
 
@@ -37,12 +47,13 @@ _BOTH_TAINTS_IN = 24  # kubeadm's nodes have the old taint up to this release, a
 _MIXED = ""  # in place of a key, where some nodes have one name and some the other
 
 
-def _twin(key: str) -> str:
+def _other_name(key: str) -> str:
     renamed = _BY_KEY[key]
     return renamed.old if key == renamed.new else renamed.new
 
 
 def _is_in_doubt(key: object, facts: MemberFacts) -> bool:
+    """Whether nodes of this release could have the key under its other name alone."""
     renamed = _BY_KEY.get(str(key))
     if renamed and key == renamed.new:
         return facts.emulates_current and facts.minor < renamed.new_from + _SKEW
@@ -53,23 +64,23 @@ def _label_for(key: str, facts: MemberFacts) -> str:
     """The key that selects here what this one was meant to, or _MIXED if neither does."""
     if not _is_in_doubt(key, facts):
         return key
-    renamed, twin = _BY_KEY[key], _twin(key)
+    renamed, other = _BY_KEY[key], _other_name(key)
     nodes: list[dict[str, str]] = [dict(node.labels) for node in facts.answer(_NODES)]
     if not nodes:
         is_new = key == renamed.new
         is_absent = facts.minor < renamed.new_from if is_new else facts.minor >= renamed.old_until
-        return twin if is_absent else key
-    if all(key in labels for labels in nodes if twin in labels):
+        return other if is_absent else key
+    if all(key in labels for labels in nodes if other in labels):
         return key
-    is_alike = all(labels.get(twin) == labels[key] for labels in nodes if key in labels)
-    return twin if is_alike else _MIXED
+    is_alike = all(labels.get(other) == labels[key] for labels in nodes if key in labels)
+    return other if is_alike else _MIXED
 
 
 def _keys(place: Place) -> list[str]:
     return list(place.value) if isinstance(place.value, dict) else [place.value]
 
 
-def _unsuited(place: Place) -> list[str]:
+def _misnamed(place: Place) -> list[str]:
     return [key for key in _keys(place) if _label_for(key, place.facts) != key]
 
 
@@ -77,40 +88,33 @@ def _under_other_names(place: Place) -> StandIn | None:
     names = {key: _label_for(key, place.facts) for key in _keys(place)}
     if _MIXED in names.values():
         return None
-    if not isinstance(place.value, dict):
-        return StandIn(value=names[place.value])
-    selector: dict[str, Any] = {names[key]: value for key, value in place.value.items()}
-    is_whole = all(selector[names[key]] == value for key, value in place.value.items())
-    return StandIn(value=selector) if is_whole else None
+    if isinstance(place.value, dict):
+        return with_renamed_keys(place.value, names)
+    return StandIn(value=names[place.value])
 
 
-def _taint_need(place: Place) -> str | None:
+def _missing_toleration(place: Place) -> str | None:
     """The other key if the toleration needs it too, _MIXED if nodes differ, or else None."""
     key, facts, effect = place.value, place.facts, place.parent.get("effect")
     if _BY_KEY.get(key) is not _ROLE or not _is_in_doubt(key, facts):
         return None
-    twin, others = _twin(key), place.above(2).get("tolerations")
-    for other in others if isinstance(others, list) else ():
-        if (
-            isinstance(other, dict)
-            and other.get("key") == twin
-            and other.get("effect") in (effect, None)
-        ):
-            return None
+    other, siblings = _other_name(key), elements(place.above(2), "tolerations")
+    if any(each.get("key") == other and each.get("effect") in (effect, None) for each in siblings):
+        return None
     nodes: frozenset[NodeKeys] = facts.answer(_NODES)
     if not nodes:
         is_new = key == _ROLE.new
-        has_twin = facts.minor <= _BOTH_TAINTS_IN if is_new else facts.minor >= _BOTH_TAINTS_IN
-        return twin if has_twin else None
-    if not any(twin in node.taints for node in nodes):
+        has_other = facts.minor <= _BOTH_TAINTS_IN if is_new else facts.minor >= _BOTH_TAINTS_IN
+        return other if has_other else None
+    if not any(other in node.taints for node in nodes):
         return None
-    return _MIXED if any(node.taints == {key} for node in nodes) else twin
+    return _MIXED if any(node.taints == {key} for node in nodes) else other
 
 
 def _tolerating_both(place: Place) -> StandIn | None:
     if place.value not in (_ROLE.new, _ROLE.old) or not isinstance(place.steps[-1], int):
         return None
-    return StandIn(elements=[place.parent | {"key": _twin(place.value)}])
+    return StandIn(elements=[place.parent | {"key": _other_name(place.value)}])
 
 
 def _rules(releases: range, *, for_legacy: bool) -> Iterator[Rule]:
@@ -127,9 +131,9 @@ def _rules(releases: range, *, for_legacy: bool) -> Iterator[Rule]:
             field,
             "the nodes that have {} only under its other name are taken to lack it",
             when=When(
-                "a renamed label that the nodes lack", lambda place: bool(_unsuited(place)), _KEYS
+                "a renamed label that the nodes lack", lambda place: bool(_misnamed(place)), _KEYS
             ),
-            names=lambda place: ", ".join(_unsuited(place)),
+            names=lambda place: ", ".join(_misnamed(place)),
             adaptation=Adaptation(
                 "{} is written under the name that the nodes have",
                 _under_other_names,
@@ -139,7 +143,7 @@ def _rules(releases: range, *, for_legacy: bool) -> Iterator[Rule]:
     yield rule(
         "Toleration.key",
         "the nodes that have {} under its other name are not tolerated",
-        when=When("the control-plane role", lambda place: bool(_taint_need(place)), _KEYS),
+        when=When("the control-plane role", lambda place: bool(_missing_toleration(place)), _KEYS),
         names=lambda place: place.value,
         adaptation=Adaptation(
             "{} is tolerated under its other name too", _tolerating_both, keeps_field=True
@@ -149,7 +153,9 @@ def _rules(releases: range, *, for_legacy: bool) -> Iterator[Rule]:
         "Toleration.key",
         "only the nodes whose taint is named {} are tolerated",
         when=When(
-            "that role, where nodes differ", lambda place: _taint_need(place) == _MIXED, _KEYS
+            "that role, where nodes differ",
+            lambda place: _missing_toleration(place) == _MIXED,
+            _KEYS,
         ),
         names=lambda place: place.value,
     )

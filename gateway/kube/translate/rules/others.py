@@ -12,7 +12,7 @@ from gateway.kube.translate.rules.model import (
 )
 
 # Before 1.18 a request names no signer, and the cluster's own CA signs whatever is approved.
-CLUSTER_SIGNERS = (
+_CLUSTER_SIGNERS = (
     "kubernetes.io/kube-apiserver-client",
     "kubernetes.io/kube-apiserver-client-kubelet",
     "kubernetes.io/kubelet-serving",
@@ -40,7 +40,7 @@ RULES = [
         "CertificateSigningRequestSpec.signerName",
         "the cluster's own CA signs the certificate",
         done_anyway=When(
-            "a signer under `kubernetes.io/`", lambda place: place.value in CLUSTER_SIGNERS
+            "a signer under `kubernetes.io/`", lambda place: place.value in _CLUSTER_SIGNERS
         ),
     ),
     lossy(
@@ -48,17 +48,7 @@ RULES = [
         "the data can be changed",
         Gate("ImmutableEphemeralVolumes", 19, 21),
         done_anyway=is_(False),
-    ),
-    advisory(
-        "ManagedFieldsEntry.fieldsType", "the owners of fields are not recorded", done_anyway=ALWAYS
-    ),
-    advisory(
-        "ManagedFieldsEntry.fieldsV1", "the owners of fields are not recorded", done_anyway=ALWAYS
-    ),
-    advisory(
-        "ManagedFieldsEntry.subresource",
-        "the owners of fields are not recorded",
-        done_anyway=ALWAYS,
+        also=["Secret.immutable"],
     ),
     lossy(
         "NodeSpec.podCIDRs",
@@ -66,12 +56,13 @@ RULES = [
         done_anyway=repeats("podCIDR", lambda cidr: [cidr]),
     ),
     advisory(
-        "ObjectMeta.managedFields", "the owners of fields are not recorded", done_anyway=ALWAYS
-    ),
-    lossy(
-        "Secret.immutable",
-        "the data can be changed",
-        Gate("ImmutableEphemeralVolumes", 19, 21),
-        done_anyway=is_(False),
+        "ObjectMeta.managedFields",
+        "the owners of fields are not recorded",
+        done_anyway=ALWAYS,
+        also=[
+            "ManagedFieldsEntry.fieldsType",
+            "ManagedFieldsEntry.fieldsV1",
+            "ManagedFieldsEntry.subresource",
+        ],
     ),
 ]

@@ -12,7 +12,9 @@ Steps = tuple[str | int, ...]
 
 CURRENT_MINOR = 34  # the release whose behaviour `emulate: current` gives to older members
 
-LATER = 1000  # than any minor release
+LATER = 1000  # the open end of a range of minor releases
+
+CONTAINER_LISTS = ("initContainers", "containers")
 
 # Types that share their rules with another.
 _RULES_OF = {
@@ -45,7 +47,7 @@ class MemberFacts:
     emulates_current: bool = False
     emulates_legacy: bool = False
     offered: Mapping[tuple[str, str], Offer] = field(default_factory=dict)  # by version, resource
-    namespace: str = ""  # that is written to
+    namespace: str = ""  # of the object that is written
     answers: Mapping[Hashable, Any] = field(default_factory=dict)
 
     def answer(self, question: Hashable) -> Any:
@@ -77,11 +79,17 @@ class Place:
 
     @property
     def section(self) -> str | int:
+        """The top-level field that it is in, such as spec or status."""
         return self.steps[0] if self.steps else self.name
 
     @property
+    def location(self) -> Steps:
+        """From the root to the field itself."""
+        return *self.steps, self.name
+
+    @property
     def path(self) -> str:
-        return path_of((*self.steps, self.name))
+        return path_of(self.location)
 
     def above(self, levels: int) -> Object:
         """The object that is this many steps above the field's parent."""

@@ -10,11 +10,6 @@ RULES = [
         done_anyway=is_("Always"),
         example="OnRootMismatch",
     ),
-    unsafe(
-        "PodSecurityContext.runAsGroup",
-        "the processes run in the image's group",
-        Gate("RunAsGroup", 14, 21),
-    ),
     advisory(
         "PodSecurityContext.seLinuxChangePolicy",
         "volumes are relabelled file by file, which is slower",

@@ -1,5 +1,7 @@
 """Seccomp and AppArmor profiles, which were annotations before they were fields."""
 
+from functools import partial
+
 from gateway.kube.codec.documents import child, elements
 from gateway.kube.translate.rules.model import Adaptation, Gate, StandIn, unsafe
 from gateway.kube.translate.rules.place import Place
@@ -10,19 +12,12 @@ CONTAINER_APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 SECCOMP_IGNORED_FROM = 27
 
 _PROFILES = {"RuntimeDefault": "runtime/default", "Unconfined": "unconfined"}
-_RUNTIME_DEFAULT = {"type": "RuntimeDefault"}
+UNCONFINED = "the container runs without this profile"
+_APPARMOR_FIELDS = Gate("AppArmorFields", 30, 31)
 
 
 def _pod_seccomp(place: Place) -> StandIn | None:
     return _annotations(place, [POD_SECCOMP])
-
-
-def _container_seccomp(place: Place) -> StandIn | None:
-    return _for_own_container(place, CONTAINER_SECCOMP)
-
-
-def _container_apparmor(place: Place) -> StandIn | None:
-    return _for_own_container(place, CONTAINER_APPARMOR)
 
 
 def _pod_apparmor(place: Place) -> StandIn | None:
@@ -36,7 +31,7 @@ def _pod_apparmor(place: Place) -> StandIn | None:
     return _annotations(place, [key for key in keys if key not in chosen])
 
 
-def _for_own_container(place: Place, prefix: str) -> StandIn | None:
+def _for_own_container(prefix: str, place: Place) -> StandIn | None:
     if "ephemeralContainers" in place.steps:
         return None  # they join a running pod, whose profile annotations cannot change
     name = place.above(1).get("name")
@@ -51,43 +46,38 @@ def _annotations(place: Place, keys: list[str]) -> StandIn | None:
     return StandIn(annotations=dict.fromkeys(keys, profile)) if profile else None
 
 
+_profile = partial(unsafe, consequence=UNCONFINED, example={"type": "RuntimeDefault"})
+
 RULES = [
-    unsafe(
+    _profile(
         "PodSecurityContext.appArmorProfile",
-        "the container runs without this profile",
-        Gate("AppArmorFields", 30, 31),
+        gate=_APPARMOR_FIELDS,
         adaptation=Adaptation(
             "it is written as an AppArmor annotation for each container", _pod_apparmor
         ),
-        example=_RUNTIME_DEFAULT,
     ),
-    unsafe(
+    _profile(
         "PodSecurityContext.seccompProfile",
-        "the container runs without this profile",
         adaptation=Adaptation(
             "it is written as the pod's seccomp annotation",
             _pod_seccomp,
             ignored_from=SECCOMP_IGNORED_FROM,
         ),
-        example=_RUNTIME_DEFAULT,
     ),
-    unsafe(
+    _profile(
         "SecurityContext.appArmorProfile",
-        "the container runs without this profile",
-        Gate("AppArmorFields", 30, 31),
+        gate=_APPARMOR_FIELDS,
         adaptation=Adaptation(
-            "it is written as the container's AppArmor annotation", _container_apparmor
+            "it is written as the container's AppArmor annotation",
+            partial(_for_own_container, CONTAINER_APPARMOR),
         ),
-        example=_RUNTIME_DEFAULT,
     ),
-    unsafe(
+    _profile(
         "SecurityContext.seccompProfile",
-        "the container runs without this profile",
         adaptation=Adaptation(
             "it is written as the container's seccomp annotation",
-            _container_seccomp,
+            partial(_for_own_container, CONTAINER_SECCOMP),
             ignored_from=SECCOMP_IGNORED_FROM,
         ),
-        example=_RUNTIME_DEFAULT,
     ),
 ]

@@ -17,7 +17,7 @@ _LEFT_EXTENSIONS = {"apps": _WORKLOADS, "networking.k8s.io": ("ingresses", "netw
 _INGRESSES_LEFT_IN = 22  # the others left in 1.16
 
 
-def served_in_place_of(facts: MemberFacts, version: str, resource: str) -> list[str]:
+def _served_in_place_of(facts: MemberFacts, version: str, resource: str) -> list[str]:
     """The member's versions of this kind, if the gateway adds this one. Otherwise none."""
     offer = facts.offered.get((version, resource))
     if offer is None or facts.answer(Serves(version, resource)):
@@ -25,11 +25,12 @@ def served_in_place_of(facts: MemberFacts, version: str, resource: str) -> list[
     return [each for each in offer.api_versions if facts.answer(Serves(each, resource))]
 
 
-def owners_version(facts: MemberFacts, reference: Object) -> str | None:
+def _owners_version(place: Place) -> str | None:
     """The version under which the member's garbage collector finds this owner, if it is another."""
+    facts, reference = place.facts, place.parent
     for (version, resource), offer in facts.offered.items():
         if (version, offer.kind) == (reference.get("apiVersion"), reference.get("kind")):
-            return next(iter(served_in_place_of(facts, version, resource)), None)
+            return next(iter(_served_in_place_of(facts, version, resource)), None)
     return None
 
 
@@ -41,23 +42,21 @@ def _matches(rule: Object, version: str, resource: str) -> bool:
     return all(wanted in listed or "*" in listed for wanted, listed in pairs)
 
 
+def _has_operations_of(rule: Object, other: Object) -> bool:
+    operations = set(rule.get("operations") or ())
+    return "*" in operations or operations.issuperset(other.get("operations") or ())
+
+
 def _unguarded(place: Place) -> list[str]:
     """What a webhook's rules name only in a version that the member never sees."""
     rules, found = [rule for rule in place.value if rule], []
-    for (version, resource), offer in place.facts.offered.items():
+    for (version, resource), (_, versions) in place.facts.offered.items():
         for rule in (rule for rule in rules if _matches(rule, version, resource)):
-            operations = set(rule.get("operations") or ())
-            alike = [
-                r
-                for r in rules
-                if "*" in (ops := r.get("operations") or ()) or operations <= set(ops)
-            ]
-            covered = [
-                v for v in offer.api_versions if any(_matches(r, v, resource) for r in alike)
-            ]
-            if len(covered) < len(offer.api_versions):
-                served = served_in_place_of(place.facts, version, resource)
-                if served and set(served).isdisjoint(covered):
+            alike = [other for other in rules if _has_operations_of(other, rule)]
+            covered = {v for v in versions if any(_matches(r, v, resource) for r in alike)}
+            if len(covered) < len(versions):
+                served = _served_in_place_of(place.facts, version, resource)
+                if served and covered.isdisjoint(served):
                     found.append(f"{resource} in {version} (it sees them as {served[0]})")
     return list(dict.fromkeys(found))
 
@@ -102,12 +101,10 @@ def _rules(releases: range, moved_in: range, *, for_legacy: bool) -> Iterator[Ru
     yield rule(
         "OwnerReference.apiVersion",
         "the garbage collector cannot find the owner",
-        when=When(
-            "an added version", lambda place: bool(owners_version(place.facts, place.parent))
-        ),
+        when=When("an added version", lambda place: bool(_owners_version(place))),
         adaptation=Adaptation(
             "it names the version that the member serves, so that garbage collection works",
-            lambda place: StandIn(value=owners_version(place.facts, place.parent)),
+            lambda place: StandIn(value=_owners_version(place)),
             into=("apiVersion",),
         ),
     )

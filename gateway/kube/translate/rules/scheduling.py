@@ -25,11 +25,7 @@ RULES = [
         "PodAffinityTerm.matchLabelKeys",
         "the term selects other pods",
         Gate("MatchLabelKeysInPodAffinity", 31, 33),
-    ),
-    unsafe(
-        "PodAffinityTerm.mismatchLabelKeys",
-        "the term selects other pods",
-        Gate("MatchLabelKeysInPodAffinity", 31, 33),
+        also=["PodAffinityTerm.mismatchLabelKeys"],
     ),
     unsafe(
         "PodAffinityTerm.namespaceSelector",
@@ -48,6 +44,7 @@ RULES = [
         Gate("NonPreemptingPriority", 19, 24),
         done_anyway=is_("PreemptLowerPriority"),
         example="Never",
+        also=["PriorityClass.preemptionPolicy"],
     ),
     unsafe(
         "PodSpec.schedulingGates",
@@ -59,13 +56,6 @@ RULES = [
         "PodSpec.topologySpreadConstraints",
         "the pods are spread by the scheduler's defaults",
         Gate("EvenPodsSpread", 18, 21),
-    ),
-    unsafe(
-        "PriorityClass.preemptionPolicy",
-        "pods of a lower priority can be evicted to make room",
-        Gate("NonPreemptingPriority", 19, 24),
-        done_anyway=is_("PreemptLowerPriority"),
-        example="Never",
     ),
     lossy(
         "RuntimeClass.overhead",

@@ -1,10 +1,17 @@
 """Selectors and downward-API references to labels that only newer releases set."""
 
 import re
-from collections.abc import Iterator
 
 from gateway.kube.codec.documents import child, elements
-from gateway.kube.translate.rules.model import Adaptation, Rule, StandIn, When, before, unsafe
+from gateway.kube.translate.rules.model import (
+    Adaptation,
+    Rule,
+    StandIn,
+    When,
+    before,
+    unsafe,
+    with_renamed_keys,
+)
 from gateway.kube.translate.rules.place import Place
 from gateway.kube.translate.rules.questions import LabelledNamespaces
 
@@ -30,11 +37,8 @@ def _named_namespaces(place: Place) -> LabelledNamespaces | None:
     if not all(term.get("values") for term in terms):
         return LabelledNamespaces(None)
     names = {str(name) for term in terms for name in term["values"]}
-    return (
-        LabelledNamespaces(tuple(sorted(filter(_NAMESPACE_NAME.fullmatch, names))))
-        if terms
-        else None
-    )
+    valid = sorted(filter(_NAMESPACE_NAME.fullmatch, names))
+    return LabelledNamespaces(tuple(valid)) if terms else None
 
 
 def _namespaces_text(place: Place) -> str:
@@ -43,7 +47,7 @@ def _namespaces_text(place: Place) -> str:
 
 
 def _unset_labels(place: Place) -> list[str]:
-    """That the value refers to, and neither the member nor the object's own template sets."""
+    """The labels in the value that neither the member nor the object's own template sets."""
     is_path = place.name == "fieldPath"
     keys = _LABEL_IN_PATH.findall(place.value) if is_path else place.value
     own = child(place.root, "spec", "template", "metadata", "labels")
@@ -61,51 +65,48 @@ def _under_older_names(place: Place) -> StandIn | None:
     if not older or not all(older.values()):
         return None
     if isinstance(place.value, dict):
-        selector = {older.get(key, key): value for key, value in place.value.items()}
-        is_whole = all(selector[older.get(k, k)] == value for k, value in place.value.items())
-        return StandIn(value=selector) if is_whole else None
+        return with_renamed_keys(place.value, older)
     ((key, name),) = older.items()
     return StandIn(value=place.value.replace(key, name))
 
 
-def _rules() -> Iterator[Rule]:
-    for field in ("NetworkPolicyPeer.namespaceSelector", "Webhook.namespaceSelector"):
-        yield unsafe(
-            field,
-            f"the label {NAME_LABEL} is missing from {{}}, and other namespaces are selected",
-            when=When(f"uses `{NAME_LABEL}`", lambda place: bool(_named_namespaces(place))),
-            releases=before(NAME_LABEL_FROM),
-            names=_namespaces_text,
-            adaptation=Adaptation(
-                f"the label {NAME_LABEL} is put on {{}}; a namespace that is made later gets it "
-                "only if it is made through the gateway",
-                lambda place: StandIn(prerequisite=_named_namespaces(place)),
-                keeps_field=True,
-                is_recorded=False,
-            ),
-        )
-    for field, consequence in {
-        "LabelSelector.matchLabels": "other pods are selected",
-        "LabelSelectorRequirement.key": "other pods are selected",
-        "ObjectFieldSelector.fieldPath": "the value is empty",
-        "ServiceSpec.selector": "the Service has no endpoints",
-    }.items():
-        yield unsafe(
-            field,
-            f"{consequence}, as no pod gets the label {{}}",
-            when=When(
-                "a label that newer controllers set",
-                lambda place: bool(_unset_labels(place)),
-                tuple(_POD_LABELS),
-            ),
-            releases=before(28),
-            names=lambda place: ", ".join(_unset_labels(place)),
-            adaptation=Adaptation(
-                "{} is written under the name that the member's controllers set",
-                _under_older_names,
-                into=(field.partition(".")[2],),
-            ),
-        )
+def _uses_newer_label(field: str, consequence: str) -> Rule:
+    return unsafe(
+        field,
+        f"{consequence}, as no pod gets the label {{}}",
+        when=When(
+            "a label that newer controllers set",
+            lambda place: bool(_unset_labels(place)),
+            tuple(_POD_LABELS),
+        ),
+        releases=before(28),
+        names=lambda place: ", ".join(_unset_labels(place)),
+        adaptation=Adaptation(
+            "{} is written under the name that the member's controllers set",
+            _under_older_names,
+            into=(field.partition(".")[2],),
+        ),
+    )
 
 
-RULES = list(_rules())
+RULES = [
+    unsafe(
+        "NetworkPolicyPeer.namespaceSelector",
+        f"the label {NAME_LABEL} is missing from {{}}, and other namespaces are selected",
+        also=["Webhook.namespaceSelector"],
+        when=When(f"uses `{NAME_LABEL}`", lambda place: bool(_named_namespaces(place))),
+        releases=before(NAME_LABEL_FROM),
+        names=_namespaces_text,
+        adaptation=Adaptation(
+            f"the label {NAME_LABEL} is put on {{}}; a namespace that is made later gets it "
+            "only if it is made through the gateway",
+            lambda place: StandIn(prerequisite=_named_namespaces(place)),
+            keeps_field=True,
+            is_recorded=False,
+        ),
+    ),
+    _uses_newer_label("LabelSelector.matchLabels", "other pods are selected"),
+    _uses_newer_label("LabelSelectorRequirement.key", "other pods are selected"),
+    _uses_newer_label("ObjectFieldSelector.fieldPath", "the value is empty"),
+    _uses_newer_label("ServiceSpec.selector", "the Service has no endpoints"),
+]

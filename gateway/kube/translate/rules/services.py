@@ -35,11 +35,6 @@ _ONE_FAMILY = Adaptation(
 )
 
 RULES = [
-    advisory(
-        "EndpointPort.appProtocol",
-        "proxies are not told the protocol",
-        Gate("ServiceAppProtocol", 19, 20),
-    ),
     lossy(
         "LoadBalancerIngress.ipMode",
         "nodes send traffic for the address straight to the pods",
@@ -49,6 +44,7 @@ RULES = [
         "ServicePort.appProtocol",
         "proxies are not told the protocol",
         Gate("ServiceAppProtocol", 19, 20),
+        also=["EndpointPort.appProtocol"],
     ),
     unsafe(
         "ServiceSpec.allocateLoadBalancerNodePorts",

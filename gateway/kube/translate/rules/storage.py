@@ -16,6 +16,10 @@ from gateway.kube.translate.rules.questions import HasConfigMap, Serves
 
 _SNAPSHOT = {"apiGroup": "snapshot.storage.k8s.io", "kind": "VolumeSnapshot", "name": "a"}
 _OTHER_SOURCE = {"apiGroup": "example.com", "kind": "Backup", "name": "a"}
+_CLAIM = ("", "PersistentVolumeClaim")
+SMALL_CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+_ROOT_CA = "kube-root-ca.crt"
+_MAKE_ROOT_CA = f"kubectl create configmap {_ROOT_CA} --from-file=ca.crt=CLUSTER_CA_FILE"
 
 
 def _source(reference: Object) -> tuple[str, object]:
@@ -24,12 +28,16 @@ def _source(reference: Object) -> tuple[str, object]:
 
 def _repeats_a_plain_source(place: Place) -> bool:
     """A member that takes other kinds copies them to `dataSource`, so that copy shows nothing."""
-    is_plain = _source(place.value) in (("", "PersistentVolumeClaim"), _source(_SNAPSHOT))
+    is_plain = _source(place.value) in (_CLAIM, _source(_SNAPSHOT))
     return is_plain and bool(place.value == place.parent.get("dataSource"))
 
 
-_ROOT_CA = "kube-root-ca.crt"
-_MAKE_ROOT_CA = f"kubectl create configmap {_ROOT_CA} --from-file=ca.crt=CLUSTER_CA_FILE"
+def _lacks_root_ca(place: Place) -> bool:
+    return place.value == _ROOT_CA and not place.facts.answer(HasConfigMap(_ROOT_CA))
+
+
+def _is_for_one_pod_of_a_set(place: Place) -> bool:
+    return "ReadWriteOncePod" in place.value and "volumeClaimTemplates" in place.steps
 
 
 RULES = [
@@ -108,10 +116,7 @@ RULES = [
     unsafe(
         "PersistentVolumeClaimSpec.dataSource",
         "the volume starts empty",
-        when=When(
-            "neither a snapshot nor a claim",
-            lambda place: _source(place.value) != ("", "PersistentVolumeClaim"),
-        ),
+        when=When("neither a snapshot nor a claim", lambda place: _source(place.value) != _CLAIM),
         gate=Gate("AnyVolumeDataSource", 24, 33),
         example=_OTHER_SOURCE,
     ),
@@ -141,13 +146,7 @@ RULES = [
         Gate("BlockVolume", 13, 18),
         done_anyway=is_("Filesystem"),
         example="Block",
-    ),
-    unsafe(
-        "PersistentVolumeSpec.volumeMode",
-        "the device is formatted with a file system",
-        Gate("BlockVolume", 13, 18),
-        done_anyway=is_("Filesystem"),
-        example="Block",
+        also=["PersistentVolumeSpec.volumeMode"],
     ),
     advisory(
         "PersistentVolumeStatus.lastPhaseTransitionTime",
@@ -166,14 +165,7 @@ RULES = [
         "Volume.ephemeral",
         "the volume is left out, or becomes an empty directory",
         Gate("GenericEphemeralVolume", 21, 23),
-        example={
-            "volumeClaimTemplate": {
-                "spec": {
-                    "accessModes": ["ReadWriteOnce"],
-                    "resources": {"requests": {"storage": "1Gi"}},
-                }
-            }
-        },
+        example={"volumeClaimTemplate": {"spec": SMALL_CLAIM}},
     ),
     unsafe(
         "Volume.image",
@@ -211,26 +203,13 @@ RULES = [
         Gate("TokenRequestProjection", 12, 20),
         example={"path": "token"},
     ),
-    *(
-        unsafe(
-            f"{type_name}.name",
-            f"the pod lacks {_ROOT_CA}, which this member does not publish; "
-            f"to make it, run `{_MAKE_ROOT_CA}` in the namespace",
-            when=When(
-                f"`{_ROOT_CA}`, unless it is there",
-                lambda place: (
-                    place.value == _ROOT_CA and not place.facts.answer(HasConfigMap(_ROOT_CA))
-                ),
-                words=(_ROOT_CA,),
-            ),
-            releases=before(20),
-        )
-        for type_name in (
-            "ConfigMapEnvSource",
-            "ConfigMapKeySelector",
-            "ConfigMapProjection",
-            "ConfigMapVolumeSource",
-        )
+    unsafe(
+        "ConfigMapVolumeSource.name",
+        f"the pod lacks {_ROOT_CA}, which this member does not publish; "
+        f"to make it, run `{_MAKE_ROOT_CA}` in the namespace",
+        also=["ConfigMapEnvSource.name", "ConfigMapKeySelector.name", "ConfigMapProjection.name"],
+        when=When(f"`{_ROOT_CA}`, unless it is there", _lacks_root_ca, words=(_ROOT_CA,)),
+        releases=before(20),
     ),
     unsafe(
         "VolumeProjection.serviceAccountToken",
@@ -245,12 +224,7 @@ RULES = [
     unsafe(
         "PersistentVolumeClaimSpec.accessModes",
         "the member refuses the claims, and so the pods are never made",
-        when=When(
-            "`ReadWriteOncePod` in a StatefulSet",
-            lambda place: (
-                "ReadWriteOncePod" in place.value and "volumeClaimTemplates" in place.steps
-            ),
-        ),
+        when=When("`ReadWriteOncePod` in a StatefulSet", _is_for_one_pod_of_a_set),
         releases=before(27),
     ),
 ]

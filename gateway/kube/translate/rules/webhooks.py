@@ -1,6 +1,15 @@
 """Admission and conversion webhooks."""
 
-from gateway.kube.translate.rules.model import Adaptation, Gate, StandIn, When, is_, lossy, unsafe
+from gateway.kube.translate.rules.model import (
+    Adaptation,
+    Gate,
+    Rule,
+    StandIn,
+    When,
+    is_,
+    lossy,
+    unsafe,
+)
 
 # 1.15 wants v1beta1 too, but would really send it to a server that does not speak it.
 _LACKS_V1BETA1 = When(
@@ -8,12 +17,19 @@ _LACKS_V1BETA1 = When(
 )
 
 
-def _also_v1beta1(name: str) -> Adaptation:
-    return Adaptation(
-        "v1beta1 is added at the end, but the member still sends v1",
-        lambda place: StandIn(value=[*place.value, "v1beta1"]),
-        into=(name,),
-        is_recorded=False,
+def _needs_v1beta1(field: str) -> Rule:
+    return unsafe(
+        field,
+        "the member refuses the webhook",
+        when=_LACKS_V1BETA1,
+        releases=range(16, 17),
+        adaptation=Adaptation(
+            "v1beta1 is added at the end, but the member still sends v1",
+            lambda place: StandIn(value=[*place.value, "v1beta1"]),
+            into=(field.partition(".")[2],),
+            is_recorded=False,
+        ),
+        example=["v1"],
     )
 
 
@@ -38,20 +54,6 @@ RULES = [
         example="IfNeeded",
     ),
     lossy("Webhook.timeoutSeconds", "the member waits 30 seconds for the webhook"),
-    unsafe(
-        "Webhook.admissionReviewVersions",
-        "the member refuses the webhook",
-        when=_LACKS_V1BETA1,
-        releases=range(16, 17),
-        adaptation=_also_v1beta1("admissionReviewVersions"),
-        example=["v1"],
-    ),
-    unsafe(
-        "WebhookConversion.conversionReviewVersions",
-        "the member refuses the webhook",
-        when=_LACKS_V1BETA1,
-        releases=range(16, 17),
-        adaptation=_also_v1beta1("conversionReviewVersions"),
-        example=["v1"],
-    ),
+    _needs_v1beta1("Webhook.admissionReviewVersions"),
+    _needs_v1beta1("WebhookConversion.conversionReviewVersions"),
 ]

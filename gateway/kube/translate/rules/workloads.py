@@ -15,6 +15,9 @@ from gateway.kube.translate.rules.model import (
 from gateway.kube.translate.rules.place import CURRENT_MINOR, Place
 from gateway.kube.translate.rules.questions import RefusedValues
 
+# Admission looks these up, and would refuse a trial pod before its values are validated.
+_FOR_ADMISSION = ("priorityClassName", "runtimeClassName", "serviceAccount", "serviceAccountName")
+
 
 def _one_unavailable(place: Place) -> StandIn | None:
     """Beside a surge, maxUnavailable is zero. Without one, the member refuses zero."""
@@ -30,9 +33,6 @@ def _refused_in_pods(place: Place) -> str:
     """A member validates a StatefulSet's pod template only when it makes a pod of it."""
     spec = {k: v for k, v in child(place.value, "spec").items() if k not in _FOR_ADMISSION}
     return "; ".join(place.facts.answer(RefusedValues(dump_sorted(spec))))[:500] if spec else ""
-
-
-_FOR_ADMISSION = ("priorityClassName", "runtimeClassName", "serviceAccount", "serviceAccountName")
 
 
 RULES = [

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.kube.codec.documents import Object, child, elements
-from gateway.kube.translate.rules.in_cluster import CONTAINER_LISTS, HOST, PORT
-from gateway.kube.translate.rules.place import Steps
+from gateway.kube.translate.rules.in_cluster import HOST, PORT
+from gateway.kube.translate.rules.place import CONTAINER_LISTS, Steps
 
 
 def is_whole(value: Any) -> bool:
