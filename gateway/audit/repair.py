@@ -21,13 +21,14 @@ from gateway.audit.rollouts import Rollouts, RolloutsStalled, would_roll
 from gateway.audit.scan import MEMBER_ERRORS, SPARE_CLASS, Scan, reason_for
 from gateway.errors import CommandError
 from gateway.http.messages import Response
+from gateway.kube.api.paths import collection_path
 from gateway.kube.api.subrequests import causes_in, object_in, succeeded
 from gateway.kube.codec.documents import Object, child, contains, content_of, dump, elements
 from gateway.kube.codec.media_types import MERGE_PATCH
 from gateway.kube.schema.field_types import is_quantity
 from gateway.kube.translate.draft import difference
 from gateway.kube.translate.kinds.model import plain
-from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, collection_path
+from gateway.kube.translate.member.catalog import DRY_RUNS_FROM
 from gateway.kube.translate.member.prerequisites import Prerequisites
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.quirks.apply.owners import writing_for

@@ -15,6 +15,7 @@ from gateway.audit.rollouts import would_roll
 from gateway.audit.works import Propagated, ReadWorks
 from gateway.errors import CommandError
 from gateway.http.failures import Failure
+from gateway.kube.api.paths import collection_path
 from gateway.kube.api.subrequests import Refusal
 from gateway.kube.api.versions import Release, parse_release
 from gateway.kube.codec.documents import Malformed, Object, child, elements
@@ -23,7 +24,6 @@ from gateway.kube.schema.history import OLDEST_MINOR
 from gateway.kube.schema.lifetimes import served_in
 from gateway.kube.translate.kinds import autoscaler, flow_control, ingress
 from gateway.kube.translate.kinds.model import Kind, plain
-from gateway.kube.translate.member.catalog import collection_path
 from gateway.kube.translate.objects.convert import in_asked_version
 from gateway.kube.translate.objects.undo.adapted import TEMPLATES
 from gateway.kube.translate.objects.view import View

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from gateway.http.coroutines import IncomingRequest, serve
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Headers, Request, Response, header, with_length, without
-from gateway.http.stream import Handler, Reply, Stream
+from gateway.http.stream import Handler, LateRelay, Reply
 
 
-class HeldRequest:
+class HeldRequest(LateRelay):
     """The Stream of such a request. Its caller is paused at its first write.
 
     `decide` either forwards the request, or answers it through `caller`. It may read the body
@@ -18,24 +18,23 @@ class HeldRequest:
     def __init__(
         self, request: Request, reply: Reply, decide: Callable[["HeldRequest"], Awaitable[None]]
     ) -> None:
+        super().__init__()
         self.request = request.holding(request.body)  # with as much of its body as has come
         self._reply = reply
         self._is_held = True
-        self._has_paused_caller = self._is_response_paused = False
+        self._has_paused_caller = False
         self._trailers: Headers | None = None
         self.caller: IncomingRequest = serve(request.holding(b""), reply, lambda _: decide(self))
-        self._target: Stream = self.caller
+        self.attach(self.caller)
 
     def forward(self, handler: Handler) -> None:
         """Pass the request on. The rest of its body follows unbuffered."""
         self._release()
         if self._trailers:
             self.request.complete = False
-        self._target = handler(self.request, self._reply)
+        self.attach(handler(self.request, self._reply))
         if self._trailers:
-            self._target.finish(b"", self._trailers)
-        if self._is_response_paused:
-            self._target.pause()
+            self.target.finish(b"", self._trailers)
 
     async def read_whole(self, limit: int) -> Request:
         """The request with all of its body, which may be `limit` bytes at most."""
@@ -59,7 +58,7 @@ class HeldRequest:
 
     def write(self, data: bytes) -> None:
         if not self._is_held:
-            self._target.write(data)
+            self.target.write(data)
             return
         self.request.body += data
         if not self._has_paused_caller:
@@ -71,15 +70,4 @@ class HeldRequest:
             self.request.body += data
             self.request.complete, self._trailers = True, trailers
         else:
-            self._target.finish(data, trailers)
-
-    def abort(self, failure: Failure) -> None:
-        self._target.abort(failure)
-
-    def pause(self) -> None:
-        self._is_response_paused = True
-        self._target.pause()
-
-    def resume(self) -> None:
-        self._is_response_paused = False
-        self._target.resume()
+            self.target.finish(data, trailers)

@@ -13,6 +13,7 @@ from functools import partial
 from urllib.parse import quote
 
 from gateway.http.failures import Failure, Side
+from gateway.kube.api.paths import version_path
 from gateway.kube.api.subrequests import object_in, succeeded
 from gateway.kube.api.versions import Release
 from gateway.kube.codec.documents import Malformed, Object, child, elements
@@ -22,7 +23,6 @@ from gateway.kube.schema.client_side_apply import LAST_APPLIED, apply_patch, as_
 from gateway.kube.schema.model import ANYTHING
 from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
 from gateway.kube.translate.kinds.model import Kind
-from gateway.kube.translate.member.catalog import version_path
 from gateway.kube.translate.rules.in_cluster import SERVES_ALL_FROM
 from gateway.members.client import error_message
 from gateway.preflight import in_cluster
@@ -30,13 +30,7 @@ from gateway.preflight.client import DryRun, DryRunClient, Resource
 from gateway.preflight.losses import silent_loss, unknown_fields
 from gateway.preflight.manifests import Manifest
 from gateway.preflight.pods import is_refusal_of_pod, pod_of
-from gateway.preflight.results import (
-    STRICT_ERROR,
-    Result,
-    Verdict,
-    read_result,
-    refused,
-)
+from gateway.preflight.results import STRICT_ERROR, Result, Verdict, read_result, refused
 from gateway.tasks import map_concurrently
 
 REQUESTS_AT_ONCE = 4

@@ -7,12 +7,12 @@ from gateway.config.translate import Translate
 from gateway.errors import CommandError
 from gateway.http.messages import Response
 from gateway.http.stream import Handler
+from gateway.kube.api.paths import version_path
 from gateway.kube.api.subrequests import as_dry_run, subrequest, succeeded, with_body
 from gateway.kube.api.versions import Release
 from gateway.kube.codec.documents import Object, as_object, elements, load
 from gateway.kube.codec.media_types import APPLY_PATCH
 from gateway.kube.translate.handler import Translator
-from gateway.kube.translate.member.catalog import version_path
 from gateway.members.client import MemberClient, unreadable
 from gateway.members.dial import DialContext
 from gateway.plan.model import ClusterPlan

@@ -11,10 +11,11 @@ from collections import defaultdict
 from pathlib import Path
 
 from gateway.http.messages import Response
+from gateway.kube.api.paths import collection_path
 from gateway.kube.schema import current, history
 from gateway.kube.schema.member import read_schemas
 from gateway.kube.translate.kinds.model import Kind, Representation
-from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, collection_path
+from gateway.kube.translate.member.catalog import DRY_RUNS_FROM
 from gateway.kube.translate.member.feature_gates import is_kept
 from gateway.kube.translate.objects.review import NO_RULE, GateQuestion
 from gateway.kube.translate.objects.samples import sample

@@ -20,6 +20,12 @@ T = TypeVar("T")
 
 TIMEOUT_SECONDS = 60  # or a stream of new callers would keep a hung look-up alive for ever
 
+LOOKUP_ERRORS = (Failure, Malformed, Refusal)
+
+
+def is_denial(error: Exception) -> bool:
+    return isinstance(error, Refusal) and error.response.status in (401, 403)
+
 
 @dataclass(eq=False)
 class _Running(Generic[T]):
@@ -35,7 +41,7 @@ class SharedLookup(Generic[T]):
     async def result(self, caller: Request) -> T:
         identity = (caller.privileged, *caller.headers)
         if self._running and identity not in self._running:
-            with contextlib.suppress(Refusal, Failure, Malformed):
+            with contextlib.suppress(*LOOKUP_ERRORS):
                 return await self._wait(next(iter(self._running)))
         if identity not in self._running:
             self._running[identity] = _Running(asyncio.create_task(self._run(identity, caller)))

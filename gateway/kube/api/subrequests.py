@@ -20,7 +20,7 @@ from gateway.kube.codec.documents import (
     elements,
     load_bounded,
 )
-from gateway.kube.codec.media_types import JSON
+from gateway.kube.codec.media_types import JSON, MERGE_PATCH
 
 # These describe the caller's own body, or the answer it wants, and not the ones we exchange.
 _NOT_INHERITED = (
@@ -89,6 +89,13 @@ def succeeded(response: Response) -> bool:
     return 200 <= response.status < 300
 
 
+def accepted(response: Response) -> Response:
+    """Raises Refusal unless it is a success."""
+    if not succeeded(response):
+        raise Refusal(response)
+    return response
+
+
 def object_in(response: Response) -> Object:
     return as_object(load_bounded(response.body))
 
@@ -104,6 +111,18 @@ async def ask(member: Handler, request: Request, limit: int = MAX_OBJECT_BYTES) 
     """The member's whole answer, decompressed."""
     async with fetch(member, request) as (head, body):
         return await read_whole(head, body, limit)
+
+
+async def get(member: Handler, caller: Request, target: bytes) -> Response:
+    return await ask(member, subrequest(caller, b"GET", target))
+
+
+async def send(
+    member: Handler, caller: Request, method: bytes, target: bytes, document: object
+) -> Response:
+    """`document` is an object, or a merge patch for a PATCH."""
+    sent_as = MERGE_PATCH if method == b"PATCH" else JSON
+    return await ask(member, with_body(subrequest(caller, method, target), sent_as, document))
 
 
 async def read_whole(

@@ -27,8 +27,8 @@ class Turn(contextlib.AsyncExitStack):
         if self._key in self._locks:
             await self._take()
 
-    async def wait_after_conflict(self) -> bool:
-        """Returns whether to try again."""
+    async def may_retry(self) -> bool:
+        """After a conflict: wait for the turn, and say whether attempts are left."""
         self._conflicts += 1
         if not self.is_taken:
             await self._take()

@@ -7,13 +7,13 @@ from gateway.http.held import HeldRequest
 from gateway.http.messages import Response, header
 from gateway.http.negotiation import media_type
 from gateway.http.stream import Handler
+from gateway.kube.api.lookups import LOOKUP_ERRORS
 from gateway.kube.api.status import warning
 from gateway.kube.api.subrequests import ask, subrequest, succeeded, with_body
 from gateway.kube.codec.documents import MAX_BODY_BYTES, Object, child, elements
 from gateway.kube.codec.media_types import JSON
 from gateway.kube.translate import bodies
 from gateway.kube.translate.member.added_versions import AddedVersions
-from gateway.kube.translate.member.catalog import LOOKUP_ERRORS
 from gateway.kube.translate.rights import FREE_EFFORT, Rights
 
 _FIELD = "metadata.ownerReferences[].apiVersion"

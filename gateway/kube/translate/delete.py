@@ -10,13 +10,15 @@ from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
 from gateway.kube.api.paging import listed
+from gateway.kube.api.paths import without_query
 from gateway.kube.api.request_info import request_info
 from gateway.kube.api.subrequests import (
     Refusal,
+    accepted,
     ask,
+    get,
     object_in,
     subrequest,
-    succeeded,
     with_body,
     with_parameter,
 )
@@ -46,9 +48,8 @@ async def in_served_version(
     member: Handler, catalog: Catalog, held: HeldRequest
 ) -> Response | None:
     """None if the request can go on as it is."""
-    if _deletes_a_service(held.request) and await catalog.is_before(
-        held.request, services.AS_TODAY_FROM
-    ):
+    request = held.request
+    if _deletes_a_service(request) and await catalog.is_before(request, services.AS_TODAY_FROM):
         return await services.delete_service(member, await held.read_whole(MAX_OPTIONS_BYTES))
     return None
 
@@ -83,12 +84,11 @@ async def with_options(
 
 
 async def _confirm_rights(member: Handler, request: Request) -> None:
-    """Such a member may delete whatever the body says, so for a delete it is asked for a read."""
+    """A member without dry runs could carry out a trial delete, so a read is tried instead."""
     if request.method != b"DELETE":
         await Rights(member, request, request.target).confirm()
         return
-    target = request.target.partition(b"?")[0] + b"?limit=1"
-    response = await ask(member, subrequest(request, b"GET", target))
+    response = await get(member, request, without_query(request.target) + b"?limit=1")
     if response.status in (401, 403):
         raise Refusal(response)
 
@@ -110,12 +110,8 @@ def _may_be_dry_run(request: Request) -> bool:
 
 def _deletes_a_service(request: Request) -> bool:
     info = request_info(request)
-    return (info.verb, info.group, info.resource, info.subresource) == (
-        "delete",
-        "",
-        "services",
-        "",
-    )
+    is_service = (info.group, info.resource, info.subresource) == ("", "services", "")
+    return is_service and info.verb == "delete"
 
 
 async def _has_its_own_policy(member: Handler, delete: Request, default: str) -> bool:
@@ -127,9 +123,8 @@ async def _has_its_own_policy(member: Handler, delete: Request, default: str) ->
     if policies and None not in policies:
         return True
     if any((each == "Orphan") != (default == "Orphan") for each in policies if each):
-        nothing = delete.target.partition(b"?")[0] + b"?labelSelector=a,!a"  # to confirm the right
-        if not succeeded(response := await ask(member, subrequest(delete, b"DELETE", nothing))):
-            raise Refusal(response)
+        nothing = without_query(delete.target) + b"?labelSelector=a,!a"  # to confirm the right
+        accepted(await ask(member, subrequest(delete, b"DELETE", nothing)))
         message = (
             "only some of these objects have a finalizer that decides about their dependents; "
             "delete them one by one, or give a propagationPolicy"
@@ -140,12 +135,9 @@ async def _has_its_own_policy(member: Handler, delete: Request, default: str) ->
 
 async def _objects_for(member: Handler, delete: Request) -> AsyncIterator[Object]:
     """Those that it would delete. Raises Refusal."""
-    info, path = request_info(delete), delete.target.partition(b"?")[0]
+    info, path = request_info(delete), without_query(delete.target)
     if info.name:
-        response = await ask(member, subrequest(delete, b"GET", path))
-        if not succeeded(response):
-            raise Refusal(response)
-        yield object_in(response)
+        yield object_in(accepted(await get(member, delete, path)))
         return
     selectors = urlencode({name: info.query.get(name, "") for name in _SELECTORS})
     async for each in listed(partial(ask, member), delete, f"{path.decode()}?{selectors}"):

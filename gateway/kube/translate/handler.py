@@ -10,6 +10,7 @@ from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, Response, header
 from gateway.http.negotiation import accepts_gzip
 from gateway.http.stream import Handler, Reply, Stream
+from gateway.kube.api.lookups import LOOKUP_ERRORS
 from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.subrequests import Refusal, answering, ask, subrequest
 from gateway.kube.codec.media_types import JSON, json_accept
@@ -21,7 +22,7 @@ from gateway.kube.translate.contention import Locks
 from gateway.kube.translate.kinds import KINDS, scale
 from gateway.kube.translate.kinds.model import plain
 from gateway.kube.translate.member.added_versions import AddedVersions
-from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, NOT_KUBERNETES, Catalog
+from gateway.kube.translate.member.catalog import NOT_KUBERNETES, Catalog
 from gateway.kube.translate.member.facts import Inquirer
 from gateway.kube.translate.member.prerequisites import Prerequisites
 from gateway.kube.translate.objects import tables

@@ -10,22 +10,25 @@ from urllib.parse import urlencode
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request, Response, without
 from gateway.http.stream import Handler
+from gateway.kube.api.paths import without_query
 from gateway.kube.api.request_info import request_info
 from gateway.kube.api.subrequests import (
     Refusal,
     ask,
     causes_in,
     object_in,
+    send,
     subrequest,
     succeeded,
     with_body,
     with_new_body,
 )
 from gateway.kube.codec.documents import Object, child, dump
-from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH
+from gateway.kube.codec.media_types import APPLY_PATCH
 from gateway.kube.codec.patches import merge_patch
 from gateway.kube.translate.contention import Turn
-from gateway.kube.translate.draft import Body, Draft, difference, resource_version
+from gateway.kube.translate.draft import Draft, difference, resource_version
+from gateway.kube.translate.glance import Body
 from gateway.kube.translate.member.prerequisites import CLASS_IS_MISSING
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks import apply, cel
@@ -47,51 +50,49 @@ class WriteSender:
     turn: Turn
     compute: Callable[..., Awaitable[Any]]  # runs a pure step
 
-    async def send(self, body: Body, draft: Draft, view: View) -> Response:
-        response = await self._deliver(body, draft, view)
+    async def store(self, draft: Draft, view: View) -> Response:
+        response = await self._deliver(draft, view)
         may_be_cel = response.status == 422 and cel.may_be_refused(view, self.request.body)
         if may_be_cel and (gone := cel.remove_refused(view, draft.obj, causes_in(response))):
             draft.review.findings += gone
-            response = await self._deliver(body, draft, view)
+            response = await self._deliver(draft, view)
         if any(f.prerequisite for f in draft.review.findings) and view.kind.name == "Pod":
-            response = await self._await_class(body, draft, view, response)
+            response = await self._await_class(draft, view, response)
         return response
 
-    async def _await_class(
-        self, body: Body, draft: Draft, view: View, response: Response
-    ) -> Response:
+    async def _await_class(self, draft: Draft, view: View, response: Response) -> Response:
         """Admission learns of a new PriorityClass a moment later, and on a dry run never."""
         for _ in range(_TRIES_FOR_A_NEW_CLASS):
             if response.status != 403 or CLASS_IS_MISSING not in response.body:
                 break
-            if "dryRun" in body.query:
+            if "dryRun" in draft.body.query:
                 child(draft.obj, "spec").update(priorityClassName=None, priority=None)
             else:
                 await asyncio.sleep(0.05)
-            response = await self._deliver(body, draft, view)
+            response = await self._deliver(draft, view)
         return response
 
-    async def _deliver(self, body: Body, draft: Draft, view: View) -> Response:
-        sent_as, document = await self.compute(body.for_member, draft, view)
+    async def _deliver(self, draft: Draft, view: View) -> Response:
+        sent_as, document = await self.compute(draft.to_send, view)
         if draft.applied and sent_as != APPLY_PATCH:
-            return await self._write_applied(body, draft, draft.applied)
-        if document is body.document and not view.is_added:
+            return await self._write_applied(draft, draft.applied)
+        if document is draft.body.document and not view.is_added:
             if view.facts.minor >= WARNS_FROM:
                 draft.warnings = []  # it gets the caller's own bytes, and says the same
             headers = without(self.request.headers, b"accept-encoding")
             response = await ask(self.member, replace(self.request, headers=headers))
         else:
-            method = self.request.method
-            response = await self.ask(method, self.target, sent_as, document, self.accept)
+            request = subrequest(self.request, self.request.method, self.target, accept=self.accept)
+            response = await ask(self.member, with_body(request, sent_as, document))
         if draft.applied and not draft.applied.conflicts and apply.is_false_conflict(response):
-            return await self._write_applied(body, draft, draft.applied)
+            return await self._write_applied(draft, draft.applied)
         return response
 
-    async def _write_applied(self, body: Body, draft: Draft, applied: apply.Apply) -> Response:
+    async def _write_applied(self, draft: Draft, applied: apply.Apply) -> Response:
         """Store what the gateway has made of an apply, and then who owns it."""
         if applied.conflicts:
             raise Refusal(applied.conflict())
-        query = {name: value for name, value in body.query.items() if name != "force"}
+        query = {name: value for name, value in draft.body.query.items() if name != "force"}
         query["fieldManager"] = owners.writing_for(applied.owners.manager)
         parameters = b"?" + urlencode(query).encode()
         if draft.stored is None:
@@ -101,13 +102,12 @@ class WriteSender:
             if metadata["name"] != request_info(self.request).name:
                 raise Failure("the name in the body is not the URL's", 400, cause=Cause.TRANSLATE)
             obj = draft.obj | {"metadata": metadata}
-            response = await self.ask(b"POST", collection + parameters, JSON, obj)
+            response = await send(self.member, self.request, b"POST", collection + parameters, obj)
         else:
-            patch = difference(draft.stored, draft.obj)
-            response = await self.ask(b"PATCH", self.path + parameters, MERGE_PATCH, patch)
+            response = await self._patch(parameters, difference(draft.stored, draft.obj))
         if not succeeded(response):
             return response
-        written = await self._record_owners(object_in(response), applied, parameters, body)
+        written = await self._record_owners(object_in(response), applied, parameters, draft.body)
         return with_new_body(response, dump(written) + b"\n")
 
     async def _record_owners(
@@ -119,21 +119,18 @@ class WriteSender:
             patch = {"metadata": metadata | {"resourceVersion": resource_version(written)}}
             if "dryRun" in body.query:
                 return dict(merge_patch(written, patch))
-            response = await self.ask(b"PATCH", self.path + parameters, MERGE_PATCH, patch)
-            if response.status != 409 or not await self.turn.wait_after_conflict():
+            response = await self._patch(parameters, patch)
+            if response.status != 409 or not await self.turn.may_retry():
                 return object_in(response) if succeeded(response) else written
-            response = await self.ask(b"PATCH", self.path + parameters, MERGE_PATCH, {})
+            response = await self._patch(parameters, {})
             if not succeeded(response):
                 break
             written = object_in(response)
         return written
 
-    async def ask(
-        self, method: bytes, target: bytes, sent_as: str, document: Any, accept: bytes = b""
-    ) -> Response:
-        request = subrequest(self.request, method, target, accept=accept or JSON.encode())
-        return await ask(self.member, with_body(request, sent_as, document))
+    async def _patch(self, parameters: bytes, patch: Object) -> Response:
+        return await send(self.member, self.request, b"PATCH", self.path + parameters, patch)
 
     @property
     def path(self) -> bytes:
-        return self.target.partition(b"?")[0]
+        return without_query(self.target)

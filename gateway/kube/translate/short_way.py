@@ -9,7 +9,7 @@ from gateway.kube.api.request_info import RequestInfo
 from gateway.kube.codec.documents import Malformed
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.translate import bodies
-from gateway.kube.translate.draft import STATUS_SUBRESOURCES, Body
+from gateway.kube.translate.glance import STATUS_SUBRESOURCES, Body
 from gateway.kube.translate.member.catalog import Catalog
 from gateway.kube.translate.objects import patches
 from gateway.kube.translate.objects.refusals import WrittenObject

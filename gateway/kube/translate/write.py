@@ -19,22 +19,24 @@ from gateway.http.failures import Cause, Failure
 from gateway.http.held import HeldRequest
 from gateway.http.messages import Response
 from gateway.http.stream import Handler
+from gateway.kube.api.lookups import LOOKUP_ERRORS
 from gateway.kube.api.request_info import request_info
 from gateway.kube.api.subrequests import (
     Refusal,
     as_dry_run,
     ask,
     causes_in,
+    get,
     object_in,
-    subrequest,
+    send,
     succeeded,
 )
 from gateway.kube.codec.documents import MAX_BODY_BYTES, Object
-from gateway.kube.codec.media_types import JSON, MERGE_PATCH
 from gateway.kube.translate import bodies
 from gateway.kube.translate.contention import Locks, Turn
-from gateway.kube.translate.draft import Body, Draft, resource_version
-from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, LOOKUP_ERRORS, Catalog
+from gateway.kube.translate.draft import Draft, resource_version
+from gateway.kube.translate.glance import Body
+from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, Catalog
 from gateway.kube.translate.member.facts import Inquirer
 from gateway.kube.translate.member.prerequisites import Prerequisites
 from gateway.kube.translate.objects import updates
@@ -97,31 +99,30 @@ class Write:
         if not (body and found):
             return await self._as_it_is()
 
-        reads = await self._compute(body.needs_stored, self._view, found)
-        stored = await self._read(body) if reads else None
-        if reads and await self._compute(body.can_go_as_it_is, stored, self._view, found):
+        has_read = await self._compute(body.needs_stored, self._view, found)
+        stored = await self._read(body) if has_read else None
+        if has_read and await self._compute(body.can_go_as_it_is, stored, self._view, found):
             return await self._as_it_is()
-        while True:
-            glanced = None if reads else found
-            draft = await self._compute(body.applied_to, stored, self._view, glanced)
-            await self._compute(body.validate, draft, self._view)
-            await self._to_member(body, draft)
-            if not reads and self._may_depend_on_stored(draft):
+        while True:  # each later round starts from a new read
+            glanced = None if has_read else found
+            draft = await self._compute(Draft.of, body, stored, self._view, glanced)
+            await self._compute(draft.validate, self._view)
+            await self._to_member(draft)
+            if not has_read and self._may_depend_on_stored(draft):
                 answer = await self._get()
-                if reads := not self._stands_over(draft, answer):
-                    stored = await self._stored_in(answer, body)
+                if not self._is_right_for(draft, answer):
+                    stored, has_read = await self._stored_in(answer, body), True
                     continue
-            await self._enforce_policy(body, draft)
-            response = await self._sender.send(body, draft, self._view)
-            if response.status == 422 and not reads and self._may_read(body, found):
-                reads = True
-            elif not (
-                self._lost_a_race(body, draft, response) and await self._turn.wait_after_conflict()
-            ):
-                return await self._to_caller(draft, response)
+            await self._enforce_policy(draft)
+            response = await self._sender.store(draft, self._view)
+            if not has_read and self._could_succeed_after_a_read(body, found, response):
+                has_read = True
+            elif not (self._lost_a_race(draft, response) and await self._turn.may_retry()):
+                return self._to_caller(draft, response)
             stored = await self._read(body)
 
     async def _as_it_is(self) -> Response | None:
+        """A write that holds the object's turn must keep it until the member has answered."""
         return await ask(self._member, self._request) if self._turn.is_taken else None
 
     # Before the object is touched.
@@ -155,21 +156,24 @@ class Write:
             return None  # the member may know the encoding, or says better what is wrong
 
     async def _glance(self, body: Body) -> FieldReview | None:
-        """Look up as much about the member as this body needs. None: it needs nothing."""
+        """Look up as much about the member as this body needs. None: it needs nothing.
+
+        It is reviewed with what is known, then with the release, then with the member's fields.
+        """
         catalog, request, error = self._writer.catalog, self._request, None
         self._view = view = catalog.as_known(self._view)
         found = await self._compute(body.glance, view)
-        if found and not view.facts.has_release:  # which is often enough to tell
+        if found and not view.facts.has_release:
             with contextlib.suppress(*LOOKUP_ERRORS):
                 await catalog.minor(request)
             found = await self._compute(body.glance, catalog.as_known(view))
         if found and not (view.facts.has_release and catalog.is_fresh):
-            looked_up, error = await catalog.looked_up(request, view)
+            looked_up, error = await catalog.look_up(request, view)
             if looked_up is None:  # it is not Kubernetes, or does not have this kind
                 return None
             self._view = view = looked_up
             found = await self._compute(body.glance, view)
-        if found and error:
+        if found and error:  # the member has not told its fields
             is_old = view.facts.minor < CURRENT_MINOR
             if view.is_added or (is_old and found.may_lose):
                 raise error
@@ -185,11 +189,11 @@ class Write:
         return await self._stored_in(await self._get(), body)
 
     async def _get(self) -> Response:
-        response = await ask(self._member, subrequest(self._request, b"GET", self._sender.path))
+        response = await get(self._member, self._request, self._sender.path)
         if response.status == 403 and self._info.verb == "patch":
             can_dry_run = self._view.facts.minor >= DRY_RUNS_FROM
             target = as_dry_run(self._sender.path) if can_dry_run else self._sender.path
-            response = await self._sender.ask(b"PATCH", target, MERGE_PATCH, {})
+            response = await send(self._member, self._request, b"PATCH", target, {})
         return response
 
     async def _stored_in(self, response: Response, body: Body) -> Object | None:
@@ -214,50 +218,49 @@ class Write:
         is_about_values = any(each.is_about_value for each in findings)
         return is_about_values or bool(self._writer.policy.refusing(draft.obj, findings))
 
-    def _stands_over(self, draft: Draft, answer: Response) -> bool:
+    def _is_right_for(self, draft: Draft, answer: Response) -> bool:
         """Whether an update that was translated without the stored object is right for it."""
         if not succeeded(answer) or self._info.verb != "update" or self._may_be_tolerated(draft):
             return False
         return updates.is_spelled_as_in(draft.obj, answer.body)
 
-    def _may_read(self, body: Body, found: FieldReview) -> bool:
-        return self._info.verb != "create" and body.may_depend_on_refusal(self._view, found)
+    def _could_succeed_after_a_read(self, body: Body, found: FieldReview, answer: Response) -> bool:
+        is_refused_change = answer.status == 422 and body.verb != "create"
+        return is_refused_change and body.may_overcome_refusal(self._view, found)
 
     # Translating.
 
-    async def _to_member(self, body: Body, draft: Draft) -> None:
+    async def _to_member(self, draft: Draft) -> None:
         """The rules are pure, so they return their questions, and run again with the answers."""
         while True:
-            await self._compute(body.to_member, draft, self._view)
+            await self._compute(draft.to_member, self._view)
             if not draft.review.questions:
                 return
             answers = dict(self._view.facts.answers)
             for question in draft.review.questions:
                 answers[question] = await self._writer.inquirer.answer(
-                    question, self._view, self._request, partial(self._try, draft)
+                    question, self._view, self._request, partial(self._dry_run, draft)
                 )
             self._view = replace(self._view, facts=replace(self._view.facts, answers=answers))
 
-    async def _try(self, draft: Draft) -> Response:
-        """A dry run of the caller's own write."""
-        if self._info.verb == "create":
-            return await self._sender.ask(b"POST", as_dry_run(self._sender.path), JSON, draft.obj)
-        return await self._sender.ask(
-            b"PATCH", as_dry_run(self._sender.path), MERGE_PATCH, draft.obj
-        )
+    async def _dry_run(self, draft: Draft) -> Response:
+        method = b"POST" if self._info.verb == "create" else b"PATCH"
+        target = as_dry_run(self._sender.path)
+        return await send(self._member, self._request, method, target, draft.obj)
 
-    async def _enforce_policy(self, body: Body, draft: Draft) -> None:
+    async def _enforce_policy(self, draft: Draft) -> None:
         """Refuse the write, or else make its prerequisites. Lacking one is a reason to refuse."""
         policy, findings = self._writer.policy, draft.review.findings
         policy.enforce(self._subject, draft.obj, findings)
         commands: dict[object, str] = {}
-        for finding in (each for each in findings if each.prerequisite):
-            assert finding.prerequisite
+        for finding in findings:
+            if not finding.prerequisite:
+                continue
             needed, consequence = finding.prerequisite
             if needed not in commands:
                 await self._rights.confirm()
                 commands[needed] = await self._writer.prerequisites.ensure(
-                    needed, self._view, self._request, is_dry_run="dryRun" in body.query
+                    needed, self._view, self._request, is_dry_run="dryRun" in draft.body.query
                 )
             if command := commands[needed]:
                 finding.outcome = Outcome.UNSAFE
@@ -271,17 +274,17 @@ class Write:
 
     # Afterwards.
 
-    def _lost_a_race(self, body: Body, draft: Draft, response: Response) -> bool:
+    def _lost_a_race(self, draft: Draft, response: Response) -> bool:
         """Whether a 409 is due to a condition that we added, and not to one of the caller's."""
         if response.status != 409 or causes_in(response):
             return False
         if draft.stored is None:
             return draft.applied is not None and not resource_version(draft.written)
         if self._info.verb == "update":
-            return not resource_version(body.document)
+            return not resource_version(draft.body.document)
         return resource_version(draft.written) in (None, "", resource_version(draft.stored))
 
-    async def _to_caller(self, draft: Draft, response: Response) -> Response:
+    def _to_caller(self, draft: Draft, response: Response) -> Response:
         subject, findings = self._subject.named_by(draft.obj), draft.review.findings
         response = self._writer.policy.report(response, subject, findings)
         return replace(response, headers=[*draft.warnings, *response.headers])

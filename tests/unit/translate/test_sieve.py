@@ -10,7 +10,7 @@ from gateway.http.stream import CLOSED
 from gateway.kube.codec.documents import MAX_DEPTH, dump
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH
 from gateway.kube.schema import current, history
-from gateway.kube.translate.draft import Body
+from gateway.kube.translate.glance import Body
 from gateway.kube.translate.kinds.model import plain
 from gateway.kube.translate.member.catalog import WRITES_PER_LOOKUP
 from gateway.kube.translate.objects.review import watched_fields

@@ -15,6 +15,7 @@ from gateway.http.coroutines import IncomingRequest, fetch
 from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, without
 from gateway.http.stream import Handler, Reply, Stream
+from gateway.kube.api.lookups import LOOKUP_ERRORS
 from gateway.kube.api.subrequests import answering, ask, subrequest, with_new_body
 from gateway.kube.api.versions import MAX_VERSION_BYTES, reporting
 from gateway.kube.codec.documents import Malformed
@@ -28,7 +29,7 @@ from gateway.kube.translate.advertise.additions import AddedKind, Additions, des
 from gateway.kube.translate.advertise.listings import INDEX, Listings
 from gateway.kube.translate.advertise.openapi_v2 import serve_v2, wants_protobuf
 from gateway.kube.translate.member.added_versions import AddedVersions
-from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog
+from gateway.kube.translate.member.catalog import Catalog
 from gateway.net.threads import run_in_thread
 
 _EXTENDED = (b"/apis", b"/api/v1", b"/openapi/")

@@ -13,6 +13,7 @@ from gateway.http.coroutines import IncomingRequest, fetch_whole, serve
 from gateway.http.messages import Request, Response, header, without
 from gateway.http.negotiation import accepts_gzip, etag_matches
 from gateway.http.stream import CLOSED, Handler, Reply, Stream
+from gateway.kube.api.lookups import LOOKUP_ERRORS, is_denial
 from gateway.kube.api.subrequests import answering, decompressed, subrequest, with_new_body
 from gateway.kube.codec.documents import MAX_OBJECT_BYTES, Malformed, Object, as_object, dump, load
 from gateway.kube.codec.media_types import JSON, json_accept
@@ -24,7 +25,7 @@ from gateway.kube.discovery.documents import DiscoveryAnswer
 from gateway.kube.discovery.request import DiscoveryRequest, read_discovery_request
 from gateway.kube.translate.advertise import discovery
 from gateway.kube.translate.member.added_versions import AddedVersions, Resources
-from gateway.kube.translate.member.catalog import LOOKUP_ERRORS, Catalog, is_denial
+from gateway.kube.translate.member.catalog import Catalog
 from gateway.kube.translate.objects.view import View
 
 INDEX = re.compile(rb"/apis/?(?:\?|$)")

@@ -5,6 +5,7 @@ from typing import Any
 
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
+from gateway.kube.api.paths import version_path
 from gateway.kube.api.subrequests import ask, subrequest, with_new_body
 from gateway.kube.codec.documents import Object, as_object, child, dump, elements, ensure, load
 from gateway.kube.codec.media_types import JSON
@@ -18,7 +19,6 @@ from gateway.kube.translate.advertise.additions import (
     paths,
     query_parameter,
 )
-from gateway.kube.translate.member.catalog import version_path
 from gateway.net.threads import run_in_thread
 
 ROOT = "/openapi/v3"

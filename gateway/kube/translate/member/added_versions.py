@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 from gateway.config.translate import Translate
 from gateway.http.messages import Request
+from gateway.kube.api.lookups import is_denial
 from gateway.kube.api.subrequests import Refusal
 from gateway.kube.codec.documents import Object
 from gateway.kube.translate.kinds import CURRENT_KINDS, EVICTION, KINDS
 from gateway.kube.translate.kinds.model import Kind
-from gateway.kube.translate.member.catalog import NOT_KUBERNETES, Catalog, is_denial
+from gateway.kube.translate.member.catalog import NOT_KUBERNETES, Catalog
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import CURRENT_MINOR, Offer
 
@@ -25,9 +26,9 @@ class AddedVersions:
         self._has_legacy = settings.emulates_legacy
         self._catalog = catalog
         self._exclude = frozenset(settings.exclude)
-        self._kinds = _offered(settings.emulates_current, settings.emulates_legacy, self._exclude)
-        self.resources = _resources(settings.emulates_current, settings.emulates_legacy)
-        self.offered = _offers(settings.emulates_current, settings.emulates_legacy, self._exclude)
+        self._kinds, self.offered, self.resources = _offered(
+            settings.emulates_current, settings.emulates_legacy, self._exclude
+        )
 
     @property
     def may_add_any(self) -> bool:
@@ -58,7 +59,7 @@ class AddedVersions:
         return _view_of(kind, asked, resources)
 
     async def adds_any(self, caller: Request) -> bool:
-        """Whether it may, once the member's release is known."""
+        """Like `may_add_any`, after a look-up of the member's release."""
         is_old = await self._catalog.may_be_old(caller)
         return is_old or (self._has_legacy and self._catalog.least_minor != NOT_KUBERNETES)
 
@@ -93,25 +94,19 @@ class AddedVersions:
 
 
 @functools.lru_cache(256)
-def _offered(current: bool, legacy: bool, exclude: frozenset[str]) -> dict[tuple[str, str], Kind]:
-    """By version and resource. The clusters of a fleet share it."""
+def _offered(
+    current: bool, legacy: bool, exclude: frozenset[str]
+) -> tuple[dict[tuple[str, str], Kind], dict[tuple[str, str], Offer], frozenset[str]]:
+    """The kinds by version and resource, the same for rules, and the resources' names.
+
+    The clusters of a fleet share them.
+    """
     newer = [(kind, kind.api_versions[0]) for kind in CURRENT_KINDS if current]
     older = [(kind, version) for kind in KINDS for version in kind.api_versions[1:] if legacy]
-    offered = {(version, kind.resource): kind for kind, version in (*newer, *older)}
-    return {key: kind for key, kind in offered.items() if not _excludes(exclude, *key)}
-
-
-@functools.lru_cache(256)
-def _offers(current: bool, legacy: bool, exclude: frozenset[str]) -> dict[tuple[str, str], Offer]:
-    """The same, as rules see it."""
-    kinds = _offered(current, legacy, exclude).items()
-    return {key: Offer(kind.name, tuple(kind.api_versions)) for key, kind in kinds}
-
-
-@functools.cache
-def _resources(current: bool, legacy: bool) -> frozenset[str]:
-    """Of which some version may be added."""
-    return frozenset(resource for _, resource in _offered(current, legacy, frozenset()))
+    kinds = {(version, kind.resource): kind for kind, version in (*newer, *older)}
+    kinds = {key: kind for key, kind in kinds.items() if not _excludes(exclude, *key)}
+    offers = {key: Offer(kind.name, tuple(kind.api_versions)) for key, kind in kinds.items()}
+    return kinds, offers, frozenset(resource for _, resource in kinds)
 
 
 def _excludes(exclude: frozenset[str], api_version: str, resource: str) -> bool:

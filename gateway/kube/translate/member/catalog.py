@@ -4,27 +4,26 @@ The gateway may hold no credential, so it looks things up as whichever caller ne
 learns only steers later requests: the member still judges each of those.
 """
 
-import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import Any, Generic, TypeVar
-from urllib.parse import quote
-from weakref import WeakValueDictionary
+from typing import Any, TypeVar
 
 from gateway.http.coroutines import fetch
 from gateway.http.failures import Cause, Failure
 from gateway.http.messages import Request, Response, header
 from gateway.http.stream import Handler
-from gateway.kube.api.lookups import SharedLookup
+from gateway.kube.api.lookups import LOOKUP_ERRORS, SharedLookup, is_denial
+from gateway.kube.api.paths import version_path
 from gateway.kube.api.subrequests import Refusal, ask, read_whole, subrequest, succeeded
 from gateway.kube.api.versions import read_release
 from gateway.kube.codec.documents import Malformed, Object, as_object, elements, load
 from gateway.kube.schema import history
 from gateway.kube.schema.download import download_schemas
 from gateway.kube.schema.member import Schemas
+from gateway.kube.translate.member.memory import Lookups, Remembered, expire
 from gateway.kube.translate.objects.review import has_nothing_to_lose
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import CURRENT_MINOR
@@ -36,69 +35,39 @@ NOT_KUBERNETES = 10**6  # as a minor release: such a member needs nothing
 NOT_KUBERNETES_SECONDS = 300  # a load balancer may have answered for a member that was down
 PATIENCE_SECONDS = 1.0  # for a look-up of what is known from before
 FIRST_PATIENCE_SECONDS = 5.0  # for a release, after which the member is taken to be old
-UNTOLD_SECONDS = 15.0  # until a caller who could not learn the release is made to try again
+RETRY_SECONDS = 15.0  # until a caller who could not learn the release is made to try again
 WRITES_PER_LOOKUP = 100  # of a release that no request has needed yet
-MAX_SLOW_LOOKUPS = 2  # that go on when their callers no longer wait
 
 # Bypass the discovery cache, so that its TTL and ours do not add up.
 _NO_CACHE = (b"Cache-Control", b"no-cache")
 _GZIP = (b"Accept-Encoding", b"gzip")
 
-LOOKUP_ERRORS = (Failure, Malformed, Refusal)
-
 T = TypeVar("T")
-
-
-@dataclass(slots=True)
-class _Cached(Generic[T]):
-    value: T
-    expires: float
-    etag: bytes | None = None
-
-    @property
-    def fresh(self) -> bool:
-        return time.monotonic() < self.expires
 
 
 class Catalog:
     def __init__(self, member: Handler, ttl: float) -> None:
         self._member = member
         self._ttl = ttl
-        self._resources: dict[str, _Cached[list[Object]]] = {}  # keys come from our own tables
-        self._schemas: _Cached[Schemas] | None = None
-        self._release: _Cached[int] | None = None
+        self._resources: dict[str, Remembered[list[Object]]] = {}  # keys come from our own tables
+        self._schemas: Remembered[Schemas] | None = None
+        self._release: Remembered[int] | None = None
         # For what others work out from `as_known`. It is emptied when the member tells more.
         self.memo: dict[object, Any] = {}
-        self._blind_writes = 0  # for which the release was not known
-        self._untold: _Cached[int] | None = None  # a hash of the last caller who failed to learn it
-        # Each refers back to us, so it is kept only while in use: see `runtime/garbage.py`.
-        self._lookups = WeakValueDictionary[str, SharedLookup[Any]]()
-        self._slow_lookups: set[asyncio.Task[None]] = set()
+        self._writes_without_release = 0
+        self._failed_for: Remembered[int] | None = None  # a hash of who last failed to learn it
+        self.lookups = Lookups()
 
     def expire(self) -> None:
-        _expire(*self._resources.values(), self._schemas, self._release)
+        expire(*self._resources.values(), self._schemas, self._release)
 
-    def shared(
-        self, subject: str, look_up: Callable[[Request], Coroutine[Any, Any, T]]
-    ) -> SharedLookup[T]:
-        return self._lookups.setdefault(subject, SharedLookup(look_up))
-
-    async def _unless_slow(self, look_up: Callable[[], Awaitable[object]], seconds: float) -> None:
-        """Wait a moment for a look-up, which may fail. A slow one goes on, for later requests."""
-
-        async def run() -> None:
-            with contextlib.suppress(*LOOKUP_ERRORS):
-                await look_up()
-
-        task = spawn("look-up", run())
+    async def _refresh(self, old: Remembered[T], lookup: SharedLookup[T], caller: Request) -> None:
+        old.expires = self._expiry()  # others use it meanwhile, and if the member is down
         try:
-            await asyncio.wait([task], timeout=seconds)
-            if not task.done() and len(self._slow_lookups) < MAX_SLOW_LOOKUPS:
-                self._slow_lookups.add(task)
-                task.add_done_callback(self._slow_lookups.discard)
-        finally:
-            if task not in self._slow_lookups:
-                task.cancel()
+            await lookup.result(caller)
+        except LOOKUP_ERRORS as error:
+            if is_denial(error):
+                expire(old)  # the next caller may have the right to look it up
 
     # Resources.
 
@@ -118,46 +87,31 @@ class Catalog:
         if anew:
             return {each: await self._lookup(each).result_from_now(caller) for each in api_versions}
         wanted = list(api_versions)
-        if all(each in self._resources for each in wanted):
-            if not all(self._resources[each].fresh for each in wanted):
-                await self._unless_slow(
-                    partial(self._resources_of_all, caller, wanted), PATIENCE_SECONDS
-                )
-            return {each: self._resources[each].value for each in wanted}
-        return await self._resources_of_all(caller, wanted)
+        update = partial(self._update_resources, caller, wanted)
+        if not all(each in self._resources for each in wanted):
+            await update()
+        elif not all(self._resources[each].fresh for each in wanted):
+            await self.lookups.unless_slow(update, PATIENCE_SECONDS)
+        return {each: self._resources[each].value for each in wanted}
 
-    async def _resources_of_all(
-        self, caller: Request, api_versions: list[str]
-    ) -> dict[str, list[Object]]:
-        return {each: await self._resources_of(caller, each) for each in api_versions}
-
-    async def _resources_of(self, caller: Request, api_version: str) -> list[Object]:
-        cached = self._resources.get(api_version)
-        if cached and cached.fresh:
-            return cached.value
-        if cached:
-            cached.expires = self._expiry()  # others use it meanwhile, and if the member is down
-        try:
-            return await self._lookup(api_version).result(caller)
-        except LOOKUP_ERRORS as error:
-            if not cached:
-                raise
-            if is_denial(error):
-                cached.expires = 0  # the next caller may have the right to look it up
-            return cached.value
+    async def _update_resources(self, caller: Request, api_versions: list[str]) -> None:
+        for each in api_versions:
+            if each not in self._resources:
+                await self._lookup(each).result(caller)
+            elif not self._resources[each].fresh:
+                await self._refresh(self._resources[each], self._lookup(each), caller)
 
     def _lookup(self, api_version: str) -> SharedLookup[list[Object]]:
-        return self.shared(api_version, partial(self._fetch_resources, api_version))
+        return self.lookups.shared(api_version, partial(self._fetch_resources, api_version))
 
     async def _fetch_resources(self, api_version: str, caller: Request) -> list[Object]:
         response = await self._get(caller, f"/{version_path(api_version)}")
         cached = self._resources.get(api_version)
-        entries = (
-            elements(as_object(load(response.body)), "resources") if succeeded(response) else []
-        )
+        document = as_object(load(response.body)) if succeeded(response) else {}
+        entries = elements(document, "resources")
         if cached and cached.value != entries:  # the member has been upgraded
-            _expire(self._schemas, self._release)
-        self._resources[api_version] = _Cached(entries, self._expiry())
+            expire(self._schemas, self._release)
+        self._resources[api_version] = Remembered(entries, self._expiry())
         return entries
 
     # The release.
@@ -185,21 +139,14 @@ class Catalog:
 
     async def minor(self, caller: Request) -> int:
         """Of the true release, whatever `reportVersion` says. Raises one of LOOKUP_ERRORS."""
+        if self._release and self._release.fresh:
+            return self._release.value
+        lookup = self.lookups.shared("release", self._fetch_release)
         if not self._release:
-            return await self.shared("release", self._fetch_release).result(caller)
-        if not self._release.fresh:
-            await self._unless_slow(
-                partial(self._refresh_release, caller, self._release), PATIENCE_SECONDS
-            )
+            return await lookup.result(caller)
+        refresh = partial(self._refresh, self._release, lookup, caller)
+        await self.lookups.unless_slow(refresh, PATIENCE_SECONDS)
         return self._release.value
-
-    async def _refresh_release(self, caller: Request, cached: _Cached[int]) -> None:
-        cached.expires = self._expiry()  # others use it meanwhile, and if the member is down
-        try:
-            await self.shared("release", self._fetch_release).result(caller)
-        except Refusal as refusal:
-            if is_denial(refusal):
-                cached.expires = 0  # the next caller may have the right to look it up
 
     async def is_before(self, caller: Request, minor: int) -> bool:
         """False also where the member does not tell."""
@@ -217,30 +164,33 @@ class Catalog:
 
     def count_write(self, caller: Request) -> None:
         """Writes are cheaper to check once the release is known. None waits for this look-up."""
-        self._blind_writes += not self._release
-        if self._blind_writes == WRITES_PER_LOOKUP:
-            self._blind_writes = 0
+        self._writes_without_release += not self._release
+        if self._writes_without_release == WRITES_PER_LOOKUP:
+            self._writes_without_release = 0
             spawn("look-up", self._first_release(caller))
 
     async def _first_release(self, caller: Request) -> None:
         """A failure is remembered for that caller alone, since a stranger can cause one."""
         identity = hash((caller.privileged, *subrequest(caller, b"GET", b"").headers))
-        if not (self._untold and self._untold.value == identity and self._untold.fresh):
-            await self._unless_slow(partial(self.minor, caller), FIRST_PATIENCE_SECONDS)
-            self._untold = _Cached(identity, time.monotonic() + min(self._ttl, UNTOLD_SECONDS))
+        if not ((failed := self._failed_for) and failed.value == identity and failed.fresh):
+            await self.lookups.unless_slow(partial(self.minor, caller), FIRST_PATIENCE_SECONDS)
+            retry_at = time.monotonic() + min(self._ttl, RETRY_SECONDS)
+            self._failed_for = Remembered(identity, retry_at)
 
     async def _fetch_release(self, caller: Request) -> int:
         release = read_release((await self._get(caller, "/version")).body)
         self.memo.clear()
         if release is None:
             if not self._release or self._release.value == NOT_KUBERNETES:
-                self._release = _Cached(NOT_KUBERNETES, time.monotonic() + NOT_KUBERNETES_SECONDS)
+                self._release = Remembered(
+                    NOT_KUBERNETES, time.monotonic() + NOT_KUBERNETES_SECONDS
+                )
             return self._release.value
         minor = release.minor
         if self._release and self._release.value != minor:
             self._schemas = None
-            _expire(*self._resources.values())
-        self._release = _Cached(minor, self._expiry())
+            expire(*self._resources.values())
+        self._release = Remembered(minor, self._expiry())
         return minor
 
     # Views.
@@ -264,7 +214,7 @@ class Catalog:
             return True
         return self.is_kubernetes and not has_nothing_to_lose(self.as_known(view))
 
-    async def looked_up(self, caller: Request, view: View) -> tuple[View | None, Failure | None]:
+    async def look_up(self, caller: Request, view: View) -> tuple[View | None, Failure | None]:
         """The view with all that the member tells, and the error if it does not tell its fields.
 
         The view is None if the member is not Kubernetes, or does not have the kind.
@@ -279,11 +229,11 @@ class Catalog:
                 await self.resources(caller, [view.served])
                 if not (view.is_added or self.surely_serves(view.served, view.kind.resource)):
                     return None, None
-                _expire(self._schemas)  # it has just started, or has been upgraded
+                expire(self._schemas)  # it has just started, or has been upgraded
                 raise Malformed(f"its OpenAPI lacks {view.served} {view.kind.name}")
             if not self._release:
                 minor = history.least_release(schemas.by_kind.values())
-                self._release = _Cached(minor, self._expiry())
+                self._release = Remembered(minor, self._expiry())
                 self.memo.clear()
         except LOOKUP_ERRORS as cause:
             if isinstance(cause, Failure) and cause.cause not in (Cause.TRANSLATE, Cause.TIMEOUT):
@@ -300,7 +250,7 @@ class Catalog:
         if self._schemas and self._schemas.fresh:
             return self._schemas.value
         try:
-            return await self.shared("schemas", self._fetch_schemas).result(caller)
+            return await self.lookups.shared("schemas", self._fetch_schemas).result(caller)
         except LOOKUP_ERRORS:
             if not self._schemas:
                 raise
@@ -316,7 +266,9 @@ class Catalog:
             async with fetch(self._member, request) as (head, body):
                 if succeeded(head):
                     schemas = await download_schemas(head, body, caller.account)
-                    self._schemas = _Cached(schemas, self._expiry(), header(head.headers, b"etag"))
+                    self._schemas = Remembered(
+                        schemas, self._expiry(), header(head.headers, b"etag")
+                    )
                     self.memo.clear()
                     return schemas
                 response = await read_whole(head, body, MAX_ANSWER_BYTES)
@@ -339,21 +291,6 @@ class Catalog:
         return time.monotonic() + self._ttl
 
 
-def _expire(*entries: _Cached[Any] | None) -> None:
-    for cached in entries:
-        if cached:
-            cached.expires = 0
-
-
-def version_path(api_version: str) -> str:
-    return f"apis/{api_version}" if "/" in api_version else f"api/{api_version}"
-
-
-def collection_path(api_version: str, resource: str, namespace: str) -> str:
-    scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
-    return f"/{version_path(api_version)}{scope}/{resource}"
-
-
 def _cannot_learn(cause: Exception) -> Failure:
     why = f"it answered {cause.response.status}" if isinstance(cause, Refusal) else cause
     message = (
@@ -361,7 +298,3 @@ def _cannot_learn(cause: Exception) -> Failure:
         "try again, let this user get /version and /openapi/v2, or set translate.enabled: false"
     )
     return Failure(message, 503, cause=Cause.TRANSLATE)
-
-
-def is_denial(error: Exception) -> bool:
-    return isinstance(error, Refusal) and error.response.status in (401, 403)

@@ -8,19 +8,21 @@ from functools import partial
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
 from gateway.kube.api.paging import listed
+from gateway.kube.api.paths import collection_path
 from gateway.kube.api.subrequests import (
     Refusal,
+    accepted,
+    as_dry_run,
     ask,
     causes_in,
+    get,
     object_in,
-    subrequest,
+    send,
     succeeded,
-    with_body,
 )
 from gateway.kube.codec.documents import Object, child, elements, load
-from gateway.kube.codec.media_types import JSON
 from gateway.kube.translate.kinds.model import Kind
-from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, Catalog, collection_path
+from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, Catalog
 from gateway.kube.translate.member.feature_gates import FeatureGates
 from gateway.kube.translate.objects.review import GateQuestion
 from gateway.kube.translate.objects.samples import NAME
@@ -61,7 +63,7 @@ class Inquirer:
                 return await self._node_keys(keys, caller)
             case questions.HasConfigMap(name):
                 path = f"{collection_path('v1', 'configmaps', view.facts.namespace)}/{name}"
-                return succeeded(await ask(self._member, subrequest(caller, b"GET", path.encode())))
+                return succeeded(await get(self._member, caller, path.encode()))
             case questions.GatewayInMember():
                 return await self._installed_gateway(caller)
             case questions.RefusedValues(spec):
@@ -72,19 +74,16 @@ class Inquirer:
 
     async def _installed_gateway(self, caller: Request) -> InstalledGateway | None:
         """Every user may get its Service once it is there. Any other error proves nothing."""
-        path = in_cluster.SERVICE_PATH.encode()
-        response = await ask(self._member, subrequest(caller, b"GET", path))
+        response = await get(self._member, caller, in_cluster.SERVICE_PATH.encode())
         if response.status in (403, 404):
             return None
-        if not succeeded(response):
-            raise Refusal(response)
-        return installed_gateway(object_in(response))
+        return installed_gateway(object_in(accepted(response)))
 
     async def _node_keys(self, keys: frozenset[str], caller: Request) -> frozenset[NodeKeys]:
         """For a caller who may not list nodes, what another has last seen, however long ago."""
         expires, nodes = self._nodes.get(keys, (0, frozenset()))
         if time.monotonic() >= expires:
-            look_up = self._catalog.shared("nodes", partial(self._list_nodes, keys))
+            look_up = self._catalog.lookups.shared("nodes", partial(self._list_nodes, keys))
             try:
                 nodes = await look_up.result(caller)
             except Refusal:
@@ -122,6 +121,6 @@ async def try_pod(member: Handler, view: View, caller: Request, spec: Object) ->
     """A dry run. A member that would store it is not asked."""
     if view.facts.minor < DRY_RUNS_FROM:
         return Response(400, [])
-    path = f"{collection_path('v1', 'pods', view.facts.namespace)}?dryRun=All"
+    path = collection_path("v1", "pods", view.facts.namespace)
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": NAME}, "spec": spec}
-    return await ask(member, with_body(subrequest(caller, b"POST", path.encode()), JSON, pod))
+    return await send(member, caller, b"POST", as_dry_run(path.encode()), pod)

@@ -10,16 +10,9 @@ from collections.abc import Awaitable, Callable, Hashable
 
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
-from gateway.kube.api.subrequests import (
-    ask,
-    causes_in,
-    object_in,
-    subrequest,
-    succeeded,
-    with_body,
-)
-from gateway.kube.codec.media_types import JSON
-from gateway.kube.translate.member.catalog import DRY_RUNS_FROM, collection_path
+from gateway.kube.api.paths import collection_path
+from gateway.kube.api.subrequests import as_dry_run, causes_in, object_in, send, succeeded
+from gateway.kube.translate.member.catalog import DRY_RUNS_FROM
 from gateway.kube.translate.objects.places import find_places
 from gateway.kube.translate.objects.review import (
     GateQuestion,
@@ -66,12 +59,12 @@ class FeatureGates:
 
     async def _ask(self, question: GateQuestion, view: View, caller: Request) -> bool | None:
         made = sample(view, question.field, question.rule)
-        path = collection_path(view.served, view.kind.resource, view.facts.namespace)
         if made is None:
             return None
-        request = subrequest(caller, b"POST", f"{path}?dryRun=All".encode())
-        response = await ask(self._member, with_body(request, JSON, made[0]))
-        return is_kept(question, view, response, made[1][:-1])
+        obj, steps = made
+        path = collection_path(view.served, view.kind.resource, view.facts.namespace)
+        response = await send(self._member, caller, b"POST", as_dry_run(path.encode()), obj)
+        return is_kept(question, view, response, steps[:-1])
 
 
 def is_kept(

@@ -9,17 +9,8 @@ from functools import partial
 from gateway.http.messages import Request, Response
 from gateway.http.stream import Handler
 from gateway.kube.api.paging import listed
-from gateway.kube.api.subrequests import (
-    Refusal,
-    as_dry_run,
-    ask,
-    object_in,
-    subrequest,
-    succeeded,
-    with_body,
-)
+from gateway.kube.api.subrequests import Refusal, as_dry_run, ask, get, object_in, send, succeeded
 from gateway.kube.codec.documents import Object, child
-from gateway.kube.codec.media_types import JSON, MERGE_PATCH
 from gateway.kube.translate.member.facts import try_pod
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.questions import LabelledNamespaces, Prerequisite
@@ -60,25 +51,27 @@ class Prerequisites:
         refused = []
         for name in names:
             path = f"{_NAMESPACES}/{name}"
-            response = await self._get(path, caller)
-            is_right = (
-                is_labelled(object_in(response)) if succeeded(response) else path in self._seen
-            )
+            response = await get(self._member, caller, path.encode())
+            is_right = path in self._seen
+            if succeeded(response):
+                is_right = is_labelled(object_in(response))
             if response.status != 404 and not is_right:
                 metadata = {"labels": {NAME_LABEL: name}, "annotations": {MARK: NAME_LABEL}}
-                response = await self._write(
-                    b"PATCH", path, {"metadata": metadata}, caller, is_dry_run
-                )
+                patch = {"metadata": metadata}
+                response = await self._write(b"PATCH", path, patch, caller, is_dry_run)
                 is_right = succeeded(response) and not is_dry_run
                 if not succeeded(response) and response.status != 404:
                     refused.append(name)
-            (self._seen.add if is_right else self._seen.discard)(path)
+            if is_right:
+                self._seen.add(path)
+            else:
+                self._seen.discard(path)
         return " && ".join(map(_label_command, refused))
 
     async def _make_class(self, view: View, caller: Request, is_dry_run: bool) -> str:
         classes = priority_classes_path(view.facts.minor)
         command = f"kubectl create priorityclass {CRITICAL_CLASS} --value={HIGHEST_PRIORITY}"
-        response = await self._get(f"{classes}/{CRITICAL_CLASS}", caller)
+        response = await get(self._member, caller, f"{classes}/{CRITICAL_CLASS}".encode())
         if succeeded(response):
             self._seen.add(classes)
             is_right = object_in(response).get("value") == HIGHEST_PRIORITY
@@ -101,17 +94,11 @@ class Prerequisites:
         is_missing = CLASS_IS_MISSING in trial.body
         return "" if succeeded(trial) or (classes in self._seen and not is_missing) else command
 
-    async def _get(self, path: str, caller: Request) -> Response:
-        return await ask(self._member, subrequest(caller, b"GET", path.encode()))
-
     async def _write(
         self, method: bytes, path: str, body: Object, caller: Request, is_dry_run: bool
     ) -> Response:
         target = as_dry_run(path.encode()) if is_dry_run else path.encode()
-        sent_as = MERGE_PATCH if method == b"PATCH" else JSON
-        response = await ask(
-            self._member, with_body(subrequest(caller, method, target), sent_as, body)
-        )
+        response = await send(self._member, caller, method, target, body)
         if response.status == 429 or response.status >= 500:
             raise Refusal(response)
         return response

@@ -9,8 +9,9 @@ Service is gone.
 from gateway.http.messages import Request, Response
 from gateway.http.negotiation import media_type
 from gateway.http.stream import Handler
+from gateway.kube.api.paths import without_query
 from gateway.kube.api.request_info import request_info
-from gateway.kube.api.subrequests import ask, object_in, subrequest, succeeded, with_new_body
+from gateway.kube.api.subrequests import ask, get, object_in, succeeded, with_new_body
 from gateway.kube.codec.documents import Object, child, dump, elements, ensure
 from gateway.kube.codec.media_types import JSON
 from gateway.kube.translate.objects.view import View
@@ -83,7 +84,7 @@ def _release(new: Object, old: Object, *names: str) -> None:
 
 async def delete_service(member: Handler, request: Request) -> Response:
     """The answer has the Service: only its identity, for a caller who may not read it."""
-    before = await ask(member, subrequest(request, b"GET", request.target.partition(b"?")[0]))
+    before = await get(member, request, without_query(request.target))
     response = await ask(member, request)
     if not succeeded(response) or media_type(response.headers) != JSON:
         return response
