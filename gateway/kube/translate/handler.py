@@ -10,6 +10,7 @@ from gateway.http.held import HeldRequest
 from gateway.http.messages import Request, Response, header
 from gateway.http.negotiation import accepts_gzip
 from gateway.http.stream import Handler, Reply, Stream
+from gateway.kube.api import websocket_watches
 from gateway.kube.api.lookups import LOOKUP_ERRORS
 from gateway.kube.api.request_info import RequestInfo, request_info
 from gateway.kube.api.subrequests import Refusal, answering, ask, subrequest
@@ -139,12 +140,12 @@ class Translator:
 
     async def _answer_added(self, held: HeldRequest) -> bool:
         """False if the member serves this version itself, or no version of the kind."""
-        request, info = held.request, request_info(held.request)
+        request, info = websocket_watches.as_plain(held.request), request_info(held.request)
         look_up = partial(self._added.view, request, _version_of(info), info.resource)
         try:
             view = await look_up()
         except LOOKUP_ERRORS as error:
-            if info.verb in _WRITES or not request.complete or request.upgrade:
+            if info.verb in _WRITES or not request.complete or held.request.upgrade:
                 if await self._catalog.may_be_old(request):
                     raise
                 return False
@@ -167,11 +168,14 @@ class Translator:
         """The member's answer, or None once it has been streamed to the caller."""
         request, info = held.request, request_info(held.request)
         translated = f"the gateway translates {view.asked} for this cluster"
-        if request.upgrade:
-            raise Failure(f"{translated}; watch it without WebSocket", 400, cause=Cause.TRANSLATE)
+        if request.upgrade and not websocket_watches.is_one(request):
+            raise Failure(f"{translated}; send it without Upgrade", 400, cause=Cause.TRANSLATE)
         accept = json_accept(request.headers)
         if accept is None:
             raise Failure(f"{translated}; accept {JSON}", 406, cause=Cause.TRANSLATE)
+        if request.upgrade:
+            held.forward(partial(websocket_watches.answer, self.handle, accept))
+            return None
         target = request.target.replace(view.asked.encode(), view.served.encode(), 1)
         outgoing = subrequest(request, request.method, target, accept=accept)
         outgoing.long_lived = request.long_lived
