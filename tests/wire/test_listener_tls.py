@@ -1,3 +1,4 @@
+import _ssl
 import socket
 import ssl
 
@@ -12,6 +13,8 @@ from tests.wire.peers import OK, TIMEOUT, Cut, Wire, head
 from tests.wire.stand import wait_for_log
 
 pytestmark = BOTH_ENGINES
+
+IS_OPENSSL_BUILT_IN = not hasattr(_ssl, "__file__")
 
 
 def complaint(logged):
@@ -104,8 +107,8 @@ def test_tickets_are_issued_only_on_request(new_stand, tickets):
 def test_sessions_are_resumed_only_on_request(
     new_stand, member, engine, tickets, version, name, request
 ):
-    if (engine, version, tickets) == ("openssl", "1.2", False):
-        reason = "Python cannot turn off OpenSSL's cache of session IDs"
+    if (engine, version, tickets) == ("openssl", "1.2", False) and IS_OPENSSL_BUILT_IN:
+        reason = "this Python gives no way to turn off OpenSSL's cache of session IDs"
         request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
     tls = {"minVersion": "1.2", "sessionTickets": tickets}
     stand = new_stand(member.cluster(hosts=["m.example"]), listeners=[{"tls": tls}])

@@ -4,16 +4,20 @@ import ssl
 from collections.abc import Callable
 from typing import Any, Self
 
+from gateway.tls import session_cache
 from gateway.tls.certificates import KeyPair
 from gateway.tls.engines.base import ServerContext, Session
 from gateway.tls.hello import normal_name
 from gateway.tls.policy import Policy, server_context
 from gateway.tls.records import RECORD_BYTES
+from gateway.tls.versions import Version
 
 
 class OpenSslContext(ServerContext):
     def __init__(self, policy: Policy, identity: KeyPair, **options: Any) -> None:
         self._context = server_context(policy, identity, **options)
+        if policy.lowest < Version.TLS1_3 and not options.get("tickets"):
+            session_cache.turn_off(self._context)
         self._select: Callable[[str], Self | None] | None = None
         self._context.sni_callback = self._on_server_name  # the only way to learn the name
 
