@@ -1,8 +1,9 @@
 """What a member can honour: now, by asking it, or after an upgrade, by the tables."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
+from urllib.parse import quote
 
 from gateway.audit import kinds
 from gateway.config.translate import Translate
@@ -26,6 +27,13 @@ T = TypeVar("T")
 
 _REMEMBERED_SECONDS = 3600  # longer than an audit takes
 _MAX_ANSWERS = 1000  # sets of them, one for each kind and namespace
+
+
+@dataclass(frozen=True, slots=True)
+class HasIngressClass:
+    """A question that only an audit asks."""
+
+    name: str
 
 
 class Abilities:
@@ -80,10 +88,12 @@ class Abilities:
         if isinstance(needed, questions.LabelledNamespaces):
             unlabelled = await self._unlabelled_namespaces()
             return not (unlabelled if needed.names is None else unlabelled & set(needed.names))
-        path = priority_classes_path(self.minor)
-        response = await self.client.send(b"GET", f"{path}/{CRITICAL_CLASS}")
+        return await self._has_class(priority_classes_path(self.minor), CRITICAL_CLASS)
+
+    async def _has_class(self, collection: str, name: str) -> bool:
+        response = await self.client.send(b"GET", f"{collection}/{quote(name, safe='')}")
         if not succeeded(response) and response.status != 404:
-            raise CommandError(f"it answered {response.status} for the class {CRITICAL_CLASS}")
+            raise CommandError(f"it answered {response.status} for the class {name}")
         return succeeded(response)
 
     async def _unlabelled_namespaces(self) -> set[str]:
@@ -93,6 +103,9 @@ class Abilities:
         return self._unlabelled
 
     async def _answer(self, question: Hashable, view: View) -> object:
+        if isinstance(question, HasIngressClass):
+            paths = (f"/apis/networking.k8s.io/{v}/ingressclasses" for v in ("v1", "v1beta1"))
+            return any([await self._has_class(path, question.name) for path in paths])
         answer = await self._inquirer.answer(question, view, self.client.caller, no_trial)
         if isinstance(question, questions.Nodes) and not answer:
             # A write goes by the release where it cannot list the nodes. A repair must not guess.

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from gateway.audit.abilities import reviewed
-from gateway.audit.examination import HONOURED_NOW, Examination, is_within
-from gateway.audit.newer_fields import is_default, newer_fields
+from gateway.audit.abilities import HasIngressClass, reviewed
+from gateway.audit.examination import HONOURED_NOW, REPAIR, Examination, is_within
+from gateway.audit.newer_fields import is_default, is_filled_in, newer_fields
 from gateway.audit.results import State
 from gateway.kube.codec.documents import Object, child, copied
 from gateway.kube.codec.patches import merge_patch, merge_patch_between
@@ -50,8 +50,24 @@ def _examine_moved(exam: Examination, key: str) -> None:
     if own and own.apply(copied(after), view.member):
         if own.warning:
             exam.add_adapted(own.field, own.warning)
+    elif name := _missing_ingress_class(before, after, view):
+        cause = "the member has the field, but a controller may ignore a class that does not exist"
+        fix = f"create the IngressClass {name}, and {REPAIR}"
+        exam.add("spec.ingressClassName", State.STALE, cause, fix)
     elif exam.add_stale(tuple(carried.annotated_field(key)), HONOURED_NOW):
         exam.repaired = after
+
+
+def _missing_ingress_class(before: Object, after: Object, view: View) -> str:
+    """The class that an Ingress in service would gain, if that has no IngressClass.
+
+    The annotation that stands in for the field needs none, so the repair could take a site down.
+    """
+    had, name = (child(each, "spec").get("ingressClassName") for each in (before, after))
+    is_in_service = child(before, "status", "loadBalancer").get("ingress")
+    if is_in_service and name and name != had and not view.facts.answer(HasIngressClass(name)):
+        return str(name)
+    return ""
 
 
 def _examine_carried(exam: Examination, key: str) -> None:
@@ -117,7 +133,9 @@ def _count_unknown(obj: Object, view: View) -> int:
 def _changes(obj: Object, key: str, view: View) -> Iterator[Object]:
     """The merge patch that undoing the annotation comes to, for each version that it may be of."""
     text = obj["metadata"]["annotations"][key]
-    defaults = {p.name: p.value for p in newer_fields(obj, view) if is_default(p, p.value)}
+    newer = newer_fields(obj, view)
+    defaults = {p.name: p.value for p in newer if is_default(p, p.value)}
+    filled_in = {p.name: p.value for p in newer if is_filled_in(p)}
     older = (side.api_versions[0] for side in view.kind.representations)
     for version in (view.served, *older):
         then = replace(view, served=version)
@@ -127,7 +145,7 @@ def _changes(obj: Object, key: str, view: View) -> Iterator[Object]:
             if workaround := _workaround(obj, key, then.member_side.workarounds):
                 carried.Moved(workaround).undo(Locator(edited))
         elif carried.annotated_field(key):
-            unset = defaults | carried.placeholders(then)
+            unset = defaults | carried.placeholders(then) | filled_in
             carried.Carried(key, text, unset).undo(Locator(edited))
         if edited != converted:
             for each in (converted, edited):

@@ -89,7 +89,9 @@ def _missing_at(place: Place, stored: Object) -> Steps | None:
     for step in place.steps:
         wanted = wanted[step]
         if isinstance(step, int):
-            step = _index_of(wanted, step, value if isinstance(value, list) else [])
+            # The field itself tells no elements apart, as the member may have given it a default.
+            element = _other_fields(place) if wanted is place.parent else wanted
+            step = _index_of(element, step, value if isinstance(value, list) else [])
         value = follow(value, (step,))
         steps.append(step)
     if not isinstance(value, dict):
@@ -97,6 +99,10 @@ def _missing_at(place: Place, stored: Object) -> Steps | None:
     held = value.get(place.name)
     is_missing = held is None or (is_default(place, held) and not _has_manager(stored, place.name))
     return (*steps, place.name) if is_missing else None
+
+
+def _other_fields(place: Place) -> Object:
+    return {name: value for name, value in place.parent.items() if name != place.name}
 
 
 def _has_manager(stored: Object, name: str) -> bool:

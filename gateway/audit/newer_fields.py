@@ -18,6 +18,15 @@ from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules import RULES
 from gateway.kube.translate.rules.place import Place, field_key
 
+# Defaults that an upgraded member fills in, where no rule calls that value done anyway.
+_FILLED_IN: dict[str, Any] = {
+    "RuleWithOperations.scope": "*",
+    "ServiceReference.port": 443,
+    "Webhook.admissionReviewVersions": ["v1beta1"],
+    "Webhook.sideEffects": "Unknown",
+    "Webhook.timeoutSeconds": 30,
+}
+
 
 def newer_fields(obj: Object, view: View) -> list[Place]:
     """Those of its content that have the right types. `obj` is in the member's version."""
@@ -35,7 +44,11 @@ def is_default(place: Place, value: Any) -> bool:
     """Whether this value of the field asks for no more than a member does without the field."""
     other = replace(place, value=value)
     is_valid = place.schema is not None and fits(value, place.schema)
-    return is_valid and is_done_anyway(other, field_rule(other))
+    return is_valid and (is_filled_in(other) or is_done_anyway(other, field_rule(other)))
+
+
+def is_filled_in(place: Place) -> bool:
+    return place.key in _FILLED_IN and place.value == _FILLED_IN[place.key]
 
 
 @functools.cache

@@ -27,6 +27,7 @@ from tests.lab.gateway import COMMAND, skewgate_in_process
 from tests.lab.kubectl import Kubectl
 from tests.unit.audit.presumed import VALID, Member, stale_in, work_of
 from tests.unit.translate.current_objects import collection_of
+from tests.unit.translate.manifests import ingress, ingress_class
 
 GRPC = {"readinessProbe": {"grpc": {"port": 9}}}
 
@@ -180,6 +181,29 @@ async def test_a_stand_in_stays_while_the_nodes_cannot_be_read(shop):
     shop.plant(the.deployment("blind", GRPC))
     async with shop.audited(unreadable=["/api/v1/nodes"]) as (_, (found,)):
         assert [each.state for each in found.remarks] == [State.ADAPTED]
+
+
+async def test_an_ingress_in_service_keeps_its_annotation_until_its_class_exists(shop):
+    written = ingress(ingressClassName=shop.namespace)
+    planted = written | {"metadata": (await Member(16).store(written))["metadata"]}
+    planted["spec"] = {k: v for k, v in written["spec"].items() if k != "ingressClassName"}
+    path = shop.create(the.collection(written, shop.namespace), planted)
+    shop.patch(f"{path}/status", {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}})
+
+    async with shop.audited() as (scan, objects):
+        (waiting,) = (each for each in objects[0].remarks if not each.is_repairable)
+        assert waiting.state is State.STALE
+        assert f"create the IngressClass {shop.namespace}" in waiting.fix
+        await repair(scan, objects)
+    stored = shop.member.request("GET", path).json()
+    assert stored["metadata"]["annotations"]["kubernetes.io/ingress.class"] == shop.namespace
+    assert "ingressClassName" not in stored["spec"]
+
+    shop.create("/apis/networking.k8s.io/v1/ingressclasses", ingress_class(shop.namespace))
+    async with shop.audited() as (scan, objects):
+        await repair(scan, objects)
+    stored = shop.member.request("GET", path).json()
+    assert (stored["spec"], stored["metadata"].get("annotations")) == (written["spec"], None)
 
 
 def test_a_member_is_not_called_unknown_while_its_control_plane_is_down(shop, tmp_path):

@@ -97,6 +97,24 @@ async def test_a_default_does_not_hide_a_carried_value():
     assert (await CURRENT.examine(stored)).repaired == written
 
 
+@pytest.mark.parametrize("is_carried", [False, True], ids=["dropped", "carried"])
+async def test_the_defaults_of_an_upgraded_member_do_not_hide_a_webhooks_fields(is_carried):
+    def webhooks(port, scope, **fields):
+        service = {"namespace": "shop", "name": "check", "port": port}
+        rule = {"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "scope": scope}
+        rules = [rule | {"resources": ["pods"]}]
+        return the.webhooks(clientConfig={"service": service}, rules=rules, **fields)
+
+    written = webhooks(8443, "Namespaced", timeoutSeconds=5)
+    # As a real 1.34 shows a webhook that 1.9 stored.
+    stored = webhooks(
+        443, "*", timeoutSeconds=30, sideEffects="Unknown", admissionReviewVersions=["v1beta1"]
+    )
+    if is_carried:
+        stored["metadata"] = (await MEMBERS[9].store(written))["metadata"]
+    assert (await CURRENT.examine(stored, None if is_carried else written)).repaired == written
+
+
 def _legacy_objects():
     profile = the.deployment()
     profile["spec"]["template"]["metadata"]["annotations"] = {the.POD_SECCOMP: "runtime/default"}
