@@ -2,5 +2,6 @@
 
 `manifests` reads the objects. `check` sends each as a dry run of a client-side apply, through a
 `client`, which holds the gateway's own handlers. `losses` finds what a member drops in silence.
-`report` prints the `results`.
+`namespaces` and `new_crds` make up for what the manifests have yet to create. `report` prints
+the `results`.
 """

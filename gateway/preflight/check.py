@@ -2,13 +2,13 @@
 
 Nothing is stored, so what the manifests would create first is missing when the rest is tried:
 
-- An object in a new namespace is tried in `default`.
+- An object in a new namespace is tried in another one that is like it.
 - A new Pod, or a workload's, is tried without its references to other objects of the manifests.
-- An object of a new CRD cannot be tried. It is judged by what is known of its CRD.
+- An object of a new CRD cannot be tried. It is compared with that CRD's schema.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from urllib.parse import quote
 
@@ -16,7 +16,7 @@ from gateway.http.failures import Failure, Side
 from gateway.kube.api.paths import version_path
 from gateway.kube.api.subrequests import object_in, succeeded
 from gateway.kube.api.versions import Release
-from gateway.kube.codec.documents import Malformed, Object, child, elements
+from gateway.kube.codec.documents import Malformed, Object, child
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON, MERGE_PATCH, STRATEGIC_PATCH
 from gateway.kube.schema import current
 from gateway.kube.schema.client_side_apply import LAST_APPLIED, apply_patch, as_applied
@@ -25,47 +25,19 @@ from gateway.kube.translate.kinds import CURRENT_KINDS, KINDS
 from gateway.kube.translate.kinds.model import Kind
 from gateway.kube.translate.rules.in_cluster import SERVES_ALL_FROM
 from gateway.members.client import error_message
-from gateway.preflight import in_cluster
+from gateway.preflight import in_cluster, new_crds
 from gateway.preflight.client import DryRun, DryRunClient, Resource
 from gateway.preflight.losses import silent_loss, unknown_fields
-from gateway.preflight.manifests import Manifest
-from gateway.preflight.pods import is_refusal_of_pod, pod_of
+from gateway.preflight.manifests import Manifest, ManifestSet
+from gateway.preflight.namespaces import Substitute, substitute_for, unconstrained_namespaces
+from gateway.preflight.pods import adjust_references, is_refusal_of_pod, pod_of
 from gateway.preflight.results import STRICT_ERROR, Result, Verdict, read_result, refused
 from gateway.tasks import map_concurrently
 
 REQUESTS_AT_ONCE = 4
-SPARE_NAMESPACE = "default"
 FIRST_WITH_FIELD_VALIDATION = (1, 25)
 
-_POD_REFERENCES = {
-    "priorityClassName": "PriorityClass",
-    "runtimeClassName": "RuntimeClass",
-    "serviceAccount": "ServiceAccount",
-    "serviceAccountName": "ServiceAccount",
-}
-
-
-@dataclass(frozen=True)
-class ManifestSet:
-    """The manifests, and how they would be installed."""
-
-    manifests: Sequence[Manifest]
-    namespace: str  # for objects that name none
-    create_namespaces: bool
-    server_side: bool = False
-
-    def creates(self, kind: str, name: object) -> bool:
-        return any(each.kind == kind and each.name == name for each in self.manifests)
-
-    def crd_of(self, manifest: Manifest) -> Manifest | None:
-        group, _, version = manifest.api_version.rpartition("/")
-        for crd in self.manifests:
-            spec = child(crd.body, "spec") if crd.kind == "CustomResourceDefinition" else {}
-            if (spec.get("group"), child(spec, "names").get("kind")) == (group, manifest.kind):
-                served = [v.get("name") for v in elements(spec, "versions") if v.get("served")]
-                if version in (served or [spec.get("version")]):
-                    return crd
-        return None
+_PODS = Resource("pods", namespaced=True)
 
 
 class ClusterCheck:
@@ -74,14 +46,14 @@ class ClusterCheck:
         self._client = client
         self._manifest_set = manifest_set
         self._resources: dict[str, dict[str, Resource]] = {}
-        self._new_namespaces: set[str] = set()
+        self._substitutes: dict[str, Substitute] = {}  # for the namespaces that are new
 
     async def run(self, advance: Callable[[], None]) -> dict[Manifest, Result]:
         """`advance` is called once for each manifest."""
         manifests = self._manifest_set.manifests
         for version in dict.fromkeys(each.api_version for each in manifests):
             self._resources[version] = await self._client.resources(version)
-        await self._find_new_namespaces()
+        await self._find_substitutes()
 
         results: dict[Manifest, Result] = {}
 
@@ -94,7 +66,8 @@ class ClusterCheck:
         results = {each: results.get(each) or self._not_served(each, results) for each in manifests}
         namespace, added = self._manifest_set.namespace, await self._watched_and_added()
         for manifest, suggestion in in_cluster.suggestions(manifests, namespace, added).items():
-            results[manifest] = replace(results[manifest], suggestions=(suggestion,))
+            result = results[manifest]
+            results[manifest] = replace(result, suggestions=(*result.suggestions, suggestion))
         return results
 
     async def _watched_and_added(self) -> list[Kind]:
@@ -113,34 +86,79 @@ class ClusterCheck:
             and await serves(kind, kind.api_versions[1:])
         ]
 
-    async def _find_new_namespaces(self) -> None:
-        manifest_set = self._manifest_set
-        for name in {each.namespace or manifest_set.namespace for each in manifest_set.manifests}:
-            if manifest_set.create_namespaces or manifest_set.creates("Namespace", name):
-                response = await self._client.get(f"/api/v1/namespaces/{_segment(name)}")
-                if response.status == 404:
-                    self._new_namespaces.add(name)
+    async def _find_substitutes(self) -> None:
+        manifest_set, candidates = self._manifest_set, None
+        for name in set(map(manifest_set.namespace_of, manifest_set.manifests)):
+            created = manifest_set.find("Namespace", name)
+            if not (created or manifest_set.create_namespaces):
+                continue
+            if (await self._client.get(f"/api/v1/namespaces/{_segment(name)}")).status == 404:
+                if candidates is None:
+                    candidates = await unconstrained_namespaces(self._client)
+                labels = child(created.body, "metadata", "labels") if created else {}
+                self._substitutes[name] = substitute_for(labels, candidates)
+
+    def _substitute(self, manifest: Manifest, resource: Resource) -> Substitute | None:
+        namespace = self._manifest_set.namespace_of(manifest)
+        return self._substitutes.get(namespace) if resource.namespaced else None
 
     async def _try(self, manifest: Manifest, resource: Resource) -> Result:
         if not child(manifest.body, "metadata").get("name"):
             return refused("kubectl apply takes no generateName; give it a metadata.name")
-        namespace = manifest.namespace or self._manifest_set.namespace
+        namespace = self._manifest_set.namespace_of(manifest)
         wanted = as_applied(manifest.body, namespace if resource.namespaced else "")
         if self._manifest_set.server_side:
             child(wanted, "metadata", "annotations").pop(LAST_APPLIED, None)
-        is_moved = resource.namespaced and namespace in self._new_namespaces
-        if is_moved:
-            namespace = wanted["metadata"]["namespace"] = SPARE_NAMESPACE
-        scope = f"/namespaces/{_segment(namespace)}" if resource.namespaced else ""
-        collection = f"/{version_path(manifest.api_version)}{scope}/{_segment(resource.plural)}"
         try:
-            result = await self._apply(manifest, collection, wanted, is_moved=is_moved)
-            pod = pod_of(wanted) if result.verdict is not Verdict.REFUSED else None
-            return (pod and await self._refusal_of(manifest, pod, scope)) or result
+            if substitute := self._substitute(manifest, resource):
+                return await self._try_elsewhere(manifest, resource, wanted, substitute)
+            return await self._try_in(namespace, manifest, resource, wanted)
         except Failure as failure:
             if failure.side is not Side.CALLER:
                 raise
             return refused(failure.message)
+
+    async def _try_elsewhere(
+        self, manifest: Manifest, resource: Resource, wanted: Object, substitute: Substitute
+    ) -> Result:
+        if denial := await self._denial(manifest, resource):
+            return denial
+        wanted["metadata"]["namespace"] = substitute.name
+        result = await self._try_in(substitute.name, manifest, resource, wanted)
+        if doubt := substitute.doubt(has_pods=manifest.kind == "Pod" or bool(pod_of(wanted))):
+            return replace(result, suggestions=(f"create its namespace and check again: {doubt}",))
+        return result
+
+    async def _denial(self, manifest: Manifest, resource: Resource) -> Result | None:
+        """In the object's own namespace. A server checks rights before it finds that missing."""
+        namespace = self._manifest_set.namespace_of(manifest)
+        if self._manifest_set.has("RoleBinding", namespace):  # which may give the right
+            return None
+        collection = _collection(manifest.api_version, resource, namespace)
+        path = f"{collection}/{_segment(manifest.name)}"
+        bare = {"apiVersion": manifest.api_version, "kind": manifest.kind}
+        body = {**bare, "metadata": {"name": manifest.name}}
+        answers = [
+            await self._client.get(path),
+            await self._client.dry_run(DryRun(b"POST", collection, JSON, body)),
+        ]
+        if self._manifest_set.server_side:
+            answers.append(await self._client.dry_run(DryRun(b"PATCH", path, APPLY_PATCH, body)))
+        return next((refused(error_message(each)) for each in answers if each.status == 403), None)
+
+    async def _try_in(
+        self, namespace: str, manifest: Manifest, resource: Resource, wanted: Object
+    ) -> Result:
+        collection = _collection(manifest.api_version, resource, namespace)
+        is_moved = bool(self._substitute(manifest, resource))
+        result = await self._apply(manifest, collection, wanted, is_moved=is_moved)
+        if result.verdict is Verdict.REFUSED or not (pod := pod_of(wanted)):
+            return result
+        write = DryRun(b"POST", _collection("v1", _PODS, namespace), JSON, self._new(manifest, pod))
+        if not is_refusal_of_pod(response := await self._client.dry_run(write)):
+            return result
+        reasons = read_result(response, manifest).reasons
+        return refused(f"it is stored, but its pods are refused: {reasons[0]}")
 
     async def _apply(
         self, manifest: Manifest, collection: str, wanted: Object, *, is_moved: bool
@@ -150,29 +168,22 @@ class ClusterCheck:
         if found.status != 404 and not succeeded(found):
             return refused(error_message(found))
         if succeeded(found) and is_moved:  # the object that has this name there is another one
-            wanted["metadata"] |= {"name": None, "generateName": f"{manifest.name[:40]}-"}
+            wanted["metadata"] |= {"name": None, "generateName": manifest.name[:40].rstrip(".")}
         elif self._manifest_set.server_side:
-            applied = wanted if succeeded(found) else self._new(wanted)
+            applied = wanted if succeeded(found) else self._new(manifest, wanted)
             return await self._judge(manifest, DryRun(b"PATCH", path, APPLY_PATCH, applied))
         elif succeeded(found):
             return await self._update(manifest, path, wanted, object_in(found))
-        return await self._judge(manifest, DryRun(b"POST", collection, JSON, self._new(wanted)))
+        created = self._new(manifest, wanted)
+        return await self._judge(manifest, DryRun(b"POST", collection, JSON, created))
 
-    async def _refusal_of(self, manifest: Manifest, pod: Object, scope: str) -> Result | None:
-        write = DryRun(b"POST", f"/api/v1{scope}/pods", JSON, self._new(pod))
-        response = await self._client.dry_run(write)
-        if not is_refusal_of_pod(response):
-            return None
-        reasons = read_result(response, manifest).reasons
-        return refused(f"it is stored, but its pods are refused: {reasons[0]}")
-
-    def _new(self, wanted: Object) -> Object:
+    def _new(self, manifest: Manifest, wanted: Object) -> Object:
+        """`wanted` is the manifest's object, or its pod."""
         wanted["metadata"].pop("resourceVersion", None)
         if wanted["kind"] == "Pod":
-            spec = child(wanted, "spec")
-            for name, kind in _POD_REFERENCES.items():
-                if self._manifest_set.creates(kind, spec.get(name)):
-                    del spec[name]
+            namespace = self._manifest_set.namespace_of(manifest)
+            is_new = namespace in self._substitutes
+            adjust_references(wanted, self._manifest_set, namespace, is_namespace_new=is_new)
         return wanted
 
     async def _update(self, manifest: Manifest, path: str, wanted: Object, live: Object) -> Result:
@@ -218,11 +229,8 @@ class ClusterCheck:
             return refused(missing + self._fix_for(manifest))
         if crd not in results or results[crd].verdict is Verdict.REFUSED:
             return refused(f"its CRD {crd.name} is refused")
-        if self._release[:2] == (1, 16) and (path := _defaulted_replicas(manifest, crd)):
-            reason = f"{path}: 1.16 cannot read its CRD's default for the replicas; set the field"
-            return Result(Verdict.REFUSED, (path,), (reason,))
-        reason = "its CRD comes with the manifests, so it was not tried against that schema"
-        return Result(Verdict.WORKS, (), (reason,))
+        may_be_mutated = self._manifest_set.has("MutatingWebhookConfiguration")
+        return new_crds.judge(manifest, crd, self._release, may_be_mutated=may_be_mutated)
 
     def _fix_for(self, manifest: Manifest) -> str:
         """The setting that adds a missing version, if there is one and it is not set."""
@@ -240,17 +248,9 @@ class ClusterCheck:
         return f"turn translation on, with translate.emulate: {mode}"
 
 
-def _defaulted_replicas(manifest: Manifest, crd: Manifest) -> str:
-    """The field that /scale takes the replicas from, if the object leaves it to a default."""
-    for version in elements(child(crd.body, "spec"), "versions"):
-        if manifest.api_version.endswith(f"/{version.get('name')}"):
-            path = str(child(version, "subresources", "scale").get("specReplicasPath", ""))
-            *parents, last = steps = path.lstrip(".").split(".")
-            keys = [key for step in steps for key in ("properties", step)]
-            has_default = "default" in child(version, "schema", "openAPIV3Schema", *keys)
-            if has_default and (parent := child(manifest.body, *parents)) and last not in parent:
-                return ".".join(steps)
-    return ""
+def _collection(api_version: str, resource: Resource, namespace: str) -> str:
+    scope = f"/namespaces/{_segment(namespace)}" if resource.namespaced else ""
+    return f"/{version_path(api_version)}{scope}/{_segment(resource.plural)}"
 
 
 def _segment(text: str) -> str:

@@ -9,8 +9,9 @@ from gateway.http.failures import Failure
 from gateway.kube.codec.documents import Malformed
 from gateway.members.dial import DialContext
 from gateway.net.timing import Deadlines
-from gateway.preflight.check import ClusterCheck, ManifestSet
+from gateway.preflight.check import ClusterCheck
 from gateway.preflight.client import DryRunClient
+from gateway.preflight.manifests import ManifestSet
 from gateway.preflight.results import ClusterResults
 from gateway.probe.targets import ProbeTarget
 from gateway.tasks import map_concurrently

@@ -2,14 +2,14 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from gateway.config.files import MAX_FILE_BYTES, decode_text, read_text
 from gateway.errors import UsageError
-from gateway.kube.codec.documents import Object, child
+from gateway.kube.codec.documents import Object, child, elements
 from gateway.preflight.documents import Unreadable, read_documents
 from gateway.text import printable
 
@@ -27,6 +27,39 @@ class Manifest:
     name: str  # or its generateName
     namespace: str  # empty if it names none
     body: Object = field(repr=False)
+
+
+@dataclass(frozen=True)
+class ManifestSet:
+    """The manifests, and how they would be installed."""
+
+    manifests: Sequence[Manifest]
+    namespace: str  # for objects that name none
+    create_namespaces: bool
+    server_side: bool = False
+
+    def namespace_of(self, manifest: Manifest) -> str:
+        return manifest.namespace or self.namespace
+
+    def has(self, kind: str, namespace: str = "") -> bool:
+        return any(self._of_kind(kind, namespace))
+
+    def find(self, kind: str, name: object, namespace: str = "") -> Manifest | None:
+        return next((each for each in self._of_kind(kind, namespace) if each.name == name), None)
+
+    def _of_kind(self, kind: str, namespace: str) -> Iterator[Manifest]:
+        found = (each for each in self.manifests if each.kind == kind)
+        return (each for each in found if namespace in ("", self.namespace_of(each)))
+
+    def crd_of(self, manifest: Manifest) -> Manifest | None:
+        group, _, version = manifest.api_version.rpartition("/")
+        for crd in self.manifests:
+            spec = child(crd.body, "spec") if crd.kind == "CustomResourceDefinition" else {}
+            if (spec.get("group"), child(spec, "names").get("kind")) == (group, manifest.kind):
+                served = [v.get("name") for v in elements(spec, "versions") if v.get("served")]
+                if version in (served or [spec.get("version")]):
+                    return crd
+        return None
 
 
 def read_manifests(paths: Iterable[Path]) -> list[Manifest]:

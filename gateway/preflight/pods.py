@@ -5,9 +5,11 @@ from gateway.kube.codec.documents import Object, child, copied, elements, ensure
 from gateway.kube.schema import current
 from gateway.kube.translate.kinds.workloads import WORKLOAD_KINDS
 from gateway.kube.translate.policy import ALLOW_ANNOTATION
+from gateway.preflight.manifests import ManifestSet
 
 # Refusals that are about the caller or the moment, and would not meet the controller.
 _NOT_ABOUT_THE_POD = (b"cannot create resource", b"exceeded quota", b"status unknown for quota")
+_CLASSES = {"priorityClassName": "PriorityClass", "runtimeClassName": "RuntimeClass"}
 
 
 def pod_of(workload: Object) -> Object | None:
@@ -37,6 +39,22 @@ def pod_of(workload: Object) -> Object | None:
         "metadata": metadata_of_pod,
         "spec": template["spec"],
     }
+
+
+def adjust_references(
+    pod: Object, manifest_set: ManifestSet, namespace: str, *, is_namespace_new: bool
+) -> None:
+    """So that a dry run misses just the objects that will be missing from the pod's `namespace`."""
+    spec = child(pod, "spec")
+    for field, kind in _CLASSES.items():
+        if manifest_set.find(kind, spec.get(field)):
+            del spec[field]
+    for field in ("serviceAccount", "serviceAccountName"):
+        account = spec.get(field)
+        if manifest_set.find("ServiceAccount", account, namespace):
+            del spec[field]
+        elif is_namespace_new and isinstance(account, str) and account not in ("", "default"):
+            spec[field] = f"{account}.{namespace}"  # its substitute may have one of that name
 
 
 def is_refusal_of_pod(response: Response) -> bool:

@@ -86,9 +86,8 @@ def preflight(
     from gateway.cli.progress import progress
     from gateway.cli.targets import find_targets
     from gateway.preflight import report
-    from gateway.preflight.check import ManifestSet
     from gateway.preflight.fleet import check_fleet
-    from gateway.preflight.manifests import read_manifests
+    from gateway.preflight.manifests import ManifestSet, read_manifests
 
     log.discard()
     manifest_set = ManifestSet(read_manifests(paths), namespace, create_namespace, server_side)
