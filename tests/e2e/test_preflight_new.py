@@ -28,6 +28,8 @@ def member(lab):
     )
     quota["status"] = hard | {"used": {"configmaps": "0"}}
     assert member.request("PUT", f"{IN_DEFAULT}/resourcequotas/no/status", quota).status == 200
+    trial = (f"{IN_DEFAULT}/configmaps?dryRun=All", {"metadata": {"name": "trial"}})
+    eventually(lambda: member.request("POST", *trial).status == 403, what="the quota to count")
     for name in ("default", "kube-public", "kube-node-lease"):
         add_accounts(member, name, "default", "web")
 
