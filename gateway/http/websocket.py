@@ -4,11 +4,13 @@ The caller has nothing to say on such a connection, so its messages are skipped.
 its close are answered.
 """
 
-import base64
-import hashlib
-import struct
-from collections.abc import Iterator
+import codecs
 from dataclasses import replace
+
+from wsproto import Connection, ConnectionState, ConnectionType
+from wsproto.events import CloseConnection, Ping, TextMessage
+from wsproto.frame_protocol import CloseReason
+from wsproto.utilities import generate_accept_token
 
 from gateway.http.failures import Failure, caller_left
 from gateway.http.messages import Headers, Request, Response, header, header_values, without
@@ -20,14 +22,6 @@ _KEY, _VERSION, _PROTOCOL = (
     b"sec-websocket-protocol",
 )
 HANDSHAKE_FIELDS = (_KEY, _VERSION, _PROTOCOL, b"sec-websocket-extensions")
-_ACCEPT_SUFFIX = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-
-_FINAL = _MASKED = 0x80
-_CONTINUATION, _TEXT, _CLOSE, _PING, _PONG = 0x0, 0x1, 0x8, 0x9, 0xA
-_MAX_SHORT_LENGTH = 125  # which is also the most that a control frame may hold
-_LENGTH_BYTES = {126: 2, 127: 8}
-_MASK_BYTES = 4
-_NORMAL_CLOSURE, _PROTOCOL_ERROR = 1000, 1002
 
 
 def is_handshake(request: Request) -> bool:
@@ -47,22 +41,12 @@ def send_lines(
     handler: Handler, plain: Request, protocol: bytes, handshake: Request, reply: Reply
 ) -> Stream:
     """Answer `handshake` with what `handler` answers to `plain`. Only a 200 opens the WebSocket."""
-    digest = hashlib.sha1(
-        (header(handshake.headers, _KEY) or b"") + _ACCEPT_SUFFIX, usedforsecurity=False
-    )
-    accepting = [(b"Sec-WebSocket-Accept", base64.b64encode(digest.digest()))]
+    key = header(handshake.headers, _KEY) or b""
+    accepting = [(b"Sec-WebSocket-Accept", generate_accept_token(key))]
     if protocol:
         accepting.append((b"Sec-WebSocket-Protocol", protocol))
     sender = _FrameSender(reply, accepting)
     return _FrameReceiver(handler(plain, sender), sender)
-
-
-def _frame(first_byte: int, payload: bytes) -> bytes:
-    if len(payload) <= _MAX_SHORT_LENGTH:
-        return struct.pack("!BB", first_byte, len(payload)) + payload
-    if len(payload) < 2**16:
-        return struct.pack("!BBH", first_byte, 126, len(payload)) + payload
-    return struct.pack("!BBQ", first_byte, 127, len(payload)) + payload
 
 
 class _FrameSender(Relay):
@@ -71,7 +55,9 @@ class _FrameSender(Relay):
     def __init__(self, reply: Reply, accepting: Headers) -> None:
         super().__init__(reply)
         self._reply, self._accepting = reply, accepting
-        self._is_open = self._is_within_line = False
+        self._is_open = False
+        self._utf8 = codecs.getincrementaldecoder("utf-8")("replace")
+        self.connection = Connection(ConnectionType.SERVER)
 
     def start(self, response: Response) -> None:
         if response.status != 200:
@@ -92,26 +78,29 @@ class _FrameSender(Relay):
         (self.finish if response.complete else self.write)(response.body)
 
     def write(self, data: bytes) -> None:
-        self.target.write(b"".join(self._frames(data)) if self._is_open else data)
+        if not self._is_open:
+            self.target.write(data)
+        elif self.connection.state is ConnectionState.OPEN:
+            self.target.write(b"".join(map(self._frame, data.splitlines(keepends=True))))
+
+    def _frame(self, piece: bytes) -> bytes:
+        message = TextMessage(self._utf8.decode(piece), message_finished=piece.endswith(b"\n"))
+        return self.connection.send(message)
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
         if self._is_open:
             self.write(data)
-            self.close(_NORMAL_CLOSURE)
+            self.close(CloseReason.NORMAL_CLOSURE)
         else:
             self.target.finish(data, trailers)
 
     def close(self, code: int) -> None:
-        self.target.finish(_frame(_FINAL | _CLOSE, code.to_bytes(2)))
+        if self.connection.state in (ConnectionState.OPEN, ConnectionState.REMOTE_CLOSING):
+            self.target.finish(self.connection.send(CloseConnection(code)))
 
-    def pong(self, payload: bytes) -> None:
-        self.target.write(_frame(_FINAL | _PONG, payload))
-
-    def _frames(self, data: bytes) -> Iterator[bytes]:
-        for piece in data.splitlines(keepends=True):
-            opcode = _CONTINUATION if self._is_within_line else _TEXT
-            self._is_within_line = not piece.endswith(b"\n")
-            yield _frame(opcode if self._is_within_line else _FINAL | opcode, piece)
+    def answer(self, ping: Ping) -> None:
+        if self.connection.state is ConnectionState.OPEN:
+            self.target.write(self.connection.send(ping.response()))
 
 
 class _FrameReceiver(LateRelay):
@@ -121,50 +110,26 @@ class _FrameReceiver(LateRelay):
         super().__init__()
         self.attach(plain)
         self._sender = sender
-        self._unparsed = b""
-        self._to_skip = 0  # bytes of a message
-        self._ping: bytes | None = None  # the latest that has no answer yet
+        self._ping: Ping | None = None  # the latest that has no answer yet
 
     def write(self, data: bytes) -> None:
-        data, position = self._unparsed + data, self._to_skip
-        while self.target is not CLOSED and (end := self._read_frame(data, position)):
-            position = end
-        self._to_skip = max(0, position - len(data))
-        self._unparsed = b"" if self.target is CLOSED else data[position:]
+        if self.target is CLOSED:
+            return
+        self._sender.connection.receive_data(data)
+        for event in self._sender.connection.events():
+            if isinstance(event, CloseConnection):  # which a bad frame yields too
+                self._sender.close(event.code)
+                self.finish()
+                return
+            if isinstance(event, Ping):
+                self._ping = event
         self._answer_ping()
-
-    def _read_frame(self, data: bytes, start: int) -> int | None:
-        """The frame's end, which for a message may lie beyond `data`. None if it needs more."""
-        if len(data) < start + 2:
-            return None
-        opcode, length = data[start] & 0x0F, data[start + 1] & ~_MASKED
-        is_control = opcode >= _CLOSE
-        if not data[start + 1] & _MASKED or (is_control and length > _MAX_SHORT_LENGTH):
-            self._close(_PROTOCOL_ERROR)
-            return None
-        mask_start = start + 2 + _LENGTH_BYTES.get(length, 0)
-        if length in _LENGTH_BYTES:
-            length = int.from_bytes(data[start + 2 : mask_start])
-        payload_start = mask_start + _MASK_BYTES
-        end = payload_start + length
-        if len(data) < (end if is_control else payload_start):
-            return None
-        if opcode == _PING:
-            mask, masked = data[mask_start:payload_start], data[payload_start:end]
-            self._ping = bytes(byte ^ mask[n % _MASK_BYTES] for n, byte in enumerate(masked))
-        elif opcode == _CLOSE:
-            self._close(_NORMAL_CLOSURE)
-        return end
 
     def _answer_ping(self) -> None:
         """Answers would pile up for a caller that is not reading, so it gets only the last."""
-        if self._ping is not None and not self._is_paused:
+        if self._ping and not self._is_paused:
             ping, self._ping = self._ping, None
-            self._sender.pong(ping)
-
-    def _close(self, code: int) -> None:
-        self._sender.close(code)
-        self.finish()
+            self._sender.answer(ping)
 
     def finish(self, data: bytes = b"", trailers: Headers | None = None) -> None:
         self.abort(caller_left())
