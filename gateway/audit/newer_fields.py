@@ -20,11 +20,8 @@ from gateway.kube.translate.rules.place import Place, field_key
 
 # Defaults that an upgraded member fills in, where no rule calls that value done anyway.
 _FILLED_IN: dict[str, Any] = {
-    "RuleWithOperations.scope": "*",
-    "ServiceReference.port": 443,
     "Webhook.admissionReviewVersions": ["v1beta1"],
     "Webhook.sideEffects": "Unknown",
-    "Webhook.timeoutSeconds": 30,
 }
 
 

@@ -53,7 +53,20 @@ RULES = [
         done_anyway=is_("Never"),
         example="IfNeeded",
     ),
-    lossy("Webhook.timeoutSeconds", "the member waits 30 seconds for the webhook"),
+    lossy(
+        "Webhook.timeoutSeconds",
+        "the member waits 30 seconds for the webhook",
+        done_anyway=is_(30),
+    ),
+    unsafe(
+        "RuleWithOperations.scope",
+        "the webhook also gets, and may block, objects of the other scope",
+        done_anyway=is_("*"),
+        example="Namespaced",
+    ),
+    unsafe(
+        "ServiceReference.port", "the member calls port 443", done_anyway=is_(443), example=8443
+    ),
     _needs_v1beta1("Webhook.admissionReviewVersions"),
     _needs_v1beta1("WebhookConversion.conversionReviewVersions"),
 ]
