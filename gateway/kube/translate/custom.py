@@ -14,9 +14,11 @@ from gateway.kube.codec.documents import MAX_BODY_BYTES, Object, child, elements
 from gateway.kube.codec.media_types import JSON
 from gateway.kube.translate import bodies
 from gateway.kube.translate.member.added_versions import AddedVersions
+from gateway.kube.translate.objects.patches import operations_in
 from gateway.kube.translate.rights import FREE_EFFORT, Rights
 
 _FIELD = "metadata.ownerReferences[].apiVersion"
+_POINTER = "/metadata/ownerReferences"  # in a JSON patch
 
 
 async def write(
@@ -35,9 +37,8 @@ async def write(
     async with request.account.reserve(effort * bodies.PARSED_SIZE_FACTOR):
         try:
             document = await bodies.compute(request, effort, bodies.decode, request, "")
-            changed = [
-                each for each in _owners_in(document) if await added.serve_owner(request, each)
-            ]
+            owners = _owners_in(document)
+            changed = [each for each in owners if await added.serve_owner(request, each)]
         except LOOKUP_ERRORS as error:
             is_unreadable = isinstance(error, Failure) and error.status < 500
             if is_unreadable or not await added.adds_any(request):
@@ -59,10 +60,7 @@ async def write(
 def _owners_in(document: Any) -> list[Object]:
     if isinstance(document, dict):
         return elements(child(document, "metadata"), "ownerReferences")
-    operations = elements({"all": document}, "all")  # of a JSON patch
-    writes = (op for op in operations if op.get("op") in ("add", "replace"))
-    values = (
-        op.get("value") for op in writes if "/metadata/ownerReferences" in str(op.get("path"))
-    )
+    writes = (op for op in operations_in(document) if op.get("op") in ("add", "replace"))
+    values = (op.get("value") for op in writes if _POINTER in str(op.get("path")))
     listed = (each for value in values for each in (value if isinstance(value, list) else [value]))
     return [each for each in listed if isinstance(each, dict)]

@@ -10,13 +10,14 @@ from gateway.kube.codec.documents import Malformed, Object, as_object, child, co
 from gateway.kube.codec.media_types import APPLY_PATCH, JSON, JSON_PATCH, MERGE_PATCH
 from gateway.kube.codec.patches import merge_patch_between
 from gateway.kube.schema.field_types import mismatches_in
+from gateway.kube.schema.server_side_apply import Unkeyed
 from gateway.kube.translate.glance import Body
 from gateway.kube.translate.objects import patches, updates
 from gateway.kube.translate.objects.convert import as_meant, to_member
 from gateway.kube.translate.objects.review import FieldReview
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks import apply
-from gateway.kube.translate.quirks.apply import merge, owners, records
+from gateway.kube.translate.quirks.apply import owners, records
 from gateway.kube.translate.quirks.by_kind import quirk_of
 
 
@@ -66,9 +67,9 @@ class Draft:
             self.applied = apply.work_out(
                 view, self.stored, self.written, manager, force=force, to_status=body.to_status
             )
-        except merge.Unkeyed as error:
+        except Unkeyed as error:
             raise body.validation.untyped(str(error)) from None
-        self.written = self.applied.result
+        self.written = self.applied.merged.obj
 
     def validate(self, view: View) -> None:
         if not self.applied:

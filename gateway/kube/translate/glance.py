@@ -174,8 +174,8 @@ class Body:
 
     def may_overcome_refusal(self, view: View, found: FieldReview) -> bool:
         """Whether a 422 could be cured: by an immutable template's own stand-ins, or by a quirk."""
-        is_fixed = view.kind.name in updates.IMMUTABLE_PODS and self.verb != "create"
-        has_stand_ins = is_fixed and bool(found.outgrown or found.stand_ins)
+        is_immutable = view.kind.name in updates.IMMUTABLE_PODS and self.verb != "create"
+        has_stand_ins = is_immutable and bool(found.outgrown or found.stand_ins)
         return has_stand_ins or cel.may_be_refused(view, self.validation.body)
 
 

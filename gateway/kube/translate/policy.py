@@ -41,10 +41,10 @@ class LossPolicy:
 
     def refusing(self, obj: Object, findings: list[Finding]) -> list[Finding]:
         """What is allowed is a field's name, or the end of its path."""
-        allowed = tuple(map(_names, (*self.settings.allow, *_allowed_by(obj))))
+        allowed = tuple(map(_dotted, (*self.settings.allow, *_allowed_by(obj))))
         outcomes = {Outcome.UNSAFE, Outcome.LOSSY if self.settings.lossy == "reject" else None}
         severe = (each for each in findings if each.outcome in outcomes and not each.is_tolerated)
-        return [each for each in severe if not _names(each.path).endswith(allowed)]
+        return [each for each in severe if not _dotted(each.path).endswith(allowed)]
 
     def report(
         self, response: Response, subject: WrittenObject, findings: list[Finding]
@@ -67,9 +67,8 @@ class LossPolicy:
         return replace(response, verdict=verdict, fields=fields, object_name=subject.name)
 
     def _refusal(self, finding: Finding, is_propagated: bool) -> str:
-        text = self._cannot_honour(
-            "this value" if finding.is_about_value else "this field", finding
-        )
+        what = "this value" if finding.is_about_value else "this field"
+        text = self._cannot_honour(what, finding)
         if finding.detail:
             text += f", so {finding.detail}"
         setting = "add it to translate.allow"
@@ -109,7 +108,8 @@ def _allowed_by(obj: Object) -> list[str]:
     return re.findall(r"[^,\s]+", listed)[:MAX_CAUSES] if isinstance(listed, str) else []
 
 
-def _names(path: str) -> str:
+def _dotted(path: str) -> str:
+    """With a dot before each name and no indexes, so that `endswith` compares whole names."""
     return "." + re.sub(r"\[\d*\]", "", path).replace("/", ".")
 
 

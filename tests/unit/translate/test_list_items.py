@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.kube.schema import field_sets
 from gateway.kube.translate.kinds import KINDS
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.list_items import ListItems
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.quirks.apply import fields
 from tests.unit.translate.converting import read, store
 from tests.unit.translate.manifests import INGRESS_V1, INGRESS_V1BETA1, KIND, ingress
 from tests.unit.translate.schemas import INGRESS_1_16
@@ -24,7 +24,9 @@ VIEWS = [View(kind, *versions) for kind in KINDS for versions in permutations(ki
 def as_listed(view, obj):
     """With all that names a version, and with look-alikes that must stay as they are."""
     link = f"/apis/{view.served}/things/a"
-    owned = fields.as_fields(fields.owned_by_applying(fields.nodes_of(obj, view.served_schema)))
+    owned = field_sets.as_fields(
+        field_sets.owned_by_applying(field_sets.nodes_of(obj, view.served_schema))
+    )
     metadata = {
         "selfLink": link,
         "annotations": {"selfLink": link, "apiVersion": view.served},

@@ -9,6 +9,7 @@ from gateway.kube.codec.documents import Object, child, drop_if_empty, elements,
 from gateway.kube.translate.kinds.model import Conversion, Kind, Representation, set_defaults
 
 _EMPTY_STATUS = {"currentReplicas": 0, "conditions": None}
+_METRIC_LISTS = {"target": ("spec", "metrics"), "current": ("status", "currentMetrics")}
 
 # For each source of metrics, where its v2beta1 fields are in v2. {} is `target` or `current`.
 _AVERAGES = {
@@ -59,16 +60,11 @@ def _from_v2(autoscaler: Object) -> None:
 
 def _sources(autoscaler: Object) -> Iterator[tuple[str, Object, str, dict[str, list[str]]]]:
     """Each metric's source: its name, its fields, `target` or `current`, and what moves where."""
-    for section, key, side in (
-        ("spec", "metrics", "target"),
-        ("status", "currentMetrics", "current"),
-    ):
+    for side, (section, key) in _METRIC_LISTS.items():
         for metric in elements(child(autoscaler, section), key):
             for name, moves in _MOVES.items():
                 if source := child(metric, name):
-                    steps = {
-                        old.format(side): new.format(side).split(".") for old, new in moves.items()
-                    }
+                    steps = {k.format(side): v.format(side).split(".") for k, v in moves.items()}
                     yield name, source, side, steps
 
 

@@ -149,9 +149,8 @@ def _non_structural(definition: Object) -> Iterator[Inexpressible]:
 
 
 def _mark_unapproved(definition: Object, schema: Schema) -> bool:
-    is_protected = f".{child(definition, 'spec').get('group')}".endswith(
-        (".k8s.io", ".kubernetes.io")
-    )
+    group = child(definition, "spec").get("group")
+    is_protected = f".{group}".endswith((".k8s.io", ".kubernetes.io"))
     if not is_protected or APPROVAL in child(definition, "metadata", "annotations"):
         return False
     ensure(definition, "metadata", "annotations")[APPROVAL] = UNAPPROVED

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import UNSET, Struct
 
@@ -18,8 +18,7 @@ Edit = Callable[[Object], None]
 Renames = tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True, slots=True)
-class InvalidField:
+class InvalidField(NamedTuple):
     field: str
     detail: str
 
@@ -94,9 +93,7 @@ class Representation:
     propagation: str = "Background"  # of a delete that names no policy
 
     # Used when this is the caller's version:
-    check: Callable[[Object], Iterable[InvalidField]] = (
-        lambda obj: ()
-    )  # errors that converting hides
+    check: Callable[[Object], Iterable[InvalidField]] = lambda obj: ()  # what converting would hide
     fill_on_write: Edit | None = None  # sets the defaults that other versions do not share
     immutable: tuple[str, ...] = ()  # defaulted fields of spec that an update must not change
     fill_on_read: Edit = unchanged  # sets the fields that only this version requires

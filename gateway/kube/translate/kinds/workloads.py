@@ -7,13 +7,7 @@ policy orphans the dependents in every beta version.
 import re
 
 from gateway.kube.codec.documents import Object, child, drop_if_empty, ensure
-from gateway.kube.translate.kinds.model import (
-    Conversion,
-    Edit,
-    Kind,
-    Representation,
-    set_defaults,
-)
+from gateway.kube.translate.kinds.model import Conversion, Edit, Kind, Representation, set_defaults
 
 ROLLBACK_TO = "deprecated.deployment.rollback.to"
 TEMPLATE_GENERATION = "deprecated.daemonset.template.generation"

@@ -67,10 +67,10 @@ def _pattern(path: str, kind: Schema) -> str:
 _remembered_pattern = functools.lru_cache(1024)(_pattern)
 
 
-def beyond(
+def new_or_restated(
     findings: list[Finding], stored: list[Finding], states: Callable[[str], bool]
 ) -> list[Finding]:
-    """Those that a write brings or states again. Only the first can be a reason to refuse it."""
+    """Those that a write brings or states again. Only new ones can be a reason to refuse it."""
     known = Counter(map(_identity, stored))
     for finding in findings:
         if known[identity := _identity(finding)]:

@@ -22,18 +22,14 @@ from gateway.kube.translate.objects.undo.record import Locator
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules import RULES
 from gateway.kube.translate.rules.model import Rule
-from gateway.kube.translate.rules.place import field_key, follow
+from gateway.kube.translate.rules.place import CONTAINER_LISTS, field_key, follow
 
 # From this minor release on, members have every field that has a stand-in.
 NO_STAND_INS_FROM = 30
 
 # A server fills it in and manifests leave it out, so containers that have it come from a read.
 SERVERS_DEFAULT = "terminationMessagePath"
-_CONTAINERS = {
-    directive + name
-    for directive in ("", "$setElementOrder/")
-    for name in ("containers", "initContainers")
-}
+_ORDER = "$setElementOrder/"  # before the name of a list, in a strategic patch
 
 
 def review_patch(patch: Any, sent_as: str, view: View, *, to_status: bool) -> FieldReview:
@@ -48,13 +44,15 @@ def review_patch(patch: Any, sent_as: str, view: View, *, to_status: bool) -> Fi
 
 def may_affect_stand_ins(patch: Any, sent_as: str, view: View) -> bool:
     """False for a patch that only sets single values, or edits the object's own labels."""
-    if sent_as == JSON_PATCH and any(op.get("op") in ("copy", "move") for op in _operations(patch)):
+    if sent_as == JSON_PATCH and any(
+        op.get("op") in ("copy", "move") for op in operations_in(patch)
+    ):
         return True
     if not can_have_stand_ins(view):
         return False
     if sent_as != JSON_PATCH:
         return not _is_plain_edit(patch)
-    replaces_objects = any(isinstance(op.get("value"), dict) for op in _operations(patch))
+    replaces_objects = any(isinstance(op.get("value"), dict) for op in operations_in(patch))
     return replaces_objects or not all(map(_is_plain_edit, _parts(patch, view.asked_schema)))
 
 
@@ -84,12 +82,14 @@ def apply_patch(view: View, stored: Object, patch: Any, sent_as: str) -> Object:
         return patched(seen, patch, sent_as, view.asked_schema, replaced)
     seen, text = copied(stored), dump(patch).replace(b"~1", b"/")
     records = [] if adapted.PREFIX.encode() in text else adapted.take(seen, view.served_schema)
-    as_read = [_is_addressed_as_read(each, text, sent_as) for each in records]
-    undo.undo(seen, (record for record, late in zip(records, as_read, strict=True) if not late))
+    later: list[adapted.Adapted] = []
+    first: list[adapted.Adapted] = []
+    for record in records:
+        (later if _is_addressed_as_read(record, text, sent_as) else first).append(record)
+    undo.undo(seen, first)
     if sent_as == JSON_PATCH:
         patch = _with_nulls_for_lacking_fields(patch, view)
     result = patched(seen, patch, sent_as, view.asked_schema)
-    later = [record for record, late in zip(records, as_read, strict=True) if late]
     locator = Locator(result)
     removed = [locator.numbered(each.at) for each in later if locator.find(each.at) is None]
     undo.undo(result, later)
@@ -137,20 +137,22 @@ def _with_nulls_for_lacking_fields(patch: Any, view: View) -> Any:
         (part,) = _parts([operation], view.asked_schema)
         return any(each.name == name for each in review(part, view).lost if each.schema)
 
-    removals = {id(op) for op in _operations(patch) if op.get("op") == "remove" and is_lacking(op)}
+    removals = {
+        id(op) for op in operations_in(patch) if op.get("op") == "remove" and is_lacking(op)
+    }
     if not removals:
         return patch
     return [op | {"op": "add", "value": None} if id(op) in removals else op for op in patch]
 
 
-def _operations(patch: Any) -> list[Object]:
+def operations_in(patch: Any) -> list[Object]:
     return [each for each in patch if isinstance(each, dict)] if isinstance(patch, list) else []
 
 
 def _parts(patch: Any, root: Schema) -> list[Any]:
     """For each operation of a JSON patch, an object with nothing but the part that it writes."""
     parts = []
-    for operation in _operations(patch):
+    for operation in operations_in(patch):
         schema = root
         names: list[str | None] = []  # None for an element of a list
         for token in str(operation.get("path")).split("/", 64)[1:]:
@@ -174,11 +176,12 @@ def _is_plain_edit(patch: Any, stored: Object | None = None) -> bool:
 
 
 def _only_sets(value: Any, stored: Any) -> bool:
+    """Whether it removes nothing, and has no list besides containers that `stored` has."""
     if not isinstance(value, dict):
         return value is not None and not isinstance(value, list)
     return all(
-        _only_sets_in_containers(each, stored.get(name.removeprefix("$setElementOrder/")))
-        if name in _CONTAINERS and isinstance(stored, dict)
+        _only_sets_in_containers(each, stored.get(key))
+        if (key := name.removeprefix(_ORDER)) in CONTAINER_LISTS and isinstance(stored, dict)
         else not name.startswith("$") and _only_sets(each, follow(stored, (name,)))
         for name, each in value.items()
     )
@@ -201,7 +204,7 @@ def _only_sets_in_containers(changes: Any, stored: Any) -> bool:
 def _lacking_names(kind: Schema, minor: int) -> frozenset[str]:
     """Of the fields with stand-ins that this release does not have."""
     rules = (rule for rule in _rules_with_stand_ins(kind) if not rule.releases)
-    return frozenset(r.name for r in rules if history.since(*r.field.split(".")) > minor)
+    return frozenset(r.name for r in rules if history.since(r.type_name, r.name) > minor)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The gateway's own answers to a write, in the forms that an API server gives them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ from gateway.http.messages import Header, Response
 from gateway.kube.api.status import status_response, warning
 from gateway.kube.api.subrequests import Refusal
 from gateway.kube.codec.documents import child
+from gateway.kube.translate.objects.view import group_of
 
 MAX_CAUSES = 100
 MAX_FIELD_LENGTH = 256
@@ -32,9 +34,9 @@ def refused(response: Response) -> Refusal:
     return Refusal(replace(response, verdict="refused"))
 
 
-def invalid(subject: WrittenObject, causes: list[tuple[str, str]]) -> Response:
+def invalid(subject: WrittenObject, causes: Sequence[tuple[str, str]]) -> Response:
     """The 422 that an API server makes of these fields and messages."""
-    kind, group = subject.kind, subject.api_version.rpartition("/")[0]
+    kind, group = subject.kind, group_of(subject.api_version)
     shown = [(path[:MAX_FIELD_LENGTH], message) for path, message in causes[:MAX_CAUSES]]
     listed = ", ".join(f"{path}: {message}" for path, message in shown)
     details: dict[str, object] = {

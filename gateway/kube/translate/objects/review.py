@@ -63,7 +63,7 @@ class FieldReview:
     questions: dict[Hashable, None] = field(default_factory=dict)  # to answer, and review again
     wrong_types: list[str] = field(default_factory=list)  # paths that the member would never see
     has_unknown: bool = False  # it may have a field that neither the member nor Kubernetes knows
-    # Of fields that the member keeps, and that may have got a stand-in before it was upgraded.
+    # The adaptations of fields that the member keeps now. One may be stored from before an upgrade.
     outgrown: list[Adaptation] = field(default_factory=list)
 
     @property
@@ -76,12 +76,12 @@ def review(
 ) -> FieldReview:
     """Only the status counts in a write to it, and only the rest in any other."""
     result = result or FieldReview()
-    gone: Steps | None = None
+    dropped: Steps | None = None  # the last field that the member will not get
     for place in find_places(obj, view.member, view.served_schema, watched_fields()):
         if not (place.in_member or result.has_unknown):
             known = place.schema
             result.has_unknown = not known or bool(find_places(place.value, known, known))
-        if gone and place.steps[: len(gone)] == gone:
+        if dropped and place.steps[: len(dropped)] == dropped:
             continue
         if not (place.schema or view.is_added) and view.facts.minor >= VALIDATES_FIELDS_FROM:
             continue
@@ -91,7 +91,7 @@ def review(
             result.lost.append(place)
         try:
             if is_stored and _judge(place, view, result):
-                gone = (*place.steps, place.name)
+                dropped = place.location
         except Unanswered as unanswered:
             result.questions[unanswered.question] = None
     if len(result.findings) > MAX_FINDINGS:
@@ -102,11 +102,8 @@ def review(
 @functools.cache
 def watched_fields() -> frozenset[str]:
     """Those that need a look even where a member's OpenAPI has them."""
-    ruled = (
-        key
-        for key, rules in RULES.items()
-        if any(rule.gate or rule.releases or rule.adaptation for rule in rules)
-    )
+    rules = (rule for each in RULES.values() for rule in each)
+    ruled = (rule.field for rule in rules if rule.gate or rule.releases or rule.adaptation)
     return frozenset((*ruled, *history.gated_fields()))
 
 
@@ -158,7 +155,8 @@ def _judge(place: Place, view: View, result: FieldReview) -> bool:
         return True
     rule = field_rule(place)
     gate = gate_of(place, rule) if place.in_member else None
-    if place.in_member and (not gate or is_done_anyway(place, rule) or _keeps(place, view, rule)):
+    is_honoured = not gate or is_done_anyway(place, rule) or _keeps(place, view, rule, gate)
+    if place.in_member and is_honoured:
         if rule.adaptation and rule.adaptation.is_recorded:
             result.outgrown.append(rule.adaptation)
         _judge_value(place, view, result)
@@ -174,9 +172,7 @@ def _is_only_about_values(place: Place) -> bool:
     return place.key in _WITH_ONLY_VALUE_RULES and not gate_of(place, NO_RULE)
 
 
-def _keeps(place: Place, view: View, rule: Rule) -> bool:
-    gate = gate_of(place, rule)
-    assert gate
+def _keeps(place: Place, view: View, rule: Rule, gate: Gate) -> bool:
     if place.section == "status":
         return gate.is_on_by_default(place.facts.minor)
     made = _UNCHECKED_TEMPLATES.get((view.kind.name, place.parent_type))
@@ -185,13 +181,10 @@ def _keeps(place: Place, view: View, rule: Rule) -> bool:
 
 def applies_to(rule: Rule, facts: MemberFacts) -> bool:
     """For a rule about values. Until the release is known, any later one is possible too."""
-    if not rule.releases or not (
-        facts.emulates_legacy if rule.for_legacy else facts.emulates_current
-    ):
+    is_enabled = facts.emulates_legacy if rule.for_legacy else facts.emulates_current
+    if not (rule.releases and is_enabled):
         return False
-    return facts.minor in rule.releases or (
-        not facts.has_release and facts.minor < rule.releases.stop
-    )
+    return facts.minor in rule.releases if facts.has_release else facts.minor < rule.releases.stop
 
 
 @functools.lru_cache(4096)
@@ -209,7 +202,7 @@ def _judge_value(place: Place, view: View, result: FieldReview) -> None:
     rules, keys = _value_rules(place.key, *settings)
     parts = [place] if rules and place.value is not None else []
     if parts and rules[0].key:
-        steps = (*place.steps, place.name)
+        steps = place.location
         pairs = place.value.items() if isinstance(place.value, dict) else ()
         named = ((k, v) for k, v in pairs if k.startswith(keys) and v is not None)
         parts = [replace(place, steps=steps, parent=place.value, name=k, value=v) for k, v in named]

@@ -29,7 +29,7 @@ from gateway.kube.translate.objects.undo.adapted import Adapted
 from gateway.kube.translate.objects.undo.record import Locator, value_in
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.model import Outcome
-from gateway.kube.translate.rules.place import Steps, follow
+from gateway.kube.translate.rules.place import CONTAINER_LISTS, Steps, follow
 
 IMMUTABLE_PODS = ("Job", "Pod")
 
@@ -55,7 +55,7 @@ def to_member_over(
     to_status: bool,
     direct: Object | None = None,
 ) -> Translated:
-    """Like `to_member`. `states` tells whether the caller's own body names a field.
+    """`to_member` for a write over `stored`. `states` tells whether the body names a field.
 
     `direct` is what the member would make of that body without help, where that is known.
     """
@@ -64,33 +64,35 @@ def to_member_over(
     after = to_member(view, whole, to_status=to_status)
     review, states = after.review, functools.cache(states)
     if direct and not seen and _needs_no_help(after, direct, stored):
-        review.findings = findings.beyond(review.findings, review.findings, states)
+        review.findings = findings.new_or_restated(review.findings, review.findings, states)
         return after
     before = to_member(view, seen or as_meant(view, stored), to_status=to_status)
     review.questions |= before.review.questions
-    review.findings = findings.beyond(review.findings, before.review.findings, states)
+    review.findings = findings.new_or_restated(review.findings, before.review.findings, states)
 
-    is_fixed = to_status or view.kind.name in IMMUTABLE_PODS
+    is_immutable = to_status or view.kind.name in IMMUTABLE_PODS
     old = undo.restore_stand_ins(copied(stored), view)
     still_needed = {Adapted.of(*each).name for each in review.stand_ins}
     outgrown = (each for each in old if each.name not in still_needed and states(each.name))
-    if is_fixed or not any(_falls_short(each, view) for each in outgrown):
-        after.obj = _only_changes(stored, before.obj, after.obj)
-        _keep_stand_ins(after.obj, stored, old, view, is_fixed=is_fixed)
+    if is_immutable or not any(_falls_short(each, view) for each in outgrown):
+        after.obj = _with_only_the_changes(stored, before.obj, after.obj)
+        _keep_stand_ins(after.obj, stored, old, view, is_immutable=is_immutable)
         _keep_carried_text(after.obj, stored)
     return after
 
 
 def follow_renames(view: View, written: Object, stored: Object) -> None:
     """Stand-ins go by their container's name. Give a renamed one the fields that they stand for."""
-    for key in ("containers", "initContainers") if undo.annotations_of(stored) else ():
+    if not undo.annotations_of(stored):
+        return
+    meant = functools.cache(lambda key: _containers(as_meant(view, stored), key))
+    for key in CONTAINER_LISTS:
         new, old = _containers(written, key), _containers(stored, key)
         in_both = {each.get("name") for each in old} & {str(each.get("name")) for each in new}
         for index, (now, was) in enumerate(zip(new, old, strict=False)):
             is_renamed = in_both.isdisjoint((str(now.get("name")), was.get("name")))
             if is_renamed and patches.SERVERS_DEFAULT in now:
-                meant = _containers(as_meant(view, stored), key)[index]
-                renamed = copied(merge_patch(meant, merge_patch_between(was, now)))
+                renamed = copied(merge_patch(meant(key)[index], merge_patch_between(was, now)))
                 now.clear()
                 now.update(renamed)
 
@@ -129,14 +131,15 @@ def may_be_spelled_otherwise(obj: Object) -> bool:
     return False
 
 
+def is_taken(section: str, to_status: bool) -> bool:
+    """Whether a member takes this top-level field from a write, or keeps the stored one."""
+    return section in carried.ENVELOPE or (section == "status") == to_status
+
+
 def _with_other_section(written: Object, seen: Object, to_status: bool) -> Object:
     """A member takes only one section of a write, but the annotations that describe both."""
-
-    def is_taken(name: str) -> bool:
-        return name in carried.ENVELOPE or (name == "status") == to_status
-
-    taken = {name: value for name, value in written.items() if is_taken(name)}
-    return {name: value for name, value in seen.items() if not is_taken(name)} | taken
+    kept = {name: value for name, value in seen.items() if not is_taken(name, to_status)}
+    return kept | {name: value for name, value in written.items() if is_taken(name, to_status)}
 
 
 def _falls_short(record: Adapted, view: View) -> bool:
@@ -145,7 +148,7 @@ def _falls_short(record: Adapted, view: View) -> bool:
     return bool(record.adaptation.into or (ignored_from and view.facts.minor >= ignored_from))
 
 
-def _only_changes(stored: Object, before: Object, after: Object) -> Object:
+def _with_only_the_changes(stored: Object, before: Object, after: Object) -> Object:
     """`before` and `after` are today's spelling of the stored object and of the written one."""
     steps = _template_in(after)
     if steps and follow(before, steps) == follow(after, steps):
@@ -161,7 +164,7 @@ def _only_changes(stored: Object, before: Object, after: Object) -> Object:
 
 
 def _keep_stand_ins(
-    obj: Object, stored: Object, old: list[Adapted], view: View, *, is_fixed: bool
+    obj: Object, stored: Object, old: list[Adapted], view: View, *, is_immutable: bool
 ) -> None:
     """For a manifest, which lacks the stored defaults: give its template the stored stand-ins."""
     steps = _template_in(obj)
@@ -172,34 +175,27 @@ def _keep_stand_ins(
     in_candidate, in_stored = Locator(candidate), Locator(stored)
 
     def has_value(record: Adapted, locator: Locator) -> bool:
-        found = locator.find((*record.at, record.name))
-        return _mean_the_same(found, record.value, record.name)
+        found = locator.find(record.location)
+        return record.template == steps and _mean_the_same(found, record.value, record.name)
 
-    derived = {(r.at, r.name) for r in new if r.value is None}
-    still_meant = (r for r in old if (r.at, r.name) in derived or r.value is not None or is_fixed)
-    kept = {
-        (r.at, r.name): r for r in still_meant if r.template == steps and has_value(r, in_candidate)
-    }
-    others = [r for r in new if (r.at, r.name) not in kept]
-    others = [
-        r
-        for r in others
-        if not (
-            is_fixed
-            and has_value(r, in_stored)
-            and r.template == steps
-            and r.at[:1] != ("metadata",)
-        )
-    ]
-    adapted.put(candidate, [*kept.values(), *others])
-    unit, stored_unit = follow(candidate, steps), follow(stored, steps) or {}
-    changed = {r.name for r in (*others, *old) if (r.at, r.name) not in kept}
-    for key, text in child(stored_unit, "metadata", "annotations").items():
-        if key.removeprefix(adapted.PREFIX) in {name for _, name in kept} - changed:
-            ensure(unit, "metadata", "annotations")[key] = text
-    if is_fixed or contains(stored_unit, unit if steps else content_of(unit)):
+    def must_stay_unadapted(record: Adapted) -> bool:
+        return is_immutable and has_value(record, in_stored) and record.at[:1] != ("metadata",)
+
+    derived = {r.location for r in new if r.value is None}
+    still_meant = (r for r in old if r.location in derived or r.value is not None or is_immutable)
+    kept = {r.location: r for r in still_meant if has_value(r, in_candidate)}
+    added = [r for r in new if r.location not in kept and not must_stay_unadapted(r)]
+    adapted.put(candidate, [*kept.values(), *added])
+
+    template, stored_template = follow(candidate, steps), follow(stored, steps) or {}
+    changed = {r.name for r in (*added, *old) if r.location not in kept}
+    unchanged = {r.name for r in kept.values()} - changed
+    for key, text in child(stored_template, "metadata", "annotations").items():
+        if key.removeprefix(adapted.PREFIX) in unchanged:
+            ensure(template, "metadata", "annotations")[key] = text
+    if is_immutable or contains(stored_template, template if steps else content_of(template)):
         follow(obj, steps).clear()
-        follow(obj, steps).update(unit)
+        follow(obj, steps).update(template)
 
 
 def _mean_the_same(one: Any, other: Any, name: str = "") -> bool:

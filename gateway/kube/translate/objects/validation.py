@@ -56,7 +56,7 @@ class Validation:
         """Refuse what the caller's version refuses, and converting it would hide."""
         taken = {name: value for name, value in obj.items() if (name == "status") == to_status}
         self.check_types([each.path for each in type_mismatches(taken, view.kind.name, view.asked)])
-        if problems := [(each.field, each.detail) for each in view.caller_side.check(taken)]:
+        if problems := list(view.caller_side.check(taken)):
             raise refused(invalid(self.subject.named_by(obj), problems))
 
     def check_types(self, wrong: list[str]) -> None:

@@ -24,5 +24,5 @@ class Quirk:
     # Edits the translated object. It gets the stored one, if that exists and was read.
     mend: Callable[[Object, Object | None, Sent], None]
     needs_stored: Callable[[Sent, View], bool] = lambda sent, view: False
-    has_work: Callable[[Sent], bool] = lambda sent: False  # although nothing else needs any
+    has_work: Callable[[Sent], bool] = lambda sent: False  # true if `mend` is needed in any case
     bars_apply: bool = False  # the member's own apply would miss what `mend` does

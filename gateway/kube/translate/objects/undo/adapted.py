@@ -13,15 +13,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gateway.kube.codec.documents import (
-    Malformed,
-    Object,
-    child,
-    dump,
-    dump_sorted,
-    ensure,
-    load,
-)
+from gateway.kube.codec.documents import Malformed, Object, child, dump, dump_sorted, ensure, load
 from gateway.kube.schema.field_types import fits
 from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.translate.objects.undo import variables
@@ -29,7 +21,7 @@ from gateway.kube.translate.objects.undo.record import Locator, Restored, annota
 from gateway.kube.translate.rules import RULES
 from gateway.kube.translate.rules.in_cluster import deciding_annotation
 from gateway.kube.translate.rules.model import Adaptation, StandIn
-from gateway.kube.translate.rules.place import Place, Steps, field_key, follow
+from gateway.kube.translate.rules.place import CONTAINER_LISTS, Place, Steps, field_key, follow
 
 PREFIX = "adapted.skewgate.io/"
 MAX_STAND_INS = 500  # in one object
@@ -45,7 +37,6 @@ TEMPLATES: tuple[Steps, ...] = (
 _ADAPTATIONS = [rule.adaptation for rules in RULES.values() for rule in rules if rule.adaptation]
 _BY_FIELD_SET = {each.sets: each for each in _ADAPTATIONS if each.sets}
 _ADDING_VARIABLES = {each.adds_variables: each for each in _ADAPTATIONS if each.adds_variables}
-_BY_NAME = ("containers", "initContainers")
 
 
 @dataclass(slots=True)
@@ -66,7 +57,7 @@ class Adapted:
         steps = stand_in.at or place.steps
         at = list(steps)
         for position, step in enumerate(steps[:-1], 1):  # patches reorder containers
-            name = step in _BY_NAME and follow(place.root, (*steps[: position + 1], "name"))
+            name = step in CONTAINER_LISTS and follow(place.root, (*steps[: position + 1], "name"))
             if isinstance(name, str):
                 at[position] = name
         if adaptation.adds_variables:
@@ -78,9 +69,13 @@ class Adapted:
 
     @classmethod
     def derived(cls, adaptation: Adaptation, at: Steps, stand_in: StandIn) -> "Adapted":
-        """A field that is set for an annotation's sake: one whose meant value is None."""
+        """A field that the gateway sets because of an annotation. The caller gave it no value."""
         name = adaptation.sets.partition(".")[2]
         return cls(replace(adaptation, into=(name,)), at, name, None, stand_in)
+
+    @property
+    def location(self) -> Steps:
+        return *self.at, self.name
 
     @property
     def replaces_value(self) -> bool:
@@ -113,7 +108,7 @@ class Adapted:
         note = annotation_steps(PREFIX + self.name, self.template)
         asking = deciding_annotation(root, self.template)
         holders = [note, *((*self.at, *steps) for steps in removed)]
-        return [Restored(asking or (*self.at, self.name), holders)] if removed else []
+        return [Restored(asking or self.location, holders)] if removed else []
 
     def _take_out_annotations(self, root: Object, steps: Steps) -> list[Steps]:
         written, owner = self.stand_in.annotations, follow(root, steps[:-1])
@@ -217,24 +212,23 @@ def _entries(note: Any) -> list[Object]:
 
 
 def _record(schema: Schema, template: Steps, name: str, entry: Object) -> Adapted | None:
+    """From one entry of a note. None unless a rule could have written it."""
     at, value, replaced = entry.get("at"), entry.get("value"), entry.get("replaced")
     if not isinstance(at, list) or not all(type(step) in (str, int) for step in at):
         return None
     steps = (*template, *at)
     parent = _schema_at(schema, steps)
-    key, stand_in = (
-        field_key(parent.type_name, name),
-        StandIn(child(entry, "annotations"), entry.get("stored")),
-    )
+    key = field_key(parent.type_name, name)
+    stand_in = StandIn(child(entry, "annotations"), entry.get("stored"))
     if template_of(steps) != template:
         return None
     if name in _ADDING_VARIABLES:
-        is_whole = parent.type_name == "PodSpec" and variables.is_whole(stand_in.value)
+        is_valid = parent.type_name == "PodSpec" and variables.is_valid(stand_in.value)
         stored = StandIn(value=stand_in.value)
-        return Adapted(_ADDING_VARIABLES[name], steps, name, None, stored) if is_whole else None
+        return Adapted(_ADDING_VARIABLES[name], steps, name, None, stored) if is_valid else None
     if value is None:
-        is_whole = key in _BY_FIELD_SET and bool(stand_in.value) and not stand_in.annotations
-        return Adapted.derived(_BY_FIELD_SET[key], steps, stand_in) if is_whole else None
+        is_valid = key in _BY_FIELD_SET and bool(stand_in.value) and not stand_in.annotations
+        return Adapted.derived(_BY_FIELD_SET[key], steps, stand_in) if is_valid else None
     adaptation = next((rule.adaptation for rule in RULES.get(key, ()) if rule.adaptation), None)
     if not adaptation or adaptation.sets or adaptation.adds_variables:
         return None

@@ -17,12 +17,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.kube.codec.documents import (
-    Object,
-    child,
-    dump_sorted,
-    ensure,
-)
+from gateway.kube.codec.documents import Object, child, dump_sorted, ensure
 from gateway.kube.translate.kinds.model import Workaround
 from gateway.kube.translate.objects.undo.record import (
     Locator,
@@ -50,25 +45,14 @@ class Carried:
     substitutes: Mapping[str, object]
 
     def undo(self, locator: Locator) -> list[Restored]:
-        *parents, last = annotated_field(self.key)
-        carried = {last: value_in(self.text)}
-        filled = self._fill(child(locator.root, *parents), carried, tuple(parents))
-        return [Restored(steps, [annotation_steps(self.key)]) for steps in filled]
-
-    def _fill(self, value: Any, carried: Object, steps: Steps) -> Iterator[Steps]:
-        indexes = _indexes(value) if isinstance(value, list) else {}
-        for name, inner in carried.items():
-            step = indexes.get(name, name)
-            if isinstance(inner, dict):
-                yield from self._fill(follow(value, (step,)), inner, (*steps, step))
-            elif (
-                isinstance(inner, list)
-                and inner
-                and isinstance(value, dict)
-                and value.get(name) in (None, self.substitutes.get(name))
-            ):
-                value[name] = inner[0]
-                yield *steps, name
+        restored = []
+        for steps, parent, carried in _carried_values(locator.root, self.key, self.text):
+            name, is_valid = str(steps[-1]), isinstance(carried, list) and carried
+            unset = None, self.substitutes.get(name)
+            if is_valid and isinstance(parent, dict) and parent.get(name) in unset:
+                parent[name] = carried[0]
+                restored.append(Restored(steps, [annotation_steps(self.key)]))
+        return restored
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +66,7 @@ class Moved:
 
 
 def take(obj: Object, view: View) -> list[UndoRecord]:
-    """In a version that the member serves, only those that a field which is set now supersedes."""
+    """Remove the records. In a served version, only those whose field has been set since."""
     annotations = child(obj, "metadata", "annotations")
     sides = [view.member_side] if view.is_added else view.kind.representations
     workarounds = {MOVED + each.field: each for side in sides for each in side.workarounds}
@@ -106,21 +90,30 @@ def placeholders(view: View) -> dict[str, object]:
 
 
 def _is_superseded(obj: Object, key: str, workaround: Workaround | None, view: View) -> bool:
-    *parents, last = annotated_field(key)
     if workaround:
-        return workaround.is_for_old_members and child(obj, *parents).get(last) is not None
+        value = follow(obj, tuple(annotated_field(key)))
+        return workaround.is_for_old_members and value is not None
     unset = placeholders(view)
+    return all(
+        follow(parent, steps[-1:]) not in (None, unset.get(str(steps[-1])))
+        for steps, parent, _ in _carried_values(obj, key, obj["metadata"]["annotations"][key])
+    )
 
-    def is_set(value: Any, carried: Object) -> bool:
+
+def _carried_values(obj: Object, key: str, text: Any) -> Iterator[tuple[Steps, Any, Any]]:
+    """For each value in an annotation: the steps to its field, the field's parent, and itself."""
+
+    def walk(value: Any, carried: Object, steps: Steps) -> Iterator[tuple[Steps, Any, Any]]:
         indexes = _indexes(value) if isinstance(value, list) else {}
-        return all(
-            is_set(follow(value, (indexes.get(name, name),)), inner)
-            if isinstance(inner, dict)
-            else follow(value, (name,)) not in (None, unset.get(name))
-            for name, inner in carried.items()
-        )
+        for name, inner in carried.items():
+            if isinstance(inner, dict):
+                step = indexes.get(name, name)
+                yield from walk(follow(value, (step,)), inner, (*steps, step))
+            else:
+                yield (*steps, name), value, inner
 
-    return is_set(child(obj, *parents), {last: value_in(obj["metadata"]["annotations"][key])})
+    *parents, last = annotated_field(key)
+    return walk(child(obj, *parents), {last: value_in(text)}, tuple(parents))
 
 
 def carry(obj: Object, fields: list[Steps], view: View) -> None:
@@ -149,7 +142,7 @@ def carry(obj: Object, fields: list[Steps], view: View) -> None:
 
 
 def annotated_field(annotation: str) -> list[str]:
-    """The steps to the field that one of our annotations is about. None lead to metadata."""
+    """The steps to the field that one of our annotations is about. Empty if it may not have one."""
     steps = annotation.partition("/")[2].split(".")
     field, within = _split_at_field(tuple(steps))
     return [] if within or field[0] in ENVELOPE else steps

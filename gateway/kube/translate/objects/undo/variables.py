@@ -11,7 +11,7 @@ from gateway.kube.translate.rules.in_cluster import HOST, PORT
 from gateway.kube.translate.rules.place import CONTAINER_LISTS, Steps
 
 
-def is_whole(value: Any) -> bool:
+def is_valid(value: Any) -> bool:
     """For a value from a note, which anybody may have written."""
     if not isinstance(value, dict) or not isinstance(names := value.get("containers"), list):
         return False

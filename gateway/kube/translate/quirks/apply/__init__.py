@@ -6,9 +6,9 @@
 - 1.16 reports a conflict with `before-first-apply` for an object that does not exist.
 - On any release, managers would conflict over our undo records, and own the defaults that we send.
 
-So the gateway works out the result itself: see `merge`. Where the member would reach the same, the
-member applies. Otherwise the result is written like any patch, and `owners` then records who owns
-its fields.
+So the gateway works out the result itself, with `schema/server_side_apply.py`. Where the member
+would reach the same, the member applies. Otherwise the result is written like any patch, and
+`owners` then records who owns its fields.
 """
 
 from dataclasses import dataclass
@@ -18,18 +18,20 @@ from gateway.http.messages import Response
 from gateway.kube.api.status import status_response
 from gateway.kube.api.subrequests import causes_in
 from gateway.kube.codec.documents import Object, child, contains, copied
+from gateway.kube.schema.field_sets import Path, nodes_of, path_text, with_prefixes
 from gateway.kube.schema.model import Schema
+from gateway.kube.schema.server_side_apply import Merged, merge
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.convert import in_asked_version, in_served_version
 from gateway.kube.translate.objects.refusals import MAX_CAUSES
-from gateway.kube.translate.objects.undo.carried import ENVELOPE
 from gateway.kube.translate.objects.undo.record import value_in
+from gateway.kube.translate.objects.updates import is_taken
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.quirks.apply import merge, owners, records
-from gateway.kube.translate.quirks.apply.fields import Path, nodes_of, path_text, with_prefixes
+from gateway.kube.translate.quirks.apply import owners, records
+from gateway.kube.translate.quirks.apply.holders import StoredFields
 
 AS_TODAY_FROM = 24  # the minor release
-_ONLY_MOVES_FROM = 29
+_APPLIES_A_NEW_ORDER_FROM = 29
 _TAKES_ANY_SPELLING_FROM = 21
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -41,9 +43,8 @@ class Apply:
     view: View
     stored: Object | None
     owners: owners.Owners
-    merged: merge.Merged
+    merged: Merged  # with the object in the caller's version
     conflicts: list[tuple[str, Path]]  # the other manager, and the field
-    result: Object  # in the caller's version
 
     def suits_member(self, translated: Object) -> bool:
         """Whether the member's own apply ends in `translated`, with the right owners."""
@@ -52,10 +53,10 @@ class Apply:
             return False
         if stored is None:
             return True
-        if undo.annotations_of(stored) or undo.annotations_of(translated) or self.owners.is_ours:
+        if self.owners.needs_gateway or any(map(undo.annotations_of, (stored, translated))):
             return False
         if view.facts.minor >= AS_TODAY_FROM:
-            return not merged.moves or view.facts.minor >= _ONLY_MOVES_FROM
+            return not merged.moves or view.facts.minor >= _APPLIES_A_NEW_ORDER_FROM
         # Old members also record an apply that changes nothing.
         is_plain = not (self.conflicts or merged.drops or merged.moves or self._gives_up_a_field)
         return is_plain and not contains(stored, translated)
@@ -91,13 +92,11 @@ def work_out(
     force: bool,
     to_status: bool,
 ) -> Apply:
-    """Raises merge.Unkeyed."""
-    live = copied(stored or {})
-    restored = undo.restore(live, view)
-    schema = view.served_schema
-    known = owners.read(view, stored or {}, live, restored, manager, to_status=to_status)
-    taken = {k: v for k, v in applied.items() if k in ENVELOPE or (k == "status") == to_status}
-    merged = merge.apply(
+    """Raises Unkeyed."""
+    schema, before = view.served_schema, StoredFields(view, stored or {})
+    live, known = before.meant, owners.read(view, before, manager, to_status=to_status)
+    taken = {name: value for name, value in applied.items() if is_taken(name, to_status)}
+    merged = merge(
         live, in_served_version(view, taken), schema, known.own, known.others, known.maybe_defaults
     )
     conflicts = [] if force else merged.conflicts
@@ -108,15 +107,15 @@ def work_out(
     if manager == "kubectl" and _LAST_APPLIED in annotations:  # it moves from client-side apply
         last = value_in(annotations[_LAST_APPLIED])
         last = nodes_of(in_served_version(view, last), schema) if isinstance(last, dict) else {}
-        present = nodes_of(live, schema)
+        present = before.meant_nodes
         conflicts = [(who, path) for who, path in conflicts if last.get(path) != present[path]]
     in_asked_version(view, merged.obj)
-    return Apply(view, stored, known, merged, conflicts, merged.obj)
+    return Apply(view, stored, known, merged, conflicts)
 
 
 def may_be_ignored(view: View, applied: Any) -> bool:
     """Whether it has a list whose order may be all that changes, which the member would miss."""
-    if view.facts.minor >= _ONLY_MOVES_FROM:
+    if view.facts.minor >= _APPLIES_A_NEW_ORDER_FROM:
         return False
     nodes = nodes_of(applied, view.served_schema).values()
     return any(isinstance(value, list) and len(value) > 1 and not leaf for value, leaf in nodes)

@@ -7,16 +7,16 @@ On any other member the gateway keeps `records`. One that has been upgraded sinc
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from gateway.kube.codec.documents import Object, child, copied, elements
+from gateway.kube.codec.documents import Object, child, elements
+from gateway.kube.schema import field_sets
+from gateway.kube.schema.field_sets import Node, Path, nearest, nodes_of, with_prefixes
 from gateway.kube.translate.objects import undo
-from gateway.kube.translate.objects.undo.record import Restored
 from gateway.kube.translate.objects.view import View
-from gateway.kube.translate.quirks.apply import fields, records
-from gateway.kube.translate.quirks.apply.fields import Node, Path
+from gateway.kube.translate.quirks.apply import records
+from gateway.kube.translate.quirks.apply.holders import Held, StoredFields
 
 BEFORE_APPLY = "before-first-apply"  # owns all of an object whose owners were never recorded
 HAS_APPLY_FROM = 16  # the minor release
@@ -30,6 +30,9 @@ _DEFAULTED = re.compile(
     "|storageMode|successThreshold|timeoutSeconds|type|user)"
 )
 
+# The paths of each owner, by how a conflict names it. None is the manager that applies.
+_Claims = dict[str | None, set[Path]]
+
 
 @dataclass(slots=True)
 class Owners:
@@ -38,7 +41,7 @@ class Owners:
     others: dict[str, set[Path]] = field(default_factory=dict)  # by how a conflict names them
     maybe_defaults: set[Path] = field(default_factory=set)  # that nobody is recorded to own
     taken: set[Path] = field(default_factory=set)  # from the others, by force
-    is_ours: bool = False  # some of it is recorded in a way that only the gateway reads
+    needs_gateway: bool = False  # some of it is recorded in a way that only the gateway reads
 
     def take(self, paths: set[Path]) -> None:
         """The member cannot tell, where a value differs only by defaults that it fills in again."""
@@ -56,54 +59,27 @@ def writing_for(manager: str) -> str:
     return f"{manager[:100]} (skewgate)"
 
 
-def read(
-    view: View,
-    stored: Object,
-    meant: Object,
-    restored: list[Restored],
-    manager: str,
-    *,
-    to_status: bool,
-) -> Owners:
-    """The paths are those of `meant`, which is `stored` with `restored` undone."""
-    nodes, owners = fields.nodes_of(stored, view.served_schema), Owners(manager)
-    claims: dict[str | None, set[Path]] = {}  # None is the manager itself
-    entries = _entries(stored) if member_applies(view) else []
+def read(view: View, stored: StoredFields, manager: str, *, to_status: bool) -> Owners:
+    """The paths in the result are those of the object as it was meant."""
+    nodes, present, owners = stored.nodes, stored.meant_nodes, Owners(manager)
+    claims: _Claims = {}
+    entries = _entries(stored.obj) if member_applies(view) else []
     for entry in entries:
-        owners.is_ours |= entry.get("manager") == writing_for(manager)
+        owners.needs_gateway |= entry.get("manager") == writing_for(manager)
         claims.setdefault(_label(entry, manager, to_status), set()).update(_paths(entry, nodes))
-    for who, paths in records.claims(stored, nodes, manager):
-        owners.is_ours = True
+    for who, paths in records.claims(stored.obj, nodes, manager):
+        owners.needs_gateway = True
         claims.setdefault(who, set()).update(paths)
     if not entries:
-        unclaimed = fields.owned_by_applying(nodes).difference(*claims.values())
+        unclaimed = field_sets.owned_by_applying(nodes).difference(*claims.values())
         own = claims.get(None, set())
         in_own = (p for p in unclaimed if own.intersection(_elements_in(p)[-1:]))
         owners.maybe_defaults = {p for p in in_own if _DEFAULTED.fullmatch(p[-1])}
         claims[_NOBODY] = {p for p in unclaimed if nodes[p].value != {}}
-
-    present = fields.nodes_of(meant, view.served_schema) if restored else nodes
-    reach = claims
-    if entries and restored:  # they may list only the parts of a stand-in
-        reach = {label: fields.with_prefixes(each) for label, each in claims.items()}
-    for paths, holders in _restored_paths(view, meant, present, restored):
-        # A pod's profile has a holder for each container, also for one that an update has added.
-        partly = [label for label in claims if reach[label] & holders]
-        appliers = [label for label in partly if " using " not in str(label)]
-        whole = [
-            label for label in partly if (reach if label in appliers else claims)[label] >= holders
-        ]
-        if not entries:  # a record gains no holder that another manager's write has added
-            whole = [label for label in partly if label != _NOBODY]
-        holds_others = all(holder[-1].startswith(undo.PREFIXES, 2) for holder in holders)
-        gains = {}  # for all first, as one owner's gain must not count against the next
-        for label in whole or appliers or partly:
-            takes_all = not holds_others or (not entries and label == _NOBODY)
-            gains[label] = {p for p in paths if takes_all or _shares_element(p, label, claims)}
-        for label, gained in gains.items():
-            claims[label] |= gained
-    for who, paths in records.claims(stored, present, manager) if restored else ():
-        claims[who].update(paths)
+    if stored.held:
+        _claim_held_fields(claims, stored.held, has_entries=bool(entries))
+        for who, paths in records.claims(stored.obj, present, manager):
+            claims[who].update(paths)
     for label, paths in claims.items():
         paths = {path for path in paths if path in present and records.PREFIX not in path[-1]}
         if label is None:  # old members keep one entry for the object and its status
@@ -111,6 +87,28 @@ def read(
         else:
             owners.others[label] = paths
     return owners
+
+
+def _claim_held_fields(claims: _Claims, held: list[Held], *, has_entries: bool) -> None:
+    """Give each field to those who own all its holders, or else to those who own some."""
+    reach = claims
+    if has_entries:  # they may list only the parts of a stand-in
+        reach = {label: with_prefixes(each) for label, each in claims.items()}
+    for paths, holders in held:
+        # A pod's profile has a holder for each container, also for one that an update has added.
+        partly = [label for label in claims if reach[label] & holders]
+        appliers = [label for label in partly if " using " not in str(label)]
+        if has_entries:
+            whole = [w for w in partly if (reach if w in appliers else claims)[w] >= holders]
+        else:  # a record gains no holder that another manager's write has added
+            whole = [label for label in partly if label != _NOBODY]
+        is_annotation = all(holder[-1].startswith(undo.PREFIXES, 2) for holder in holders)
+        gains = {}  # for all first, as one owner's gain must not count against the next
+        for label in whole or appliers or partly:
+            takes_all = not is_annotation or (not has_entries and label == _NOBODY)
+            gains[label] = {p for p in paths if takes_all or _shares_element(p, label, claims)}
+        for label, gained in gains.items():
+            claims[label] |= gained
 
 
 class Recording:
@@ -121,39 +119,32 @@ class Recording:
     ) -> None:
         self._view, self._written, self._before = view, written, before
         self._owners, self._to_status = owners, to_status
-        self._nodes, meant = fields.nodes_of(written, view.served_schema), copied(written)
-        restored = undo.restore(meant, view)
-        self._present = fields.nodes_of(meant, view.served_schema) if restored else self._nodes
-        self._held = list(_restored_paths(view, meant, self._present, restored))
+        self._stored = StoredFields(view, written)
 
     def giving(self, owned: set[Path]) -> Object | None:
         """The metadata that gives these fields to the manager. None if it has them already."""
         return self._in_entries(owned) if member_applies(self._view) else self._in_records(owned)
 
-    def _with_holders(self, paths: set[Path]) -> set[Path]:
-        holders = (holders for inner, holders in self._held if inner & paths)
-        return paths.union(*holders) & self._nodes.keys()
-
     def _label(self, entry: Object) -> str | None:
         return _label(entry, self._owners.manager, self._to_status)
 
     def _in_records(self, owned: set[Path]) -> Object | None:
-        view, nodes, owners = self._view, self._nodes, self._owners
-        listed = {path: nodes[path] for path in self._with_holders(owned)}
-        old = fields.nodes_of(self._before, view.served_schema)
+        view, nodes, owners = self._view, self._stored.nodes, self._owners
+        listed = {path: nodes[path] for path in self._stored.with_holders(owned)}
+        old = nodes_of(self._before, view.served_schema)
         changed = {path for path, node in listed.items() if old.get(path) != node}
-        for path in owned & self._present.keys() - nodes.keys():
-            if _has_field_for_stand_in(path, self._held):  # and so no annotation to hold it
-                listed[path] = self._present[path]
+        for path in (owned & self._stored.held_outside_annotations()) - nodes.keys():
+            listed[path] = self._stored.meant_nodes[path]  # no annotation tells who owns it
         return records.recording(
             view.kind.name, self._written, owners.manager, listed, changed | owners.taken
         )
 
     def _in_entries(self, owned: set[Path]) -> Object | None:
-        manager, nodes, entries = self._owners.manager, self._nodes, _entries(self._written)
+        manager, nodes, entries = self._owners.manager, self._stored.nodes, _entries(self._written)
         ours = [entry for entry in entries if self._label(entry) is None]
         theirs = [entry for entry in entries if entry not in ours]
-        had, owned = set().union(*(_paths(each, nodes) for each in ours)), self._with_holders(owned)
+        had = set().union(*(_paths(each, nodes) for each in ours))
+        owned = self._stored.with_holders(owned)
         if not self._to_status:
             owned |= {path for path in had if path[0] == "f:status"}
         others, key = self._other_entries(), records.key_of(manager)
@@ -165,8 +156,8 @@ class Recording:
         ):
             return None
         if not _entries(self._before) and (unowned := self._owners.others.get(_NOBODY)):
-            old, kept = fields.nodes_of(self._before, self._view.served_schema), set()
-            for path in self._with_holders(unowned):
+            old, kept = nodes_of(self._before, self._view.served_schema), set()
+            for path in self._stored.with_holders(unowned):
                 if not nodes[path].is_leaf or old.get(path) == nodes[path]:
                     kept.add(path)
             others.append(_entry(self._view, BEFORE_APPLY, "Update", kept))
@@ -180,53 +171,28 @@ class Recording:
 
         Our change to an annotation has taken it from them, and the member drops an empty entry.
         """
-        entries, taken = _entries(self._written), self._with_holders(self._owners.taken)
+        entries, taken = _entries(self._written), self._stored.with_holders(self._owners.taken)
         labels = set(map(self._label, entries))
         dropped = (each for each in _entries(self._before) if self._label(each) not in labels)
         others = []
         for entry in (*entries, *(each | {"fieldsV1": {}} for each in dropped)):
             if (label := self._label(entry)) is None:
                 continue
-            paths = _paths(entry, self._nodes)
-            left = self._with_holders(self._owners.others.get(label, set()))
-            kept = {p for p in paths if p in left or not fields.with_prefixes({p}) & (taken - left)}
-            kept |= {p for p in left - self._present.keys() if p[-2:-1] == ("f:annotations",)}
+            paths = _paths(entry, self._stored.nodes)
+            left = self._stored.with_holders(self._owners.others.get(label, set()))
+            kept = {p for p in paths if p in left or not with_prefixes({p}) & (taken - left)}
+            holders = left - self._stored.meant_nodes.keys()
+            kept |= {p for p in holders if p[-2:-1] == ("f:annotations",)}
             if kept == paths and entry.get("fieldsV1"):
                 others.append(entry)
             elif kept:
-                others.append(entry | {"fieldsV1": fields.as_fields(kept)})
+                others.append(entry | {"fieldsV1": field_sets.as_fields(kept)})
         return others
 
 
-def _restored_paths(
-    view: View, meant: Object, present: dict[Path, Node], restored: list[Restored]
-) -> Iterator[tuple[set[Path], set[Path]]]:
-    """For each restored field: the paths in it, and those of what the member stores for it."""
-    schema = view.served_schema
-    at = [fields.path_at(meant, schema, each.field) for each in restored]
-    at = [fields.nearest(path, present) or path for path in at]
-    inside: dict[Path, set[Path]] = {path: set() for path in at}
-    for path in fields.owned_by_applying(present) if restored else ():
-        for length in range(1, len(path) + 1):
-            inside.get(path[:length], set()).add(path)
-    for path, each in zip(at, restored, strict=True):
-        if each.holders[0][-2:-1] == ("annotations",):
-            yield inside[path], {fields.path_by_names(schema, steps) for steps in each.holders}
-        else:
-            holder = fields.path_at(meant, schema, each.holders[0])
-            yield inside[path], {fields.nearest(holder, present) or holder}
-
-
-def _has_field_for_stand_in(path: Path, held: list[tuple[set[Path], set[Path]]]) -> bool:
-    holders = (holder for inner, holders in held if path in inner for holder in holders)
-    return any("f:annotations" not in holder for holder in holders)
-
-
-def _shares_element(path: Path, label: str | None, claims: dict[str | None, set[Path]]) -> bool:
+def _shares_element(path: Path, label: str | None, claims: _Claims) -> bool:
     """One annotation can hold fields of several elements, each of which has its own owner."""
-    claimed = [
-        each for each in _elements_in(path) if any(each in paths for paths in claims.values())
-    ]
+    claimed = [e for e in _elements_in(path) if any(e in paths for paths in claims.values())]
     return not claimed or claimed[-1] in claims[label]
 
 
@@ -236,8 +202,8 @@ def _elements_in(path: Path) -> list[Path]:
 
 def _essential(paths: set[Path], nodes: dict[Path, Node]) -> set[Path]:
     """Releases differ in whether they record the owner of an object whose fields have owners."""
-    is_note = f"f:{undo.adapted.PREFIX}"
-    return {p for p in paths if nodes[p].is_leaf and not p[-1].startswith(is_note)}
+    note = f"f:{undo.adapted.PREFIX}"
+    return {p for p in paths if nodes[p].is_leaf and not p[-1].startswith(note)}
 
 
 def _entries(obj: Object) -> list[Object]:
@@ -245,6 +211,7 @@ def _entries(obj: Object) -> list[Object]:
 
 
 def _label(entry: Object, manager: str, to_status: bool) -> str | None:
+    """How a conflict names an entry's owner. None for `manager` itself."""
     name, is_apply = entry.get("manager"), entry.get("operation") == "Apply"
     is_own = (name == manager and is_apply) or name == writing_for(manager)
     if is_own and (to_status or not entry.get("subresource")):
@@ -253,7 +220,7 @@ def _label(entry: Object, manager: str, to_status: bool) -> str | None:
 
 
 def _paths(entry: Object, nodes: dict[Path, Node]) -> set[Path]:
-    found = (fields.nearest(path, nodes) for path in fields.paths_in(child(entry, "fieldsV1")))
+    found = (nearest(path, nodes) for path in field_sets.paths_in(child(entry, "fieldsV1")))
     return set(filter(None, found))
 
 
@@ -264,5 +231,5 @@ def _entry(view: View, manager: str, operation: str, paths: set[Path]) -> Object
         "apiVersion": view.served,
         "time": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "fieldsType": "FieldsV1",
-        "fieldsV1": fields.as_fields(paths),
+        "fieldsV1": field_sets.as_fields(paths),
     }

@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gateway.kube.codec.documents import Object, child, dump, dump_sorted, ensure
+from gateway.kube.schema.field_sets import Node, Path, path_text
 from gateway.kube.translate.objects.undo.record import value_in
-from gateway.kube.translate.quirks.apply import fields
-from gateway.kube.translate.quirks.apply.fields import Node, Path
 
 PREFIX = "applied.skewgate.io/"
 
@@ -93,7 +92,7 @@ def _record_for(kind: str, record: Object) -> str:
 
 
 def _record_text(path: Path) -> str:
-    return _SECOND_KEY.sub("", fields.path_text(path))
+    return _SECOND_KEY.sub("", path_text(path))
 
 
 def _digest(value: Any) -> str:

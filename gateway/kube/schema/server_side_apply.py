@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.kube.codec.documents import Object
-from gateway.kube.schema.model import Schema
-from gateway.kube.translate.quirks.apply.fields import (
+from gateway.kube.schema.field_sets import (
     NEVER_OWNED,
     Path,
     nodes_of,
@@ -16,6 +15,7 @@ from gateway.kube.translate.quirks.apply.fields import (
     path_text,
     with_prefixes,
 )
+from gateway.kube.schema.model import Schema
 
 
 class Unkeyed(Exception):
@@ -27,11 +27,11 @@ class Merged:
     owned: set[Path]  # by the manager, from now on
     obj: Object = field(default_factory=dict)
     conflicts: list[tuple[str, Path]] = field(default_factory=list)
-    drops: bool = False
-    moves: bool = False  # elements of a list
+    drops: bool = False  # it removes a field
+    moves: bool = False  # a list's order differs from that of appending the new elements
 
 
-def apply(
+def merge(
     live: Object,
     applied: Object,
     schema: Schema,
@@ -58,7 +58,8 @@ def apply(
         order = [*(present | named)]
         if isinstance(value, list):
             _check_keys(named, path)
-            result.moves |= order != (order := _in_order([*present], [*named]))
+            appended, order = order, _in_order([*present], [*named])
+            result.moves |= order != appended
         values = {}
         for each in order:
             was, inner_schema = present.get(each) or (None, named[each][1])
@@ -67,9 +68,9 @@ def apply(
                 result.drops = True
             elif (inner := merged(was, now, inner_schema, (*path, each))) is not None:
                 values[each] = inner
-        return (
-            [*values.values()] if isinstance(value, list) else {k[2:]: v for k, v in values.items()}
-        )
+        if isinstance(value, list):
+            return list(values.values())
+        return {each.removeprefix("f:"): inner for each, inner in values.items()}
 
     result.obj = merged(live, applied, schema, ())
     return result

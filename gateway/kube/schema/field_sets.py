@@ -5,25 +5,18 @@ from typing import Any, NamedTuple
 
 from gateway.kube.codec.documents import Object, dump_sorted, ensure, load
 from gateway.kube.schema.model import ANYTHING, Schema
-from gateway.kube.translate.rules.place import Steps
 
 # Such as ("f:spec", "f:containers", 'k:{"name":"app"}', "f:image").
 Path = tuple[str, ...]
 
 # Objects that have one owner and are replaced whole. So are lists that have no keys.
-ATOMIC_TYPES = frozenset(
-    {
-        "ConfigMapKeySelector",
-        "EndpointAddress",
-        "EndpointPort",
-        "FileKeySelector",
-        "JSONSchemaProps",
-    }
-    | {"LabelSelector", "LocalObjectReference", "NodeSelector", "NodeSelectorTerm"}
-    | {"ObjectFieldSelector", "ObjectReference", "OwnerReference", "ResourceFieldSelector"}
-    | {"RoleRef", "ScopeSelector", "SecretKeySelector", "SecretReference", "ServiceBackendPort"}
-    | {"Subject", "TopologySelectorTerm", "TypedLocalObjectReference"}
-)
+ATOMIC_TYPES = {
+    *("ConfigMapKeySelector", "EndpointAddress", "EndpointPort", "FileKeySelector"),
+    *("JSONSchemaProps", "LabelSelector", "LocalObjectReference", "NodeSelector"),
+    *("NodeSelectorTerm", "ObjectFieldSelector", "ObjectReference", "OwnerReference"),
+    *("ResourceFieldSelector", "RoleRef", "ScopeSelector", "SecretKeySelector", "SecretReference"),
+    *("ServiceBackendPort", "Subject", "TopologySelectorTerm", "TypedLocalObjectReference"),
+}
 ATOMIC_MAPS = ("f:nodeSelector", "f:selector")
 
 NEVER_OWNED = {("f:apiVersion",), ("f:kind",), ("f:metadata",)} | {
@@ -87,7 +80,7 @@ def with_prefixes(paths: set[Path]) -> set[Path]:
     return {path[:length] for path in paths for length in range(1, len(path) + 1)}
 
 
-def path_at(obj: Any, schema: Schema, steps: Steps) -> Path:
+def path_at(obj: Any, schema: Schema, steps: Iterable[str | int]) -> Path:
     path: Path = ()
     for step in steps:
         is_element = isinstance(step, int)
@@ -99,7 +92,7 @@ def path_at(obj: Any, schema: Schema, steps: Steps) -> Path:
     return path
 
 
-def path_by_names(schema: Schema, steps: Steps) -> Path:
+def path_by_names(schema: Schema, steps: Iterable[str | int]) -> Path:
     """For steps that select the elements of lists by name, so that no object is needed."""
     path: Path = ()
     for step in steps:

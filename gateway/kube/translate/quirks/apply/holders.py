@@ -1,0 +1,58 @@
+"""Which stored parts of an object hold each field that the member does not store as written.
+
+A field's holders are its stand-in, or the annotation that carries it. Their owners own the field.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gateway.kube.codec.documents import Object, copied
+from gateway.kube.schema import field_sets
+from gateway.kube.schema.field_sets import Path
+from gateway.kube.schema.model import Schema
+from gateway.kube.translate.objects import undo
+from gateway.kube.translate.objects.undo.record import Restored
+from gateway.kube.translate.objects.view import View
+from gateway.kube.translate.rules.place import Steps
+
+
+class Held(NamedTuple):
+    paths: set[Path]  # in one restored field
+    holders: set[Path]
+
+
+class StoredFields:
+    """The parts of one object, as they are stored and as they were meant."""
+
+    def __init__(self, view: View, obj: Object) -> None:
+        self.obj, self.meant = obj, copied(obj)
+        schema, restored = view.served_schema, undo.restore(self.meant, view)
+        self.nodes = field_sets.nodes_of(obj, schema)
+        self.meant_nodes = field_sets.nodes_of(self.meant, schema) if restored else self.nodes
+        self.held = list(self._held(schema, restored)) if restored else []
+
+    def with_holders(self, paths: set[Path]) -> set[Path]:
+        """What is stored of these paths, and for them."""
+        holders = (each.holders for each in self.held if each.paths & paths)
+        return paths.union(*holders) & self.nodes.keys()
+
+    def held_outside_annotations(self) -> set[Path]:
+        in_fields = (h for h in self.held if any("f:annotations" not in each for each in h.holders))
+        return set().union(*(each.paths for each in in_fields))
+
+    def _held(self, schema: Schema, restored: list[Restored]) -> Iterator[Held]:
+        def path_to(steps: Steps) -> Path:
+            path = field_sets.path_at(self.meant, schema, steps)
+            return field_sets.nearest(path, self.meant_nodes) or path
+
+        at = [path_to(each.field) for each in restored]
+        inside: dict[Path, set[Path]] = {path: set() for path in at}
+        for path in field_sets.owned_by_applying(self.meant_nodes):
+            for length in range(1, len(path) + 1):
+                inside.get(path[:length], set()).add(path)
+        for path, (_, holders) in zip(at, restored, strict=True):
+            if holders[0][-2:-1] == ("annotations",):
+                paths = {field_sets.path_by_names(schema, each) for each in holders}
+                yield Held(inside[path], paths)
+            else:
+                yield Held(inside[path], {path_to(holders[0])})
