@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from gateway.kube.codec.documents import Object, dump_sorted, ensure, load
+from gateway.kube.codec.documents import Malformed, Object, dump_sorted, ensure, load
 from gateway.kube.schema.model import ANYTHING, Schema
 
 # Such as ("f:spec", "f:containers", 'k:{"name":"app"}', "f:image").
 Path = tuple[str, ...]
+
+MAX_REPEATS = 100  # of one key in one list
 
 # Objects that have one owner and are replaced whole. So are lists that have no keys.
 ATOMIC_TYPES = {
@@ -41,12 +43,13 @@ def parts_of(value: Any, schema: Schema, step: str = "") -> dict[str, tuple[Any,
         return {f"f:{k}": (v, schema.field(k) or ANYTHING) for k, v in value.items()}
     if not isinstance(value, list) or not (schema.list_keys or schema.merges):
         return None
-    parts = {}
+    parts, seen = {}, dict[str, int]()
     for element in value:
-        step = _key_of(element, schema)
-        while step in parts:  # a create or an update may store one key twice
-            step += " "
-        parts[step] = element, schema
+        key = _key_of(element, schema)
+        repeats = seen[key] = seen.get(key, -1) + 1  # a create or an update may store a key twice
+        if repeats >= MAX_REPEATS:
+            raise Malformed(f"a list has more than {MAX_REPEATS} elements with the same key")
+        parts[key + " " * repeats] = element, schema
     return parts
 
 

@@ -122,11 +122,11 @@ def _lacks_identities(node: Object) -> bool:
     keys, required = node.get(LIST_KEYS), items.get("required")
     if node.get(LIST_TYPE) != "map" or not isinstance(keys, list):
         return False
+    names = set(map(str, required)) if isinstance(required, list) else set()
 
     def is_always_set(key: str) -> bool:
         field = child(items, "properties", key)
-        is_required = isinstance(required, list) and key in required
-        return (is_required or field.get("default") is not None) and not field.get("nullable")
+        return (key in names or field.get("default") is not None) and not field.get("nullable")
 
     return bool(items.get("nullable")) or not all(is_always_set(str(key)) for key in keys)
 

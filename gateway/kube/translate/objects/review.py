@@ -76,6 +76,7 @@ def review(
 ) -> FieldReview:
     """Only the status counts in a write to it, and only the rest in any other."""
     result = result or FieldReview()
+    summaries: dict[Hashable, Any] = {}
     dropped: Steps | None = None  # the last field that the member will not get
     for place in find_places(obj, view.member, view.served_schema, watched_fields()):
         if not (place.in_member or result.has_unknown):
@@ -85,7 +86,7 @@ def review(
             continue
         if not (place.schema or view.is_added) and view.facts.minor >= VALIDATES_FIELDS_FROM:
             continue
-        place.facts = view.facts
+        place.facts, place.summaries = view.facts, summaries
         is_stored = place.section == "metadata" or (place.section == "status") == to_status
         if not (is_stored or place.in_member):
             result.lost.append(place)

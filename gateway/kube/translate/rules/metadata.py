@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from gateway.kube.codec.documents import child, numbered
+from gateway.kube.codec.documents import Object, child, numbered
 from gateway.kube.translate.rules.model import (
     Adaptation,
     Rule,
@@ -59,18 +59,18 @@ def _seccomp_profile(place: Place) -> StandIn | None:
     path = place.value.removeprefix("localhost/")
     profile = {"type": "Localhost", "localhostProfile": path} if path != place.value else {}
     profile = {"type": _PROFILES[path]} if place.value in _PROFILES else profile
-    owner = _spec_at(place) if place.name == POD_SECCOMP else _container_at(place)
-    return _setting(place, owner and (*owner, "securityContext"), "seccompProfile", profile)
+    owner = () if place.name == POD_SECCOMP else place.summary_above(2, _containers).get(place.name)
+    at = None if owner is None else (*_spec_at(place), *owner, "securityContext")
+    return _setting(place, at, "seccompProfile", profile)
 
 
-def _container_at(place: Place) -> Steps | None:
-    """Of the container that a seccomp annotation names."""
-    spec, name = child(place.above(2), "spec"), place.name.removeprefix(CONTAINER_SECCOMP)
+def _containers(pod: Object) -> dict[str, Steps]:
+    """The steps from the pod's spec to each, by the key of its seccomp annotation."""
+    found: dict[str, Steps] = {}
     for key in ("containers", "initContainers"):
-        for index, container in numbered(spec, key):
-            if str(container.get("name")) == name:
-                return *_spec_at(place), key, index
-    return None
+        for index, container in numbered(child(pod, "spec"), key):
+            found.setdefault(f"{CONTAINER_SECCOMP}{container.get('name')}", (key, index))
+    return found
 
 
 def _unready_addresses(place: Place) -> StandIn | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from gateway.kube.codec.documents import elements
+from gateway.kube.codec.documents import Object, elements
 from gateway.kube.translate.rules.model import (
     Adaptation,
     Rule,
@@ -93,13 +93,18 @@ def _under_other_names(place: Place) -> StandIn | None:
     return StandIn(value=names[place.value])
 
 
+def _tolerated(spec: Object) -> set[tuple[str, str]]:
+    """Each toleration's key, and its effect's repr, as that may be of any type."""
+    return {(str(t.get("key")), repr(t.get("effect"))) for t in elements(spec, "tolerations")}
+
+
 def _missing_toleration(place: Place) -> str | None:
     """The other key if the toleration needs it too, _MIXED if nodes differ, or else None."""
     key, facts, effect = place.value, place.facts, place.parent.get("effect")
     if _BY_KEY.get(key) is not _ROLE or not _is_in_doubt(key, facts):
         return None
-    other, siblings = _other_name(key), elements(place.above(2), "tolerations")
-    if any(each.get("key") == other and each.get("effect") in (effect, None) for each in siblings):
+    other, tolerated = _other_name(key), place.summary_above(2, _tolerated)
+    if (other, repr(effect)) in tolerated or (other, repr(None)) in tolerated:
         return None
     nodes: frozenset[NodeKeys] = facts.answer(_NODES)
     if not nodes:

@@ -1,13 +1,14 @@
 """What a rule looks at: one field of one object, and the member that it is written to."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from gateway.kube.codec.documents import Object
 from gateway.kube.schema.history import OLDEST_MINOR
 from gateway.kube.schema.model import Schema
 
+T = TypeVar("T")
 Steps = tuple[str | int, ...]
 
 CURRENT_MINOR = 34  # the release whose behaviour `emulate: current` gives to older members
@@ -71,6 +72,7 @@ class Place:
     schema: Schema | None = None  # current Kubernetes' for this field, if it has the field
     in_member: bool = False  # the member's OpenAPI has the field
     facts: MemberFacts = NO_FACTS
+    summaries: dict[Hashable, Any] = field(default_factory=dict)  # shared within one review
 
     @property
     def key(self) -> str:
@@ -95,6 +97,14 @@ class Place:
         """The object that is this many steps above the field's parent."""
         found = follow(self.root, self.steps[:-levels])
         return found if isinstance(found, dict) else {}
+
+    def summary_above(self, levels: int, summarise: Callable[[Object], T]) -> T:
+        """`summarise` of that object, made once for all the fields in it that ask."""
+        key = summarise, self.steps[:-levels]
+        if key not in self.summaries:
+            self.summaries[key] = summarise(self.above(levels))
+        summary: T = self.summaries[key]
+        return summary
 
 
 def field_key(type_name: str, name: str) -> str:

@@ -15,6 +15,7 @@ _WORKLOADS = ("daemonsets", "deployments", "replicasets")
 # The resources that left the group `extensions`, by the group that has them now.
 _LEFT_EXTENSIONS = {"apps": _WORKLOADS, "networking.k8s.io": ("ingresses", "networkpolicies")}
 _INGRESSES_LEFT_IN = 22  # the others left in 1.16
+_OPERATIONS = frozenset({"*", "CONNECT", "CREATE", "DELETE", "UPDATE"})  # of a webhook's rule
 
 
 def _served_in_place_of(facts: MemberFacts, version: str, resource: str) -> list[str]:
@@ -42,19 +43,22 @@ def _matches(rule: Object, version: str, resource: str) -> bool:
     return all(wanted in listed or "*" in listed for wanted, listed in pairs)
 
 
-def _has_operations_of(rule: Object, other: Object) -> bool:
-    operations = set(rule.get("operations") or ())
-    return "*" in operations or operations.issuperset(other.get("operations") or ())
+def _operations_on(rules: list[Object], version: str, resource: str) -> set[frozenset[str]]:
+    """Those of each rule that matches. However many rules there are, few sets can differ."""
+    matching = (rule for rule in rules if rule and _matches(rule, version, resource))
+    return {_OPERATIONS.intersection(rule.get("operations") or ()) for rule in matching}
 
 
 def _unguarded(place: Place) -> list[str]:
     """What a webhook's rules name only in a version that the member never sees."""
-    rules, found = [rule for rule in place.value if rule], []
-    for (version, resource), (_, versions) in place.facts.offered.items():
-        for rule in (rule for rule in rules if _matches(rule, version, resource)):
-            alike = [other for other in rules if _has_operations_of(other, rule)]
-            covered = {v for v in versions if any(_matches(r, v, resource) for r in alike)}
-            if len(covered) < len(versions):
+    found = []
+    for (version, resource), offer in place.facts.offered.items():
+        if not (asked := _operations_on(place.value, version, resource)):
+            continue
+        guarded = {each: _operations_on(place.value, each, resource) for each in offer.api_versions}
+        for wanted in asked:
+            covered = {v for v in guarded if any("*" in ops or wanted <= ops for ops in guarded[v])}
+            if len(covered) < len(guarded):
                 served = _served_in_place_of(place.facts, version, resource)
                 if served and covered.isdisjoint(served):
                     found.append(f"{resource} in {version} (it sees them as {served[0]})")

@@ -180,7 +180,8 @@ class Recording:
                 continue
             paths = _paths(entry, self._stored.nodes)
             left = self._stored.with_holders(self._owners.others.get(label, set()))
-            kept = {p for p in paths if p in left or not with_prefixes({p}) & (taken - left)}
+            lost = taken - left
+            kept = {p for p in paths if p in left or not with_prefixes({p}) & lost}
             holders = left - self._stored.meant_nodes.keys()
             kept |= {p for p in holders if p[-2:-1] == ("f:annotations",)}
             if kept == paths and entry.get("fieldsV1"):
