@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -113,6 +114,22 @@ def test_a_note_on_the_object_cannot_reach_into_its_pod_template():
     forged = {"any": "thing", "adapted.skewgate.io/seccompProfile": json.dumps([entry])}
     obj["metadata"]["annotations"] = forged
     assert reviewed(obj)[0]["spec"] == obj["spec"]
+
+
+@pytest.mark.parametrize("lifecycle", [None, "wrong"])
+def test_two_containers_of_one_name_are_left_for_the_member_to_refuse(lifecycle):
+    obj = deployment({"lifecycle": {"preStop": {"sleep": {"seconds": 1}}}})
+    containers = obj["spec"]["template"]["spec"]["containers"]
+    containers.insert(0, containers[0] | {"lifecycle": lifecycle})
+    assert reviewed(obj)[0] == obj
+
+
+def test_an_old_annotation_beside_a_wrong_type_is_left_for_the_member_to_refuse():
+    obj = deployment(securityContext="wrong")
+    obj["spec"]["template"]["metadata"]["annotations"] = {POD_SECCOMP: "unconfined"}
+    view = old_view(obj)
+    view = replace(view, facts=replace(view.facts, minor=30, emulates_legacy=True))
+    assert translated(view, obj).obj == obj
 
 
 def _slots(value):

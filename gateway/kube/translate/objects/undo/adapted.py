@@ -162,8 +162,10 @@ def put(obj: Object, records: list[Adapted]) -> None:
     records = sorted(records, key=lambda each: [(type(step) is int, step) for step in each.at])
     for record in records:
         parent, template = locator.find(record.at), follow(obj, record.template)
-        if parent is None:  # of a field that is derived
-            parent = ensure(locator.find(record.at[:-1]), str(record.at[-1]))
+        if parent is None and isinstance(owner := locator.find(record.at[:-1]), dict):
+            parent = ensure(owner, str(record.at[-1]))  # of a field that is derived
+        if not isinstance(parent, dict):
+            continue  # a wrong type, or two containers of one name, which the member refuses
         if not record.adaptation.keeps_field:
             parent.pop(record.name, None)
         if record.adaptation.into:
