@@ -46,6 +46,7 @@ class Request:
     complete: bool = True  # False: the rest follows on the stream
     upgrade: bytes = b""  # the protocols that the sender wants to switch to
     long_lived: bool = False  # may be silent for hours, so no timeout applies
+    is_one_of_many: bool = False  # sent in a burst, which is cheaper over one HTTP/2 connection
     privileged: bool = False  # has earned a connection that carries our client certificate
     info: object = None  # what it means to Kubernetes: see `kube.api.request_info`
     account: Account = UNLIMITED  # its cluster's part of the memory budget

@@ -1,7 +1,8 @@
 """The connections to one endpoint under one TLS identity.
 
 Short requests take an idle HTTP/1.1 connection, which costs less CPU than an HTTP/2 stream. Long
-ones share a few HTTP/2 connections. A request that finds neither joins a `WaitingLine`.
+ones share a few HTTP/2 connections, and so do the gateway's own bursts, which would otherwise need
+a connection and a write for each request. A request that finds neither joins a `WaitingLine`.
 """
 
 import ssl
@@ -66,7 +67,8 @@ class Pool:
 
     def connect(self, request: Request, waiter: Waiter) -> None:
         """Give the waiter a connection that suits the request, at once if one is free."""
-        if (request.long_lived or self._http2_for_all) and self._suits_http2(request):
+        prefers_http2 = request.long_lived or request.is_one_of_many or self._http2_for_all
+        if prefers_http2 and self._suits_http2(request):
             if client := self._take_shared():
                 waiter.connected(client)
             else:

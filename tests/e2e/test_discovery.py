@@ -108,6 +108,8 @@ def test_api_resources_takes_two_requests_for_34_and_none_when_warm(old, before,
     for result in ("miss", "hit"):
         assert gateway.metric("skewgate_discovery_cache_total", cluster="m", result=result) == 2
         gateway.wait_for_log(cache=result)
+    # One connection for the indexes, and one that all groups share.
+    assert gateway.metric("skewgate_tls_handshakes_total", cluster="m", side="member") == 2
 
 
 def test_translation_adds_one_request_to_api_resources_and_none_when_warm(old, before, tmp_path):

@@ -15,7 +15,7 @@ from gateway.http.connection import (
 )
 from gateway.http.failures import Cause, Failure, out_of_memory
 from gateway.http.http2 import fields
-from gateway.http.http2.multiplex import PROTOCOL, REOPEN_BYTES, Http2Stream, Multiplex
+from gateway.http.http2.multiplex import PROTOCOL, Http2Stream, Multiplex
 from gateway.http.http2.session import Session
 from gateway.http.messages import Headers, Negotiated, Request, Response
 from gateway.http.stream import Reply, Stream
@@ -73,6 +73,8 @@ class Http2Client(Multiplex, SharedBufferProtocol):
     def send(self, request: Request, reply: Reply) -> Stream:
         stream_id = self.session.open_stream()
         self._retired = stream_id > LAST_STREAM_ID
+        if request.is_one_of_many:
+            self.gather_writes()
         stream = _ClientStream(self, stream_id)
         stream.begin(request, reply, self._owner)
         return stream
@@ -80,6 +82,14 @@ class Http2Client(Multiplex, SharedBufferProtocol):
     def retire(self) -> None:
         self._retired = True
         self.stream_closed()
+
+    def buffer_updated(self, nbytes: int) -> None:
+        """Nearly every event of a watch is a read of its own, and takes the short way."""
+        if piece := self.session.take_lone_piece(self.read_buffer, nbytes):
+            self._heard, (stream_id, body) = True, piece
+            self.streams[stream_id].pass_on(body)
+        else:
+            self.data_received(self.read_buffer[:nbytes])
 
     def data_received(self, data: bytes | memoryview) -> None:
         self._heard = True
@@ -172,13 +182,14 @@ class _ClientStream(Http2Stream):
 
     def begin(self, request: Request, reply: Reply, owner: ClientOwner) -> None:
         self.peer, self._is_head = reply, request.method == b"HEAD"
-        pseudo = [
-            (b":method", request.method, False),
-            (b":scheme", b"https", False),
-            (b":authority", owner.authority, False),
-            (b":path", owner.base_path + request.target, False),
+        block = [
+            (b":method", request.method),
+            (b":scheme", b"https"),
+            (b":authority", owner.authority),
+            (b":path", owner.base_path + request.target),
+            *request.headers,
         ]
-        self._send_head(fields.write_block(pseudo, request.headers), request.body, request.complete)
+        self._send_head(block, request.body, request.complete)
 
     def take(self, kind: type, event: Any) -> None:
         if kind is not events.ResponseReceived and kind is not events.InformationalResponseReceived:
@@ -200,10 +211,6 @@ class _ClientStream(Http2Stream):
 
     def deliver(self) -> None:
         if self._over:
-            return
-        if not (self._response or self._received or self._owed >= REOPEN_BYTES):
-            if body := self._body_so_far():  # as for nearly every event of a watch
-                self.peer.write(body)
             return
         reply, body, trailers = self.peer, self._body_so_far(), self._trailers
         response, self._response = self._response, None

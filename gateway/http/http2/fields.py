@@ -10,11 +10,6 @@ _NAME_BYTES = b"!#$%&'*+.^_`|~0123456789abcdefghijklmnopqrstuvwxyz-"
 _CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
 _SPECIAL = HOP_BY_HOP | {b"host", b"content-length", b"cookie", b""}
 _CONNECTION_SPECIFIC = HOP_BY_HOP - {b"te", b"proxy-authenticate", b"proxy-authorization"}
-# Callers share a compression table toward the member: see RFC 7541, section 7.1.
-_SECRET = frozenset({b"authorization", b"cookie", b"set-cookie"})
-
-# Each field's name and value, and whether it must stay out of the compression table.
-OutgoingBlock = list[tuple[bytes, bytes, bool]]
 
 
 class MalformedFields(Exception):
@@ -76,9 +71,3 @@ def read_trailers(fields: Headers) -> Headers:
     if block.pseudo or block.length is not None:
         raise MalformedFields("a trailer is not allowed")
     return block.headers
-
-
-def write_block(pseudo: OutgoingBlock, headers: Headers) -> OutgoingBlock:
-    return pseudo + [
-        (lower := name.lower(), value.strip(b" \t"), lower in _SECRET) for name, value in headers
-    ]

@@ -20,14 +20,13 @@ from jh2.exceptions import H2Error
 
 from gateway.http.failures import Failure, out_of_memory
 from gateway.http.http2 import fields
-from gateway.http.http2.session import CONNECTION_WINDOW, STREAM_WINDOW, Session
+from gateway.http.http2.session import Session
 from gateway.http.messages import Headers
 from gateway.http.stream import CLOSED, Stream
 from gateway.net.budget import Account
 from gateway.net.timing import Deadlines
 
 FLUSH_BYTES = 128 * 1024
-REOPEN_BYTES = STREAM_WINDOW // 2  # a window is given back in pieces of at least this size
 MAX_UNREAD_BYTES = 4 * 2**20
 
 # Why a connection is closed. The values appear in metrics.
@@ -56,7 +55,6 @@ class Multiplex:
         self._reading = self._widened = False
         self._gathering = False  # writes wait for the end of this turn of the loop
         self._unflushed = 0
-        self._consumed = 0
         self._unfinished = 0  # bytes of a header block whose end has not come
 
     def data_received(self, data: bytes) -> None:
@@ -88,21 +86,20 @@ class Multiplex:
 
     # From the session.
 
-    def body_received(self, stream_id: int, data: bytes, window_used: int) -> None:
-        self._consumed += window_used
-        if self._consumed > CONNECTION_WINDOW // 4:
-            self.session.increment_flow_control_window(self._consumed)
-            self._consumed = 0
+    def body_received(self, stream_id: int, data: bytes, *, ended: bool) -> None:
+        self.session.reopen_connection_window()
         if stream := self.streams.get(stream_id):
             self.deliverable[stream] = None
-            stream.take_body(data, window_used)
+            stream.take_body(data)
+            if ended and stream_id in self.streams:  # a body that is too long has closed it
+                stream.take_end()
 
     def event_received(self, event: Any) -> None:
         kind = type(event)
         if self.closed:
             return
         if kind is events.DataReceived:
-            self.body_received(event.stream_id, event.data, event.flow_controlled_length)
+            self.body_received(event.stream_id, event.data, ended=False)
         elif kind is events.RequestReceived:
             self.request_received(event.stream_id, event.headers, ended=False)
         elif kind is events.WindowUpdated:
@@ -147,17 +144,20 @@ class Multiplex:
         if self._unflushed > FLUSH_BYTES:
             self.flush()
 
-    def flush(self, queued: int = 0) -> None:
+    def flush(self) -> None:
         """Write what the session has queued. During a read, gather it into few writes."""
-        self._unflushed += queued
         if not self.closed and (
             not (self._reading or self._gathering) or self._unflushed > FLUSH_BYTES
         ):
             self._unflushed = 0
             if data := self.session.data_to_send():
-                self._output.write(data)
-                if not self.writable:
-                    self._charge_backlog()
+                self.write_frames(data)
+
+    def write_frames(self, frames: bytes) -> None:
+        if not self.closed:
+            self._output.write(frames)
+            if not self.writable:
+                self._charge_backlog()
 
     def gather_writes(self) -> None:
         """Let what other streams send in this turn of the loop share one write."""
@@ -210,7 +210,6 @@ class Http2Stream:
         self._expected: int | None = None  # what is left of a declared length
         self._received = False  # the other end has sent END_STREAM
         self._trailers: Headers | None = None
-        self._owed = 0  # window that we have not given back yet
         self._paused = False
         # Outbound.
         self._queue: deque[memoryview] | None = None
@@ -224,13 +223,20 @@ class Http2Stream:
 
     # Inbound.
 
-    def take_body(self, data: bytes, window_used: int) -> None:
+    def take_body(self, data: bytes) -> None:
         self._chunks.append(data)
-        self._owed += window_used
         if self._expected is not None:
             self._expected -= len(data)
             if self._expected < 0:
                 self.malformed("the body is longer than its Content-Length")
+
+    def pass_on(self, data: bytes) -> None:
+        """For a piece of the body that was all of its read."""
+        if self._expected is None:
+            self.peer.write(data)
+        else:
+            self.take_body(data)
+            self.deliver()
 
     def take_end(self) -> None:
         if self._expected:
@@ -252,10 +258,7 @@ class Http2Stream:
         return body
 
     def _open_window(self) -> None:
-        session = self._connection.session
-        if self._owed >= REOPEN_BYTES and not self._paused and session.is_open(self._id):
-            session.increment_flow_control_window(self._owed, self._id)
-            self._owed = 0
+        if not self._paused and self._connection.session.reopen_stream_window(self._id):
             self._connection.flush()
 
     def pause(self) -> None:
@@ -276,7 +279,7 @@ class Http2Stream:
 
     # Outbound.
 
-    def _send_head(self, block: fields.OutgoingBlock, body: bytes, complete: bool) -> None:
+    def _send_head(self, block: Headers, body: bytes, complete: bool) -> None:
         connection, session = self._connection, self._connection.session
         session.send_head(self._id, block, last=complete and not body)
         if complete and (not body or (connection.writable and len(body) <= session.room(self._id))):
@@ -296,8 +299,9 @@ class Http2Stream:
         if not data or self._over or self._finishing or self._bodiless:
             return
         connection = self._connection
-        if connection.writable and not self._queue and connection.session.try_send(self._id, data):
-            connection.flush(len(data))
+        is_flowing = connection.writable and not self._queue
+        if is_flowing and (frame := connection.session.lone_frame(self._id, data)):
+            connection.write_frames(frame)
         else:
             self._enqueue(data)
             self.pump()
@@ -340,7 +344,7 @@ class Http2Stream:
             self.peer.pause()
         elif self._finishing:
             if self._last:
-                session.send_head(self._id, fields.write_block([], self._last), last=True)
+                session.send_head(self._id, self._last, last=True)
             elif not self._sent:
                 session.end_stream(self._id)
             self._sent = True

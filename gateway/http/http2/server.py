@@ -214,7 +214,7 @@ class _ServerStream(Http2Stream):
         connection, session = self._connection, self._connection.session
         if not session.is_open(self._id) or connection.closed:
             return
-        block = fields.write_block([(b":status", b"%d" % response.status, False)], response.headers)
+        block = [(b":status", b"%d" % response.status), *response.headers]
         if response.status < 200:
             session.send_head(self._id, block, last=False)
             connection.flush()

@@ -2,8 +2,8 @@
 
 jh2 makes a dozen objects for every frame. So the frames that carry nearly all traffic take a short
 way, which changes jh2's state just as jh2 would: HEADERS, DATA and RST_STREAM that we send, and
-of those that we receive, a plain piece of a body, a request without one, the reset that ends a
-watch, and more room for the connection. Any other frame goes through jh2.
+of those that we receive, a piece of a body, a request without one, the head of a response with one,
+the reset that ends a watch, and more room for the connection. Any other frame goes through jh2.
 
 These reach into jh2, which is why its version is pinned. A test checks each private name.
 """
@@ -14,19 +14,27 @@ from typing import Any, Protocol
 from jh2.config import H2Configuration
 from jh2.connection import ConnectionState, H2Connection
 from jh2.errors import ErrorCodes
-from jh2.events import ConnectionTerminated, StreamReset, WindowUpdated
+from jh2.events import (
+    ConnectionTerminated,
+    InformationalResponseReceived,
+    ResponseReceived,
+    StreamReset,
+    WindowUpdated,
+)
 from jh2.exceptions import FrameTooLargeError, ProtocolError
 from jh2.hyperframe.frame import GoAwayFrame
 from jh2.settings import SettingCodes, Settings
 from jh2.stream import STREAM_OPEN, H2Stream, StreamClosedBy, StreamInputs, StreamState
+from jh2.utilities import is_informational_response
 
-from gateway.http.http2.fields import OutgoingBlock
-from gateway.http.http2.hpack import GuardedDecoder
+from gateway.http.http2 import hpack
 from gateway.http.messages import Headers
 
 FRAME_BYTES = 16 * 1024
 STREAM_WINDOW = 256 * 1024
 CONNECTION_WINDOW = 2**24
+# A window that has shrunk below its mark is given back, so that updates are few.
+_STREAM_MARK, _CONNECTION_MARK = _MARKS = STREAM_WINDOW // 2, CONNECTION_WINDOW * 3 // 4
 _DEFAULT_WINDOW = 65535
 _DEFAULT_TABLE = 4096
 _KEPT_SETTINGS = frozenset(SettingCodes) - {SettingCodes.HEADER_TABLE_SIZE}
@@ -43,13 +51,13 @@ _END_STREAM, _END_HEADERS = 1, 4
 
 _HALF_CLOSED_REMOTE, _CLOSED = StreamState.HALF_CLOSED_REMOTE, StreamState.CLOSED
 _RECEIVING = (StreamState.HALF_CLOSED_LOCAL, StreamState.OPEN)
-_ENDED_BY_US = StreamClosedBy.SEND_END_STREAM
+_ENDED_BY_US, _ENDED_BY_PEER = StreamClosedBy.SEND_END_STREAM, StreamClosedBy.RECV_END_STREAM
 
 
 class Receiver(Protocol):
     closed: bool
 
-    def body_received(self, stream_id: int, data: bytes, window_used: int) -> None: ...
+    def body_received(self, stream_id: int, data: bytes, *, ended: bool) -> None: ...
     def request_received(self, stream_id: int, block: Headers, *, ended: bool) -> None: ...
     def event_received(self, event: Any) -> None: ...
 
@@ -86,12 +94,13 @@ class Session(H2Connection):  # type: ignore[misc]
         )
         self.decoder.max_header_list_size = max_head_bytes
         self.decoder.max_allowed_table_size = _DEFAULT_TABLE
-        self.decoder: Any = GuardedDecoder(self.decoder, max_fields)
+        self.decoder: Any = hpack.GuardedDecoder(self.decoder, max_fields)
         self.initiate_connection()
         self.increment_flow_control_window(CONNECTION_WINDOW - _DEFAULT_WINDOW)
         self.unframed = b""  # the start of a frame whose rest has not come
         self._preface_left = 0 if client else _PREFACE_BYTES
         self._initial_outbound_window = _DEFAULT_WINDOW
+        self._table_update = hpack.NO_TABLE  # until the first header block has carried it
 
     # Receiving.
 
@@ -112,16 +121,21 @@ class Session(H2Connection):  # type: ignore[misc]
             stop = start + _HEADER_BYTES + size
             if stop > end:
                 break
-            if kind == _DATA and not flags and self._try_debit_windows(stream_id, size):
-                receiver.body_received(stream_id, data[stop - size : stop], size)
+            payload = data[stop - size : stop]
+            if kind == _DATA and flags <= _END_STREAM and self._try_debit_windows(stream_id, size):
+                if flags:
+                    _note_end_received(self.streams[stream_id])
+                receiver.body_received(stream_id, payload, ended=bool(flags))
             elif (
                 kind == _HEADERS
                 and flags == _END_HEADERS | _END_STREAM
                 and self._may_open(stream_id)
             ):
-                block = self._begin_bodiless_request(stream_id, data[stop - size : stop])
+                block = self._begin_bodiless_request(stream_id, payload)
                 receiver.request_received(stream_id, block, ended=True)
-            elif size == 4 and (event := self._try_control(kind, stream_id, data[stop - 4 : stop])):
+            elif kind == _HEADERS and flags == _END_HEADERS and self._awaits_response(stream_id):
+                receiver.event_received(self._begin_response(stream_id, payload))
+            elif size == 4 and (event := self._try_control(kind, stream_id, payload)):
                 receiver.event_received(event)
             else:
                 for event in self.receive_data(data[start:stop]):
@@ -129,8 +143,21 @@ class Session(H2Connection):  # type: ignore[misc]
             start = stop
         self.unframed = data[start:]
 
-    def _try_debit_windows(self, stream_id: int, size: int) -> bool:
-        """For a DATA frame. False if it is out of place or too large, for jh2 to refuse."""
+    def take_lone_piece(self, buffer: memoryview, end: int) -> tuple[int, bytes] | None:
+        """A stream's id and a piece of its body, if a read holds that alone and needs no reply."""
+        size = end - _HEADER_BYTES
+        if not 0 < size <= FRAME_BYTES or self.unframed:
+            return None
+        length_and_type, flags, stream_id = _FRAME_HEADER.unpack_from(buffer)
+        is_lone = length_and_type == size << 8 | _DATA and not flags
+        if is_lone and self._try_debit_windows(stream_id, size, _MARKS):
+            return stream_id, buffer[_HEADER_BYTES:end].tobytes()
+        return None
+
+    def _try_debit_windows(
+        self, stream_id: int, size: int, down_to: tuple[int, int] = (0, 0)
+    ) -> bool:
+        """For a DATA frame. False if it is out of place, or takes more than the windows have."""
         stream = self.streams.get(stream_id)
         if stream is None or self.incoming_buffer._headers_buffer:
             return False
@@ -138,11 +165,25 @@ class Session(H2Connection):  # type: ignore[misc]
         shared = self._inbound_flow_control_window_manager
         if machine.state not in _RECEIVING or not machine.headers_received:
             return False
-        if size > own.current_window_size or size > shared.current_window_size:
+        own_left, shared_left = own.current_window_size - size, shared.current_window_size - size
+        if own_left < down_to[0] or shared_left < down_to[1]:
             return False
-        own.current_window_size -= size
-        shared.current_window_size -= size
+        own.current_window_size, shared.current_window_size = own_left, shared_left
         return True
+
+    def reopen_connection_window(self) -> None:
+        left = self._inbound_flow_control_window_manager.current_window_size
+        if left < _CONNECTION_MARK:
+            self.increment_flow_control_window(CONNECTION_WINDOW - left)
+
+    def reopen_stream_window(self, stream_id: int) -> bool:
+        """True if that was due."""
+        if not self.is_open(stream_id):
+            return False
+        left: int = self.streams[stream_id]._inbound_window_manager.current_window_size
+        if left < _STREAM_MARK:
+            self.increment_flow_control_window(STREAM_WINDOW - left, stream_id)
+        return left < _STREAM_MARK
 
     def _try_control(self, kind: int, stream_id: int, payload: bytes) -> Any:
         """The event of a cancelled stream, or of a wider connection window. Otherwise None."""
@@ -169,15 +210,36 @@ class Session(H2Connection):  # type: ignore[misc]
         return is_new and stream_id % 2 == 1 and not self.incoming_buffer._headers_buffer
 
     def _begin_bodiless_request(self, stream_id: int, encoded: bytes) -> Headers:
+        block = self._decode(encoded)
+        stream = H2Stream(stream_id, self.config, STREAM_WINDOW, self._initial_outbound_window)
+        machine = stream.state_machine
+        machine.state, machine.client, machine.headers_received = _HALF_CLOSED_REMOTE, False, True
+        self.streams[stream_id], self.highest_inbound_stream_id = stream, stream_id
+        return block
+
+    def _awaits_response(self, stream_id: int) -> bool:
+        stream = self.streams.get(stream_id)
+        if stream is None or self.incoming_buffer._headers_buffer:
+            return False
+        machine = stream.state_machine
+        return machine.state in _RECEIVING and not machine.headers_received
+
+    def _begin_response(self, stream_id: int, encoded: bytes) -> Any:
+        block = self._decode(encoded)
+        if is_informational_response(block):
+            event = InformationalResponseReceived()
+        else:
+            event = ResponseReceived()
+            self.streams[stream_id].state_machine.headers_received = True
+        event.stream_id, event.headers = stream_id, block
+        return event
+
+    def _decode(self, encoded: bytes) -> Headers:
         try:
             block: Headers = self.decoder.fields(encoded)
         except ProtocolError as error:
             self.go_away(error.error_code)
             raise
-        stream = H2Stream(stream_id, self.config, STREAM_WINDOW, self._initial_outbound_window)
-        machine = stream.state_machine
-        machine.state, machine.client, machine.headers_received = _HALF_CLOSED_REMOTE, False, True
-        self.streams[stream_id], self.highest_inbound_stream_id = stream, stream_id
         return block
 
     @property
@@ -214,8 +276,9 @@ class Session(H2Connection):  # type: ignore[misc]
         self.streams[stream_id], self.highest_outbound_stream_id = stream, stream_id
         return stream_id
 
-    def send_head(self, stream_id: int, block: OutgoingBlock, *, last: bool) -> None:
-        rest, kind, flags = self.encoder.encode(block), _HEADERS, _END_STREAM if last else 0
+    def send_head(self, stream_id: int, block: Headers, *, last: bool) -> None:
+        rest, self._table_update = self._table_update + hpack.encode(block), b""
+        kind, flags = _HEADERS, _END_STREAM if last else 0
         while len(rest) > FRAME_BYTES:
             self._data_to_send += _FRAME_HEADER.pack(FRAME_BYTES << 8 | kind, flags, stream_id)
             self._data_to_send += rest[:FRAME_BYTES]
@@ -235,15 +298,17 @@ class Session(H2Connection):  # type: ignore[misc]
         self._data_to_send += _FRAME_HEADER.pack(size << 8, _END_STREAM if last else 0, stream_id)
         self._data_to_send += data
 
-    def try_send(self, stream_id: int, data: bytes) -> bool:
-        """A piece of a body that fits one frame and both windows, as a watch's event does."""
+    def lone_frame(self, stream_id: int, data: bytes) -> bytes | None:
+        """A piece of a body as a frame to write now, if it fits and no other frame is queued."""
         stream, size = self.streams.get(stream_id), len(data)
         if stream is None or size > FRAME_BYTES or not STREAM_OPEN[stream.state_machine.state]:
-            return False
-        if size > stream.outbound_flow_control_window or size > self.outbound_flow_control_window:
-            return False
-        self.send_body(stream_id, data, last=False)
-        return True
+            return None
+        own_left = stream.outbound_flow_control_window - size
+        if own_left < 0 or size > self.outbound_flow_control_window or self._data_to_send:
+            return None
+        stream.outbound_flow_control_window = own_left
+        self.outbound_flow_control_window -= size
+        return _FRAME_HEADER.pack(size << 8 | _DATA, 0, stream_id) + data
 
     @property
     def has_output(self) -> bool:
@@ -282,10 +347,7 @@ class Session(H2Connection):  # type: ignore[misc]
         return stream
 
     def _receive_settings_frame(self, frame: Any) -> Any:
-        table = frame.settings.get(SettingCodes.HEADER_TABLE_SIZE, _DEFAULT_TABLE)
-        # jh2 would fill as large a table as the peer allows, and keep all 65,536 unknown settings.
-        if table < self.encoder.header_table_size:
-            self.encoder.header_table_size = table
+        # jh2 would keep all 65,536 unknown settings, and size a table that we do not use.
         frame.settings = {k: v for k, v in frame.settings.items() if k in _KEPT_SETTINGS}
         frames_and_events = super()._receive_settings_frame(frame)
         self._initial_outbound_window = self.remote_settings.initial_window_size
@@ -310,6 +372,14 @@ def _note_end_sent(stream: H2Stream) -> None:
         machine.state = StreamState.HALF_CLOSED_LOCAL
     else:
         machine.process_input(StreamInputs.SEND_END_STREAM)
+
+
+def _note_end_received(stream: H2Stream) -> None:
+    machine = stream.state_machine
+    if machine.state is StreamState.OPEN:
+        machine.state = _HALF_CLOSED_REMOTE
+    else:
+        machine.state, machine.stream_closed_by = _CLOSED, _ENDED_BY_PEER
 
 
 def _ignore(_: object) -> None: ...

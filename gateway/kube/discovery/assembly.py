@@ -163,6 +163,7 @@ class _Assembly:
                 self._take(name, request.key, part)
             return None
         self._open += 1
+        request.http.is_one_of_many = True
         then = functools.partial(self._on_outcome, name, request.key)
         return self._cache.look_up(request, then, fail_if_slow=True)
 

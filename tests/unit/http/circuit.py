@@ -19,6 +19,7 @@ from gateway.http.http2.client import Http2Client
 from gateway.http.http2.server import Http2Server
 from gateway.http.messages import Negotiated, Response
 from gateway.net.budget import Budget
+from gateway.net.transports import SharedBufferProtocol
 
 LIMITS = Limits(4096, 64, 1024, 100, 30, 120)
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -152,8 +153,12 @@ class Link:
     def feed(self, protocol, data):
         while data and not self.closed:
             size = next(self._sizes)
-            protocol.data_received(data[:size])
-            data = data[size:]
+            read, data = data[:size], data[size:]
+            if isinstance(protocol, SharedBufferProtocol):
+                protocol.get_buffer(-1)[: len(read)] = read
+                protocol.buffer_updated(len(read))
+            else:
+                protocol.data_received(read)
 
     def write(self, data):
         if not self.closed:
@@ -178,7 +183,7 @@ class Circuit:
     """The service and the pool between the two. The member answers by the request's target."""
 
     authority, base_path, idle_timeout = b"member", b"", 50
-    read_buffer = None
+    read_buffer = memoryview(bytearray(2**20))
 
     def __init__(self, caller, member, answer, sizes=(2**20,)):
         self.account = Budget(2**40).shared

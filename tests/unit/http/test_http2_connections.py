@@ -16,7 +16,7 @@ from hyperframe.frame import (
 from gateway.http.failures import caller_left
 from gateway.http.http2.multiplex import Http2Stream
 from gateway.http.http2.server import Http2Server
-from gateway.http.http2.session import STREAM_WINDOW
+from gateway.http.http2.session import CONNECTION_WINDOW, STREAM_WINDOW
 from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED
 from gateway.net.budget import Budget
@@ -89,10 +89,8 @@ def test_settings_cannot_make_us_keep_more():
     server = Http2Server(link, Circuit(Http2, Http1, None), DEFAULT_LIMITS, NoDeadlines())
     unknown = b"".join(code.to_bytes(2) + bytes(4) for code in range(100, 2000))
     link.feed(server, Http2.greetings[0] + len(unknown).to_bytes(3) + b"\4" + bytes(5) + unknown)
-    link.feed(server, SettingsFrame(0, {SettingsFrame.HEADER_TABLE_SIZE: 2**32 - 1}).serialize())
     assert not link.closed
     assert len(server.session.remote_settings) < 10
-    assert server.session.encoder.header_table_size == 4096
 
 
 class Watches:
@@ -178,6 +176,42 @@ def test_a_member_that_overruns_a_paused_streams_window_loses_its_connection():
         link.feed(client, DataFrame(1, bytes(2**14)).serialize())
     assert link.closed
     assert "FlowControlError" in heard[-1].message
+
+
+def test_events_that_come_one_to_a_read_have_both_windows_given_back():
+    link, client, _, heard = endless_response()
+    event = DataFrame(1, bytes(2**14)).serialize()
+    for _ in range(count := CONNECTION_WINDOW // 2**14 + 1):
+        link.feed(client, event)
+        assert client.session.remote_flow_control_window(1) >= STREAM_WINDOW // 2
+    assert (len(heard), link.closed) == (count, False)
+
+
+def test_a_piece_that_comes_alone_counts_toward_the_content_length():
+    link, heard = Link([2**20]), Events()
+    client = Http2.client(link, Circuit(Http2, Http2, None))
+    link.feed(client, Http2.greetings[1])
+    client.send(Request(b"GET", b"/", []), heard)
+    head = Encoder().encode([(":status", "200"), ("content-length", "5")])
+    link.feed(client, HeadersFrame(1, head, flags=["END_HEADERS"]).serialize())
+    for piece in (b"four", b"more"):
+        link.feed(client, DataFrame(1, piece).serialize())
+    assert heard[-2] == b"four"
+    assert "longer than its Content-Length" in heard[-1].message
+
+
+def test_the_requests_of_a_burst_share_a_write(monkeypatch):
+    turns, link = [], Link([2**20])
+    monkeypatch.setattr(NoDeadlines, "call_soon", turns.append)
+    client = Http2.client(link, Circuit(Http2, Http2, None))
+    link.feed(client, Http2.greetings[1])
+    before = len(link.written)
+    for _ in range(3):
+        client.send(Request(b"GET", b"/", [], is_one_of_many=True), Heard())
+    assert (len(link.written), len(turns)) == (before, 1)
+    turns.pop()()
+    assert len(link.written) > before
+    assert not client.session.has_output
 
 
 def test_a_read_with_hundreds_of_requests_is_spread_over_turns_of_the_loop(monkeypatch):

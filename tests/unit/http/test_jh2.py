@@ -40,7 +40,10 @@ def test_the_other_private_names_that_we_use_are_there():
 class LongWay(Session):
     """Gives every frame that it receives to jh2."""
 
-    def _try_debit_windows(self, stream_id, size):
+    def _try_debit_windows(self, *_):
+        return False
+
+    def _awaits_response(self, stream_id):
         return False
 
     def _try_control(self, kind, stream_id, payload):
@@ -54,8 +57,10 @@ class Transcript(list):
     def __init__(self, is_client):
         self.closed, self._is_client = False, is_client
 
-    def body_received(self, stream_id, data, window_used):
-        self.append(("body", stream_id, data, window_used))
+    def body_received(self, stream_id, data, *, ended):
+        self.append(("body", stream_id, data))
+        if ended:
+            self.append(("StreamEnded", stream_id, 0, 0))
 
     def request_received(self, stream_id, block, *, ended):
         self.append(("request", stream_id, [tuple(field) for field in block]))
@@ -65,18 +70,22 @@ class Transcript(list):
 
     def event_received(self, event):
         if type(event) is events.DataReceived:
-            self.body_received(event.stream_id, event.data, event.flow_controlled_length)
+            self.body_received(event.stream_id, event.data, ended=False)
         elif type(event) is events.RequestReceived:
             self.request_received(event.stream_id, event.headers, ended=False)
         else:
             numbers = [getattr(event, name, 0) for name in ("stream_id", "error_code", "delta")]
             self.append((type(event).__name__, *numbers))
+            self.extend(map(tuple, getattr(event, "headers", ())))
 
 
-GET, OK = b"\x82\x87\x84", b"\x88"
+GET, OK, CONTINUE = b"\x82\x87\x84", b"\x88", b"\x08\x03100"
 WHOLE = ["END_HEADERS", "END_STREAM"]
+HEAD = frame.HeadersFrame(3, OK, flags=["END_HEADERS"])
 IDS = st.sampled_from([1, 3, 3, 4, 5, 5, 7])
-BLOCKS = st.sampled_from([GET, GET, OK, OK, GET + b"\x40\x01a\x01b", GET + b"\xbe", b"\x40\x05"])
+BLOCKS = st.sampled_from(
+    [GET, GET, OK, OK, CONTINUE, GET + b"\x40\x01a\x01b", GET + b"\xbe", b"\x40\x05"]
+)
 FRAMES = st.one_of(
     st.builds(frame.HeadersFrame, IDS, BLOCKS, flags=st.just(WHOLE)),
     st.builds(frame.HeadersFrame, IDS, BLOCKS, flags=st.sampled_from([["END_HEADERS"], []])),
@@ -90,18 +99,26 @@ FRAMES = st.one_of(
 
 
 def outcome(kind, is_client, frames, read_size):
+    """With a `read_size` of 0, each frame is a read."""
     session = kind(client=is_client, max_streams=10, max_head_bytes=1000, max_fields=10)
     transcript, data = Transcript(is_client), frame.SettingsFrame().serialize()
     if is_client:
         for last in (False, True, True):
-            session.send_head(session.open_stream(), [(b":method", b"GET", False)], last=last)
+            session.send_head(session.open_stream(), [(b":method", b"GET")], last=last)
     else:
         data = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + data
     first = frame.HeadersFrame(1, OK if is_client else GET, flags=["END_HEADERS"])
-    data += b"".join(each.serialize() for each in (first, *frames))
+    reads = [data, *(each.serialize() for each in (first, *frames))]
+    if read_size:
+        data = b"".join(reads)
+        reads = [data[start : start + read_size] for start in range(0, len(data), read_size)]
     try:
-        for start in range(0, len(data), read_size):
-            session.receive(data[start : start + read_size], transcript)
+        for read in reads:
+            may_be_lone = is_client and not transcript.closed
+            if may_be_lone and (piece := session.take_lone_piece(memoryview(read), len(read))):
+                transcript.body_received(*piece, ended=False)
+            else:
+                session.receive(read, transcript)
     except H2Error as error:
         transcript.append(type(error))
     streams = [
@@ -112,8 +129,10 @@ def outcome(kind, is_client, frames, read_size):
 
 
 @settings(max_examples=500, deadline=None, derandomize=True)
-@given(st.booleans(), st.lists(FRAMES, max_size=6), st.sampled_from([7, 1000, 2**20]))
+@given(st.booleans(), st.lists(FRAMES, max_size=6), st.sampled_from([0, 7, 1000, 2**20]))
 @example(True, [frame.DataFrame(1, bytes(2**14))] * 17, 2**20)  # one more than the window takes
+@example(True, [HEAD, frame.DataFrame(3, b"last", flags=["END_STREAM"])], 2**20)
+@example(True, [frame.HeadersFrame(3, CONTINUE, flags=["END_HEADERS"]), HEAD, HEAD], 2**20)
 def test_the_short_way_has_the_same_outcome_as_jh2(is_client, frames, read_size):
     short, long = (outcome(kind, is_client, frames, read_size) for kind in (Session, LongWay))
     assert short == long
@@ -123,8 +142,10 @@ def test_a_stream_that_we_open_and_reset_takes_the_states_that_jh2_would_give_it
     ours, theirs = (
         Session(client=True, max_streams=10, max_head_bytes=1000, max_fields=10) for _ in range(2)
     )
-    ours.send_head(ours.open_stream(), [(b":method", b"GET", False)], last=True)
+    ours.send_head(ours.open_stream(), [(b":method", b"GET")], last=True)
     theirs.send_headers(1, [(b":method", b"GET")], end_stream=True)
+    for each in (ours, theirs):
+        each.clear_outbound_data_buffer()  # only jh2 compresses the head
     assert vars(ours.streams[1].state_machine) == vars(theirs.streams[1].state_machine)
     assert ours.state_machine.state == theirs.state_machine.state
     assert ours.room(1) == theirs.room(1)
