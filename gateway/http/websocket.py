@@ -7,7 +7,7 @@ its close are answered.
 import codecs
 from dataclasses import replace
 
-from wsproto import Connection, ConnectionState, ConnectionType
+from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.events import CloseConnection, Ping, TextMessage
 from wsproto.frame_protocol import CloseReason
 from wsproto.utilities import generate_accept_token
