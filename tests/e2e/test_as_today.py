@@ -19,7 +19,7 @@ from tests.unit.translate.current_objects import (
 
 @pytest.fixture(scope="module")
 def through(lab, tmp_path_factory):
-    members = [lab.member(release) for release in ("1.9", "1.16", "1.18", "1.25", "1.34")]
+    members = [lab.member(each) for each in ("1.9", "1.16", "1.18", "1.21", "1.25", "1.34")]
     with checking_gateway(members, tmp_path_factory.mktemp("gateway")) as through:
         yield through
 
@@ -74,6 +74,17 @@ def test_apply_drops_a_field_and_keeps_the_order_of_a_list(cluster):
     (container,) = pod_of(cluster.apply(deployment({"env": [host, link]})).json())["containers"]
     assert container["env"] == [host, link]
     assert "workingDir" not in container
+
+
+@pytest.mark.parametrize("release", ["1.21", "1.34"])
+def test_whoever_wrote_an_empty_object_gains_no_field_that_is_applied_into_it(through, release):
+    cluster = through(release)
+    path = cluster.create(deployment({"resources": {}}))
+    assert cluster.apply(deployment({"resources": {"limits": {"cpu": "1"}}})).status == 200
+    label = {"metadata": {"labels": {"any": "write"}}}
+    assert cluster.request("PATCH", path, label, content_type=STRATEGIC_PATCH).status == 200
+    (container,) = pod_of(cluster.apply(deployment({})).json())["containers"]
+    assert container["resources"] == {}
 
 
 @pytest.mark.parametrize("release", ["1.16", "1.25", "1.34"])

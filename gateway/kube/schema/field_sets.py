@@ -83,6 +83,10 @@ def with_prefixes(paths: set[Path]) -> set[Path]:
     return {path[:length] for path in paths for length in range(1, len(path) + 1)}
 
 
+def parents_of(paths: Iterable[Path]) -> set[Path]:
+    return with_prefixes({path[:-1] for path in paths})
+
+
 def path_at(obj: Any, schema: Schema, steps: Iterable[str | int]) -> Path:
     path: Path = ()
     for step in steps:

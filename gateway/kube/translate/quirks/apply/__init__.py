@@ -2,6 +2,7 @@
 
 - Up to 1.15 there is none, and up to 1.19 applying an APIService closes the connection.
 - Up to 1.18 a field that its manager has dropped stays, and up to 1.23 new elements go last.
+- 1.20 and 1.21 give all of an object's fields to a manager that owned it while it had none.
 - Up to 1.28 it still ignores an apply that only reorders a list.
 - 1.16 reports a conflict with `before-first-apply` for an object that does not exist.
 - On any release, managers would conflict over our undo records, and own the defaults that we send.
@@ -57,6 +58,8 @@ class Apply:
             return False
         if view.facts.minor >= AS_TODAY_FROM:
             return not merged.moves or view.facts.minor >= _APPLIES_A_NEW_ORDER_FROM
+        if any(owners.would_widen(view, c, merged.owned) for c in self.owners.others.values()):
+            return False
         # Old members also record an apply that changes nothing.
         is_plain = not (self.conflicts or merged.drops or merged.moves or self._gives_up_a_field)
         return is_plain and not contains(stored, translated)

@@ -7,12 +7,13 @@ On any other member the gateway keeps `records`. One that has been upgraded sinc
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from gateway.kube.codec.documents import Object, child, elements
 from gateway.kube.schema import field_sets
-from gateway.kube.schema.field_sets import Node, Path, nearest, nodes_of, with_prefixes
+from gateway.kube.schema.field_sets import Node, Path, nearest, nodes_of, parents_of, with_prefixes
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks.apply import records
@@ -23,6 +24,7 @@ HAS_APPLY_FROM = 16  # the minor release
 
 _NOBODY = f'"{BEFORE_APPLY}"'  # as a conflict names that owner
 _APPLIES_API_SERVICES_FROM = 20
+_WIDENS_CLAIMS_IN = (20, 21)
 # Fields that a server fills in by itself inside the elements of a list.
 _DEFAULTED = re.compile(
     "f:(apiVersion|cachingMode|defaultMode|divisor|expirationSeconds|failureThreshold|fsType"
@@ -52,6 +54,13 @@ class Owners:
 def member_applies(view: View) -> bool:
     is_api_service = view.kind.name == "APIService"
     return view.facts.minor >= (_APPLIES_API_SERVICES_FROM if is_api_service else HAS_APPLY_FROM)
+
+
+def would_widen(view: View, claim: set[Path], present: Iterable[Path]) -> set[Path]:
+    """Objects claimed without any of their fields, all of which the member would add to `claim`."""
+    if view.facts.minor not in _WIDENS_CLAIMS_IN:
+        return set()
+    return (claim - parents_of(claim)) & parents_of(present)
 
 
 def writing_for(manager: str) -> str:
@@ -184,6 +193,7 @@ class Recording:
             kept = {p for p in paths if p in left or not with_prefixes({p}) & lost}
             holders = left - self._stored.meant_nodes.keys()
             kept |= {p for p in holders if p[-2:-1] == ("f:annotations",)}
+            kept -= would_widen(self._view, kept, self._stored.nodes)
             if kept == paths and entry.get("fieldsV1"):
                 others.append(entry)
             elif kept:
