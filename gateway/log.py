@@ -8,6 +8,7 @@ import atexit
 import collections
 import logging
 import os
+import queue
 import select
 import sys
 import threading
@@ -48,7 +49,8 @@ class Sink:
         # Any thread may add to it, and so may a finalizer. Each change is one atomic call.
         self._unwritten = bytearray()
         self._overflowed = self._refused = 0
-        self._waiting = threading.Event()
+        self._is_announced = False  # the thread knows that there are lines
+        self._announcements: queue.SimpleQueue[None] = queue.SimpleQueue()
         threading.Thread(target=self._run, name="log", daemon=True).start()
 
     @property
@@ -60,8 +62,9 @@ class Sink:
             self._overflowed += lines.count(b"\n")
             return
         self._unwritten.extend(lines)
-        if not self._waiting.is_set():
-            self._waiting.set()
+        if not self._is_announced:
+            self._is_announced = True
+            self._announcements.put(None)
 
     debug = info = warning = error = critical = exception = msg
 
@@ -71,9 +74,12 @@ class Sink:
             time.sleep(0.005)
 
     def _run(self) -> None:
-        while self._waiting.wait():
-            time.sleep(BATCH_SECONDS)
-            self._waiting.clear()
+        written_at = 0.0
+        while True:
+            self._announcements.get()
+            if time.monotonic() - written_at < BATCH_SECONDS:  # else one wake-up will do
+                time.sleep(BATCH_SECONDS)
+            self._is_announced, written_at = False, time.monotonic()
             while lines := self._unwritten:
                 last = max(lines.rfind(b"\n", 0, self.batch_bytes), lines.find(b"\n"))
                 batch = bytes(lines[: last + 1] or lines)

@@ -1,13 +1,12 @@
 """Header blocks, checked so that no field can break the framing of HTTP/1.1 (RFC 9113, 8.2)."""
 
-import re
 from dataclasses import dataclass
 
-from gateway.http.connection import HOP_BY_HOP
+from gateway.http.connection import BYTES_PER_HEADER, HOP_BY_HOP
 from gateway.http.messages import Headers
 
 _NAME_BYTES = b"!#$%&'*+.^_`|~0123456789abcdefghijklmnopqrstuvwxyz-"
-_CONTROL = re.compile(rb"[\x00-\x08\x0a-\x1f\x7f]")
+_VALUE_BYTES = bytes([0x09, *range(0x20, 0x7F), *range(0x80, 0x100)])
 _SPECIAL = HOP_BY_HOP | {b"host", b"content-length", b"cookie", b""}
 _CONNECTION_SPECIFIC = HOP_BY_HOP - {b"te", b"proxy-authenticate", b"proxy-authorization"}
 
@@ -21,6 +20,7 @@ class Block:
     pseudo: dict[bytes, bytes]
     headers: Headers
     length: int | None = None
+    memory: int = 0  # that the headers take, at most
 
 
 def read_block(fields: Headers) -> Block:
@@ -36,8 +36,10 @@ def read_block(fields: Headers) -> Block:
     regular = fields[count:]
     if regular:
         names, values = zip(*regular, strict=True)
-        if b"".join(names).translate(None, _NAME_BYTES) or _CONTROL.search(b"".join(values)):
+        all_names, all_values = b"".join(names), b"".join(values)
+        if all_names.translate(None, _NAME_BYTES) or all_values.translate(None, _VALUE_BYTES):
             raise MalformedFields("a header has a character that is not allowed")
+        block.memory = len(all_names) + len(all_values) + BYTES_PER_HEADER * len(names)
         if _SPECIAL.isdisjoint(names):
             block.headers = regular
         else:

@@ -165,7 +165,9 @@ class _ServerStream(Http2Stream):
                 raise fields.MalformedFields("CONNECT has no path")
             if not block.pseudo.keys() <= _REQUEST_PSEUDO_HEADERS:
                 raise fields.MalformedFields("it has an unknown pseudo-header")
-            head_bytes = self._connection.limits.check_head(target, block.headers)
+            limits, head_bytes = self._connection.limits, block.memory + len(target)
+            if head_bytes > limits.always_allowed:
+                head_bytes = limits.check_head(target, block.headers)
         except fields.MalformedFields as error:
             self._refusal = bad_request(str(error))
         except Failure as failure:

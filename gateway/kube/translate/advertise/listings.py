@@ -163,6 +163,8 @@ def _is_aggregated(response: Response) -> bool:
 
 def _inputs(body_digest: bytes, scope: str, resources: Resources) -> bytes:
     """A digest of all that an extension is made from."""
+    if not (scope or resources):
+        return b"index " + body_digest
     return hashlib.sha256(dump([scope, resources]) + body_digest).digest()
 
 
