@@ -85,7 +85,7 @@ class Http2Client(Multiplex, SharedBufferProtocol):
 
     def buffer_updated(self, nbytes: int) -> None:
         """Nearly every event of a watch is a read of its own, and takes the short way."""
-        if piece := self.session.take_lone_piece(self.read_buffer, nbytes):
+        if not self.closed and (piece := self.session.take_lone_piece(self.read_buffer, nbytes)):
             self._heard, (stream_id, body) = True, piece
             self.streams[stream_id].pass_on(body)
         else:

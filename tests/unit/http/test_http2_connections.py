@@ -200,6 +200,14 @@ def test_a_piece_that_comes_alone_counts_toward_the_content_length():
     assert "longer than its Content-Length" in heard[-1].message
 
 
+def test_a_piece_for_a_stream_that_the_member_opened_is_ignored():
+    link, client, _, heard = endless_response()
+    link.feed(client, HeadersFrame(2, b"\x82\x87\x84", flags=["END_HEADERS"]).serialize())
+    assert link.closed
+    Link([2**20]).feed(client, DataFrame(2, b"late").serialize())
+    assert b"late" not in heard
+
+
 def test_the_requests_of_a_burst_share_a_write(monkeypatch):
     turns, link = [], Link([2**20])
     monkeypatch.setattr(NoDeadlines, "call_soon", turns.append)
