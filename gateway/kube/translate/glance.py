@@ -25,6 +25,9 @@ from gateway.kube.translate.quirks.model import Sent
 
 STATUS_SUBRESOURCES = ("status", "approval")
 
+_KEY = re.compile(rb'"([^"\\]*+)(?=\\?":)')  # also in JSON that is inside a string
+_STEP = re.compile(rb'/([^"/]*)')  # of a JSON patch's path
+
 
 @dataclass(frozen=True)
 class Body:
@@ -89,12 +92,16 @@ class Body:
 
     def states(self, name: str) -> bool:
         """Whether it names this field, or keeps it by a patch that could have removed it."""
+        return self._stated is None or name.encode() in self._stated
+
+    @cached_property
+    def _stated(self) -> set[bytes] | None:
+        """None for all."""
         if adapted.PREFIX.encode() in self.text:  # it comes from a read
-            return False
+            return set()
         if self.is_patch and patches.echoes_a_read(self.text, self.sent_as):
-            return True
-        key = re.escape(name.encode())
-        return bool(re.search(rb'"%b\\?":|/%b["/]' % (key, key), self.text))
+            return None
+        return {*_KEY.findall(self.text), *_STEP.findall(self.text)}
 
     def glance(self, view: View) -> FieldReview | None:
         """What the rules make of the body alone. None if it can go on byte for byte."""

@@ -99,7 +99,7 @@ class Write:
         if not (body and found):
             return await self._as_it_is()
 
-        has_read = await self._compute(body.needs_stored, self._view, found)
+        has_read = body.is_patch or await self._compute(body.needs_stored, self._view, found)
         stored = await self._read(body) if has_read else None
         if has_read and await self._compute(body.can_go_as_it_is, stored, self._view, found):
             return await self._as_it_is()
@@ -134,7 +134,10 @@ class Write:
                 return False
             await self._rights.confirm()
         await self._held.read_whole(MAX_BODY_BYTES)
-        await self._spend(bodies.effort_of(self._request))
+        view, is_patch = self._view, self._info.verb == "patch"
+        grows = view.caller_side.can_grow or (is_patch and view.member_side.can_grow)
+        least = 2 * FREE_EFFORT if view.is_added and grows else 0
+        await self._spend(max(bodies.effort_of(self._request), least))
         return True
 
     async def _spend(self, effort: int) -> None:
@@ -180,7 +183,8 @@ class Write:
             if not (is_old and view.facts.has_release):
                 return None
         if found:
-            await self._rights.confirm_for(len(found.findings) * _EFFORT_OF_A_FINDING)
+            count = len(found.findings) + len(found.questions)
+            await self._rights.confirm_for(count * _EFFORT_OF_A_FINDING)
         return found
 
     # Reading.

@@ -16,6 +16,7 @@ from gateway.kube.translate.handler import Translator
 from gateway.kube.translate.objects.samples import NAME
 from gateway.kube.translate.policy import MAX_WARNINGS
 from tests.unit.translate.current_objects import SIDECAR, deployment, hardened, new
+from tests.unit.translate.manifests import definition
 from tests.unit.translate.old_member import old_view
 from tests.unit.translate.test_translator import is_question_about_rights
 
@@ -304,3 +305,58 @@ async def test_a_patch_starts_over_after_a_conflict_unless_it_names_a_version(me
         json.loads(each.body)["metadata"]["resourceVersion"] for each in member.requests[1::2]
     ]
     assert versions == ["7", "7", "6"]
+
+
+@pytest.mark.parametrize(
+    ("subresource", "patch", "warning"),
+    [
+        ("", b'{"spec":{"replicas":1,"replicas":2}}', "duplicate field"),
+        ("/scale", b'{"spec":{"replicas":2,"typo":1}}', "unknown field"),
+        ("", b'{"metadata":{"annotations":{"moved.skewgate.io/spec.a":"b"}}}', ""),
+    ],
+)
+async def test_a_patch_that_needs_any_help_gets_the_stored_object(
+    member, subresource, patch, warning
+):
+    stored = new("autoscaling/v1", "Scale", spec={}) if subresource else deployment()
+    member.status, member.stores = 200, lambda body: json.dumps(stored).encode()
+    request = write(patch, "PATCH", f"{PATH}/shop{subresource}", MERGE_PATCH)
+    response = await send(checker(member), request)
+    assert [each.method for each in member.requests] == [b"GET", b"PATCH"]
+    assert response.status == 200
+    assert warning in str(response.headers)
+
+
+async def test_a_crd_that_converting_can_multiply_is_not_decoded_without_the_right(
+    member, monkeypatch
+):
+    group, resource = b"/apis/apiextensions.k8s.io", "customresourcedefinitions"
+    member.look_ups |= {
+        group + b"/v1": (200, {"resources": [{"name": resource}]}),
+        group + b"/v1beta1": (404, {}),
+        group + b"/v1/" + resource.encode(): (403, {}),
+    }
+    monkeypatch.delattr("gateway.kube.translate.bodies.decode")
+    request = write(definition("shop.example"), target=f"{group.decode()}/v1beta1/{resource}")
+    assert (await send(checker(member, emulate="both"), request)).status == 403
+
+
+async def test_a_field_that_the_version_lacks_may_have_any_type(member):
+    obj = new("autoscaling/v2beta1", "HorizontalPodAutoscaler", spec={"behavior": []})
+    member.look_ups[b"/apis/autoscaling/v2beta1"] = 200, {"resources": []}
+    path = "/apis/autoscaling/v2beta1/namespaces/a/horizontalpodautoscalers"
+    response = await send(checker(member, emulate="current"), write(obj, target=path))
+    assert response.status == 201
+
+
+@pytest.mark.parametrize("note", ["[]", "[[]]", "[{}]", "{", 1])
+async def test_a_write_to_the_status_may_have_a_broken_note(member, note):
+    obj = deployment() | {"metadata": {"uid": "1", "annotations": {"adapted.skewgate.io/a": note}}}
+    assert (await send(checker(member), write(obj, "PUT", f"{PATH}/shop/status"))).status == 201
+
+
+async def test_a_template_that_is_a_list_is_left_for_the_member_to_refuse(member):
+    obj, member.status = hardened(), 400
+    obj["spec"]["template"] = [obj["spec"]["template"]]
+    assert (await send(checker(member), write(obj))).status == 400
+    assert len(member.requests) == 1

@@ -5,12 +5,15 @@ that the schema does not name, which v1 does only where a structural schema says
 """
 
 from collections.abc import Iterator
-from copy import deepcopy
 
 from gateway.kube.codec.documents import (
+    MAX_OBJECT_BYTES,
+    Malformed,
     Object,
     child,
+    copied,
     drop_if_empty,
+    dump,
     elements,
     ensure,
     numbered,
@@ -52,8 +55,10 @@ def _to_v1(definition: Object) -> None:
     versions = elements(spec, "versions")
     for in_spec, in_version in _PER_VERSION.items():
         if versions and (value := spec.pop(in_spec, None)) is not None:
+            if len(dump(value)) * len(versions) > MAX_OBJECT_BYTES:
+                raise Malformed(f"spec.{in_spec} is too large to repeat in each of its versions")
             for version in versions:
-                version[in_version] = deepcopy(value)
+                version[in_version] = copied(value)
     _rename_in_columns(versions, "JSONPath", "jsonPath")
 
     conversion = child(spec, "conversion")
@@ -203,6 +208,7 @@ V1BETA1 = Representation(
     from_newest=Conversion(_from_v1),
     check=_check_v1beta1,
     fill_on_write=_v1beta1_defaults,
+    can_grow=True,
 )
 
 KIND = Kind("CustomResourceDefinition", "customresourcedefinitions", (V1, V1BETA1))

@@ -91,6 +91,7 @@ class Representation:
     to_newest: Conversion = Conversion()
     from_newest: Conversion = Conversion()
     propagation: str = "Background"  # of a delete that names no policy
+    can_grow: bool = False  # `to_newest` may multiply its size, and raises Malformed at a limit
 
     # Used when this is the caller's version:
     check: Callable[[Object], Iterable[InvalidField]] = lambda obj: ()  # what converting would hide

@@ -19,7 +19,6 @@ from gateway.kube.codec.documents import (
     dump,
     elements,
     ensure,
-    load,
 )
 from gateway.kube.codec.patches import merge_patch, merge_patch_between
 from gateway.kube.translate.objects import findings, patches, undo
@@ -62,7 +61,7 @@ def to_member_over(
     seen = as_meant(view, stored) if view.is_added or to_status else None
     whole = _with_other_section(written, seen or stored, to_status)
     after = to_member(view, whole, to_status=to_status)
-    review, states = after.review, functools.cache(states)
+    review = after.review
     if direct and not seen and _needs_no_help(after, direct, stored):
         review.findings = findings.new_or_restated(review.findings, review.findings, states)
         return after
@@ -122,9 +121,11 @@ def may_be_spelled_otherwise(obj: Object) -> bool:
     """Whether the undo records of this translated object could be stored in another order."""
     for key, text in undo.annotations_of(obj).items():
         if key.startswith(adapted.PREFIX):
-            first, *more = load(text)
-            parts = (first["value"], first.get("annotations"))
-            if more or any(isinstance(part, dict) and len(part) > 1 for part in parts):
+            entries = value_in(text)  # in a write to the status, the caller's own
+            parts = (follow(entries, (0, name)) for name in ("value", "annotations"))
+            if follow(entries, (1,)) or any(
+                isinstance(part, dict) and len(part) > 1 for part in parts
+            ):
                 return True
         elif key.startswith(carried.CARRIED) and ("," in str(text) or "/status." in key):
             return True

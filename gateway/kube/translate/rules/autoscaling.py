@@ -1,13 +1,12 @@
 """Autoscalers."""
 
-from gateway.kube.codec.documents import child
 from gateway.kube.translate.rules.model import Adaptation, Gate, StandIn, When, lossy, unsafe
-from gateway.kube.translate.rules.place import LATER, Place
+from gateway.kube.translate.rules.place import LATER, Place, follow
 
 
 def _disables_scaling(place: Place) -> bool:
-    directions = (child(place.value, name) for name in ("scaleDown", "scaleUp"))
-    return any(each.get("selectPolicy") == "Disabled" for each in directions)
+    policies = (follow(place.value, (name, "selectPolicy")) for name in ("scaleDown", "scaleUp"))
+    return "Disabled" in policies
 
 
 def _targets_extensions(place: Place) -> bool:

@@ -112,7 +112,7 @@ class Adapted:
 
     def _take_out_annotations(self, root: Object, steps: Steps) -> list[Steps]:
         written, owner = self.stand_in.annotations, follow(root, steps[:-1])
-        annotations = child(follow(root, self.template) or {}, "metadata", "annotations")
+        annotations = child(root, *map(str, self.template), "metadata", "annotations")
         is_intact = all(annotations.get(key) == text for key, text in written.items())
         if is_intact or owner is None:  # an annotation for a container that is gone is invalid
             for key in written:
@@ -164,7 +164,7 @@ def put(obj: Object, records: list[Adapted]) -> None:
         parent, template = locator.find(record.at), follow(obj, record.template)
         if parent is None and isinstance(owner := locator.find(record.at[:-1]), dict):
             parent = ensure(owner, str(record.at[-1]))  # of a field that is derived
-        if not isinstance(parent, dict):
+        if not (isinstance(parent, dict) and isinstance(template, dict)):
             continue  # a wrong type, or two containers of one name, which the member refuses
         if not record.adaptation.keeps_field:
             parent.pop(record.name, None)
@@ -208,9 +208,10 @@ def template_of(steps: Steps) -> Steps:
 
 
 def _entries(note: Any) -> list[Object]:
+    """One for each place, since undoing one can take a walk through the whole pod."""
     entries = value_in(note)
     listed = entries[:MAX_STAND_INS] if isinstance(entries, list) else []
-    return [entry for entry in listed if isinstance(entry, dict)]
+    return [*{str(each.get("at")): each for each in listed if isinstance(each, dict)}.values()]
 
 
 def _record(schema: Schema, template: Steps, name: str, entry: Object) -> Adapted | None:
