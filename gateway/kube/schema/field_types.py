@@ -14,6 +14,8 @@ from gateway.kube.codec.documents import Object
 from gateway.kube.schema import current
 from gateway.kube.schema.model import Schema
 
+MAX_PATH_LENGTH = 1024  # one long key would otherwise be copied for each field below it
+
 _QUANTITY = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,9}|[KMGTPE]i|[numkMGTPE])?", re.A)
 _DURATION = re.compile(r"[+-]?(0|((\d+(\.\d*)?|\.\d+)(ns|[uµμm]s|[smh]))+)", re.A)
 _BASE64 = re.compile(r"[A-Za-z0-9+/]*={0,2}")
@@ -59,14 +61,15 @@ def _within(
         inner = schema.fields.get(name) or schema.values
         if inner is None or value is None or name == skipped:
             continue
+        path = (prefix + name)[:MAX_PATH_LENGTH]
         if not _has_type(value, inner):
-            yield TypeMismatch(obj, name, prefix + name)
+            yield TypeMismatch(obj, name, path)
         elif isinstance(value, dict):
-            yield from _within(value, inner, f"{prefix}{name}.")
+            yield from _within(value, inner, f"{path}.")
         elif isinstance(value, list) and inner.fields:
             for index, element in enumerate(value):
                 if isinstance(element, dict):
-                    yield from _within(element, inner, f"{prefix}{name}[{index}].")
+                    yield from _within(element, inner, f"{path}[{index}].")
 
 
 def _has_type(value: Any, schema: Schema) -> bool:

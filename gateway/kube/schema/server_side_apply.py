@@ -43,6 +43,7 @@ def merge(
     result = Merged(owned_by_applying(nodes_of(applied, schema)))
     kept = _with_parents(result.owned | (set().union(*others.values()) - maybe_defaults))
     dropped = _with_parents(own) - kept - NEVER_OWNED
+    changed: set[Path] = set()
 
     def merged(old: Any, new: Any, schema: Schema, path: Path) -> Any:
         """`new` is None for a part that the manager does not name."""
@@ -50,7 +51,7 @@ def merge(
         parts = parts_of(value, schema, step)
         if parts is None or (path in NEVER_OWNED and len(path) > 1):
             if old is not None and value != old:
-                result.conflicts += [(who, path) for who, owns in others.items() if path in owns]
+                changed.add(path)
                 result.drops |= isinstance(old, dict)
             return value
         named = {} if new is None else parts
@@ -73,6 +74,7 @@ def merge(
         return {each.removeprefix("f:"): inner for each, inner in values.items()}
 
     result.obj = merged(live, applied, schema, ())
+    result.conflicts = [(who, path) for who, owns in others.items() for path in owns & changed]
     return result
 
 

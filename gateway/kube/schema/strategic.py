@@ -9,6 +9,9 @@ from typing import Any
 from gateway.kube.codec.documents import Malformed, Object, as_object, dump
 from gateway.kube.schema.model import ANYTHING, Schema
 
+# A patch that names one element many times has it merged anew each time.
+MAX_MERGED_AGAIN_BYTES = 128 * 1024
+
 _ACTION = "$patch"
 _RETAIN = "$retainKeys"
 _ORDER = "$setElementOrder/"
@@ -25,6 +28,7 @@ def strategic_patch(
 class _Merger:
     def __init__(self, replaced: frozenset[str]) -> None:
         self._replaced = replaced
+        self._merged_again = 0  # bytes
 
     def objects(self, old: Any, patch: Object, schema: Schema, path: str) -> Object:
         action = patch.get(_ACTION)
@@ -46,7 +50,7 @@ class _Merger:
             if value is None or (_action(value) and not isinstance(result.get(name), dict)):
                 result.pop(name, None)  # any action on an absent object leaves it absent
             elif isinstance(value, dict):
-                inner_path = f"{path}.{name}" if path else name
+                inner_path = f"{path}.{name}"[:256] if path else name
                 result[name] = self.objects(result.get(name), value, inner, inner_path)
             elif not isinstance(value, list):
                 result[name] = value
@@ -83,11 +87,16 @@ class _Merger:
         gone |= {_identity(change, key) for change in changes if _action(change)}
         before = [element for element in old or () if _identity(element, key) not in gone]
         merged = list(before)
-        positions = _positions(before, key)
+        positions, changed = _positions(before, key), set()
         for change in elements:
             position = positions.setdefault(_identity(change, key), len(merged))
             if position == len(merged):
                 merged.append(None)
+            if position in changed and key:
+                self._merged_again += len(dump(merged[position]))
+                if self._merged_again > MAX_MERGED_AGAIN_BYTES:
+                    raise Malformed(f"it names the same element of {name:.64} too often")
+            changed.add(position)
             merged[position] = (
                 self.objects(merged[position], change, schema, "[]") if key else change
             )

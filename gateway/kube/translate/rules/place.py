@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from gateway.kube.codec.documents import Object
+from gateway.kube.schema.field_types import MAX_PATH_LENGTH
 from gateway.kube.schema.history import OLDEST_MINOR
 from gateway.kube.schema.model import Schema
 
@@ -112,8 +113,9 @@ def field_key(type_name: str, name: str) -> str:
 
 
 def path_of(steps: Steps) -> str:
-    """As Kubernetes writes it: spec.ports[0].appProtocol."""
-    return "".join([f".{step}" if type(step) is str else f"[{step}]" for step in steps])[1:]
+    """As Kubernetes writes it: spec.ports[0].appProtocol. An overlong one loses its middle."""
+    path = "".join([f".{step[:320]}" if type(step) is str else f"[{step}]" for step in steps])[1:]
+    return path if len(path) <= MAX_PATH_LENGTH else f"{path[:256]}...{path[-256:]}"
 
 
 def follow(value: Any, steps: Steps) -> Any:

@@ -4,7 +4,7 @@ The member matches them against what it serves itself, which is not all that the
 """
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 from gateway.kube.codec.documents import Object
 from gateway.kube.translate.rules.model import Adaptation, Rule, StandIn, When, before, unsafe
@@ -35,27 +35,33 @@ def _owners_version(place: Place) -> str | None:
     return None
 
 
-def _matches(rule: Object, version: str, resource: str) -> bool:
-    group, _, name = version.rpartition("/")
-    resources = [str(each).partition("/")[0] for each in rule.get("resources") or ()]
-    lists = (rule.get("apiGroups") or (), rule.get("apiVersions") or (), resources)
-    pairs = zip((group, name, resource), lists, strict=True)
-    return all(wanted in listed or "*" in listed for wanted, listed in pairs)
-
-
-def _operations_on(rules: list[Object], version: str, resource: str) -> set[frozenset[str]]:
-    """Those of each rule that matches. However many rules there are, few sets can differ."""
-    matching = (rule for rule in rules if rule and _matches(rule, version, resource))
-    return {_OPERATIONS.intersection(rule.get("operations") or ()) for rule in matching}
+def _read_rule(rule: Object) -> tuple[frozenset[str], ...]:
+    """The groups, versions, resources and operations of a webhook's rule."""
+    resources = frozenset(str(each).partition("/")[0] for each in rule.get("resources") or ())
+    groups, versions = (frozenset(rule.get(name) or ()) for name in ("apiGroups", "apiVersions"))
+    return groups, versions, resources, _OPERATIONS.intersection(rule.get("operations") or ())
 
 
 def _unguarded(place: Place) -> list[str]:
     """What a webhook's rules name only in a version that the member never sees."""
-    found = []
-    for (version, resource), offer in place.facts.offered.items():
-        if not (asked := _operations_on(place.value, version, resource)):
+    found, rules = [], set(map(_read_rule, filter(None, place.value)))
+
+    @cache
+    def operations_on(api_version: str, resource: str) -> set[frozenset[str]]:
+        """Those of each rule that matches. However many rules there are, few sets can differ."""
+        group, _, version = api_version.rpartition("/")
+        return {
+            operations
+            for groups, versions, resources, operations in rules
+            if (resource in resources or "*" in resources)
+            and (group in groups or "*" in groups)
+            and (version in versions or "*" in versions)
+        }
+
+    for (version, resource), offer in place.facts.offered.items() if rules else ():
+        if not (asked := operations_on(version, resource)):
             continue
-        guarded = {each: _operations_on(place.value, each, resource) for each in offer.api_versions}
+        guarded = {each: operations_on(each, resource) for each in offer.api_versions}
         for wanted in asked:
             covered = {v for v in guarded if any("*" in ops or wanted <= ops for ops in guarded[v])}
             if len(covered) < len(guarded):

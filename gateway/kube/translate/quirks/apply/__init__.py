@@ -58,7 +58,7 @@ class Apply:
             return False
         if view.facts.minor >= AS_TODAY_FROM:
             return not merged.moves or view.facts.minor >= _APPLIES_A_NEW_ORDER_FROM
-        if any(owners.would_widen(view, c, merged.owned) for c in self.owners.others.values()):
+        if any(map(owners.widening(view, merged.owned), self.owners.others.values())):
             return False
         # Old members also record an apply that changes nothing.
         is_plain = not (self.conflicts or merged.drops or merged.moves or self._gives_up_a_field)

@@ -7,11 +7,11 @@ On any other member the gateway keeps `records`. One that has been upgraded sinc
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from gateway.kube.codec.documents import Object, child, elements
+from gateway.kube.codec.documents import Malformed, Object, child, elements
 from gateway.kube.schema import field_sets
 from gateway.kube.schema.field_sets import Node, Path, nearest, nodes_of, parents_of, with_prefixes
 from gateway.kube.translate.objects import undo
@@ -21,6 +21,7 @@ from gateway.kube.translate.quirks.apply.holders import Held, StoredFields
 
 BEFORE_APPLY = "before-first-apply"  # owns all of an object whose owners were never recorded
 HAS_APPLY_FROM = 16  # the minor release
+MAX_OWNERS = 100  # of an object with held fields, each of which is compared with each owner
 
 _NOBODY = f'"{BEFORE_APPLY}"'  # as a conflict names that owner
 _APPLIES_API_SERVICES_FROM = 20
@@ -56,11 +57,10 @@ def member_applies(view: View) -> bool:
     return view.facts.minor >= (_APPLIES_API_SERVICES_FROM if is_api_service else HAS_APPLY_FROM)
 
 
-def would_widen(view: View, claim: set[Path], present: Iterable[Path]) -> set[Path]:
-    """Objects claimed without any of their fields, all of which the member would add to `claim`."""
-    if view.facts.minor not in _WIDENS_CLAIMS_IN:
-        return set()
-    return (claim - parents_of(claim)) & parents_of(present)
+def widening(view: View, present: Iterable[Path]) -> Callable[[set[Path]], set[Path]]:
+    """Finds the objects claimed without any of their fields, all of which the member would add."""
+    parents = parents_of(present) if view.facts.minor in _WIDENS_CLAIMS_IN else set()
+    return lambda claim: (claim & parents) - parents_of(claim) if parents else set()
 
 
 def writing_for(manager: str) -> str:
@@ -100,7 +100,9 @@ def read(view: View, stored: StoredFields, manager: str, *, to_status: bool) -> 
 
 def _claim_held_fields(claims: _Claims, held: list[Held], *, has_entries: bool) -> None:
     """Give each field to those who own all its holders, or else to those who own some."""
-    reach = claims
+    if len(claims) > MAX_OWNERS:
+        raise Malformed(f"the object has adapted fields and more than {MAX_OWNERS} field managers")
+    reach, claimed = claims, set().union(*claims.values())
     if has_entries:  # they may list only the parts of a stand-in
         reach = {label: with_prefixes(each) for label, each in claims.items()}
     for paths, holders in held:
@@ -115,9 +117,11 @@ def _claim_held_fields(claims: _Claims, held: list[Held], *, has_entries: bool) 
         gains = {}  # for all first, as one owner's gain must not count against the next
         for label in whole or appliers or partly:
             takes_all = not is_annotation or (not has_entries and label == _NOBODY)
-            gains[label] = {p for p in paths if takes_all or _shares_element(p, label, claims)}
+            own = claims[label]
+            gains[label] = {p for p in paths if takes_all or _shares_element(p, own, claimed)}
         for label, gained in gains.items():
             claims[label] |= gained
+            claimed |= gained
 
 
 class Recording:
@@ -183,7 +187,7 @@ class Recording:
         entries, taken = _entries(self._written), self._stored.with_holders(self._owners.taken)
         labels = set(map(self._label, entries))
         dropped = (each for each in _entries(self._before) if self._label(each) not in labels)
-        others = []
+        others, would_widen = [], widening(self._view, self._stored.nodes)
         for entry in (*entries, *(each | {"fieldsV1": {}} for each in dropped)):
             if (label := self._label(entry)) is None:
                 continue
@@ -193,7 +197,7 @@ class Recording:
             kept = {p for p in paths if p in left or not with_prefixes({p}) & lost}
             holders = left - self._stored.meant_nodes.keys()
             kept |= {p for p in holders if p[-2:-1] == ("f:annotations",)}
-            kept -= would_widen(self._view, kept, self._stored.nodes)
+            kept -= would_widen(kept)
             if kept == paths and entry.get("fieldsV1"):
                 others.append(entry)
             elif kept:
@@ -201,10 +205,10 @@ class Recording:
         return others
 
 
-def _shares_element(path: Path, label: str | None, claims: _Claims) -> bool:
+def _shares_element(path: Path, own: set[Path], claimed: set[Path]) -> bool:
     """One annotation can hold fields of several elements, each of which has its own owner."""
-    claimed = [e for e in _elements_in(path) if any(e in paths for paths in claims.values())]
-    return not claimed or claimed[-1] in claims[label]
+    with_owners = [each for each in _elements_in(path) if each in claimed]
+    return not with_owners or with_owners[-1] in own
 
 
 def _elements_in(path: Path) -> list[Path]:

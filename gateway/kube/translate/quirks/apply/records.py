@@ -6,6 +6,7 @@ changed the value since. A Secret's values have none, as a digest would confirm 
 
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,9 +24,13 @@ def claims(
     obj: Object, nodes: dict[Path, Node], manager: str
 ) -> Iterator[tuple[str | None, set[Path]]]:
     """For each record: how a conflict names its owner, or None for `manager`, and what it owns."""
-    for key, record in _records(obj):
+    found = dict(_records(obj))
+    leaves = _leaves_by_text(nodes) if found else {}
+    digests: dict[int, str] = {}  # by the id of each value, which many records may name
+    for key, record in found.items():
         who = None if key == key_of(manager) else f'the manager of "{key}"'
-        yield who, set(_recorded_paths(record, nodes))
+        named = dict(leaf for text in record for leaf in leaves.get(text, ()))
+        yield who, set(_recorded_paths(record, named, digests))
 
 
 def recording(
@@ -61,14 +66,29 @@ def _records(obj: Object) -> Iterator[tuple[str, Object]]:
             yield key, record
 
 
-def _recorded_paths(record: Object, nodes: dict[Path, Node]) -> Iterator[Path]:
+def _leaves_by_text(nodes: dict[Path, Node]) -> dict[str, list[tuple[Path, Node]]]:
+    """A record that owns a leaf has one of its texts: its own, or that of its first part."""
+    leaves = defaultdict(list)
+    for path, node in nodes.items():
+        text, value = _record_text(path) if node.is_leaf else "", node.value
+        while text:
+            leaves[text].append((path, node))
+            name, value = next(iter(value.items() if isinstance(value, dict) else ()), (None, None))
+            text = "" if name is None else f"{text}.{name}"
+    return leaves
+
+
+def _recorded_paths(
+    record: Object, leaves: dict[Path, Node], digests: dict[int, str]
+) -> Iterator[Path]:
     def is_recorded(text: str, value: Any) -> bool:
         if isinstance(value, dict) and text not in record:  # 0.2.0 divided all objects
             return bool(value) and all(is_recorded(f"{text}.{k}", v) for k, v in value.items())
-        return record.get(text) in ("", _digest(value))
+        digest = digests[id(value)] = digests.get(id(value)) or _digest(value)
+        return record.get(text) in ("", digest)
 
-    for path, node in nodes.items():
-        if node.is_leaf and is_recorded(_record_text(path), node.value):
+    for path, node in leaves.items():
+        if is_recorded(_record_text(path), node.value):
             yield path
             if len(path) > 1 and path[-2][0] == "k" and f'"{path[-1][2:]}":' in path[-2]:
                 yield path[:-1]  # an element goes with its key
