@@ -83,6 +83,10 @@ def with_prefixes(paths: set[Path]) -> set[Path]:
     return {path[:length] for path in paths for length in range(1, len(path) + 1)}
 
 
+def elements_in(path: Path) -> list[Path]:
+    return [path[: n + 1] for n, step in enumerate(path) if step[0] == "k"]
+
+
 def parents_of(paths: Iterable[Path]) -> set[Path]:
     return with_prefixes({path[:-1] for path in paths})
 

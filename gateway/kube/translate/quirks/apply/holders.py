@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from gateway.kube.codec.documents import Object, copied
 from gateway.kube.schema import field_sets
-from gateway.kube.schema.field_sets import Path
+from gateway.kube.schema.field_sets import Path, elements_in
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.objects import undo
+from gateway.kube.translate.objects.undo.carried import CARRIED
 from gateway.kube.translate.objects.undo.record import Restored
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import Steps
@@ -39,6 +40,12 @@ class StoredFields:
     def held_outside_annotations(self) -> set[Path]:
         in_fields = (h for h in self.held if any("f:annotations" not in each for each in h.holders))
         return set().union(*(each.paths for each in in_fields))
+
+    def carried_in_elements(self) -> set[Path]:
+        """One annotation holds these for a whole list, so its owners do not tell whose each is."""
+        carried = (h for h in self.held if any(p[-1].startswith(CARRIED, 2) for p in h.holders))
+        paths = set().union(*(each.paths for each in carried)) - self.nodes.keys()
+        return {path for path in paths if self.nodes.keys() & elements_in(path)}
 
     def _held(self, schema: Schema, restored: list[Restored]) -> Iterator[Held]:
         def path_to(steps: Steps) -> Path:

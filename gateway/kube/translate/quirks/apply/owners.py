@@ -2,6 +2,7 @@
 
 A member that has apply keeps that in managedFields. It credits the gateway's write to a manager of
 its own, so a second write moves those fields to the caller's. They count as the caller's already.
+That write also lists the fields that are carried for a list's elements, which the member ignores.
 
 On any other member the gateway keeps `records`. One that has been upgraded since may have both.
 """
@@ -13,7 +14,15 @@ from datetime import UTC, datetime
 
 from gateway.kube.codec.documents import Malformed, Object, child, elements
 from gateway.kube.schema import field_sets
-from gateway.kube.schema.field_sets import Node, Path, nearest, nodes_of, parents_of, with_prefixes
+from gateway.kube.schema.field_sets import (
+    Node,
+    Path,
+    elements_in,
+    nearest,
+    nodes_of,
+    parents_of,
+    with_prefixes,
+)
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks.apply import records
@@ -82,11 +91,15 @@ def read(view: View, stored: StoredFields, manager: str, *, to_status: bool) -> 
     if not entries:
         unclaimed = field_sets.owned_by_applying(nodes).difference(*claims.values())
         own = claims.get(None, set())
-        in_own = (p for p in unclaimed if own.intersection(_elements_in(p)[-1:]))
+        in_own = (p for p in unclaimed if own.intersection(elements_in(p)[-1:]))
         owners.maybe_defaults = {p for p in in_own if _DEFAULTED.fullmatch(p[-1])}
         claims[_NOBODY] = {p for p in unclaimed if nodes[p].value != {}}
     if stored.held:
-        _claim_held_fields(claims, stored.held, has_entries=bool(entries))
+        named: _Claims = {}  # carried fields that an entry lists, beside their annotation
+        for entry in entries:
+            listed = _listed(entry) - nodes.keys()
+            named.setdefault(_label(entry, manager, to_status), set()).update(listed)
+        _claim_held_fields(claims, stored.held, named)
         for who, paths in records.claims(stored.obj, present, manager):
             claims[who].update(paths)
     for label, paths in claims.items():
@@ -98,17 +111,19 @@ def read(view: View, stored: StoredFields, manager: str, *, to_status: bool) -> 
     return owners
 
 
-def _claim_held_fields(claims: _Claims, held: list[Held], *, has_entries: bool) -> None:
+def _claim_held_fields(claims: _Claims, held: list[Held], named: _Claims) -> None:
     """Give each field to those who own all its holders, or else to those who own some."""
     if len(claims) > MAX_OWNERS:
         raise Malformed(f"the object has adapted fields and more than {MAX_OWNERS} field managers")
-    reach, claimed = claims, set().union(*claims.values())
+    reach, claimed, has_entries = claims, set().union(*claims.values()), bool(named)
     if has_entries:  # they may list only the parts of a stand-in
         reach = {label: with_prefixes(each) for label, each in claims.items()}
     for paths, holders in held:
         # A pod's profile has a holder for each container, also for one that an update has added.
         partly = [label for label in claims if reach[label] & holders]
         appliers = [label for label in partly if " using " not in str(label)]
+        if any(paths & named.get(label, set()) for label in appliers):
+            partly = [p for p in partly if p in appliers or paths & named.get(p, set())]
         if has_entries:
             whole = [w for w in partly if (reach if w in appliers else claims)[w] >= holders]
         else:  # a record gains no holder that another manager's write has added
@@ -133,6 +148,7 @@ class Recording:
         self._view, self._written, self._before = view, written, before
         self._owners, self._to_status = owners, to_status
         self._stored = StoredFields(view, written)
+        self._to_name = self._stored.carried_in_elements()
 
     def giving(self, owned: set[Path]) -> Object | None:
         """The metadata that gives these fields to the manager. None if it has them already."""
@@ -157,7 +173,7 @@ class Recording:
         ours = [entry for entry in entries if self._label(entry) is None]
         theirs = [entry for entry in entries if entry not in ours]
         had = set().union(*(_paths(each, nodes) for each in ours))
-        owned = self._stored.with_holders(owned)
+        named, owned = owned & self._to_name, self._stored.with_holders(owned)
         if not self._to_status:
             owned |= {path for path in had if path[0] == "f:status"}
         others, key = self._other_entries(), records.key_of(manager)
@@ -173,8 +189,10 @@ class Recording:
             for path in self._stored.with_holders(unowned):
                 if not nodes[path].is_leaf or old.get(path) == nodes[path]:
                     kept.add(path)
-            others.append(_entry(self._view, BEFORE_APPLY, "Update", kept))
-        own = _entry(self._view, manager, "Apply", owned)
+            others.append(
+                _entry(self._view, BEFORE_APPLY, "Update", kept | (unowned & self._to_name))
+            )
+        own = _entry(self._view, manager, "Apply", owned | named)
         metadata: Object = {"annotations": {key: None}} if has_record else {}
         status = {"subresource": "status"} if self._to_status else {}
         return metadata | {"managedFields": [own | status, *others]}
@@ -192,13 +210,14 @@ class Recording:
             if (label := self._label(entry)) is None:
                 continue
             paths = _paths(entry, self._stored.nodes)
-            left = self._stored.with_holders(self._owners.others.get(label, set()))
+            meant = self._owners.others.get(label, set())
+            left = self._stored.with_holders(meant)
             lost = taken - left
             kept = {p for p in paths if p in left or not with_prefixes({p}) & lost}
             holders = left - self._stored.meant_nodes.keys()
             kept |= {p for p in holders if p[-2:-1] == ("f:annotations",)}
-            kept -= would_widen(kept)
-            if kept == paths and entry.get("fieldsV1"):
+            kept = (kept - would_widen(kept)) | (meant & self._to_name)
+            if kept == paths | (_listed(entry) & self._to_name) and entry.get("fieldsV1"):
                 others.append(entry)
             elif kept:
                 others.append(entry | {"fieldsV1": field_sets.as_fields(kept)})
@@ -207,12 +226,8 @@ class Recording:
 
 def _shares_element(path: Path, own: set[Path], claimed: set[Path]) -> bool:
     """One annotation can hold fields of several elements, each of which has its own owner."""
-    with_owners = [each for each in _elements_in(path) if each in claimed]
+    with_owners = [each for each in elements_in(path) if each in claimed]
     return not with_owners or with_owners[-1] in own
-
-
-def _elements_in(path: Path) -> list[Path]:
-    return [path[: n + 1] for n, step in enumerate(path) if step[0] == "k"]
 
 
 def _essential(paths: set[Path], nodes: dict[Path, Node]) -> set[Path]:
@@ -234,9 +249,12 @@ def _label(entry: Object, manager: str, to_status: bool) -> str | None:
     return f'"{name}"' if is_apply else f'"{name}" using {entry.get("apiVersion")}'
 
 
+def _listed(entry: Object) -> set[Path]:
+    return set(field_sets.paths_in(child(entry, "fieldsV1")))
+
+
 def _paths(entry: Object, nodes: dict[Path, Node]) -> set[Path]:
-    found = (nearest(path, nodes) for path in field_sets.paths_in(child(entry, "fieldsV1")))
-    return set(filter(None, found))
+    return {found for path in _listed(entry) if (found := nearest(path, nodes))}
 
 
 def _entry(view: View, manager: str, operation: str, paths: set[Path]) -> Object:
