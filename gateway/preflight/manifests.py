@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -48,13 +49,20 @@ class ManifestSet:
         return next((each for each in self._of_kind(kind, namespace) if each.name == name), None)
 
     def _of_kind(self, kind: str, namespace: str) -> Iterator[Manifest]:
-        found = (each for each in self.manifests if each.kind == kind)
+        found = self._by_kind.get(kind, ())
         return (each for each in found if namespace in ("", self.namespace_of(each)))
+
+    @cached_property
+    def _by_kind(self) -> dict[str, list[Manifest]]:
+        by_kind: dict[str, list[Manifest]] = {}
+        for manifest in self.manifests:
+            by_kind.setdefault(manifest.kind, []).append(manifest)
+        return by_kind
 
     def crd_of(self, manifest: Manifest) -> Manifest | None:
         group, _, version = manifest.api_version.rpartition("/")
-        for crd in self.manifests:
-            spec = child(crd.body, "spec") if crd.kind == "CustomResourceDefinition" else {}
+        for crd in self._by_kind.get("CustomResourceDefinition", ()):
+            spec = child(crd.body, "spec")
             if (spec.get("group"), child(spec, "names").get("kind")) == (group, manifest.kind):
                 served = [v.get("name") for v in elements(spec, "versions") if v.get("served")]
                 if version in (served or [spec.get("version")]):
