@@ -115,6 +115,10 @@ class Draft:
             finding.is_tolerated |= to_status
         self.obj, self.review = result.obj, result.review
 
+    def size(self) -> int:
+        """As JSON, in the larger of its two versions."""
+        return max(len(dump(self.written)), len(dump(self.obj)))
+
     def to_send(self, view: View) -> tuple[str, Any]:
         """The media type and the document. That is the caller's own document, if it will do."""
         body, document, stored, obj = self.body, self.body.document, self.stored, self.obj

@@ -108,6 +108,8 @@ class Write:
             draft = await self._compute(Draft.of, body, stored, self._view, glanced)
             await self._compute(draft.validate, self._view)
             await self._to_member(draft)
+            if self._can_grow:
+                await self._spend_up_to(await self._compute(draft.size))
             if not has_read and self._may_depend_on_stored(draft):
                 answer = await self._get()
                 if not self._is_right_for(draft, answer):
@@ -134,11 +136,19 @@ class Write:
                 return False
             await self._rights.confirm()
         await self._held.read_whole(MAX_BODY_BYTES)
-        view, is_patch = self._view, self._info.verb == "patch"
-        grows = view.caller_side.can_grow or (is_patch and view.member_side.can_grow)
-        least = 2 * FREE_EFFORT if view.is_added and grows else 0
+        least = 2 * FREE_EFFORT if self._can_grow else 0
         await self._spend(max(bodies.effort_of(self._request), least))
         return True
+
+    @property
+    def _can_grow(self) -> bool:
+        """Whether a conversion may make the object many times as large as the body."""
+        view, is_patch = self._view, self._info.verb == "patch"
+        grows = view.caller_side.can_grow or (is_patch and view.member_side.can_grow)
+        return view.is_added and grows
+
+    async def _spend_up_to(self, effort: int) -> None:
+        await self._spend(max(0, effort - self._effort))
 
     async def _spend(self, effort: int) -> None:
         """Charge this much more work to the budget, until the write ends."""
@@ -203,8 +213,7 @@ class Write:
     async def _stored_in(self, response: Response, body: Body) -> Object | None:
         """None where there is no object yet, or an update has to do without."""
         if succeeded(response):
-            size = len(response.body)
-            await self._spend(max(0, size + len(self._request.body) - self._effort))
+            await self._spend_up_to(len(response.body) + len(self._request.body))
             return object_in(response)
         creates = body.is_apply and response.status == 404 and not self._info.subresource
         if self._info.verb == "update" or creates:

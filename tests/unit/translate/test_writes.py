@@ -12,15 +12,18 @@ from gateway.http.messages import Request, Response
 from gateway.http.stream import CLOSED
 from gateway.kube.codec.media_types import JSON, MERGE_PATCH, YAML
 from gateway.kube.schema.history import presumed_schema
+from gateway.kube.translate.bodies import PARSED_SIZE_FACTOR
 from gateway.kube.translate.handler import Translator
 from gateway.kube.translate.objects.samples import NAME
 from gateway.kube.translate.policy import MAX_WARNINGS
+from gateway.net.budget import Budget
 from tests.unit.translate.current_objects import SIDECAR, deployment, hardened, new
-from tests.unit.translate.manifests import definition
+from tests.unit.translate.manifests import CRD_V1, definition
 from tests.unit.translate.old_member import old_view
 from tests.unit.translate.test_translator import is_question_about_rights
 
 PATH = "/apis/apps/v1/namespaces/default/deployments"
+CRD_GROUP, CRDS = "/apis/apiextensions.k8s.io", "customresourcedefinitions"
 SLOW_START = deployment({"startupProbe": {"tcpSocket": {"port": 80}}})
 
 
@@ -327,18 +330,33 @@ async def test_a_patch_that_needs_any_help_gets_the_stored_object(
     assert warning in str(response.headers)
 
 
+def old_crd_write(member, obj):
+    """To a member that serves CRDs only in v1."""
+    member.look_ups |= {
+        f"{CRD_GROUP}/v1".encode(): (200, {"resources": [{"name": CRDS}]}),
+        f"{CRD_GROUP}/v1beta1".encode(): (404, {}),
+    }
+    member.by_kind[CRD_V1, obj["kind"]] = old_view(definition("shop.example", CRD_V1)).member
+    return write(obj, target=f"{CRD_GROUP}/v1beta1/{CRDS}")
+
+
 async def test_a_crd_that_converting_can_multiply_is_not_decoded_without_the_right(
     member, monkeypatch
 ):
-    group, resource = b"/apis/apiextensions.k8s.io", "customresourcedefinitions"
-    member.look_ups |= {
-        group + b"/v1": (200, {"resources": [{"name": resource}]}),
-        group + b"/v1beta1": (404, {}),
-        group + b"/v1/" + resource.encode(): (403, {}),
-    }
+    request = old_crd_write(member, definition("shop.example"))
+    member.look_ups[f"{CRD_GROUP}/v1/{CRDS}".encode()] = 403, {}
     monkeypatch.delattr("gateway.kube.translate.bodies.decode")
-    request = write(definition("shop.example"), target=f"{group.decode()}/v1beta1/{resource}")
     assert (await send(checker(member, emulate="both"), request)).status == 403
+
+
+async def test_a_crd_that_converting_has_multiplied_is_charged_at_its_new_size(member):
+    schema = {"type": "object", "description": "a" * 10_000}
+    versions = [{"name": f"v{n}"} for n in range(1, 101)]
+    request = old_crd_write(member, definition("shop.example", schema=schema, versions=versions))
+    request.account, charged = Budget(10**9).account("old"), []
+    member.stores = lambda body: charged.append(request.account.used) or body
+    assert (await send(checker(member, emulate="both"), request)).status == 201
+    assert charged[0] >= 100 * 10_000 * PARSED_SIZE_FACTOR
 
 
 async def test_a_field_that_the_version_lacks_may_have_any_type(member):
