@@ -18,6 +18,7 @@ from gateway.kube.translate.objects.undo import adapted
 from gateway.kube.translate.objects.updates import to_member_over
 from gateway.kube.translate.rules import RULES
 from gateway.kube.translate.rules.model import Outcome
+from gateway.kube.translate.rules.profiles import CONTAINER_APPARMOR
 from tests.unit.translate.converting import translated
 from tests.unit.translate.current_objects import (
     POD_SECCOMP,
@@ -233,6 +234,45 @@ def test_a_note_in_another_order_stays_while_its_template_does():
 
     assert note_after(obj) == annotations[key] != canonical
     assert note_after(hardened(profiled("app") | {"image": "b"})) == canonical
+
+
+def confined(annotations=None, **pod):
+    obj = deployment(securityContext={"appArmorProfile": RUNTIME_DEFAULT}, **pod)
+    if annotations:
+        obj["spec"]["template"]["metadata"]["annotations"] = annotations
+    return obj
+
+
+def slow_to_start(**liveness):
+    probe = {"tcpSocket": {"port": 80}}
+    return deployment({"startupProbe": probe, "livenessProbe": probe | liveness})
+
+
+TWO_CONTAINERS = [{"name": "app", "image": "app:1"}, {"name": "log", "image": "log:1"}]
+
+
+@pytest.mark.parametrize(
+    ("old", "written"),
+    [
+        (confined(initContainers=[{"name": "init", "image": "init:1"}]), confined()),
+        (
+            confined({f"{CONTAINER_APPARMOR}app": "unconfined"}, containers=TWO_CONTAINERS),
+            confined(containers=TWO_CONTAINERS),
+        ),
+        (slow_to_start(initialDelaySeconds=5), slow_to_start()),
+        (slow_to_start(initialDelaySeconds=500), slow_to_start()),
+    ],
+    ids=["a container", "its own profile", "a short delay", "a long delay"],
+)
+@pytest.mark.parametrize("since_gained", ["", "appArmorProfile"])
+def test_a_stand_in_is_written_anew_when_a_manifest_drops_what_it_depends_on(
+    old, written, since_gained
+):
+    (stored, _), view = reviewed(old), old_view(old, since_gained)
+    if since_gained:
+        view = replace(view, facts=replace(view.facts, minor=31))
+    result = to_member_over(view, written, stored, lambda name: True, to_status=False)
+    assert result.obj == translated(view, written).obj
 
 
 @pytest.mark.parametrize(

@@ -70,12 +70,13 @@ def to_member_over(
     review.findings = findings.new_or_restated(review.findings, before.review.findings, states)
 
     is_immutable = to_status or view.kind.name in IMMUTABLE_PODS
-    old = undo.restore_stand_ins(copied(stored), view)
+    restored = copied(stored)
+    old = undo.restore_stand_ins(restored, view)
     still_needed = {Adapted.of(*each).name for each in review.stand_ins}
     outgrown = (each for each in old if each.name not in still_needed and states(each.name))
     if is_immutable or not any(_falls_short(each, view) for each in outgrown):
         after.obj = _with_only_the_changes(stored, before.obj, after.obj)
-        _keep_stand_ins(after.obj, stored, old, view, is_immutable=is_immutable)
+        _keep_stand_ins(after.obj, stored, restored, old, view, is_immutable=is_immutable)
         _keep_carried_text(after.obj, stored)
     return after
 
@@ -165,15 +166,24 @@ def _with_only_the_changes(stored: Object, before: Object, after: Object) -> Obj
 
 
 def _keep_stand_ins(
-    obj: Object, stored: Object, old: list[Adapted], view: View, *, is_immutable: bool
+    obj: Object,
+    stored: Object,
+    restored: Object,
+    old: list[Adapted],
+    view: View,
+    *,
+    is_immutable: bool,
 ) -> None:
-    """For a manifest, which lacks the stored defaults: give its template the stored stand-ins."""
+    """For a manifest, which lacks the stored defaults: give its template the stored stand-ins.
+
+    `restored` is the stored object with its records, `old`, undone.
+    """
     steps = _template_in(obj)
     if not (old or undo.annotations_of(obj)) or follow(obj, steps) == follow(stored, steps):
         return
     candidate = copied(obj)
     new = undo.restore_stand_ins(candidate, view)
-    in_candidate, in_stored = Locator(candidate), Locator(stored)
+    in_candidate, in_stored, in_restored = map(Locator, (candidate, stored, restored))
 
     def has_value(record: Adapted, locator: Locator) -> bool:
         found = locator.find(record.location)
@@ -185,6 +195,9 @@ def _keep_stand_ins(
     derived = {r.location for r in new if r.value is None}
     still_meant = (r for r in old if r.location in derived or r.value is not None or is_immutable)
     kept = {r.location: r for r in still_meant if has_value(r, in_candidate)}
+    is_outdated = (r.made_for(in_candidate) != r.made_for(in_restored) for r in kept.values())
+    if not is_immutable and any(is_outdated):
+        return
     added = [r for r in new if r.location not in kept and not must_stay_unadapted(r)]
     adapted.put(candidate, [*kept.values(), *added])
 

@@ -87,6 +87,18 @@ class Adapted:
         is_in_a_list = not self.adaptation.into and bool(self.at) and isinstance(self.at[-1], int)
         return is_in_a_list or bool(self.adaptation.adds_variables)
 
+    def made_for(self, locator: Locator) -> tuple[StandIn | None, Any] | None:
+        """Its stand-in in this restored object, and what that replaces. None if no field matters.
+
+        A pod's profile depends on its containers, and a startup probe on the liveness probe.
+        """
+        steps, into = locator.numbered(self.at), self.adaptation.into
+        parent = follow(locator.root, steps)
+        if self.value is None or self.replaces_value or not isinstance(parent, dict):
+            return None
+        made = self.adaptation.make(Place(locator.root, steps, parent, self.name, self.value))
+        return made, follow(parent, into) if into else None
+
     def undo(self, locator: Locator) -> list[Restored]:
         if self.adaptation.adds_variables:
             return self._take_out_variables(locator.root)
