@@ -114,6 +114,7 @@ SAMPLES = WITH_STAND_INS | {
         [SCRATCH, {"name": "vault", "csi": {"driver": "example.com"}}],
         [SCRATCH, {"name": "token", "projected": {"sources": [_TOKEN]}}],
     ],
+    "PriorityClass.globalDefault": [],  # it would change the Pods of other trials
     "PriorityClass.preemptionPolicy": ["Never"],
     "RuntimeClass.overhead": [{"podFixed": {"cpu": "1"}}],
     "RuntimeClass.scheduling": [{"nodeSelector": {"sandbox": "yes"}}],
