@@ -145,3 +145,12 @@ def test_a_gateway_counts_with_a_certificate_for_its_address(certified, renew_fr
     assert installed_gateway(service) == found
     [finding] = written(annotated(deployment()), found)[1]
     assert ("expires at Friday" in finding.detail) == renew_from.startswith("2001")
+
+
+def test_a_container_that_drops_its_own_address_is_pointed_at_the_gateway():
+    containers = [{"name": "app", "image": "app:1"}, {"name": "log", "image": "log:1"}]
+    obj = annotated(deployment(containers=containers))
+    old = deepcopy(obj)
+    spec_of(old)["containers"][1]["env"] = [{"name": HOST, "value": "10.96.0.1"}]
+    result = to_member_over(view_of(obj), obj, written(old)[0], lambda name: True, to_status=False)
+    assert [each["env"] for each in spec_of(result.obj)["containers"]] == [POINTED, POINTED]

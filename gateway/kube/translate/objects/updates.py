@@ -195,7 +195,7 @@ def _keep_stand_ins(
     derived = {r.location for r in new if r.value is None}
     still_meant = (r for r in old if r.location in derived or r.value is not None or is_immutable)
     kept = {r.location: r for r in still_meant if has_value(r, in_candidate)}
-    is_outdated = (r.made_for(in_candidate) != r.made_for(in_restored) for r in kept.values())
+    is_outdated = (r.basis_in(in_candidate) != r.basis_in(in_restored) for r in kept.values())
     if not is_immutable and any(is_outdated):
         return
     added = [r for r in new if r.location not in kept and not must_stay_unadapted(r)]

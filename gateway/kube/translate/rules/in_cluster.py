@@ -66,7 +66,10 @@ def _asks(place: Place) -> bool:
 
 
 def _containers(place: Place, *, with_own_address: bool) -> list[str]:
-    spec = child(_pod(place), "spec")
+    return containers_in(child(_pod(place), "spec"), with_own_address=with_own_address)
+
+
+def containers_in(spec: Object, *, with_own_address: bool) -> list[str]:
     return sorted(
         str(container.get("name"))
         for key in CONTAINER_LISTS

@@ -19,7 +19,7 @@ from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.translate.objects.undo import variables
 from gateway.kube.translate.objects.undo.record import Locator, Restored, annotation_steps, value_in
 from gateway.kube.translate.rules import RULES
-from gateway.kube.translate.rules.in_cluster import deciding_annotation
+from gateway.kube.translate.rules.in_cluster import containers_in, deciding_annotation
 from gateway.kube.translate.rules.model import Adaptation, StandIn
 from gateway.kube.translate.rules.place import CONTAINER_LISTS, Place, Steps, field_key, follow
 
@@ -87,14 +87,17 @@ class Adapted:
         is_in_a_list = not self.adaptation.into and bool(self.at) and isinstance(self.at[-1], int)
         return is_in_a_list or bool(self.adaptation.adds_variables)
 
-    def made_for(self, locator: Locator) -> tuple[StandIn | None, Any] | None:
-        """Its stand-in in this restored object, and what that replaces. None if no field matters.
+    def basis_in(self, locator: Locator) -> object:
+        """What the rest of this restored object makes of the stand-in, to compare with another's.
 
         A pod's profile depends on its containers, and a startup probe on the liveness probe.
         """
         steps, into = locator.numbered(self.at), self.adaptation.into
-        parent = follow(locator.root, steps)
-        if self.value is None or self.replaces_value or not isinstance(parent, dict):
+        if not isinstance(parent := follow(locator.root, steps), dict):
+            return None
+        if self.adaptation.adds_variables:
+            return containers_in(parent, with_own_address=False)
+        if self.value is None or self.replaces_value:
             return None
         made = self.adaptation.make(Place(locator.root, steps, parent, self.name, self.value))
         return made, follow(parent, into) if into else None
