@@ -78,7 +78,14 @@ def to_member_over(
         after.obj = _with_only_the_changes(stored, before.obj, after.obj)
         _keep_stand_ins(after.obj, stored, restored, old, view, is_immutable=is_immutable)
         _keep_carried_text(after.obj, stored)
+    if view.is_added and seen and _owners(seen) and _owners(seen) == _owners(written):
+        # A read shows who owns a field, and not who owns the annotation that carries a part of it.
+        after.obj["metadata"]["managedFields"] = _owners(stored)
     return after
+
+
+def _owners(obj: Object) -> Any:
+    return child(obj, "metadata").get("managedFields")
 
 
 def follow_renames(view: View, written: Object, stored: Object) -> None:
