@@ -275,6 +275,16 @@ def test_a_stand_in_is_written_anew_when_a_manifest_drops_what_it_depends_on(
     assert result.obj == translated(view, written).obj
 
 
+@pytest.mark.parametrize("removed", [[], [f"{CONTAINER_APPARMOR}log"]])
+def test_a_pods_profile_outlives_a_container_and_its_annotation(removed):
+    edited, _ = reviewed(confined(containers=TWO_CONTAINERS))
+    template = edited["spec"]["template"]
+    template["spec"]["containers"].pop()
+    for key in removed:
+        del template["metadata"]["annotations"][key]
+    assert reviewed(edited)[0] == reviewed(confined())[0]
+
+
 @pytest.mark.parametrize(
     ("others", "outcome", "liveness"),
     [

@@ -53,7 +53,9 @@ RULES = [
         "PodSecurityContext.appArmorProfile",
         gate=_APPARMOR_FIELDS,
         adaptation=Adaptation(
-            "it is written as an AppArmor annotation for each container", _pod_apparmor
+            "it is written as an AppArmor annotation for each container",
+            _pod_apparmor,
+            is_per_container=True,
         ),
     ),
     _profile(

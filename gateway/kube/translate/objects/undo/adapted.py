@@ -13,7 +13,16 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gateway.kube.codec.documents import Malformed, Object, child, dump, dump_sorted, ensure, load
+from gateway.kube.codec.documents import (
+    Malformed,
+    Object,
+    child,
+    dump,
+    dump_sorted,
+    elements,
+    ensure,
+    load,
+)
 from gateway.kube.schema.field_types import fits
 from gateway.kube.schema.model import ANYTHING, Schema
 from gateway.kube.translate.objects.undo import variables
@@ -128,7 +137,11 @@ class Adapted:
     def _take_out_annotations(self, root: Object, steps: Steps) -> list[Steps]:
         written, owner = self.stand_in.annotations, follow(root, steps[:-1])
         annotations = child(root, *map(str, self.template), "metadata", "annotations")
-        is_intact = all(annotations.get(key) == text for key, text in written.items())
+        edited = {key for key, text in written.items() if annotations.get(key) != text}
+        if edited and self.adaptation.is_per_container and isinstance(owner, dict):
+            names = {str(c.get("name")) for key in CONTAINER_LISTS for c in elements(owner, key)}
+            edited = {key for key in edited if key.partition("/")[2] in names}
+        is_intact = not edited
         if is_intact or owner is None:  # an annotation for a container that is gone is invalid
             for key in written:
                 annotations.pop(key, None)
@@ -142,7 +155,8 @@ class Adapted:
         parent, into = follow(root, steps), self.adaptation.into
         if not isinstance(parent, dict):
             return []
-        if self.stand_in.value is None:  # the note leaves out what follows from the field's value
+        # The note leaves out what follows from the field's value.
+        if self.stand_in.value is None and not self.adaptation.is_per_container:
             bare = {name: value for name, value in parent.items() if name not in into}
             made = self.adaptation.make(Place(root, steps, bare, self.name, self.value))
             if made is None or made.annotations:
