@@ -37,6 +37,16 @@ class StoredFields:
         holders = (each.holders for each in self.held if each.paths & paths)
         return paths.union(*holders) & self.nodes.keys()
 
+    def covers(self, claim: set[Path], holders: set[Path]) -> bool:
+        """Whether the claim has each holder, or all its fields, as after an update of those."""
+
+        def has_fields_of(holder: Path) -> bool:
+            node = self.nodes.get(holder)
+            names = node.value if node and isinstance(node.value, dict) else ()
+            return bool(names) and all((*holder, f"f:{name}") in claim for name in names)
+
+        return all(holder in claim or has_fields_of(holder) for holder in holders)
+
     def held_outside_annotations(self) -> set[Path]:
         in_fields = (h for h in self.held if any("f:annotations" not in each for each in h.holders))
         return set().union(*(each.paths for each in in_fields))

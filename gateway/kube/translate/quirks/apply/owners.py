@@ -26,7 +26,7 @@ from gateway.kube.schema.field_sets import (
 from gateway.kube.translate.objects import undo
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.quirks.apply import records
-from gateway.kube.translate.quirks.apply.holders import Held, StoredFields
+from gateway.kube.translate.quirks.apply.holders import StoredFields
 
 BEFORE_APPLY = "before-first-apply"  # owns all of an object whose owners were never recorded
 HAS_APPLY_FROM = 16  # the minor release
@@ -99,7 +99,7 @@ def read(view: View, stored: StoredFields, manager: str, *, to_status: bool) -> 
         for entry in entries:
             listed = _listed(entry) - nodes.keys()
             named.setdefault(_label(entry, manager, to_status), set()).update(listed)
-        _claim_held_fields(claims, stored.held, named)
+        _claim_held_fields(claims, stored, named)
         for who, paths in records.claims(stored.obj, present, manager):
             claims[who].update(paths)
     for label, paths in claims.items():
@@ -111,21 +111,25 @@ def read(view: View, stored: StoredFields, manager: str, *, to_status: bool) -> 
     return owners
 
 
-def _claim_held_fields(claims: _Claims, held: list[Held], named: _Claims) -> None:
+def _claim_held_fields(claims: _Claims, stored: StoredFields, named: _Claims) -> None:
     """Give each field to those who own all its holders, or else to those who own some."""
     if len(claims) > MAX_OWNERS:
         raise Malformed(f"the object has adapted fields and more than {MAX_OWNERS} field managers")
     reach, claimed, has_entries = claims, set().union(*claims.values()), bool(named)
     if has_entries:  # they may list only the parts of a stand-in
         reach = {label: with_prefixes(each) for label, each in claims.items()}
-    for paths, holders in held:
+    for paths, holders in stored.held:
         # A pod's profile has a holder for each container, also for one that an update has added.
         partly = [label for label in claims if reach[label] & holders]
         appliers = [label for label in partly if " using " not in str(label)]
         if any(paths & named.get(label, set()) for label in appliers):
             partly = [p for p in partly if p in appliers or paths & named.get(p, set())]
         if has_entries:
-            whole = [w for w in partly if (reach if w in appliers else claims)[w] >= holders]
+            whole = [
+                w
+                for w in partly
+                if (reach[w] >= holders if w in appliers else stored.covers(claims[w], holders))
+            ]
         else:  # a record gains no holder that another manager's write has added
             whole = [label for label in partly if label != _NOBODY]
         is_annotation = all(holder[-1].startswith(undo.PREFIXES, 2) for holder in holders)
