@@ -10,6 +10,7 @@ from tests.e2e.checking import checking_gateway, refused_fields, warnings
 from tests.lab.cluster import VIEWER_TOKEN
 from tests.lab.gateway import eventually
 from tests.unit.translate.current_objects import (
+    CLAIM,
     POD_SECCOMP,
     RUNTIME_DEFAULT,
     SIDECAR,
@@ -18,6 +19,7 @@ from tests.unit.translate.current_objects import (
     hardened,
     job,
     network_policy,
+    new,
     service,
     template,
     webhooks,
@@ -25,6 +27,7 @@ from tests.unit.translate.current_objects import (
 
 POD = "spec.template.spec"
 LOCAL_PROFILE = {"type": "Localhost", "localhostProfile": "strict.json"}
+BACKUP = {"apiGroup": "example.com", "kind": "Backup", "name": "a"}
 APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 
 
@@ -115,6 +118,34 @@ def test_a_member_that_emulates_an_older_release_has_that_releases_gates(lab, tm
         scheduled = through("1.34").dry_run(cron_job(early))  # it would drop that from the Jobs
     assert refused_fields(reply) == [f"{POD}.initContainers[0].restartPolicy"]
     assert refused_fields(scheduled) == ["spec.jobTemplate.spec.successPolicy"]
+
+
+def test_a_template_is_judged_by_the_objects_that_are_made_from_it(lab, tmp_path):
+    """1.22 stores both templates, and then drops the claim's source and refuses the pods."""
+    claim = {"spec": CLAIM | {"dataSourceRef": BACKUP}}
+    scratch = deployment(volumes=[{"name": "a", "ephemeral": {"volumeClaimTemplate": claim}}])
+    on_host = deployment(securityContext={"windowsOptions": {"hostProcess": True}})
+    on_host["kind"], on_host["spec"]["serviceName"] = "StatefulSet", "a"
+    with checking_gateway([lab.new_member("1.22")], tmp_path) as through:
+        refused = [refused_fields(through("1.22").dry_run(each)) for each in (scratch, on_host)]
+    assert refused == [
+        [f"{POD}.volumes[0].ephemeral.volumeClaimTemplate.spec.dataSourceRef"],
+        [f"{POD}.securityContext.windowsOptions.hostProcess"],
+    ]
+
+
+def test_a_claim_from_a_backup_is_accepted_as_a_current_server_stores_it(lab, tmp_path):
+    spec = CLAIM | {"dataSource": BACKUP, "dataSourceRef": BACKUP}
+    with checking_gateway([lab.member("1.25")], tmp_path) as through:
+        reply = through("1.25").dry_run(new("v1", "PersistentVolumeClaim", spec=spec))
+    assert (reply.status, warnings(reply)) == (201, [])
+    assert reply.json()["spec"]["dataSourceRef"] == BACKUP
+
+
+def test_a_grpc_probe_that_only_the_kubelet_would_ignore_is_refused(lab, tmp_path):
+    with checking_gateway([lab.new_member("1.23")], tmp_path) as through:
+        reply = through("1.23").dry_run(deployment({"readinessProbe": {"grpc": {"port": 80}}}))
+    assert refused_fields(reply) == [f"{POD}.containers[0].readinessProbe.grpc"]
 
 
 def test_yaml_and_protobuf_bodies_are_checked(through, cluster):

@@ -34,13 +34,10 @@ NO_RULE = lossy("", "")
 
 _WITH_ONLY_VALUE_RULES = {key for key, rules in RULES.items() if all(r.releases for r in rules)}
 
-# A member stores these types in these kinds whatever its gates say, and drops the gated fields only
-# from the objects that it makes of the template. So the question is about those objects.
+_CLAIM = plain("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 _UNCHECKED_TEMPLATES = {
     ("CronJob", "JobSpec"): plain("batch/v1", "Job", "jobs"),
-    ("StatefulSet", "PersistentVolumeClaimSpec"): plain(
-        "v1", "PersistentVolumeClaim", "persistentvolumeclaims"
-    ),
+    ("StatefulSet", "WindowsSecurityContextOptions"): plain("v1", "Pod", "pods"),
 }
 
 
@@ -164,7 +161,7 @@ def _judge(place: Place, view: View, result: FieldReview) -> bool:
         return False
     if not is_done_anyway(place, rule) and _report(place, view, rule, result, gate):
         return True
-    if not (gate and (view.kind.name, place.parent_type) in _UNCHECKED_TEMPLATES):
+    if not (gate and _made_from(place, view)):
         result.lost.append(place)
     return True
 
@@ -174,10 +171,19 @@ def _is_only_about_values(place: Place) -> bool:
 
 
 def _keeps(place: Place, view: View, rule: Rule, gate: Gate) -> bool:
-    if place.section == "status":
+    if place.section == "status" or place.facts.minor == gate.hidden_in:
         return gate.is_on_by_default(place.facts.minor)
-    made = _UNCHECKED_TEMPLATES.get((view.kind.name, place.parent_type))
-    return bool(place.facts.answer(GateQuestion(place.key, rule, gate, made)))
+    return bool(place.facts.answer(GateQuestion(place.key, rule, gate, _made_from(place, view))))
+
+
+def _made_from(place: Place, view: View) -> Kind | None:
+    """The kind to ask about, for a field in a template that a member stores whatever its gates say.
+
+    It drops or refuses such a field only in the objects that it makes from the template.
+    """
+    if place.parent_type == "PersistentVolumeClaimSpec" and view.kind.name != _CLAIM.name:
+        return _CLAIM
+    return _UNCHECKED_TEMPLATES.get((view.kind.name, place.parent_type))
 
 
 def applies_to(rule: Rule, facts: MemberFacts) -> bool:

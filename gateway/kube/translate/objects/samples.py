@@ -116,6 +116,7 @@ def sample(view: View, field: str, rule: Rule) -> tuple[Object, Steps] | None:
             inner |= parent.get(name, {})
         parent[name], parent = [inner] if schema.is_list else inner, inner
         steps += [name, 0] if schema.is_list else [name]
+    parent |= copied(rule.beside or {})
     is_example = rule.example is not None
     parent[names[-1]] = copied(rule.example) if is_example else _value(schema.fields[names[-1]])
     if "volumeMounts" in names:

@@ -116,7 +116,7 @@ RULES = [
     lossy(
         "Probe.grpc",
         "the probe checks only that the TCP port is open",
-        Gate("GRPCContainerProbe", 24, 27),
+        Gate("GRPCContainerProbe", 24, 27, hidden_in=23),
         adaptation=Adaptation(
             "it is written as a TCP probe", _tcp_probe, into=("tcpSocket",), is_exact=False
         ),

@@ -28,6 +28,7 @@ class Gate(NamedTuple):
     name: str
     on_from: int | None  # the minor release that switches it on by default
     locked_from: int | None = None  # from this one on, it cannot be switched off
+    hidden_in: int | None = None  # in this one only the kubelet checks it, so its default counts
 
     def is_on_by_default(self, minor: int) -> bool:
         return self.on_from is not None and minor >= self.on_from
@@ -130,6 +131,7 @@ class Rule:
     # A value that matters, where the field's type does not suggest one. Questions about the gate
     # use it, and so do the tests.
     example: Any = None
+    beside: Object | None = None  # other fields without which a member drops the example
     under: str = ""  # a field that the example must be inside, where its type has several places
 
     @property

@@ -119,6 +119,7 @@ RULES = [
         when=When("neither a snapshot nor a claim", lambda place: _source(place.value) != _CLAIM),
         gate=Gate("AnyVolumeDataSource", 24, 33),
         example=_OTHER_SOURCE,
+        beside={"dataSourceRef": _OTHER_SOURCE},
     ),
     unsafe(
         "PersistentVolumeClaimSpec.dataSource",
