@@ -229,7 +229,9 @@ class Write:
     def _may_be_tolerated(self, draft: Draft) -> bool:
         findings = draft.review.findings
         is_about_values = any(each.is_about_value for each in findings)
-        return is_about_values or bool(self._writer.policy.refusing(draft.obj, findings))
+        may_be_in_use = any(each.gate and ".template." not in each.pattern for each in findings)
+        is_refused = bool(self._writer.policy.refusing(draft.obj, findings))
+        return is_about_values or may_be_in_use or is_refused
 
     def _is_right_for(self, draft: Draft, answer: Response) -> bool:
         """Whether an update that was translated without the stored object is right for it."""

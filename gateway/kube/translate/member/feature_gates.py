@@ -13,13 +13,7 @@ from gateway.http.stream import Handler
 from gateway.kube.api.paths import collection_path
 from gateway.kube.api.subrequests import as_dry_run, causes_in, object_in, send, succeeded
 from gateway.kube.translate.member.catalog import DRY_RUNS_FROM
-from gateway.kube.translate.objects.places import find_places
-from gateway.kube.translate.objects.review import (
-    GateQuestion,
-    field_rule,
-    is_done_anyway,
-    watched_fields,
-)
+from gateway.kube.translate.objects.review import GateQuestion
 from gateway.kube.translate.objects.samples import sample
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import Steps, path_of
@@ -46,7 +40,7 @@ class FeatureGates:
         if time.monotonic() >= self._expires or len(self._known) > MAX_REMEMBERED:
             self._known, self._expires = {}, time.monotonic() + REMEMBERED_SECONDS
         # A webhook of one namespace can take a field out too, but none can make a member keep it.
-        anywhere = (view.facts.minor, view.kind.name, question)
+        anywhere = (view.facts.minor, view.served, view.kind.name, question)
         here = (*anywhere, view.facts.namespace)
         kept = self._known.get(anywhere, self._known.get(here))
         if kept is None and view.facts.minor >= DRY_RUNS_FROM:
@@ -72,13 +66,7 @@ def is_kept(
 ) -> bool | None:
     """None if the answer to this dry run does not tell. `parent` leads to the field's parent."""
     if succeeded(answer):
-        places = find_places(object_in(answer), view.member, view.served_schema, watched_fields())
-        found = (place for place in places if place.key == question.field)
-        return any(
-            field_rule(place).gate == question.rule.gate
-            and not is_done_anyway(place, question.rule)
-            for place in found
-        )
+        return any(question.places_in(object_in(answer), view))
     name = question.field.partition(".")[2]
     about_it = [
         str(cause.get("message"))

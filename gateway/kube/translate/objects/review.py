@@ -1,7 +1,7 @@
 """Applying the rules to one object that is about to be written to one member. It edits nothing."""
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -48,6 +48,13 @@ class GateQuestion(NamedTuple):
     rule: Rule
     gate: Gate
     kind: Kind | None = None  # the one to ask about, if it is not the one that is written
+
+    def places_in(self, obj: Any, view: View) -> Iterator[Place]:
+        """Where the object has the field, with a value that needs the gate."""
+        for place in find_places(obj, view.member, view.served_schema, watched_fields()):
+            is_gated = place.key == self.field and field_rule(place).gate == self.rule.gate
+            if is_gated and not is_done_anyway(place, self.rule):
+                yield place
 
 
 @dataclass(slots=True)

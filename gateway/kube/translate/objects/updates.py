@@ -6,7 +6,8 @@ anew would roll a workload's pods, and is refused where a template is immutable.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any
 
 from gateway.kube.codec.documents import (
@@ -23,6 +24,7 @@ from gateway.kube.codec.documents import (
 from gateway.kube.codec.patches import merge_patch, merge_patch_between
 from gateway.kube.translate.objects import findings, patches, undo
 from gateway.kube.translate.objects.convert import Translated, as_meant, to_member
+from gateway.kube.translate.objects.review import GateQuestion
 from gateway.kube.translate.objects.undo import adapted, carried
 from gateway.kube.translate.objects.undo.adapted import Adapted
 from gateway.kube.translate.objects.undo.record import Locator, value_in
@@ -58,6 +60,7 @@ def to_member_over(
 
     `direct` is what the member would make of that body without help, where that is known.
     """
+    view = _with_gated_fields_in_use(view, stored)
     seen = as_meant(view, stored) if view.is_added or to_status else None
     whole = _with_other_section(written, seen or stored, to_status)
     after = to_member(view, whole, to_status=to_status)
@@ -82,6 +85,22 @@ def to_member_over(
         # A read shows who owns a field, and not who owns the annotation that carries a part of it.
         after.obj["metadata"]["managedFields"] = _owners(stored)
     return after
+
+
+def _with_gated_fields_in_use(view: View, stored: Object) -> View:
+    """A member keeps a field that the object holds already, even where it takes no new one.
+
+    That does not help in a template, as the objects that are made from it are new.
+    """
+    in_use: dict[Hashable, bool] = {
+        question: True
+        for question, is_kept in view.facts.answers.items()
+        if isinstance(question, GateQuestion) and not (is_kept or question.kind)
+        if any("template" not in place.steps for place in question.places_in(stored, view))
+    }
+    if not in_use:
+        return view
+    return replace(view, facts=replace(view.facts, answers={**view.facts.answers, **in_use}))
 
 
 def _owners(obj: Object) -> Any:
