@@ -107,6 +107,7 @@ class Adaptation:
     keeps_field: bool = False  # the stand-in comes in addition
     is_per_container: bool = False  # it is an annotation for each container that needs one, if any
     is_exact: bool = True  # if not, it only keeps the object valid, and the rule's outcome stands
+    is_one_for_all: bool = False  # each value gets the same stand-in, so only its record changes
     is_recorded: bool = True  # if not, the object reads back as it is stored
     ignored_from: int | None = None  # the minor release from which the stand-in has no effect
 

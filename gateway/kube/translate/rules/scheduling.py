@@ -99,6 +99,7 @@ RULES = [
             f"the PriorityClass {CRITICAL_CLASS} stands in, with the highest priority allowed",
             lambda place: StandIn(value=CRITICAL_CLASS, prerequisite=CriticalClass()),
             into=("priorityClassName",),
+            is_one_for_all=True,
         ),
         example="system-node-critical",
     ),
@@ -111,6 +112,7 @@ RULES = [
             f"it is that of {CRITICAL_CLASS}",
             lambda place: StandIn(value=HIGHEST_PRIORITY),
             into=("priority",),
+            is_one_for_all=True,
         ),
     ),
     lossy(

@@ -172,7 +172,9 @@ class Adapted:
             return [steps[:-1]]
         if into:
             _set(parent, into, self.replaced)
-        return [(*steps, *into) if into else annotation_steps(PREFIX + self.name, self.template)]
+        if into and not self.adaptation.is_one_for_all:
+            return [(*steps, *into)]
+        return [annotation_steps(PREFIX + self.name, self.template)]
 
     def entry(self) -> Object:
         entry = {"at": self.at[len(self.template) :], "value": load(dump_sorted(self.value))}

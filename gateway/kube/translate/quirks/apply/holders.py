@@ -11,7 +11,7 @@ from gateway.kube.schema import field_sets
 from gateway.kube.schema.field_sets import Path, elements_in
 from gateway.kube.schema.model import Schema
 from gateway.kube.translate.objects import undo
-from gateway.kube.translate.objects.undo.carried import CARRIED
+from gateway.kube.translate.objects.undo.carried import CARRIED, MOVED
 from gateway.kube.translate.objects.undo.record import Restored
 from gateway.kube.translate.objects.view import View
 from gateway.kube.translate.rules.place import Steps
@@ -20,6 +20,11 @@ from gateway.kube.translate.rules.place import Steps
 class Held(NamedTuple):
     paths: set[Path]  # in one restored field
     holders: set[Path]
+
+    @property
+    def holders_of_value(self) -> set[Path]:
+        """A `moved.` annotation reads the same for any value, so it stays with a former owner."""
+        return {each for each in self.holders if not each[-1].startswith(MOVED, 2)} or self.holders
 
 
 class StoredFields:

@@ -118,7 +118,7 @@ def _claim_held_fields(claims: _Claims, stored: StoredFields, named: _Claims) ->
     reach, claimed, has_entries = claims, set().union(*claims.values()), bool(named)
     if has_entries:  # they may list only the parts of a stand-in
         reach = {label: with_prefixes(each) for label, each in claims.items()}
-    for paths, holders in stored.held:
+    for paths, holders in ((each.paths, each.holders_of_value) for each in stored.held):
         # A pod's profile has a holder for each container, also for one that an update has added.
         partly = [label for label in claims if reach[label] & holders]
         appliers = [label for label in partly if " using " not in str(label)]
@@ -184,7 +184,7 @@ class Recording:
         has_record = key in child(self._written, "metadata", "annotations")
         if (
             all(entry.get("manager") == manager for entry in ours)
-            and _essential(had, nodes) == _essential(owned, nodes)
+            and _essential(had, self._stored) == _essential(owned, self._stored)
             and not (has_record or (self._owners.taken and others != theirs))
         ):
             return None
@@ -234,10 +234,14 @@ def _shares_element(path: Path, own: set[Path], claimed: set[Path]) -> bool:
     return not with_owners or with_owners[-1] in own
 
 
-def _essential(paths: set[Path], nodes: dict[Path, Node]) -> set[Path]:
-    """Releases differ in whether they record the owner of an object whose fields have owners."""
-    note = f"f:{undo.adapted.PREFIX}"
-    return {p for p in paths if nodes[p].is_leaf and not p[-1].startswith(note)}
+def _essential(paths: set[Path], stored: StoredFields) -> set[Path]:
+    """Releases differ in whether they record the owner of an object whose fields have owners.
+
+    A stand-in that is an object counts all the same, since a claim may name none of its fields.
+    """
+    stand_ins = with_prefixes(paths) & set().union(*(each.holders for each in stored.held))
+    leaves, note = {p for p in paths if stored.nodes[p].is_leaf}, f"f:{undo.adapted.PREFIX}"
+    return {p for p in leaves | stand_ins if not p[-1].startswith(note)}
 
 
 def _entries(obj: Object) -> list[Object]:
