@@ -32,7 +32,7 @@ def courts_for(release, lab, executable):
 def arguments():
     parser = argparse.ArgumentParser(prog="python -m tests.laws", description=__doc__)
     add = parser.add_argument
-    add("--operations", type=int, default=20_000, help="in all, shared among the releases")
+    add("--operations", type=int, default=20_000, help="to draw, shared among the releases")
     add("--releases", nargs="+", default=RELEASES, metavar="RELEASE")
     add("--seed", default=secrets.token_hex(4), help="default: a new one")
     add("--gateway", type=Path, help="a skewgate executable to judge in place of this checkout")
@@ -57,6 +57,7 @@ def judge(lab, options):
                 docket.hear([Sequence.from_json(options.replay.read_text())])
             else:
                 docket.hear_drawn(parts, share, f"{options.seed}/{release}")
+                docket.hear_handovers(parts, f"{options.seed}/{release}")
             accepted = sum(count for (_, ok), count in docket.outcomes.items() if ok)
             print(
                 f"\n== {release}: {docket.operations} operations ({accepted} accepted) "

@@ -21,6 +21,8 @@ class Court:
         self.member = Endpoint(member.url, member.ca_file, namespace)
         self.gateway = Endpoint(gateway.url(lossy), gateway.ca_file, namespace)
         self.has_dry_run, self.has_apply = member.minor >= 13, member.minor >= 16
+        # This release stores a gRPC probe whatever its gate says, and its kubelets ignore it.
+        self.stores_unchecked = "grpc" if member.minor == 23 else None
         # The version in which the member holds each kind that the gateway offers.
         self.held_as = {
             name: next(filter(self.member.serves, kind.versions))

@@ -5,6 +5,7 @@ import itertools
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.laws.handovers import handovers
 from tests.laws.sequences import draw_sequences
 from tests.laws.trial import Trial
 
@@ -24,12 +25,18 @@ class Docket:
 
     def hear_drawn(self, parts_by_kind, operations, seed):
         """Draws and hears sequences until at least so many operations have been judged."""
-        offered = self._courts["reject"].held_as
-        parts = {name: each for name, each in parts_by_kind.items() if name in offered}
+        parts = self._offered(parts_by_kind)
         for batch in itertools.count():
             if self.operations >= operations:
                 return
             self.hear(draw_sequences(parts, BATCH, f"{seed}/{batch}"))
+
+    def hear_handovers(self, parts_by_kind, seed):
+        self.hear(list(handovers(self._offered(parts_by_kind), seed)))
+
+    def _offered(self, parts_by_kind):
+        offered = self._courts["reject"].held_as
+        return {name: each for name, each in parts_by_kind.items() if name in offered}
 
     def hear(self, sequences):
         """The courts sit at the same time."""

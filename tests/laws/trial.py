@@ -97,7 +97,9 @@ class Trial:
         on_current = dataclasses.replace(writer, read=before.on_current)
         is_dry = step.dry_run or not answer.ok
         op.expected = court.current.send(*on_current.request(self._on_current, dry_run=is_dry))
-        if op.only_gateway_refused and court.has_dry_run and self._asked == self._held:
+        is_comparable = court.has_dry_run and self._asked == self._held
+        causes = {each.rpartition(".")[2] for each in answer.causes} if op.cannot_honour else ()
+        if op.only_gateway_refused and is_comparable and court.stores_unchecked not in causes:
             op.direct = court.member.send(*writer.request(self._held, dry_run=True))
         if op.both_wrote:
             self._note(op)
