@@ -1,4 +1,4 @@
-"""Short sequences that pass one field between owners, for each field that has a rule.
+"""Short sequences that pass one field between owners, for each rule's field that has two values.
 
 Drawn sequences seldom bring two owners and two values to the same rare field.
 """
